@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.25)
+project(isomorph VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The interpreter must round each operation, as generated code does.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+
+find_package(fmt REQUIRED)
+find_package(Threads REQUIRED)
+include(cmake/layers.cmake)
+
+add_layer(support USES fmt::fmt Threads::Threads)
+add_layer(runtime USES isomorph_support OPTIMISE)
+add_layer(expr USES isomorph_support OPTIMISE)
+add_layer(ir USES isomorph_expr isomorph_runtime)
+add_layer(ops USES isomorph_ir)
+add_layer(eval USES isomorph_ops OPTIMISE)
+add_layer(onnx USES isomorph_eval)
+add_layer(kernels USES isomorph_ops)
+add_layer(passes USES isomorph_kernels isomorph_eval)
+add_layer(bytecode USES isomorph_passes)
+add_layer(driver USES isomorph_bytecode isomorph_onnx)
+
+add_subdirectory(tests/cpp)

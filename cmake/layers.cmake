@@ -1,0 +1,23 @@
+# A layer is one folder of src/. It sees its own headers and those of the layers that it USES, and no others:
+# each layer's include directory holds a link to that folder alone.
+function(add_layer name)
+  cmake_parse_arguments(LAYER "OPTIMISE" "" "USES" ${ARGN})
+  set(headers ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${headers})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/${name} ${headers}/${name} SYMBOLIC)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
+  if(NOT sources)
+    add_library(isomorph_${name} INTERFACE)
+    target_include_directories(isomorph_${name} INTERFACE ${headers})
+    target_link_libraries(isomorph_${name} INTERFACE ${LAYER_USES})
+    return()
+  endif()
+
+  # Operators and builtins register themselves, so a layer's objects are linked whether or not they are named.
+  add_library(isomorph_${name} OBJECT ${sources})
+  target_include_directories(isomorph_${name} PUBLIC ${headers})
+  target_link_libraries(isomorph_${name} PUBLIC ${LAYER_USES} INTERFACE $<TARGET_OBJECTS:isomorph_${name}>)
+  if(LAYER_OPTIMISE)
+    target_compile_options(isomorph_${name} PRIVATE -O2)
+  endif()
+endfunction()

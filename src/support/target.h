@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace isomorph {
+
+/// The numbers that kernel generators plan for. A plan for any machine runs on any CPU.
+struct Machine {
+  int lanes = 8;       ///< f32 elements in a vector register.
+  int registers = 16;  ///< Vector registers.
+  std::int64_t l1_bytes = 32 << 10;
+  std::int64_t l2_bytes = 512 << 10;
+};
+
+/// The instruction set that code is emitted for.
+struct Cpu {
+  std::string triple;
+  std::vector<std::string> features;  ///< LLVM's names, sorted, such as "avx512f".
+
+  bool has(std::string_view feature) const;
+};
+
+struct Target {
+  Machine machine;
+  Cpu cpu;
+
+  /// Everything that generated code depends on, as one line.
+  std::string describe() const;
+};
+
+/// Reads "host" (detected features), "x86-64", "x86-64-v3" or "x86-64-v4". A suffix such as "host/lanes=16" plans
+/// for the usual machine with 4, 8 or 16 lanes while emitting for the named CPU.
+Target parse_target(std::string_view name);
+
+}  // namespace isomorph

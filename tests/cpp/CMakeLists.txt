@@ -1,0 +1,14 @@
+find_package(GTest REQUIRED)
+enable_testing()
+
+# One program for each folder here, linked with the layer of that name.
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
+foreach(layer IN LISTS folders)
+  if(TARGET isomorph_${layer})
+    file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+    add_executable(${layer}_test ${sources})
+    target_compile_options(${layer}_test PRIVATE -O0)
+    target_link_libraries(${layer}_test PRIVATE isomorph_${layer} GTest::gtest_main)
+    add_test(NAME ${layer} COMMAND ${layer}_test)
+  endif()
+endforeach()
