@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "support/digest.h"
@@ -27,7 +28,7 @@ class Tensor {
   template <class T>
   static Tensor of(DType dtype, Extents shape, const std::vector<T>& elements) {
     Tensor tensor = allocate(dtype, std::move(shape));
-    for (std::size_t i = 0; T & element : tensor.mutable_elements<T>()) element = elements.at(i++);
+    for (std::size_t i = 0; T& element : tensor.mutable_elements<T>()) element = elements.at(i++);
     return tensor;
   }
 
@@ -53,6 +54,10 @@ class Tensor {
 
   /// The same memory under another shape with as many elements.
   Tensor reshaped(Extents shape) const;
+  /// A tensor with memory of its own and the same content.
+  Tensor copy() const;
+  /// Whether this handle alone reaches the memory, so that its holder may write there.
+  bool is_exclusive() const;
   /// Of the type, shape and content; computed once.
   const Digest& digest() const;
   /// Whether type, shape and content agree bit for bit.
@@ -64,5 +69,10 @@ class Tensor {
   struct Body;
   std::shared_ptr<Body> body_;
 };
+
+/// Toward zero; NaN gives 0.
+std::int64_t saturate_to_integer(double value);
+/// Such as "f32[1, 3, 224, 224]".
+std::string describe(DType dtype, const Extents& shape);
 
 }  // namespace isomorph

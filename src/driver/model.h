@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "driver/options.h"
+#include "runtime/profile.h"
+
+namespace isomorph {
+
+/// An ONNX model: the file at `path` or, if there are `bytes`, those.
+struct Source {
+  std::string path;
+  std::shared_ptr<const std::string> bytes;
+};
+
+struct Feed {
+  std::string_view name;
+  Object value;
+};
+
+struct PassTime {
+  std::string name;
+  double seconds;
+};
+
+/// A compiled model: a handle that may be copied, and used from several threads at once.
+class Model {
+ public:
+  static Model compile(const Source& source, const CompileOptions& options = {});
+  /// The inputs are the parameters of `main`. A tuple result gives an output for each field.
+  static Model compile(const Term& module, const CompileOptions& options = {});
+
+  const Signature& signature() const;
+  /// Gives the outputs in the signature's order. Their tensors share memory with nothing, so the caller may write them.
+  std::vector<Object> run(std::span<const Feed> feeds) const;
+  /// `run`, also adding each launch and builtin call to `profile`.
+  std::vector<Object> run(std::span<const Feed> feeds, Profile& profile) const;
+  /// Calls any function of a compiled module by name.
+  Object call(std::string_view function, std::span<const Object> arguments) const;
+
+  /// The bytecode and the constant pool.
+  std::string as_text() const;
+  /// How often the compiler has run for this model: 0 after a cached start, and once more for each further variant.
+  std::int64_t compiles() const;
+  /// Of those compiles.
+  std::vector<PassTime> pass_times() const;
+  int threads() const;
+  /// Gives idle working memory back to the system.
+  void trim() const;
+
+ private:
+  class State;
+  explicit Model(std::shared_ptr<State> state);
+  std::shared_ptr<State> state_;
+};
+
+/// The model's IR, under the options `shapes`, `constants`, `outputs` and `seed`.
+Term import_module(const Source& source, const CompileOptions& options = {});
+
+/// The outputs of a model, in order and by name, from the reference interpreter.
+std::vector<std::pair<std::string, Object>> interpret_model(const Source& source, std::span<const Feed> feeds,
+                                                            const CompileOptions& options = {});
+
+/// Such as "0.1.0".
+std::string_view version();
+
+}  // namespace isomorph

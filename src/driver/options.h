@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/term.h"
+#include "runtime/signature.h"
+
+namespace isomorph {
+
+/// From a module to a module that means the same.
+struct UserPass {
+  std::string name;
+  std::function<Term(const Term&)> run;
+};
+
+/// Hears which stage a compile is in, and how far (`total` is 0 if that is unknown). Called on the compiling thread,
+/// never on a cached start, and last with an empty stage.
+using Progress = std::function<void(std::string_view stage, std::int64_t done, std::int64_t total)>;
+
+/// A Progress that keeps one line up to date on standard error, if that is a terminal and the compile takes long.
+Progress terminal_progress();
+
+struct CompileOptions {
+  std::map<std::string, std::vector<Dimension>> shapes;  ///< In place of the inputs' declared ones.
+  std::map<std::string, Tensor> constants;               ///< Inputs fixed now.
+  std::vector<std::string> outputs;                      ///< Any values of the graph; its own outputs if empty.
+  std::string target = "host";
+  int opt_level = 3;                 ///< 0 to 3; at 0 there is no fusion, layout change or tuned kernel.
+  int threads = 0;                   ///< 0: one for each CPU that the process may use.
+  std::optional<std::int64_t> seed;  ///< Makes random operators repeat.
+  bool cache = true;                 ///< Whether the disk cache is read and written.
+  std::vector<UserPass> passes;      ///< Run in order on the normal form, before the built-in passes.
+  Progress progress;
+};
+
+}  // namespace isomorph

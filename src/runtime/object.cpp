@@ -1,0 +1,69 @@
+#include "runtime/object.h"
+
+#include <utility>
+
+#include "support/error.h"
+
+namespace isomorph {
+
+struct Object::Compound {
+  Compound(Kind kind, std::vector<Object> fields, std::int64_t tag) : kind(kind), tag(tag), fields(std::move(fields)) {}
+  Compound(const Compound&) = delete;
+  Compound& operator=(const Compound&) = delete;
+
+  /// The outermost destructor frees all that the others find, in a loop.
+  ~Compound() {
+    using Pending = std::vector<std::shared_ptr<Compound>>;
+    static thread_local Pending* outermost = nullptr;
+    Pending pending;
+    Pending& queue = outermost != nullptr ? *outermost : pending;
+    for (Object& field : fields) {
+      if (field.compound_) queue.push_back(std::move(field.compound_));
+    }
+    if (pending.empty()) return;
+    outermost = &pending;
+    while (!pending.empty()) {
+      const std::shared_ptr<Compound> last = std::move(pending.back());
+      pending.pop_back();
+    }
+    outermost = nullptr;
+  }
+
+  Kind kind;
+  std::int64_t tag;
+  std::vector<Object> fields;
+};
+
+Object::Object(Tensor tensor) : tensor_(std::move(tensor)) {}
+
+Object::Object(Kind kind, std::vector<Object> fields, std::int64_t tag) {
+  if (kind != Kind::none) compound_ = std::make_shared<Compound>(kind, std::move(fields), tag);
+}
+
+Object::Kind Object::kind() const {
+  if (tensor_) return Kind::tensor;
+  return compound_ ? compound_->kind : Kind::none;
+}
+
+const Tensor& Object::tensor() const {
+  if (!tensor_) {
+    fail({.code = ErrorCode::type_mismatch,
+          .cause = compound_ ? "a tensor was expected, but the value is of another kind"
+                             : "a tensor was expected, but the value is an empty optional",
+          .remedy = "check the values given to the model"});
+  }
+  return tensor_;
+}
+
+std::span<const Object> Object::fields() const {
+  return compound_ ? std::span<const Object>(compound_->fields) : std::span<const Object>();
+}
+
+std::int64_t Object::tag() const { return compound_ ? compound_->tag : 0; }
+
+void Object::assign(Object value) const {
+  ensure(kind() == Kind::reference, "only a reference can be assigned");
+  compound_->fields.front() = std::move(value);
+}
+
+}  // namespace isomorph

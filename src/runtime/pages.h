@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace isomorph {
+
+constexpr std::int64_t round_up(std::int64_t value, std::int64_t step) { return (value + step - 1) / step * step; }
+
+std::size_t page_size();
+/// Whether the machine has that much memory. The system would promise more, and kill the process that uses it.
+bool fits_in_memory(std::size_t bytes);
+
+/// Memory straight from the system, which gets it back at once.
+class Pages {
+ public:
+  Pages() = default;
+  Pages(Pages&& other) noexcept;
+  Pages& operator=(Pages&& other) noexcept;
+  ~Pages();
+
+  /// Zeroed and already resident, on 2 MB pages as far as they are filled.
+  static Pages resident(std::size_t bytes);
+  /// Between two pages that fault, and touching the first or the second.
+  static Pages guarded(std::size_t bytes, bool at_end);
+
+  std::byte* data() const { return data_; }
+  std::size_t size() const { return size_; }
+
+ private:
+  Pages(std::size_t bytes, std::size_t margin);
+
+  std::byte* mapping_ = nullptr;
+  std::size_t mapped_ = 0;
+  std::byte* data_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+}  // namespace isomorph

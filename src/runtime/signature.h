@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "runtime/object.h"
+
+namespace isomorph {
+
+/// A fixed size or the name of a symbolic one. The name is empty if the model gives none.
+using Dimension = std::variant<std::int64_t, std::string>;
+
+/// An input or output, as the model's user sees it.
+struct ValueInfo {
+  std::string name;
+  Object::Kind kind = Object::Kind::tensor;     ///< A tensor, a sequence or a map; `none` for anything else.
+  DType dtype = DType::f32;                     ///< Of the tensor, the sequence's tensors or the map's values.
+  std::optional<std::vector<Dimension>> shape;  ///< Of a tensor whose rank is known.
+  bool optional = false;                        ///< May be empty, or left out.
+};
+
+/// Such as "f32[batch, 3, ?, ?]" or "sequence of i64".
+std::string to_string(const ValueInfo& value);
+
+struct Signature {
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+  std::map<std::string, std::string> metadata;
+  std::vector<std::string> warnings;  ///< What the user should hear about the model, such as a newer opset.
+};
+
+}  // namespace isomorph

@@ -1,0 +1,229 @@
+#include "runtime/tensor.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstdlib>
+#include <cstring>
+#include <limits>
+#include <mutex>
+
+#include "runtime/mapped_file.h"
+#include "runtime/pages.h"
+#include "support/error.h"
+
+namespace isomorph {
+namespace {
+
+constexpr std::size_t alignment = 64;
+
+[[noreturn]] void too_large(DType dtype, const Extents& shape) {
+  fail({.code = ErrorCode::out_of_memory,
+        .cause = fmt::format("a tensor {} is too large to allocate", describe(dtype, shape)),
+        .remedy = "check the values that decide its shape, or use smaller inputs"});
+}
+
+std::int64_t checked_count(DType dtype, const Extents& shape) {
+  if (std::ranges::any_of(shape, [](std::int64_t extent) { return extent < 0; })) {
+    fail({.code = ErrorCode::bad_value,
+          .cause = fmt::format("a tensor {} has a negative size", describe(dtype, shape)),
+          .remedy = "check the values that decide its shape; an input may be too small for the model"});
+  }
+  if (std::ranges::find(shape, 0) != shape.end()) return 0;
+  std::int64_t count = 1;
+  for (const std::int64_t extent : shape) {
+    if (__builtin_mul_overflow(count, extent, &count) || count > std::int64_t{1} << 56) too_large(dtype, shape);
+  }
+  return count;
+}
+
+template <class T>
+T read_as(const std::byte* address) {
+  T value;
+  std::memcpy(&value, address, sizeof value);
+  return value;
+}
+
+/// Reads a sign, an exponent and a mantissa, with denormals but no special values.
+double decode_finite(unsigned bits, int exponent_bits, int mantissa_bits, int bias) {
+  const unsigned mantissa = bits & ((1U << mantissa_bits) - 1);
+  const int exponent = static_cast<int>((bits >> mantissa_bits) & ((1U << exponent_bits) - 1));
+  const unsigned significand = exponent == 0 ? mantissa : mantissa | (1U << mantissa_bits);
+  const double magnitude = std::ldexp(significand, std::max(exponent, 1) - bias - mantissa_bits);
+  return ((bits >> (exponent_bits + mantissa_bits)) & 1U) != 0 ? -magnitude : magnitude;
+}
+
+double decode_half(unsigned bits) {
+  if ((bits & 0x7c00U) != 0x7c00U) return decode_finite(bits, 5, 10, 15);
+  return std::copysign((bits & 0x3ffU) == 0 ? INFINITY : NAN, (bits & 0x8000U) != 0 ? -1.0F : 1.0F);
+}
+
+double read_real(DType dtype, const std::byte* address) {
+  const unsigned byte = read_as<std::uint8_t>(address);
+  switch (dtype) {
+    case DType::f4e2m1: return decode_finite(byte, 2, 1, 1);
+    case DType::f6e2m3: return decode_finite(byte, 2, 3, 1);
+    case DType::f6e3m2: return decode_finite(byte, 3, 2, 3);
+    case DType::f8e4m3fn: return (byte & 0x7fU) == 0x7f ? NAN : decode_finite(byte, 4, 3, 7);
+    case DType::f8e4m3fnuz: return byte == 0x80 ? NAN : decode_finite(byte, 4, 3, 8);
+    case DType::f8e5m2: return decode_half(byte << 8);
+    case DType::f8e5m2fnuz: return byte == 0x80 ? NAN : decode_finite(byte, 5, 2, 16);
+    case DType::f8e8m0: return byte == 0xff ? NAN : std::ldexp(1.0, static_cast<int>(byte) - 127);
+    case DType::f16: return decode_half(read_as<std::uint16_t>(address));
+    case DType::bf16: return std::bit_cast<float>(std::uint32_t{read_as<std::uint16_t>(address)} << 16);
+    case DType::f32: return read_as<float>(address);
+    default: return read_as<double>(address);
+  }
+}
+
+std::int64_t read_integer(DType dtype, const std::byte* address) {
+  if (dtype == DType::string) {
+    fail({.code = ErrorCode::type_mismatch, .cause = "a number was expected, but the tensor holds strings"});
+  }
+  if (dtype == DType::boolean) return *address != std::byte{0} ? 1 : 0;
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, address, size_of(dtype));
+  const int unused = 64 - bits_of(dtype);
+  bits <<= unused;
+  return is_signed(dtype) ? static_cast<std::int64_t>(bits) >> unused : static_cast<std::int64_t>(bits >> unused);
+}
+
+}  // namespace
+
+struct Tensor::Body {
+  Body(DType dtype, Extents extents)
+      : dtype(dtype), shape(std::move(extents)), count(checked_count(dtype, shape)), size(count * size_of(dtype)) {}
+  Body(const Body&) = delete;
+  Body& operator=(const Body&) = delete;
+  ~Body() {
+    if (owns && dtype == DType::string) std::destroy_n(reinterpret_cast<std::string*>(data), count);
+    std::free(allocation);
+  }
+
+  const std::byte* address_of(std::int64_t position) const {
+    ensure(position >= 0 && position < count, "a tensor was read out of range");
+    return data + position * size_of(dtype);
+  }
+
+  DType dtype;
+  bool owns = false;
+  Extents shape;
+  std::int64_t count;
+  std::size_t size;
+  std::byte* data = nullptr;
+  void* allocation = nullptr;
+  std::shared_ptr<const void> owner;
+  std::shared_ptr<Body> base;  ///< What a reshaped tensor views.
+  std::once_flag digested;
+  Digest digest;
+};
+
+Tensor Tensor::allocate(DType dtype, Extents shape) {
+  Tensor tensor;
+  tensor.body_ = std::make_shared<Body>(dtype, std::move(shape));
+  Body& body = *tensor.body_;
+  // Aligning by hand is several times faster than aligned_alloc.
+  std::size_t space = body.size + alignment;
+  if (fits_in_memory(space)) body.allocation = std::malloc(space);
+  if (body.allocation == nullptr) too_large(dtype, body.shape);
+  void* start = body.allocation;
+  body.data = static_cast<std::byte*>(std::align(alignment, body.size, start, space));
+  if (dtype == DType::string)
+    std::uninitialized_default_construct_n(reinterpret_cast<std::string*>(body.data), body.count);
+  body.owns = true;
+  return tensor;
+}
+
+Tensor Tensor::zeros(DType dtype, Extents shape) {
+  Tensor tensor = allocate(dtype, std::move(shape));
+  if (dtype != DType::string) std::memset(tensor.body_->data, 0, tensor.body_->size);
+  return tensor;
+}
+
+Tensor Tensor::borrow(DType dtype, Extents shape, const void* data, std::shared_ptr<const void> owner) {
+  Tensor tensor;
+  tensor.body_ = std::make_shared<Body>(dtype, std::move(shape));
+  tensor.body_->data = static_cast<std::byte*>(const_cast<void*>(data));
+  tensor.body_->owner = std::move(owner);
+  return tensor;
+}
+
+DType Tensor::dtype() const { return body_->dtype; }
+const Extents& Tensor::shape() const { return body_->shape; }
+std::int64_t Tensor::count() const { return body_->count; }
+std::span<const std::byte> Tensor::bytes() const { return {body_->data, body_->size}; }
+std::byte* Tensor::mutable_data() { return body_->data; }
+
+double Tensor::real_at(std::int64_t position) const {
+  if (is_float(dtype())) return read_real(dtype(), body_->address_of(position));
+  const std::int64_t value = integer_at(position);
+  return dtype() == DType::u64 ? static_cast<double>(static_cast<std::uint64_t>(value)) : static_cast<double>(value);
+}
+
+std::int64_t Tensor::integer_at(std::int64_t position) const {
+  if (!is_float(dtype())) return read_integer(dtype(), body_->address_of(position));
+  return saturate_to_integer(real_at(position));
+}
+
+Tensor Tensor::reshaped(Extents shape) const {
+  Tensor view = borrow(dtype(), std::move(shape), body_->data, nullptr);
+  ensure(view.count() == count(), "a reshape changed the number of elements");
+  view.body_->base = body_->base ? body_->base : body_;
+  return view;
+}
+
+Tensor Tensor::copy() const {
+  Tensor result = allocate(dtype(), shape());
+  if (dtype() == DType::string) {
+    std::ranges::copy(elements<std::string>(), result.mutable_elements<std::string>().begin());
+  } else {
+    std::ranges::copy(bytes(), result.mutable_data());
+  }
+  return result;
+}
+
+bool Tensor::is_exclusive() const {
+  const std::shared_ptr<Body>& holder = body_->base ? body_->base : body_;
+  return body_.use_count() == 1 && holder.use_count() == 1 && holder->owns;
+}
+
+const Digest& Tensor::digest() const {
+  std::call_once(body_->digested, [&] {
+    std::string summary = describe(dtype(), shape());
+    if (dtype() == DType::string) {
+      for (const std::string& text : elements<std::string>()) summary += fmt::format("{}:{}", text.size(), text);
+    } else {
+      summary += digest_of(bytes()).hex();
+      release_pages();
+    }
+    body_->digest = digest_of(std::as_bytes(std::span(summary)));
+  });
+  return body_->digest;
+}
+
+bool Tensor::same_content(const Tensor& other) const {
+  if (dtype() != other.dtype() || shape() != other.shape()) return false;
+  if (count() == 0 || body_->data == other.body_->data) return true;
+  if (dtype() == DType::string) return std::ranges::equal(elements<std::string>(), other.elements<std::string>());
+  return std::memcmp(body_->data, other.body_->data, body_->size) == 0;
+}
+
+void Tensor::release_pages() const {
+  if (!body_->owns) MappedFile::release_pages(bytes());
+}
+
+std::int64_t saturate_to_integer(double value) {
+  if (std::isnan(value)) return 0;
+  if (value >= 0x1p63) return std::numeric_limits<std::int64_t>::max();
+  return static_cast<std::int64_t>(std::max(value, -0x1p63));
+}
+
+std::string describe(DType dtype, const Extents& shape) {
+  std::string text = fmt::format("{}[", name_of(dtype));
+  for (const std::int64_t& extent : shape) text += fmt::format("{}{}", &extent == shape.data() ? "" : ", ", extent);
+  return text + "]";
+}
+
+}  // namespace isomorph

@@ -1,0 +1,12 @@
+#pragma once
+
+namespace isomorph {
+
+/// Sets what says whether the user has asked to stop, as by Ctrl-C. It is called on the thread that compiles or
+/// runs, about every 50 ms.
+void set_interrupt_hook(bool (*requested)());
+
+/// Throws the Error `interrupted` if the user has asked to stop. Takes a few nanoseconds: call it in any long loop.
+void check_interrupt();
+
+}  // namespace isomorph

@@ -1,0 +1,88 @@
+#include "support/target.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "support/error.h"
+
+namespace isomorph {
+namespace {
+
+struct Feature {
+  std::string_view name;
+  int level;  ///< The x86-64 level that first has it; above 4 for those that no level has.
+  bool detected;
+};
+
+// The builtin takes only a literal, and also asks whether the system saves the registers.
+#define FEATURE(name, level) Feature{name, level, __builtin_cpu_supports(name) != 0}
+
+auto features() {
+  return std::array{
+      FEATURE("sse2", 1),     FEATURE("sse3", 2),       FEATURE("ssse3", 2),      FEATURE("sse4.1", 2),
+      FEATURE("sse4.2", 2),   FEATURE("popcnt", 2),     FEATURE("avx", 3),        FEATURE("avx2", 3),
+      FEATURE("bmi", 3),      FEATURE("bmi2", 3),       FEATURE("f16c", 3),       FEATURE("fma", 3),
+      FEATURE("avx512f", 4),  FEATURE("avx512bw", 4),   FEATURE("avx512cd", 4),   FEATURE("avx512dq", 4),
+      FEATURE("avx512vl", 4), FEATURE("avx512vbmi", 5), FEATURE("avx512vnni", 5), FEATURE("avx512bf16", 5),
+      FEATURE("avxvnni", 5),
+  };
+}
+
+#undef FEATURE
+
+[[noreturn]] void unknown_target(std::string_view name) {
+  fail({.code = ErrorCode::bad_option,
+        .cause = fmt::format("there is no target \"{}\"", name),
+        .remedy = "use host, x86-64, x86-64-v2, x86-64-v3 or x86-64-v4"});
+}
+
+Cpu parse_cpu(std::string_view name) {
+  constexpr std::array<std::string_view, 5> names{"host", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
+  const auto level = std::ranges::find(names, name) - names.begin();
+  if (level == std::ssize(names)) unknown_target(name);
+  Cpu cpu{.triple = "x86_64-unknown-linux-gnu"};
+  for (const Feature& feature : features()) {
+    if (level == 0 ? feature.detected : feature.level <= level) cpu.features.emplace_back(feature.name);
+  }
+  std::ranges::sort(cpu.features);
+  return cpu;
+}
+
+Machine usual_machine(int lanes) {
+  return lanes == 16 ? Machine{.lanes = 16, .registers = 32, .l2_bytes = 1 << 20} : Machine{.lanes = lanes};
+}
+
+}  // namespace
+
+bool Cpu::has(std::string_view feature) const { return std::ranges::find(features, feature) != features.end(); }
+
+std::string Target::describe() const {
+  std::string text = cpu.triple;
+  for (const std::string& feature : cpu.features) text += " +" + feature;
+  return fmt::format("{} lanes={} registers={} l1={} l2={}", text, machine.lanes, machine.registers, machine.l1_bytes,
+                     machine.l2_bytes);
+}
+
+Target parse_target(std::string_view name) {
+  const std::string_view cpu_name = name.substr(0, name.find('/'));
+  const std::string_view suffix = name.substr(cpu_name.size());
+  const Cpu cpu = parse_cpu(cpu_name);
+  if (!suffix.empty()) {
+    for (const int lanes : {4, 8, 16}) {
+      if (suffix == fmt::format("/lanes={}", lanes)) return {usual_machine(lanes), cpu};
+    }
+    unknown_target(name);
+  }
+
+  Machine machine = usual_machine(cpu.has("avx512f") ? 16 : (cpu.has("avx") ? 8 : 4));
+  if (cpu_name == "host") {
+    if (const std::int64_t l1 = sysconf(_SC_LEVEL1_DCACHE_SIZE); l1 > 0) machine.l1_bytes = l1;
+    if (const std::int64_t l2 = sysconf(_SC_LEVEL2_CACHE_SIZE); l2 > 0) machine.l2_bytes = l2;
+  }
+  return {machine, cpu};
+}
+
+}  // namespace isomorph
