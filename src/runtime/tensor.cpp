@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
@@ -13,6 +12,7 @@
 #include "runtime/mapped_file.h"
 #include "runtime/pages.h"
 #include "support/error.h"
+#include "support/narrow_float.h"
 
 namespace isomorph {
 namespace {
@@ -46,36 +46,10 @@ T read_as(const std::byte* address) {
   return value;
 }
 
-/// Reads a sign, an exponent and a mantissa, with denormals but no special values.
-double decode_finite(unsigned bits, int exponent_bits, int mantissa_bits, int bias) {
-  const unsigned mantissa = bits & ((1U << mantissa_bits) - 1);
-  const int exponent = static_cast<int>((bits >> mantissa_bits) & ((1U << exponent_bits) - 1));
-  const unsigned significand = exponent == 0 ? mantissa : mantissa | (1U << mantissa_bits);
-  const double magnitude = std::ldexp(significand, std::max(exponent, 1) - bias - mantissa_bits);
-  return ((bits >> (exponent_bits + mantissa_bits)) & 1U) != 0 ? -magnitude : magnitude;
-}
-
-double decode_half(unsigned bits) {
-  if ((bits & 0x7c00U) != 0x7c00U) return decode_finite(bits, 5, 10, 15);
-  return std::copysign((bits & 0x3ffU) == 0 ? INFINITY : NAN, (bits & 0x8000U) != 0 ? -1.0F : 1.0F);
-}
-
 double read_real(DType dtype, const std::byte* address) {
-  const unsigned byte = read_as<std::uint8_t>(address);
-  switch (dtype) {
-    case DType::f4e2m1: return decode_finite(byte, 2, 1, 1);
-    case DType::f6e2m3: return decode_finite(byte, 2, 3, 1);
-    case DType::f6e3m2: return decode_finite(byte, 3, 2, 3);
-    case DType::f8e4m3fn: return (byte & 0x7fU) == 0x7f ? NAN : decode_finite(byte, 4, 3, 7);
-    case DType::f8e4m3fnuz: return byte == 0x80 ? NAN : decode_finite(byte, 4, 3, 8);
-    case DType::f8e5m2: return decode_half(byte << 8);
-    case DType::f8e5m2fnuz: return byte == 0x80 ? NAN : decode_finite(byte, 5, 2, 16);
-    case DType::f8e8m0: return byte == 0xff ? NAN : std::ldexp(1.0, static_cast<int>(byte) - 127);
-    case DType::f16: return decode_half(read_as<std::uint16_t>(address));
-    case DType::bf16: return std::bit_cast<float>(std::uint32_t{read_as<std::uint16_t>(address)} << 16);
-    case DType::f32: return read_as<float>(address);
-    default: return read_as<double>(address);
-  }
+  if (dtype == DType::f32) return read_as<float>(address);
+  if (dtype == DType::f64) return read_as<double>(address);
+  return decode_narrow(dtype, size_of(dtype) == 2 ? read_as<std::uint16_t>(address) : read_as<std::uint8_t>(address));
 }
 
 std::int64_t read_integer(DType dtype, const std::byte* address) {
