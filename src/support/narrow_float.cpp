@@ -54,12 +54,10 @@ constexpr std::uint16_t scale_nan = 0xff;
 double power_of_two(int exponent) { return std::bit_cast<double>(static_cast<std::uint64_t>(exponent + 1023) << 52); }
 int exponent_of(double magnitude) { return static_cast<int>(std::bit_cast<std::uint64_t>(magnitude) >> 52) - 1023; }
 
-/// f8e8m0 is a bare exponent. Its lowest code rounds as a denormal zero would.
+/// f8e8m0 is a bare exponent. Halfway between two powers rounds up.
 std::uint16_t encode_scale(double value) {
   if (!(value > 0)) return scale_nan;
-  if (value <= power_of_two(-scale_bias)) return 0;
-  const int code = std::max(exponent_of(value + value / 3) + scale_bias, 1);
-  return static_cast<std::uint16_t>(std::min<int>(code, scale_nan));
+  return static_cast<std::uint16_t>(std::clamp<int>(exponent_of(value + value / 3) + scale_bias, 0, scale_nan));
 }
 
 /// The code of a magnitude, were the exponent unbounded.
