@@ -37,4 +37,35 @@ Value operator-(const Value& a);
 Value min(const Value& a, const Value& b);
 Value max(const Value& a, const Value& b);
 
+// A number takes the type of the tensor that it meets.
+Value operator+(const Value& a, double b);
+Value operator-(const Value& a, double b);
+Value operator-(double a, const Value& b);
+Value operator*(const Value& a, double b);
+Value operator/(const Value& a, double b);
+Value operator/(double a, const Value& b);
+Value min(const Value& a, double b);
+Value max(const Value& a, double b);
+
+Value equal(const Value& a, const Value& b);
+Value less(const Value& a, const Value& b);
+Value less_equal(const Value& a, const Value& b);
+/// On bool, these are the logical operations.
+Value operator&(const Value& a, const Value& b);
+Value operator|(const Value& a, const Value& b);
+Value operator~(const Value& a);
+
+Value exp(const Value& x);
+Value log(const Value& x);
+Value sqrt(const Value& x);
+Value tanh(const Value& x);
+Value sigmoid(const Value& x);
+Value abs(const Value& x);
+Value floor(const Value& x);
+
+/// A tensor of `shape` that holds `value` everywhere.
+Value full(DType dtype, const Shape& shape, double value);
+/// The type in which sums of `dtype` are kept: f32 for narrower floats.
+DType accumulator_of(DType dtype);
+
 }  // namespace isomorph

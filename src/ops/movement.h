@@ -3,13 +3,13 @@
 #include <array>
 
 #include "ir/builder.h"
+#include "ops/axes.h"
 
 // Primitives that move elements. Their attributes are exact: axes are not negative, and whoever emits one has
-// already emitted the run-time checks that it needs. The functions at the end do that, and skip a step that does nothing.
+// already emitted the run-time checks that it needs. The functions at the end do that, and skip a step that does
+// nothing.
 
 namespace isomorph {
-
-using Axes = std::vector<std::int64_t>;
 
 /// The same elements in row-major order.
 struct Reshape {
@@ -85,5 +85,14 @@ Value transpose(const Value& x, const Axes& axes);
 Value slice(const Value& x, std::int64_t axis, const Expr& start, const Expr& count);
 Value broadcast_to(const Value& x, const Shape& shape);
 Value concat(const std::vector<Value>& pieces, std::int64_t axis);
+
+/// Inserts axes of extent 1 at these places of the result.
+Value unsqueeze(const Value& x, const Axes& axes);
+Value squeeze(const Value& x, const Axes& axes);
+/// Moves one axis, keeping the order of the others.
+Value move_axis(const Value& x, std::int64_t from, std::int64_t to);
+Value reverse(const Value& x, std::int64_t axis);
+/// A vector shaped so that it broadcasts along `axis` of a tensor of `rank`.
+Value along_axis(const Value& vector, std::int64_t axis, std::int64_t rank);
 
 }  // namespace isomorph

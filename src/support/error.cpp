@@ -21,6 +21,7 @@ std::string_view name_of(ErrorCode code) {
     case ErrorCode::limit: return "limit";
     case ErrorCode::io: return "io";
     case ErrorCode::interrupted: return "interrupted";
+    case ErrorCode::broken_assumption: return "broken-assumption";
     case ErrorCode::internal: break;
   }
   return "internal";

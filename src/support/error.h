@@ -21,7 +21,8 @@ enum class ErrorCode : std::uint8_t {
   limit,
   io,
   interrupted,
-  internal,  ///< Our own bug.
+  broken_assumption,  ///< The sizes need the general variant of the program; callers never see this.
+  internal,           ///< Our own bug.
 };
 
 /// The code as messages spell it, such as "shape-mismatch".

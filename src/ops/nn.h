@@ -1,0 +1,27 @@
+#pragma once
+
+#include "ops/movement.h"
+
+// Layers of neural networks, as formulas over the primitives. Floats narrower than f32 are normalised in f32.
+
+namespace isomorph {
+
+Value relu(const Value& x);
+Value softplus(const Value& x);
+/// With the error function, or with its approximation by tanh.
+Value gelu(const Value& x, bool approximate = false);
+
+Value softmax(const Value& x, const Axes& axes);
+Value log_softmax(const Value& x, const Axes& axes);
+
+struct Standardized {
+  Value result;
+  Value mean;
+  Value inverse_deviation;
+};
+/// (x - mean) / sqrt(variance + epsilon) along `axes`; all three in the accumulator's type.
+Standardized standardize(const Value& x, const Axes& axes, double epsilon);
+/// x / sqrt(mean(x * x) + epsilon), in the accumulator's type.
+Value rms_normalize(const Value& x, const Axes& axes, double epsilon);
+
+}  // namespace isomorph
