@@ -1,0 +1,1 @@
+"""The model set, and the races against ONNX Runtime and OpenVINO that `./dev bench` runs."""

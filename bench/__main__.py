@@ -1,0 +1,61 @@
+"""Races isomorph against ONNX Runtime and OpenVINO. Fails if one of our results is wrong."""
+
+import argparse
+import shlex
+import sys
+
+from bench import models
+from bench.chart import chart
+from bench.report import DOCS, Table, setting, write_section
+from bench.sizes import scaling_table, stream_table
+from bench.speed import speed_table
+from bench.start import start_table
+
+PARTS = ["speed", "start", "stream", "scaling"]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    groups = ", ".join(models.GROUPS)
+    parser.add_argument("names", nargs="*", metavar="NAME", default=["vision"], help=f"a model, or one of {groups}")
+    parser.add_argument("--only", action="append", choices=PARTS, help="measure this part alone; may be repeated")
+    parser.add_argument("--threads", action="append", type=int, help="may be repeated (default: 1 and 2)")
+    parser.add_argument("--rounds", type=int, default=15, help="turns for each engine; fewer than 15 are noisy")
+    parser.add_argument("--write", action="store_true", help="put the tables and the chart in docs/")
+    parser.add_argument("--list", action="store_true", help="print the models' names and stop")
+    arguments = parser.parse_args()
+    arguments.threads = arguments.threads or [1, 2]
+    if min(arguments.rounds, *arguments.threads) < 1:
+        parser.error("--rounds and --threads must be at least 1")
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    names, parts, rounds = models.select(arguments.names), arguments.only or PARTS, arguments.rounds
+    if arguments.list:
+        print(*names)
+        return 0
+
+    def publish(marker: str, table: Table) -> None:
+        if arguments.write:
+            write_section(marker, table, shlex.join(["./dev", "bench", *sys.argv[1:]]))
+
+    print(setting())
+    subject, most_threads, all_right = " ".join(arguments.names), max(arguments.threads), True
+    if "speed" in parts:
+        table, results = speed_table(names, arguments.threads, rounds)
+        all_right = all(result.is_right for result in results)
+        publish(f"speed {subject}", table)
+        if arguments.write:
+            (DOCS / f"speed-{'-'.join(arguments.names)}.svg").write_text(chart(results, setting()))
+    if "start" in parts:
+        publish(f"start {subject}", start_table(names, most_threads, rounds))
+    if "stream" in parts and "ocr-rec" in names:
+        publish("stream", stream_table(min(arguments.threads), rounds))
+    if "scaling" in parts and {"ocr-det", "ocr-rec"} & set(names):
+        publish("scaling", scaling_table(min(arguments.threads), rounds))
+    return 0 if all_right else 1
+
+
+sys.exit(main())

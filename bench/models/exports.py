@@ -1,0 +1,113 @@
+"""Models that are exported here, in the environment of requirements/exporter.txt.
+
+Each recipe writes one to `path` and returns its cases.
+"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bench.engines import Array, Feeds
+from bench.models.samples import Cases, imagenet_photos, photos, tokens
+
+
+def calibrate(network: Any, images: Array) -> None:
+    """Gives an untrained network batch statistics, so that its activations neither vanish nor explode."""
+    import torch
+
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+            torch.nn.init.uniform_(layer.weight, 0.3, 0.7)
+            torch.nn.init.normal_(layer.bias, 0.5, 0.3)
+        elif isinstance(layer, torch.nn.Conv2d) and layer.bias is not None:
+            torch.nn.init.zeros_(layer.bias)  # A detector's class scores would start near zero, hiding errors.
+    with torch.no_grad():
+        network.train()(torch.from_numpy(images))
+    network.eval()
+
+
+def export(network: Any, feeds: Feeds, path: Path, **options: Any) -> Cases:
+    import torch
+
+    arguments = tuple(torch.from_numpy(value) for value in feeds.values())
+    torch.onnx.export(
+        network.eval(), arguments, path, input_names=list(feeds), external_data=False, verbose=False, **options
+    )
+    return {"default": feeds}
+
+
+def yolo(architecture: str, size: int, path: Path, **options: Any) -> Cases:
+    import torch
+    from ultralytics import YOLO
+
+    torch.manual_seed(0)
+    model, images = YOLO(f"{architecture}.yaml"), photos(size)
+    calibrate(model.model, images)
+    model.model.yaml["yaml_file"] = str(path.with_suffix(".yaml"))  # The exporter writes beside this file.
+    shutil.move(model.export(format="onnx", imgsz=size, verbose=False, **options), path)
+    return {"default": {"images": images[:1]}}
+
+
+def classifier(
+    name: str, path: Path, *, pretrained: bool = False, size: int = 224, torchscript: bool = False, **settings: Any
+) -> Cases:
+    import timm
+    import torch
+
+    torch.manual_seed(0)
+    network, images = timm.create_model(name, pretrained=pretrained, **settings), imagenet_photos(size)
+    if not pretrained:
+        calibrate(network, images)
+    options = {"dynamo": False, "opset_version": 13} if torchscript else {}
+    return export(network, {"x": images[:1]}, path, **options)
+
+
+def dinov2(path: Path) -> Cases:
+    from transformers import AutoModel
+
+    return export(AutoModel.from_pretrained("facebook/dinov2-small"), {"pixel_values": imagenet_photos()[:1]}, path)
+
+
+def whisper_encoder(path: Path) -> Cases:
+    from transformers import AutoFeatureExtractor, AutoModel
+
+    repository, rate = "openai/whisper-tiny", 16000
+    seconds = np.arange(30 * rate) / rate
+    chirps = np.sin(900 * seconds * (1 + seconds % 1))
+    features = AutoFeatureExtractor.from_pretrained(repository)(chirps, sampling_rate=rate).input_features
+    feeds = {"input_features": np.asarray(features, np.float32)}
+    return export(AutoModel.from_pretrained(repository).encoder, feeds, path)
+
+
+def smollm2(precision: str, path: Path) -> Cases:
+    import onnxruntime
+
+    repository = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    with tempfile.TemporaryDirectory() as scratch:
+        builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-e", "cpu", "-c", scratch]
+        options = ["-m", repository, "-p", precision, "-o", str(path.parent), "--extra_options", "hf_token=false"]
+        subprocess.run([*builder, *options], check=True, capture_output=True)
+    session, ids = onnxruntime.InferenceSession(path), tokens(repository, 129)
+    caches = [value for value in session.get_inputs() if value.name.startswith("past")]
+    past = {cache.name: np.zeros((1, cache.shape[1], 0, 64), np.float32) for cache in caches}
+    prompt = {"input_ids": ids[:, :128], "attention_mask": np.ones((1, 128), np.int64), **past}
+    present = session.run([name.replace("past_key_values", "present") for name in past], prompt)
+    step = {"input_ids": ids[:, 128:], "attention_mask": np.ones_like(ids), **dict(zip(past, present, strict=True))}
+    return {"prompt-128": prompt, "next-token": step}
+
+
+def quantised_classifier(source: Path, path: Path) -> Cases:
+    """Static int8 in QDQ form, as ONNX Runtime's own quantiser writes it."""
+    from onnxruntime import quantization
+
+    images = imagenet_photos()
+    batches = iter({"x": image[None]} for image in images)
+    reader = type("Reader", (quantization.CalibrationDataReader,), {"get_next": lambda _: next(batches, None)})()
+    quantization.quantize_static(source, path, reader, per_channel=True, activation_type=quantization.QuantType.QUInt8)
+    return {"default": {"x": images[:1]}}
