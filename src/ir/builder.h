@@ -51,15 +51,21 @@ class Builder {
 
   /// Infers the type at once and throws on misuse. Symbols that the type rule made up are bound here.
   Value call(const OpDef* op, const std::vector<Value>& args, Attrs attrs = {});
-  /// Binds any term of a known type. With `symbols`, or if `checked`, the binding is a checked one.
+  /// Binds any term of a known type. With `symbols`, or if `checked`, the binding is a checked one. An undefined
+  /// dimension of a tensor, alone or in tuples, becomes a new symbol that is bound here.
   Value bind(Term value, Type type, std::vector<Expr> symbols = {}, bool checked = false);
+  /// Adds a binding as it is.
+  Value append(Binding binding);
   Value tuple(const std::vector<Value>& fields);
+  /// The field itself if `tuple` was made by `tuple`.
   Value field(const Value& tuple, std::int64_t index);
   /// The Let of all that was emitted.
   Term finish(const Value& result);
 
   /// The call that gave `value`, in this block or an enclosing one; null if it came from elsewhere.
   const Call* producer(const Value& value) const;
+  /// Likewise, but any term that `value` was bound to; empty if there is none.
+  Term definition(const Value& value) const;
 
   /// Later calls carry this origin.
   void set_origin(std::string origin);

@@ -11,7 +11,8 @@
 #include "runtime/tensor.h"
 
 // In normal form a function's body is a Let whose values are Calls, Tuples and TupleGetItems of atoms (Vars and
-// Constants), or control flow over nested Lets; its result is an atom, and every Var has its type.
+// Constants), or control flow over nested Lets; its result is an atom, and every Var has its type. ir/verify.h has the
+// whole definition. Globals, closures and references are in ir/functional.h, data types in ir/adt.h.
 
 namespace isomorph {
 
@@ -63,6 +64,7 @@ struct TupleGetItem {
 /// `var = value`. A checked binding matches the value against the variable's type at run time: each of `symbols`
 /// takes the first dimension (or IndexType value) at which it stands alone, and a mismatch elsewhere is an error.
 struct Binding {
+  static constexpr std::string_view kind_name = "binding";
   Term var;
   Term value;
   std::vector<Expr> symbols;
@@ -94,7 +96,8 @@ struct Loop {
   Term body;
 };
 
-/// `symbols` are bound from the parameters' types, as in a checked binding.
+/// `symbols` are bound from the parameters' types, as in a checked binding. `result_type` may be empty. It cannot
+/// mention a symbol that the body binds: such a dimension is undefined there.
 struct Function {
   static constexpr std::string_view kind_name = "function";
   std::vector<Term> params;
@@ -108,7 +111,7 @@ struct Function {
 struct Module {
   static constexpr std::string_view kind_name = "module";
   std::map<std::string, Term> functions;
-  std::map<std::string, Term> types;
+  std::map<std::string, Term> types;  ///< Each a TypeData.
   Attrs attrs;
 };
 

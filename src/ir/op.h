@@ -59,6 +59,8 @@ struct OpDef {
 const OpDef* register_op(OpDef def);
 /// Null if there is none.
 const OpDef* find_op(std::string_view name);
+/// Every operator, sorted by name.
+std::vector<const OpDef*> all_ops();
 /// The shared Operator node.
 const Term& operator_term(const OpDef* def);
 

@@ -70,9 +70,8 @@ Attrs attrs_of(const O& op) {
   Attrs attrs;
   if constexpr (field_count<O> > 0) {
     static_assert(O::fields.size() == field_count<O>);
-    for_each_field(op, [&](const auto& field) {
-      attrs.emplace_back(O::fields[attrs.size()], detail::write_attribute(field));
-    });
+    for_each_field(
+        op, [&](const auto& field) { attrs.emplace_back(O::fields[attrs.size()], detail::write_attribute(field)); });
   }
   return attrs;
 }

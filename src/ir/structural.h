@@ -6,6 +6,7 @@
 #include <string>
 
 #include "ir/term.h"
+#include "support/digest.h"
 
 namespace isomorph {
 
@@ -23,6 +24,8 @@ class StructuralKey {
   static StructuralKey of_encoding(std::string encoding);
 
   std::uint64_t hash() const;
+  /// The digest of the whole encoding, which `force_hash_collisions` leaves alone: for names, never for sameness.
+  const Digest& digest() const;
   bool operator==(const StructuralKey& other) const;
   /// The full encoding of a key that was made from one.
   const std::string& encoding() const;
@@ -33,7 +36,11 @@ class StructuralKey {
   std::shared_ptr<const Body> body_;
 };
 
-/// For tests: gives every later key one hash, which must change nothing but speed.
+/// Whether the keys of `a` and `b` are equal.
+bool structural_equal(const Term& a, const Term& b, StructuralOptions options = {});
+
+/// For tests: gives every later key one hash, which must change nothing but speed. Setting the environment variable
+/// ISOMORPH_FORCE_HASH_COLLISIONS to 1 does so from the start.
 void force_hash_collisions(bool forced);
 
 }  // namespace isomorph

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <string_view>
 #include <utility>
@@ -17,12 +18,13 @@ inline constexpr NodeKind node_kind{T::kind_name};
 
 /// The head of every node. The struct that follows it is the node's field list.
 struct Node {
-  explicit Node(const NodeKind* kind) : kind(kind) {}
+  explicit Node(const NodeKind* kind);
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
   virtual ~Node() = default;
 
   const NodeKind* kind;
+  std::uint64_t serial;  ///< Counts nodes in the order of their creation; never reused, unlike an address.
   mutable std::atomic<std::int64_t> references{1};
 };
 
@@ -72,3 +74,9 @@ class Term {
 using Type = Term;
 
 }  // namespace isomorph
+
+/// By identity. Never iterate a table of terms.
+template <>
+struct std::hash<isomorph::Term> {
+  std::size_t operator()(const isomorph::Term& term) const noexcept { return term ? term.node()->serial : 0; }
+};

@@ -50,6 +50,9 @@ struct ObjectType {
   static constexpr std::string_view kind_name = "object_type";
 };
 
+/// The tensor type that `type` is, or i64[] for an IndexType; otherwise null.
+const TensorType* as_tensor(const Type& type);
+
 /// Such as "f32[batch, 3]".
 std::string to_string(const TensorType& type);
 
