@@ -25,6 +25,7 @@ add_layer(onnx USES isomorph_eval)
 add_layer(kernels USES isomorph_ops)
 add_layer(passes USES isomorph_kernels isomorph_eval)
 add_layer(bytecode USES isomorph_passes)
+add_subdirectory(src/codegen)
 add_layer(driver USES isomorph_bytecode isomorph_onnx)
 
 add_subdirectory(tests/cpp)

@@ -12,3 +12,6 @@ foreach(layer IN LISTS folders)
     add_test(NAME ${layer} COMMAND ${layer}_test)
   endif()
 endforeach()
+
+# Generated code is checked against the interpreter.
+target_link_libraries(codegen_test PRIVATE isomorph_kernels isomorph_eval)

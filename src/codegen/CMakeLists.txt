@@ -1,0 +1,12 @@
+# The code generator is a library of its own, which the driver opens only when it has something to compile.
+find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
+find_package(LLD REQUIRED CONFIG HINTS ${LLVM_INSTALL_PREFIX})
+
+add_library(isomorph_codegen SHARED arithmetic.cpp codegen.cpp emit.cpp link.cpp)
+set_target_properties(isomorph_codegen PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_include_directories(isomorph_codegen PUBLIC ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(isomorph_codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+# LLVM's headers must agree with its library, which has no assertions.
+target_compile_definitions(isomorph_codegen PRIVATE NDEBUG)
+target_link_libraries(isomorph_codegen PRIVATE isomorph_support lldELF LLVM)
+target_link_options(isomorph_codegen PRIVATE LINKER:--no-undefined,--exclude-libs=ALL,--gc-sections)

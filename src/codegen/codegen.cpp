@@ -1,0 +1,95 @@
+#include "codegen/codegen.h"
+
+#include <llvm-c/Core.h>
+#include <llvm-c/Target.h>
+#include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <memory>
+#include <mutex>
+#include <shared_mutex>
+
+#include "codegen/emit.h"
+#include "codegen/link.h"
+#include "support/error.h"
+
+namespace isomorph {
+namespace {
+
+/// Kernels arrive vectorised and unrolled, so only cheap cleaning pays.
+constexpr const char* passes =
+    "function(mem2reg,early-cse,simplifycfg<no-speculate-blocks>,loop-mssa(licm),early-cse,adce)";
+
+/// Compiling shares it; linking needs it alone.
+std::shared_mutex llvm_in_use;  // NOLINT(*-non-const-global-variables)
+
+template <class T>
+std::unique_ptr<T, void (*)(T*)> own(T* handle, void (*dispose)(T*)) {
+  return {handle, dispose};
+}
+
+[[noreturn]] void llvm_failed(char* message) { internal_error(own(message, LLVMDisposeMessage).get()); }
+
+auto machine_for(const Cpu& cpu) {
+  static std::once_flag registered;
+  std::call_once(registered, [] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+  });
+  LLVMTargetRef target = nullptr;
+  char* message = nullptr;
+  if (LLVMGetTargetFromTriple(cpu.triple.c_str(), &target, &message) != 0) llvm_failed(message);
+  std::string features;
+  for (const std::string& feature : cpu.features) features += (features.empty() ? "+" : ",+") + feature;
+  return own(LLVMCreateTargetMachine(target, cpu.triple.c_str(), "x86-64", features.c_str(), LLVMCodeGenLevelDefault,
+                                     LLVMRelocPIC, LLVMCodeModelSmall),
+             LLVMDisposeTargetMachine);
+}
+
+void optimise(LLVMModuleRef module, LLVMTargetMachineRef machine) {
+  const auto options = own(LLVMCreatePassBuilderOptions(), LLVMDisposePassBuilderOptions);
+  if (LLVMErrorRef error =
+          LLVMRunPasses(module, getenv("PASSES") ? getenv("PASSES") : passes, machine, options.get())) {
+    internal_error(own(LLVMGetErrorMessage(error), LLVMDisposeErrorMessage).get());
+  }
+}
+
+std::string run_back_end(LLVMModuleRef module, LLVMTargetMachineRef machine, LLVMCodeGenFileType kind) {
+  LLVMMemoryBufferRef output = nullptr;
+  char* message = nullptr;
+  if (LLVMTargetMachineEmitToMemoryBuffer(machine, module, kind, &message, &output) != 0) llvm_failed(message);
+  const auto owner = own(output, LLVMDisposeMemoryBuffer);
+  return {LLVMGetBufferStart(output), LLVMGetBufferSize(output)};
+}
+
+std::string compile(const Kernel& kernel, const Cpu& cpu, const std::string& symbol) {
+  const std::shared_lock lock(llvm_in_use);
+  const auto machine = machine_for(cpu);
+  const auto context = own(LLVMContextCreate(), LLVMContextDispose);
+  const auto module = own(LLVMModuleCreateWithNameInContext("kernel", context.get()), LLVMDisposeModule);
+  LLVMSetTarget(module.get(), cpu.triple.c_str());
+  LLVMSetModuleDataLayout(module.get(), own(LLVMCreateTargetDataLayout(machine.get()), LLVMDisposeTargetData).get());
+  emit_kernel(module.get(), kernel, cpu, symbol);
+  optimise(module.get(), machine.get());
+
+  if (const char* folder = std::getenv("ISOMORPH_DUMP_ASM")) {  // NOLINT(concurrency-mt-unsafe)
+    const auto copy = own(LLVMCloneModule(module.get()), LLVMDisposeModule);
+    std::ofstream(folder + ("/" + symbol) + ".s") << run_back_end(copy.get(), machine.get(), LLVMAssemblyFile);
+  }
+  return run_back_end(module.get(), machine.get(), LLVMObjectFile);
+}
+
+std::string link(std::span<const std::string> objects) {
+  const std::scoped_lock lock(llvm_in_use);
+  return link_objects(objects);
+}
+
+}  // namespace
+}  // namespace isomorph
+
+extern "C" [[gnu::visibility("default")]] const isomorph::CodeGenerator isomorph_code_generator{
+    .compile = isomorph::compile, .link = isomorph::link};

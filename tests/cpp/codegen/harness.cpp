@@ -1,0 +1,73 @@
+#include "harness.h"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "support/error.h"
+
+namespace isomorph {
+namespace {
+
+std::string symbol_of(std::size_t kernel) { return "kernel" + std::to_string(kernel); }
+
+}  // namespace
+
+Assembler::Id Assembler::add(Instruction instruction) {
+  kernel.code.push_back(std::move(instruction));
+  return static_cast<Id>(kernel.code.size() - 1);
+}
+
+Assembler::Id Assembler::real(double value, int lanes) {
+  return splat(add({.step = Step::constant, .dtype = DType::f32, .immediate = std::bit_cast<std::int64_t>(value)}),
+               lanes);
+}
+
+Assembler::Id Assembler::splat(Id value, int lanes) {
+  return add({.step = Step::splat, .dtype = kernel.code[value].dtype, .lanes = lanes, .operands = {value}});
+}
+
+Assembler::Id Assembler::compute(Op op, std::vector<Id> operands) {
+  const Instruction& last = kernel.code[operands.back()];
+  const DType dtype = op >= Op::equal && op <= Op::less_equal ? DType::boolean : last.dtype;
+  return add({.step = Step::compute, .op = op, .dtype = dtype, .lanes = last.lanes, .operands = std::move(operands)});
+}
+
+Assembler::Id Assembler::load(DType dtype, int lanes, std::vector<Id> operands) {
+  return add({.step = Step::load, .dtype = dtype, .lanes = lanes, .immediate = 1, .operands = std::move(operands)});
+}
+
+Library::Library(const std::vector<Kernel>& kernels, const Cpu& cpu) {
+  std::vector<std::string> objects;
+  objects.reserve(kernels.size());
+  for (const Kernel& kernel : kernels) {
+    objects.push_back(isomorph_code_generator.compile(kernel, cpu, symbol_of(objects.size())));
+  }
+  const std::string library = isomorph_code_generator.link(objects);
+  const int file = memfd_create("kernels", MFD_CLOEXEC);
+  ensure(write(file, library.data(), library.size()) == std::ssize(library), "cannot write the library");
+  void* handle = dlopen(("/proc/self/fd/" + std::to_string(file)).c_str(), RTLD_NOW);
+  ensure(handle != nullptr, "cannot load the library");
+  handle_.reset(handle, [file](void* loaded) {
+    dlclose(loaded);
+    close(file);
+  });
+}
+
+std::int32_t Library::run(std::size_t kernel, const std::vector<std::int64_t>& arguments, std::int64_t tasks) const {
+  const auto function = std::bit_cast<KernelFunction>(dlsym(handle_.get(), symbol_of(kernel).c_str()));
+  return function(arguments.data(), 0, tasks, nullptr);
+}
+
+std::vector<std::string> runnable_targets() {
+  const Cpu host = parse_target("host").cpu;
+  std::vector<std::string> names{"x86-64", "x86-64-v3", "x86-64-v4"};
+  std::erase_if(names, [&](const std::string& name) {
+    return !std::ranges::includes(host.features, parse_target(name).cpu.features);
+  });
+  return names;
+}
+
+}  // namespace isomorph

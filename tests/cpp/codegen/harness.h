@@ -1,0 +1,53 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "codegen/codegen.h"
+#include "runtime/kernel_abi.h"
+
+extern "C" const isomorph::CodeGenerator isomorph_code_generator;
+
+namespace isomorph {
+
+/// Writes a Kernel instruction by instruction.
+class Assembler {
+ public:
+  using Id = std::int32_t;
+
+  Id add(Instruction instruction);
+  Id index(std::int64_t value) { return add({.step = Step::constant, .immediate = value}); }
+  Id real(double value, int lanes);
+  Id pointer(int position) { return add({.step = Step::pointer, .immediate = position}); }
+  Id scalar(int position) { return add({.step = Step::scalar, .immediate = position}); }
+  Id splat(Id value, int lanes);
+  /// The result has the type of the last operand.
+  Id compute(Op op, std::vector<Id> operands);
+  Id load(DType dtype, int lanes, std::vector<Id> operands);
+  Id statement(Step step, std::vector<Id> operands = {}) {
+    return add({.step = step, .operands = std::move(operands)});
+  }
+
+  Kernel kernel;
+};
+
+/// Kernels compiled, linked and loaded.
+class Library {
+ public:
+  Library(const std::vector<Kernel>& kernels, const Cpu& cpu);
+
+  std::int32_t run(std::size_t kernel, const std::vector<std::int64_t>& arguments, std::int64_t tasks = 1) const;
+
+ private:
+  std::shared_ptr<void> handle_;
+};
+
+inline std::int64_t address_of(const void* data) { return std::bit_cast<std::int64_t>(data); }
+
+/// The names of the targets that this machine can run.
+std::vector<std::string> runnable_targets();
+
+}  // namespace isomorph
