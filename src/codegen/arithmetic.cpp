@@ -137,7 +137,7 @@ Value* Arithmetic::fraction(Value* x) {
 }
 
 Value* Arithmetic::scale(Value* a, Value* b) {
-  // Two factors reach from below the denormals to infinity. Adding 2^mantissa leaves the sum of their biased
+  // For a mantissa `a`, two factors reach from zero to infinity. Adding 2^mantissa leaves the sum of their biased
   // exponents in the low bits.
   const int mantissa = mantissa_bits(a);
   const int bias = (1 << (width_of(a) - mantissa - 2)) - 1;

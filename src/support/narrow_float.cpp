@@ -6,33 +6,11 @@
 #include <limits>
 
 #include "support/error.h"
+#include "support/narrow_format.h"
 
 namespace isomorph {
-namespace {
 
-/// Which codes are not numbers.
-enum class Specials : std::uint8_t {
-  none,
-  ieee,               ///< The largest exponent holds infinity and NaN.
-  nan_all_ones,       ///< The largest magnitude is NaN.
-  nan_negative_zero,  ///< The sign bit alone is NaN.
-};
-
-struct Format {
-  int exponent_bits;
-  int mantissa_bits;
-  int bias;
-  Specials specials;
-
-  std::uint32_t sign() const { return 1U << (exponent_bits + mantissa_bits); }
-  std::uint32_t infinity() const { return sign() - (1U << mantissa_bits); }
-  std::uint32_t largest() const {
-    if (specials == Specials::ieee) return infinity() - 1;
-    return sign() - (specials == Specials::nan_all_ones ? 2 : 1);
-  }
-};
-
-Format format_of(DType dtype) {
+NarrowFormat format_of(DType dtype) {
   switch (dtype) {
     case DType::f4e2m1: return {2, 1, 1, Specials::none};
     case DType::f6e2m3: return {2, 3, 1, Specials::none};
@@ -46,6 +24,8 @@ Format format_of(DType dtype) {
     default: internal_error("not a narrow float with a mantissa");
   }
 }
+
+namespace {
 
 constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
 constexpr int scale_bias = 127;
@@ -61,7 +41,7 @@ std::uint16_t encode_scale(double value) {
 }
 
 /// The code of a magnitude, were the exponent unbounded.
-std::uint32_t magnitude_code(const Format& format, double magnitude) {
+std::uint32_t magnitude_code(const NarrowFormat& format, double magnitude) {
   constexpr int beyond_every_format = 200;
   magnitude = std::min(magnitude, power_of_two(beyond_every_format));
   const int exponent = std::max(exponent_of(magnitude), 1 - format.bias);
@@ -71,7 +51,7 @@ std::uint32_t magnitude_code(const Format& format, double magnitude) {
          static_cast<std::uint32_t>(steps);
 }
 
-std::uint32_t encode_nan(const Format& format, std::uint32_t sign) {
+std::uint32_t encode_nan(const NarrowFormat& format, std::uint32_t sign) {
   switch (format.specials) {
     case Specials::none: return sign ^ format.sign();
     case Specials::ieee: return sign | format.infinity() | (1U << (format.mantissa_bits - 1));
@@ -81,7 +61,7 @@ std::uint32_t encode_nan(const Format& format, std::uint32_t sign) {
   return format.sign();
 }
 
-std::uint32_t encode(const Format& format, double value) {
+std::uint32_t encode(const NarrowFormat& format, double value) {
   const std::uint32_t sign = std::signbit(value) ? format.sign() : 0;
   if (std::isnan(value)) return encode_nan(format, sign);
   const std::uint32_t code = magnitude_code(format, std::abs(value));
@@ -91,7 +71,7 @@ std::uint32_t encode(const Format& format, double value) {
   return format.specials == Specials::none ? sign | format.largest() : encode_nan(format, sign);
 }
 
-float decode_magnitude(const Format& format, std::uint32_t code) {
+float decode_magnitude(const NarrowFormat& format, std::uint32_t code) {
   if (code > format.largest()) {
     const bool infinite = format.specials == Specials::ieee && code == format.infinity();
     return infinite ? std::numeric_limits<float>::infinity() : not_a_number;
@@ -107,7 +87,7 @@ float decode_narrow(DType dtype, std::uint16_t bits) {
   if (dtype == DType::f8e8m0) {
     return bits == scale_nan ? not_a_number : static_cast<float>(power_of_two(bits - scale_bias));
   }
-  const Format format = format_of(dtype);
+  const NarrowFormat format = format_of(dtype);
   if (format.specials == Specials::nan_negative_zero && bits == format.sign()) return not_a_number;
   const float magnitude = decode_magnitude(format, bits & (format.sign() - 1));
   return (bits & format.sign()) != 0 ? -magnitude : magnitude;

@@ -5,7 +5,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <functional>
+#include <unordered_map>
 
+#include "kernels/expand.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -59,6 +62,38 @@ Library::Library(const std::vector<Kernel>& kernels, const Cpu& cpu) {
 std::int32_t Library::run(std::size_t kernel, const std::vector<std::int64_t>& arguments, std::int64_t tasks) const {
   const auto function = std::bit_cast<KernelFunction>(dlsym(handle_.get(), symbol_of(kernel).c_str()));
   return function(arguments.data(), 0, tasks, nullptr);
+}
+
+Tensor run_compiled(Op op, DType result, const std::vector<Tensor>& operands, const std::string& target, int lanes) {
+  std::vector<Expr> inputs;
+  std::vector<std::int64_t> arguments;
+  for (const Tensor& operand : operands) {
+    inputs.push_back(load(carrier_of(operand.dtype()), std::ssize(inputs), 0));
+    arguments.push_back(address_of(operand.bytes().data()));
+  }
+  const Expr formula = expand(op, result, operands.back().dtype(), inputs);
+
+  Assembler k;
+  const Assembler::Id task = k.statement(Step::loop, {k.statement(Step::begin), k.statement(Step::end)});
+  const Assembler::Id offset = k.compute(Op::multiply, {task, k.index(lanes)});
+  std::unordered_map<const ExprNode*, Assembler::Id> known;
+  const std::function<Assembler::Id(const Expr&)> emit = [&](const Expr& x) {
+    if (const auto found = known.find(x.node()); found != known.end()) return found->second;
+    if (x.op() == Op::load) return k.load(x.dtype(), lanes, {k.pointer(static_cast<int>(x.payload())), offset});
+    if (x.op() == Op::constant)
+      return k.splat(k.add({.step = Step::constant, .dtype = x.dtype(), .immediate = x.payload()}), lanes);
+    ensure(is_native(x.op(), x.dtype(), x.operands().back().dtype()), "an expansion is not native");
+    Instruction instruction{.step = Step::compute, .op = x.op(), .dtype = x.dtype(), .lanes = lanes};
+    for (const Expr& operand : x.operands()) instruction.operands.push_back(emit(operand));
+    return known[x.node()] = k.add(std::move(instruction));
+  };
+  k.statement(Step::store, {k.pointer(static_cast<int>(inputs.size())), offset, emit(formula)});
+  k.statement(Step::close);
+
+  Tensor output = Tensor::allocate(result, operands.front().shape());
+  arguments.push_back(address_of(output.mutable_data()));
+  Library({k.kernel}, parse_target(target).cpu).run(0, arguments, output.count() / lanes);
+  return output;
 }
 
 std::vector<std::string> runnable_targets() {

@@ -8,6 +8,7 @@
 
 #include "codegen/codegen.h"
 #include "runtime/kernel_abi.h"
+#include "runtime/tensor.h"
 
 extern "C" const isomorph::CodeGenerator isomorph_code_generator;
 
@@ -46,6 +47,10 @@ class Library {
 };
 
 inline std::int64_t address_of(const void* data) { return std::bit_cast<std::int64_t>(data); }
+
+/// One operation on each element of `operands`, whose sizes are a multiple of `lanes`, by a compiled kernel.
+/// It is expanded if it is not native.
+Tensor run_compiled(Op op, DType result, const std::vector<Tensor>& operands, const std::string& target, int lanes);
 
 /// The names of the targets that this machine can run.
 std::vector<std::string> runnable_targets();

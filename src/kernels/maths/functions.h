@@ -1,0 +1,34 @@
+#pragma once
+
+#include "expr/expr.h"
+
+// The functions of f32 and f64 as branch-free formulas of native operations. docs/numerics.md has their errors.
+
+namespace isomorph::maths {
+
+Expr exp(const Expr& x);
+Expr expm1(const Expr& x);
+Expr log(const Expr& x);
+Expr log1p(const Expr& x);
+Expr pow(const Expr& x, const Expr& y);
+Expr sigmoid(const Expr& x);
+Expr erf(const Expr& x);
+
+Expr sinh(const Expr& x);
+Expr cosh(const Expr& x);
+Expr tanh(const Expr& x);
+Expr asinh(const Expr& x);
+Expr acosh(const Expr& x);
+Expr atanh(const Expr& x);
+
+Expr sin(const Expr& x);
+Expr cos(const Expr& x);
+Expr tan(const Expr& x);
+Expr asin(const Expr& x);
+Expr acos(const Expr& x);
+Expr atan(const Expr& x);
+
+/// Exact, with the sign of `a`.
+Expr remainder(const Expr& a, const Expr& b);
+
+}  // namespace isomorph::maths
