@@ -21,6 +21,10 @@ std::int64_t normalize_axis(std::int64_t axis, std::int64_t rank);
 Axes normalize_axes(Axes axes, std::int64_t rank);
 /// first, first + 1, ... below `limit`.
 Axes axis_range(std::int64_t first, std::int64_t limit);
+bool contains(const Axes& axes, std::int64_t axis);
+
+/// A negative position counts from the end.
+Expr from_either_end(const Expr& position, const Expr& extent);
 
 /// For formulas: the position that an integer element names along an axis of `extent`, counting from the end if it is
 /// negative. `read` gets it only if it is in range; otherwise the element faults.
@@ -30,7 +34,15 @@ Expr at_position(const Expr& element, const Expr& extent, const std::function<Ex
 std::vector<Expr> with(std::vector<Expr> list, std::int64_t axis, Expr entry);
 /// The entries in [first, limit).
 std::vector<Expr> part(std::span<const Expr> list, std::int64_t first, std::int64_t limit);
+/// The entries from `first` on.
+std::vector<Expr> tail(std::span<const Expr> list, std::int64_t first);
 std::vector<Expr> joined(std::initializer_list<std::vector<Expr>> lists);
+
+// For type rules: each throws unless its operands are as it says.
+/// Distinct, within the rank and not negative.
+void expect_axes(const Axes& axes, const TensorType& x);
+void expect_rank(const TensorType& x, std::int64_t least, std::int64_t most = Interval::infinity);
+void expect_same_dtype(const TensorType& a, const TensorType& b);
 
 /// For type rules: throws a shape mismatch.
 [[noreturn]] void bad_shape(std::string cause);

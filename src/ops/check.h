@@ -26,6 +26,9 @@ struct Check {
 /// Emits a check, unless the condition is already decided: if it is false, throws at once.
 void require_that(const Expr& condition, std::string message, Shape sizes = {});
 
+/// Such as "[{}, {}]", to show a shape in a message.
+std::string shape_holes(std::size_t rank);
+
 /// Whether later formulas may rely on `condition`. They may if it provably holds, or if assumptions are allowed and
 /// it is not provably false, in which case this emits the check.
 bool try_assume(const Expr& condition);

@@ -25,6 +25,9 @@ struct Dims {
   Expr element(const Index& at) const;
 };
 
+/// A constant of an integer or bool type, to which the values are wrapped.
+Tensor integer_tensor(DType dtype, Extents shape, const std::vector<std::int64_t>& values);
+
 /// A Constant if all the values are constants, else a call of Dims.
 Value dims(DType dtype, Extents shape, std::vector<Expr> values);
 /// An i64 vector.

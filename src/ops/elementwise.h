@@ -50,6 +50,9 @@ Value max(const Value& a, double b);
 Value equal(const Value& a, const Value& b);
 Value less(const Value& a, const Value& b);
 Value less_equal(const Value& a, const Value& b);
+Value equal(const Value& a, double b);
+Value less(const Value& a, double b);
+Value less(double a, const Value& b);
 /// On bool, these are the logical operations.
 Value operator&(const Value& a, const Value& b);
 Value operator|(const Value& a, const Value& b);
@@ -67,5 +70,7 @@ Value floor(const Value& x);
 Value full(DType dtype, const Shape& shape, double value);
 /// The type in which sums of `dtype` are kept: f32 for narrower floats.
 DType accumulator_of(DType dtype);
+/// `x` in that type.
+Value widened(const Value& x);
 
 }  // namespace isomorph

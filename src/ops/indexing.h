@@ -69,6 +69,18 @@ struct Pad {
   Expr element(const Index& at, const View& x, const View& filler) const;
 };
 
+/// Element `p` along `axis` is the sum over `t` of `weights[p, t]` times the operand's element `first[p] + t`, or the
+/// nearest one that exists.
+struct Interpolate {
+  static constexpr std::string_view name = "interpolate";
+  static constexpr std::array fields{"axis"};
+  static constexpr Access access = Access::window;
+  std::int64_t axis;
+
+  TensorType infer(const TensorType& x, const TensorType& first, const TensorType& weights) const;
+  Expr element(const Index& at, const View& x, const View& first, const View& weights) const;
+};
+
 Value iota(DType dtype, const Expr& extent);
 Value take(const Value& x, const Value& indices, std::int64_t axis);
 Value take_along(const Value& x, const Value& indices, std::int64_t axis);

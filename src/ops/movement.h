@@ -79,6 +79,9 @@ struct Concat {
   Expr element(const Index& at, Views pieces) const;
 };
 
+/// What is left of the product of `whole` after dividing by that of `known`, cancelling factors where it can.
+Expr missing_extent(const Shape& whole, const Shape& known);
+
 Value reshape(const Value& x, const Shape& shape);
 Value transpose(const Value& x, const Axes& axes);
 /// `count` elements from `start` along one axis.

@@ -21,6 +21,11 @@ struct Reduce {
   Expr element(const Index& at, const View& x) const;
 };
 
+/// For formulas: a counter below `extent`, or just 0 if that is 1.
+Expr step_through(std::string name, const Expr& extent);
+/// For formulas: `body` combined over counters from `step_through`, the last one innermost.
+Expr fold_all(Combiner combiner, const Index& counters, Expr body);
+
 Value reduce(Combiner combiner, const Value& x, const Axes& axes);
 /// The sum divided by the count.
 Value mean(const Value& x, const Axes& axes);

@@ -1,0 +1,64 @@
+#include "ops/nn.h"
+
+#include <numbers>
+
+#include "ops/elementwise.h"
+#include "ops/reduce.h"
+
+namespace isomorph {
+
+namespace {
+
+/// Subtracting the maximum keeps exp from overflowing.
+Value below_maximum(const Value& x, const Axes& axes) {
+  const Value wide = widened(x);
+  return wide - reduce(Combiner::max, wide, axes);
+}
+
+Value inverse_root_mean_square(const Value& x, const Axes& axes, double epsilon) {
+  return 1 / sqrt(mean(x * x, axes) + epsilon);
+}
+
+}  // namespace
+
+Value relu(const Value& x) { return max(x, 0); }
+
+Value softplus(const Value& x) {
+  const Value wide = widened(x);
+  const Value small = apply(Op::log1p, {exp(-abs(wide))});
+  return cast(x.dtype(), relu(wide) + small);
+}
+
+Value gelu(const Value& x, bool approximate) {
+  using std::numbers::inv_sqrtpi;
+  using std::numbers::sqrt2;
+  const Value wide = widened(x);
+  const Value gate = approximate ? tanh((wide * wide * 0.044715 + 1) * wide * (sqrt2 * inv_sqrtpi))
+                                 : apply(Op::erf, {wide * (1 / sqrt2)});
+  return cast(x.dtype(), (gate + 1) * 0.5 * wide);
+}
+
+Value softmax(const Value& x, const Axes& axes) {
+  const Value weights = exp(below_maximum(x, axes));
+  return cast(x.dtype(), weights / reduce(Combiner::sum, weights, axes));
+}
+
+Value log_softmax(const Value& x, const Axes& axes) {
+  const Value shifted = below_maximum(x, axes);
+  return cast(x.dtype(), shifted - log(reduce(Combiner::sum, exp(shifted), axes)));
+}
+
+Standardized standardize(const Value& x, const Axes& axes, double epsilon) {
+  const Value wide = widened(x);
+  const Value average = mean(wide, axes);
+  const Value centred = wide - average;
+  const Value inverse_deviation = inverse_root_mean_square(centred, axes, epsilon);
+  return {centred * inverse_deviation, average, inverse_deviation};
+}
+
+Value rms_normalize(const Value& x, const Axes& axes, double epsilon) {
+  const Value wide = widened(x);
+  return wide * inverse_root_mean_square(wide, axes, epsilon);
+}
+
+}  // namespace isomorph

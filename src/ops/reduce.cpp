@@ -1,0 +1,66 @@
+#include "ops/reduce.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "ops/define.h"
+#include "ops/dims.h"
+#include "ops/elementwise.h"
+
+namespace isomorph {
+
+namespace {
+
+const bool registered = define_ops<Reduce>();
+
+}  // namespace
+
+std::span<const std::string_view> names_of(Combiner /*combiner*/) {
+  static constexpr std::array<std::string_view, 4> names{"sum", "product", "min", "max"};
+  return names;
+}
+
+Expr step_through(std::string name, const Expr& extent) { return extent.is(1) ? 0 : counter(std::move(name), extent); }
+
+Expr fold_all(Combiner combiner, const Index& counters, Expr body) {
+  for (auto step = counters.rbegin(); step != counters.rend(); ++step) {
+    if (step->op() == Op::variable) body = fold(combiner, *step, body);
+  }
+  return body;
+}
+
+TensorType Reduce::infer(const TensorType& x) const {
+  expect_axes(axes, x);
+  const bool compares = combiner == Combiner::min || combiner == Combiner::max;
+  if (x.dtype == DType::string || (x.dtype == DType::boolean && !compares)) {
+    bad_type(fmt::format("{} has no {}", to_string(x), names_of(combiner)[static_cast<std::size_t>(combiner)]));
+  }
+  Shape shape = x.shape;
+  for (const std::int64_t axis : axes) shape[axis] = 1;
+  return {x.dtype, shape};
+}
+
+Expr Reduce::element(const Index& at, const View& x) const {
+  Index index = at;
+  Index counters;
+  for (const std::int64_t axis : axes) counters.push_back(index[axis] = step_through("along", x.shape()[axis]));
+  return cast(x.dtype(), fold_all(combiner, counters, cast(accumulator_of(x.dtype()), x(index))));
+}
+
+Value reduce(Combiner combiner, const Value& x, const Axes& axes) {
+  Axes ascending = normalize_axes(axes, x.rank());
+  std::erase_if(ascending, [&](std::int64_t axis) { return x.shape()[axis].is(1); });
+  std::ranges::sort(ascending);
+  return ascending.empty() ? x : emit(Reduce{combiner, ascending}, {x});
+}
+
+Value mean(const Value& x, const Axes& axes) {
+  Expr count = 1;
+  for (const std::int64_t axis : normalize_axes(axes, x.rank())) count = count * x.shape()[axis];
+  if (count.is(1)) return x;
+  const Value sum = reduce(Combiner::sum, widened(x), axes);
+  return cast(x.dtype(), sum / dimension(sum.dtype(), count));
+}
+
+}  // namespace isomorph
