@@ -14,13 +14,9 @@ void expect_operands(std::string_view op, std::size_t given, std::size_t expecte
 std::vector<TensorType> tensor_types(std::string_view op, std::span<const Type> types) {
   std::vector<TensorType> tensors;
   for (const Type& type : types) {
-    if (const auto* tensor = type.as<TensorType>()) {
-      tensors.push_back(*tensor);
-    } else if (type.as<IndexType>() != nullptr) {
-      tensors.push_back({DType::i64, {}});
-    } else {
-      bad_type(fmt::format("operand {} of {} is not a tensor of known rank", tensors.size(), op));
-    }
+    const TensorType* tensor = as_tensor(type);
+    if (tensor == nullptr) bad_type(fmt::format("operand {} of {} is not a tensor of known rank", tensors.size(), op));
+    tensors.push_back(*tensor);
   }
   return tensors;
 }
