@@ -68,16 +68,20 @@ class OnnxNode {
   /// The option `seed`, mixed with a number that is this node's own; none if the option was not given.
   std::optional<std::int64_t> seed() const;
 
-  /// Throws if an attribute was never asked for.
+  /// Throws if an attribute, or an input at the end, was never asked for.
   void expect_all_read() const;
 
  private:
   const AttributeProto* find(std::string_view name) const;
+  /// Null if the attribute is absent and not `required`.
+  template <class T>
+  const T* single(std::string_view name, std::vector<T> AttributeProto::* list, bool required) const;
 
   const NodeProto& proto_;
   std::int64_t opset_;
   GraphScope& scope_;
   mutable std::vector<bool> read_;
+  mutable std::size_t inputs_read_ = 0;
 };
 
 /// What a node gives, in the order of its outputs. One that the node does not name may be empty or left off.

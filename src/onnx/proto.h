@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -23,6 +24,7 @@ struct TensorProto {
   std::optional<std::string_view> raw_data;
   TextPairs external_data;
   bool is_external = false;
+  bool is_sparse = false;
   std::vector<TensorProto> sparse_parts;  ///< Values, then indices.
 };
 
@@ -69,6 +71,7 @@ struct GraphProto {
   std::vector<TensorProto> initializers;
   std::vector<ValueInfoProto> inputs;
   std::vector<ValueInfoProto> outputs;
+  std::vector<ValueInfoProto> value_info;
 };
 
 using Opsets = std::vector<std::pair<std::string_view, std::int64_t>>;
@@ -77,8 +80,7 @@ struct FunctionProto {
   std::string_view domain;
   std::string_view overload;
   GraphProto body;  ///< It bears the function's name.
-  /// Those with no default hold no value.
-  std::vector<AttributeProto> attributes;
+  std::vector<AttributeProto> defaults;
   Opsets opsets;
 };
 
@@ -94,8 +96,14 @@ struct ModelProto {
   std::vector<FunctionProto> functions;
 };
 
+/// How the small text file begins that Git LFS leaves in the place of a large one.
+inline constexpr std::string_view git_lfs_start = "version https://git-lfs";
+
 /// Bytes that are no ONNX model are an Error, which says what they are instead.
 ModelProto read_model(const OnnxSource& source);
+
+/// Visits the graph and every graph that its nodes hold.
+void for_each_graph(const GraphProto& graph, const std::function<void(const GraphProto&)>& visit);
 
 /// The type with that number in TensorProto.DataType; an Error if we have none.
 DType dtype_from_onnx(std::int64_t data_type);

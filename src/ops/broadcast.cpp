@@ -11,12 +11,6 @@ namespace isomorph {
 
 namespace {
 
-/// `x` under another name for its own shape.
-Value relabel(const Value& x, const Shape& shape) {
-  if (same(x.shape(), shape)) return x;
-  return emit(Slice{Index(shape.size(), 0), Index(shape.size(), 1), shape}, {x});
-}
-
 /// The distinct dimensions, other than 1, that meet on the axis `depth` from the end.
 Shape meeting_at(std::span<const Shape> shapes, std::size_t depth) {
   Shape met;
@@ -113,6 +107,11 @@ std::vector<Value> broadcast(std::vector<Value> operands, std::size_t kept_axes)
     if (!same(relabelled[i], stretched[i])) operands[i] = emit(BroadcastTo{stretched[i]}, {operands[i]});
   }
   return operands;
+}
+
+Value relabel(const Value& x, const Shape& shape) {
+  if (same(x.shape(), shape)) return x;
+  return emit(Slice{Index(shape.size(), 0), Index(shape.size(), 1), shape}, {x});
 }
 
 Value require_shape(const Value& x, const Shape& shape, std::string_view what) {

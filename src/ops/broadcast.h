@@ -20,6 +20,8 @@ Shape broadcast_shape(const Shape& a, const Shape& b);
 /// allowed (see ops/check.h).
 std::vector<Value> broadcast(std::vector<Value> operands, std::size_t kept_axes = 0);
 
+/// `x` under other expressions for its sizes, which a check has shown to be equal.
+Value relabel(const Value& x, const Shape& shape);
 /// `x` as a tensor of `shape`, which is required to be its own at run time. `what` names it in the message.
 Value require_shape(const Value& x, const Shape& shape, std::string_view what);
 

@@ -1,0 +1,158 @@
+#include "onnx/survey.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "onnx/graph.h"
+#include "onnx/table.h"
+
+namespace isomorph {
+
+namespace {
+
+void for_each_graph(const ModelProto& model, const std::function<void(const GraphProto&)>& visit) {
+  for_each_graph(model.graph, visit);
+  for (const FunctionProto& function : model.functions) for_each_graph(function.body, visit);
+}
+
+class OperatorSurvey {
+ public:
+  explicit OperatorSurvey(const ImportContext& context) : context_(context) {}
+
+  /// What a node amounts to when its functions are expanded.
+  struct Size {
+    std::int64_t nodes = 0;
+    int depth = 0;
+  };
+
+  void visit(const NodeProto& node, const FunctionProto* within, int depth, Size& total) {
+    if (depth > deepest) too_large();
+    Size inner;
+    for (const AttributeProto& attribute : node.attributes) {
+      for (const GraphProto& graph : attribute.graphs) {
+        for (const NodeProto& nested : graph.nodes) visit(nested, within, depth + 1, inner);
+      }
+    }
+    const std::int64_t opset = context_.opset_of(node.domain, within);
+    if (find_importer(node, opset) == nullptr) {
+      const FunctionProto* function = context_.function_for(node);
+      if (function == nullptr) {
+        record(node, opset);
+      } else {
+        const Size body = size_of(*function, depth);
+        inner = {inner.nodes + body.nodes, inner.depth + body.depth};
+      }
+    }
+    total = {total.nodes + inner.nodes + 1, std::max(total.depth, inner.depth + 1)};
+    if (total.nodes > most_nodes || total.depth > deepest) too_large();
+  }
+
+  std::vector<Diagnostic> blockers() const {
+    std::vector<Diagnostic> list;
+    for (const auto& [name, missing] : missing_) {
+      const auto first = first_opset(*missing.node);
+      list.push_back(
+          {.code = ErrorCode::unsupported,
+           .cause = first ? fmt::format("the operator {} is supported from opset {}, but the model has opset {}", name,
+                                        *first, missing.opset)
+                          : fmt::format("the operator {} is not supported", name),
+           .remedy = "export the model without it: docs/operators.md lists what is supported",
+           .where =
+               describe(*missing.node) + (missing.count > 1 ? fmt::format(" and {} more", missing.count - 1) : "")});
+    }
+    return list;
+  }
+
+ private:
+  static constexpr int deepest = 128;
+  static constexpr std::int64_t most_nodes = 10'000'000;
+
+  struct Missing {
+    const NodeProto* node;
+    std::int64_t opset;
+    std::int64_t count;
+  };
+
+  [[noreturn]] static void too_large() {
+    invalid(fmt::format("the model's functions call themselves, nest more than {} deep or expand to more than {} nodes",
+                        deepest, most_nodes));
+  }
+
+  void record(const NodeProto& node, std::int64_t opset) {
+    ++missing_.try_emplace(full_name(node), Missing{&node, opset, 0}).first->second.count;
+  }
+
+  Size size_of(const FunctionProto& function, int depth) {
+    if (const auto known = sizes_.find(&function); known != sizes_.end()) return known->second;
+    Size size;
+    for (const NodeProto& node : function.body.nodes) visit(node, &function, depth + 1, size);
+    return sizes_[&function] = size;
+  }
+
+  const ImportContext& context_;
+  std::map<std::string, Missing> missing_;
+  std::unordered_map<const FunctionProto*, Size> sizes_;
+};
+
+void warn_if_newer(std::string_view what, std::int64_t version, std::int64_t newest, ImportedModel& result) {
+  if (version <= newest) return;
+  result.warnings.push_back(fmt::format("the model has {0} {1}, and is read as {0} {2}, the newest that isomorph knows",
+                                        what, version, newest));
+}
+
+}  // namespace
+
+void describe_file(const ModelProto& model, ImportedModel& result) {
+  result.producer = model.producer;
+  result.graph_name = model.graph.name;
+  result.description = model.description;
+  result.domain = model.domain;
+  result.model_version = model.model_version;
+  result.ir_version = model.ir_version;
+  result.metadata.assign(model.metadata.begin(), model.metadata.end());
+  warn_if_newer("IR version", model.ir_version, newest_ir_version, result);
+  for (const auto& [domain, version] : model.opsets) {
+    result.opsets[std::string(domain_name(domain))] = version;
+    warn_if_newer(fmt::format("{} opset", domain_name(domain)), version, newest_opset(domain).value_or(version),
+                  result);
+  }
+  for_each_graph(model, [&](const GraphProto& graph) {
+    for (const NodeProto& node : graph.nodes) ++result.operator_counts[full_name(node)];
+  });
+  for_each_tensor(model, [&](const TensorProto& tensor) {
+    try {
+      const std::int64_t count = count_elements(tensor);
+      result.weight_bytes += static_cast<std::int64_t>(stored_bytes(tensor));
+      result.weight_count += count;
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the node that reads the tensor reports it.
+    }
+  });
+}
+
+std::vector<Diagnostic> missing_operators(const ImportContext& context, const std::vector<const NodeProto*>& nodes) {
+  OperatorSurvey survey(context);
+  OperatorSurvey::Size total;
+  for (const NodeProto* node : nodes) survey.visit(*node, nullptr, 0, total);
+  return survey.blockers();
+}
+
+void for_each_tensor(const ModelProto& model, const std::function<void(const TensorProto&)>& visit) {
+  const auto visit_all = [&](const std::vector<TensorProto>& tensors) {
+    for (const TensorProto& tensor : tensors) {
+      if (!tensor.is_sparse) visit(tensor);
+      for (const TensorProto& part : tensor.sparse_parts) visit(part);
+    }
+  };
+  for_each_graph(model, [&](const GraphProto& graph) {
+    visit_all(graph.initializers);
+    for (const NodeProto& node : graph.nodes) {
+      for (const AttributeProto& attribute : node.attributes) visit_all(attribute.tensors);
+    }
+  });
+  for (const FunctionProto& function : model.functions) {
+    for (const AttributeProto& attribute : function.defaults) visit_all(attribute.tensors);
+  }
+}
+
+}  // namespace isomorph

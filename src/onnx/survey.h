@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "onnx/scope.h"
+
+// What is learnt about a model before any of it is imported.
+
+namespace isomorph {
+
+/// Fills in what the file says of itself, and the warnings about its versions.
+void describe_file(const ModelProto& model, ImportedModel& result);
+
+/// One blocker for each operator that we lack among `nodes`, their subgraphs and the functions that they call.
+/// Functions that cannot be expanded are an Error.
+std::vector<Diagnostic> missing_operators(const ImportContext& context, const std::vector<const NodeProto*>& nodes);
+
+/// Visits every tensor in the file: initializers and attributes, in subgraphs and functions too.
+void for_each_tensor(const ModelProto& model, const std::function<void(const TensorProto&)>& visit);
+
+}  // namespace isomorph
