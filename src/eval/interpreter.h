@@ -13,7 +13,8 @@ namespace isomorph {
 Object interpret(const Term& module, std::span<const Object> arguments);
 
 /// A Builder::Folder. Gives the constant result of a call whose operands are constants, unless it has an effect, would
-/// fault, or is far larger than its operands. Small integer tensors made of dimensions fold to their expressions.
+/// fault, takes long, or is far larger than its operands. Small integer tensors made of dimensions fold to their
+/// expressions.
 std::optional<Value> fold_call(const Call& call, const Type& type);
 
 }  // namespace isomorph

@@ -1,0 +1,94 @@
+#include <algorithm>
+
+#include "eval/formula.h"
+#include "eval/integer_folding.h"
+#include "eval/interpreter.h"
+#include "eval/operators.h"
+#include "ir/dimensions.h"
+#include "ops/dims.h"
+#include "support/error.h"
+
+namespace isomorph {
+namespace {
+
+/// A result of this many bytes is always worth keeping.
+constexpr double small_result = 1 << 20;
+/// About a second's work. Generated kernels do it a hundred times faster.
+constexpr double most_reads = 1 << 28;
+
+double bytes_of(const Type& type) {
+  const TensorType* tensor = as_tensor(type);
+  const auto extents = tensor != nullptr ? constant_extents(tensor->shape) : std::nullopt;
+  if (!extents) return 0;
+  double bytes = size_of(tensor->dtype);
+  for (const std::int64_t extent : *extents) bytes *= static_cast<double>(extent);
+  return bytes;
+}
+
+bool has_only_constants(const Call& call) {
+  if (!std::ranges::all_of(call.args, [](const Term& arg) { return arg.as<Constant>() != nullptr; })) return false;
+  std::vector<Expr> dimensions;
+  collect_dimensions(call.attrs, dimensions);
+  return constant_extents(dimensions).has_value();
+}
+
+bool is_worth_folding(const Call& call, const Type& type) {
+  if (type.as<TensorType>() == nullptr && type.as<TupleType>() == nullptr) return false;
+  double operand_bytes = 0;
+  std::vector<TensorType> operands;
+  for (const Term& arg : call.args) {
+    const Value operand(arg);
+    operand_bytes += bytes_of(operand.type());
+    operands.push_back(operand.tensor_type());
+  }
+  // Widening f16 or padding for a kernel stays within this; expanding or dequantising does not.
+  if (bytes_of(type) > 2 * operand_bytes + small_result) return false;
+  if (call.op()->access != Access::window || !call.op()->element) return true;
+  return Formula(*type.as<TensorType>(), *call.op(), call.attrs, operands).cost() <= most_reads;
+}
+
+std::optional<Value> value_of(const Object& object) {
+  if (object.kind() == Object::Kind::tensor) return Value(object.tensor());
+  const auto is_tensor = [](const Object& field) { return field.kind() == Object::Kind::tensor; };
+  if (object.kind() != Object::Kind::tuple || !std::ranges::all_of(object.fields(), is_tensor)) return std::nullopt;
+  std::vector<Value> fields;
+  for (const Object& field : object.fields()) fields.emplace_back(field.tensor());
+  return Builder::current().tuple(fields);
+}
+
+std::optional<Value> fold_composite(const Call& call) {
+  const Builder scratch(fold_call);
+  const Value result = call.op()->body(call.attrs, std::vector<Value>(call.args.begin(), call.args.end()));
+  return result.constant() != nullptr ? std::optional(result) : std::nullopt;
+}
+
+std::optional<Value> fold_primitive(const Call& call) {
+  std::vector<Object> operands;
+  for (const Term& arg : call.args) operands.emplace_back(arg.as<Constant>()->tensor);
+  const Object result = run_primitive(*call.op(), call.attrs, operands);
+  for (const Object& operand : operands) {
+    if (static_cast<double>(operand.tensor().bytes().size()) > small_result) operand.tensor().release_pages();
+  }
+  return value_of(result);
+}
+
+}  // namespace
+
+std::optional<Value> fold_call(const Call& call, const Type& type) {
+  const OpDef* op = call.op();
+  if (op == nullptr || op->has_effect) return std::nullopt;
+  if (!has_only_constants(call)) {
+    return op->element ? fold_to_dimensions(call, *as_tensor(type)) : std::nullopt;
+  }
+  if (!is_worth_folding(call, type)) return std::nullopt;
+  try {
+    return op->body ? fold_composite(call) : fold_primitive(call);
+  } catch (const Error& error) {
+    // The call may be in a branch that is never taken, so its error waits until it runs.
+    const ErrorCode code = error.diagnostic().code;
+    if (code == ErrorCode::internal || code == ErrorCode::interrupted) throw;
+    return std::nullopt;
+  }
+}
+
+}  // namespace isomorph

@@ -1,0 +1,140 @@
+#include "eval/formula.h"
+
+#include <algorithm>
+#include <optional>
+#include <unordered_map>
+
+#include "eval/block_program.h"
+#include "eval/strided_copy.h"
+#include "expr/analysis.h"
+#include "runtime/kernel_abi.h"
+#include "support/error.h"
+#include "support/interrupt.h"
+
+namespace isomorph {
+namespace {
+
+/// Derives, from an expression, another that gives the Fault that it meets.
+class FaultFinder {
+ public:
+  Expr operator()(const Expr& expr) {
+    if (const auto found = known_.find(expr.node()); found != known_.end()) return found->second;
+    return known_.emplace(expr.node(), derive(expr)).first->second;
+  }
+
+ private:
+  static Expr either(const Expr& a, const Expr& b) {
+    if (a.is(0)) return b;
+    return b.is(0) ? a : max(a, b);
+  }
+  static Expr branch(const Expr& condition, const Expr& a, const Expr& b) {
+    return a.same_as(b) ? a : when(condition, a, b);
+  }
+
+  Expr derive(const Expr& expr) {
+    std::vector<Expr> faults;
+    for (const Expr& operand : expr.operands()) faults.push_back((*this)(operand));
+    switch (expr.op()) {
+      case Op::when: return either(faults[0], branch(expr.operand(0), faults[1], faults[2]));
+      case Op::require:
+        return either(faults[0], branch(expr.operand(0), faults[1], constant(DType::u8, expr.payload())));
+      case Op::fold: return faults[1].is(0) ? faults[1] : fold(Combiner::max, expr.operand(0), faults[1]);
+      default: break;
+    }
+    Expr fault = constant(DType::u8, 0);
+    for (const Expr& other : faults) fault = either(fault, other);
+    return fault;
+  }
+
+  std::unordered_map<const ExprNode*, Expr> known_;
+};
+
+/// The result of a formula that is one load at an affine offset.
+std::optional<Tensor> copy_if_strided(const Formula& formula, std::span<const Tensor> inputs) {
+  if (formula.element.op() != Op::load) return std::nullopt;
+  std::int64_t start = 0;
+  Extents strides(formula.at.size());
+  for (const Monomial& term : terms_of(formula.element.operand(0))) {
+    if (term.factors.empty()) {
+      start = term.coefficient;
+      continue;
+    }
+    const auto axis = std::ranges::find_if(formula.at, [&](const Expr& at) { return at.same_as(term.factors[0]); });
+    if (term.factors.size() > 1 || axis == formula.at.end()) return std::nullopt;
+    strides[static_cast<std::size_t>(axis - formula.at.begin())] = term.coefficient;
+  }
+  return strided_copy(inputs[static_cast<std::size_t>(formula.element.payload())], start, formula.extents, strides);
+}
+
+[[noreturn]] void fail_with(Fault fault) {
+  fail({.code = ErrorCode::bad_value,
+        .cause = fault == Fault::division_by_zero ? "an integer is divided by zero" : "an index is out of range",
+        .remedy = "check the values given to the model"});
+}
+
+double reads_of(const Expr& element) {
+  double reads = 1;
+  visit_nodes(element, [&](const Expr& node) {
+    if (node.op() != Op::fold) return true;
+    reads += static_cast<double>(node.operand(0).extent().bounds().high) * reads_of(node.operand(1));
+    return false;
+  });
+  return reads;
+}
+
+}  // namespace
+
+Expr dense_offset(const Shape& shape, const Index& at) {
+  Expr offset = 0;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) offset = offset * shape[axis] + at[axis];
+  return offset;
+}
+
+std::vector<View> loading_views(std::span<const TensorType> types) {
+  std::vector<View> views;
+  for (const TensorType& type : types) {
+    const auto input = static_cast<std::int64_t>(views.size());
+    views.push_back({type, [=](const Index& at) { return load(type.dtype, input, dense_offset(type.shape, at)); }});
+  }
+  return views;
+}
+
+Formula::Formula(const TensorType& type, const OpDef& op, const Attrs& attrs, std::span<const TensorType> operands)
+    : dtype(type.dtype) {
+  for (const Expr& extent : type.shape) {
+    ensure(extent.as_integer().has_value(), "a formula's result has a symbolic size");
+    extents.push_back(extent.payload());
+  }
+  if (std::ranges::any_of(extents, [](std::int64_t extent) { return extent <= 0; })) return;
+  for (const Expr& extent : type.shape) at.push_back(extent.is(1) ? Expr(0) : counter("i", extent));
+  element = op.element(attrs, at, loading_views(operands));
+}
+
+double Formula::cost() const {
+  double cost = element.defined() ? reads_of(element) : 0;
+  for (const std::int64_t extent : extents) cost *= static_cast<double>(extent);
+  return cost;
+}
+
+Tensor Formula::evaluate(std::span<const Tensor> inputs) const {
+  if (!element.defined()) return Tensor::allocate(dtype, extents);
+  if (std::optional<Tensor> copy = copy_if_strided(*this, inputs)) return *copy;
+
+  Tensor result = Tensor::allocate(dtype, extents);
+  BlockProgram program(extents, at, inputs);
+  const Expr fault = FaultFinder()(element);
+  BlockProgram::Step* faults = fault.is(0) ? nullptr : program.add(fault);
+  BlockProgram::Step* values = program.add(element);
+  for (std::int64_t position = 0; position < result.count(); position += block_lanes) {
+    check_interrupt();
+    program.seek(position);
+    if (faults != nullptr) {
+      const auto worst = static_cast<Fault>(std::ranges::max(program.run(faults)));
+      if (worst != Fault::none) fail_with(worst);
+    }
+    store_lanes(result, position, program.run(values));
+  }
+  return result;
+}
+
+}  // namespace isomorph
