@@ -1,0 +1,62 @@
+#include "ops/attention.h"
+
+#include <cmath>
+
+#include "ops/broadcast.h"
+#include "ops/check.h"
+#include "ops/contraction.h"
+#include "ops/dims.h"
+#include "ops/elementwise.h"
+#include "ops/movement.h"
+
+namespace isomorph {
+
+Value split_heads(const Value& x, std::int64_t heads) {
+  expect_rank(x.tensor_type(), 3, 3);
+  if (heads < 1) bad_shape("the number of heads must be positive");
+  const Shape& shape = x.shape();
+  return move_axis(reshape(x, {shape[0], shape[1], heads, shape[2] / heads}), 2, 1);
+}
+
+Value merge_heads(const Value& x) {
+  const Shape& shape = x.shape();
+  return reshape(move_axis(x, 1, 2), {shape[0], shape[2], shape[1] * shape[3]});
+}
+
+Value grouped_matmul(const Value& x, const Value& shared) {
+  expect_rank(x.tensor_type(), 4, 4);
+  expect_rank(shared.tensor_type(), 4, 4);
+  const Shape& shape = x.shape();
+  const Expr& groups = shared.shape()[1];
+  require_that(groups > 0 && shape[1] % groups == 0, "{} heads cannot share {} heads evenly", {shape[1], groups});
+  const Value stacked = reshape(x, {shape[0], groups, shape[1] / groups * shape[2], shape[3]});
+  const Value right = require_shape(shared, with(shared.shape(), 0, shape[0]), "the keys or values");
+  return reshape(matmul(stacked, right), with(shape, 3, shared.shape()[3]));
+}
+
+Value attention_scores(const Value& queries, const Value& keys, std::optional<double> scale) {
+  expect_rank(queries.tensor_type(), 4, 4);
+  const Value factor = scale ? scalar(DType::f64, *scale) : 1.0 / sqrt(dimension(DType::f64, queries.shape()[3]));
+  if (accumulator_of(queries.dtype()) == queries.dtype()) {
+    return grouped_matmul(queries, move_axis(keys, 2, 3)) * cast(queries.dtype(), factor);
+  }
+  // The bare product could overflow a narrow type, so each side takes half of the scale first.
+  const Value root = cast(queries.dtype(), sqrt(factor));
+  return grouped_matmul(queries * root, move_axis(keys * root, 2, 3));
+}
+
+Value rotate_pairs(const Value& x, const Value& cosines, const Value& sines, bool interleaved) {
+  const std::int64_t last = x.rank() - 1;
+  const Expr& pairs = cosines.shape().back();
+  const Value turned = slice(x, last, 0, pairs * 2);
+  const std::int64_t side = interleaved ? last + 1 : last;
+  const Value paired =
+      reshape(turned, joined({part(x.shape(), 0, last), interleaved ? Shape{pairs, 2} : Shape{2, pairs}}));
+  const Value a = squeeze(slice(paired, side, 0, 1), {side});
+  const Value b = squeeze(slice(paired, side, 1, 1), {side});
+  const Value result =
+      concat({unsqueeze(a * cosines - b * sines, {side}), unsqueeze(a * sines + b * cosines, {side})}, side);
+  return concat({reshape(result, turned.shape()), slice(x, last, pairs * 2, x.shape()[last] - pairs * 2)}, last);
+}
+
+}  // namespace isomorph
