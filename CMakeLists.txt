@@ -8,6 +8,9 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The driver opens the code generator by name.
+set(CMAKE_BUILD_RPATH ${PROJECT_BINARY_DIR})
+set(CMAKE_INSTALL_RPATH $ORIGIN $ORIGIN/../lib)
 # The interpreter must round each operation, as generated code does.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 
@@ -26,6 +29,8 @@ add_layer(kernels USES isomorph_ops)
 add_layer(passes USES isomorph_kernels isomorph_eval)
 add_layer(bytecode USES isomorph_passes)
 add_subdirectory(src/codegen)
-add_layer(driver USES isomorph_bytecode isomorph_onnx)
+add_subdirectory(src/driver)
+add_subdirectory(cli)
 
+enable_testing()
 add_subdirectory(tests/cpp)

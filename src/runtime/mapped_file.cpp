@@ -5,11 +5,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdint>
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <vector>
 
 #include "runtime/pages.h"
 #include "support/error.h"
@@ -35,13 +37,17 @@ Mappings& mappings() {
         .where = path});
 }
 
+std::int64_t modified_at(const struct stat& status) {
+  return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
+}
+
 }  // namespace
 
 std::shared_ptr<const MappedFile> MappedFile::open(const std::string& path) {
   return std::make_shared<const MappedFile>(path);
 }
 
-MappedFile::MappedFile(const std::string& path) {
+MappedFile::MappedFile(const std::string& path) : path_(path) {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
   const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) unreadable(path, std::strerror(errno));
@@ -53,6 +59,8 @@ MappedFile::MappedFile(const std::string& path) {
   close(descriptor);
   if (!regular) unreadable(path, S_ISDIR(status.st_mode) ? "it is a directory" : "it is not a regular file");
   if (address == MAP_FAILED) unreadable(path, std::strerror(problem));
+  inode_ = status.st_ino;
+  modified_ = modified_at(status);
   if (size == 0) return;
 
   bytes_ = {static_cast<const std::byte*>(address), size};
@@ -67,6 +75,12 @@ MappedFile::~MappedFile() {
   munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
 }
 
+bool MappedFile::overwritten() const {
+  struct stat status{};
+  return stat(path_.c_str(), &status) == 0 && status.st_ino == inode_ &&
+         (modified_at(status) != modified_ || status.st_size != std::ssize(bytes_));
+}
+
 void MappedFile::release_pages(std::span<const std::byte> bytes) {
   if (bytes.size() < page_size()) return;
   const std::scoped_lock lock(mappings().mutex);
@@ -74,6 +88,21 @@ void MappedFile::release_pages(std::span<const std::byte> bytes) {
   if (after == mappings().ends.begin() || bytes.data() + bytes.size() > std::prev(after)->second) return;
   const std::size_t lead = reinterpret_cast<std::uintptr_t>(bytes.data()) % page_size();
   madvise(const_cast<std::byte*>(bytes.data() - lead), bytes.size() + lead, MADV_DONTNEED);
+}
+
+void for_each_piece(std::span<const std::byte> bytes, const std::function<void(std::span<const std::byte>)>& visit) {
+  constexpr std::size_t piece_bytes = 4 << 20;
+  for (std::size_t start = 0; start < bytes.size(); start += piece_bytes) {
+    const auto piece = bytes.subspan(start, std::min(piece_bytes, bytes.size() - start));
+    visit(piece);
+    MappedFile::release_pages(piece);
+  }
+}
+
+Digest digest_of_pieces(std::span<const std::byte> bytes) {
+  std::vector<Digest> digests;
+  for_each_piece(bytes, [&](std::span<const std::byte> piece) { digests.push_back(digest_of(piece)); });
+  return digest_of(std::as_bytes(std::span(digests)));
 }
 
 }  // namespace isomorph

@@ -1,9 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
+
+#include "support/digest.h"
 
 namespace isomorph {
 
@@ -21,9 +25,19 @@ class MappedFile {
   ~MappedFile();
 
   std::span<const std::byte> bytes() const { return bytes_; }
+  /// Whether the file was written over since, so that its bytes are no longer safe to read. Deleting it does no harm.
+  bool overwritten() const;
 
  private:
   std::span<const std::byte> bytes_;
+  std::string path_;
+  std::uint64_t inode_ = 0;
+  std::int64_t modified_ = 0;
 };
+
+/// Visits `bytes` a few megabytes at a time, and leaves none resident if they lie in a mapped file.
+void for_each_piece(std::span<const std::byte> bytes, const std::function<void(std::span<const std::byte>)>& visit);
+/// A digest that is made in that way.
+Digest digest_of_pieces(std::span<const std::byte> bytes);
 
 }  // namespace isomorph

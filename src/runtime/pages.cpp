@@ -1,10 +1,14 @@
 #include "runtime/pages.h"
 
 #include <fmt/core.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <deque>
+#include <mutex>
 #include <utility>
 
 #include "support/error.h"
@@ -15,6 +19,28 @@ namespace {
 constexpr std::size_t huge_page = std::size_t{2} << 20;
 
 std::size_t padding_to(std::size_t step, std::size_t value) { return (step - value % step) % step; }
+
+struct IdleBlocks {
+  static constexpr std::size_t max_bytes = std::size_t{256} << 20;
+  static constexpr std::size_t max_count = 256;
+
+  void shrink_to(std::size_t limit) {
+    for (; bytes > limit || blocks.size() > max_count; blocks.pop_back()) bytes -= blocks.back().size();
+  }
+
+  std::mutex mutex;
+  std::deque<Pages> blocks;  ///< The latest first.
+  std::size_t bytes = 0;
+};
+
+IdleBlocks& idle() {
+  static IdleBlocks* const blocks = [] {
+    const auto unlock = [] { idle().mutex.unlock(); };
+    pthread_atfork([] { idle().mutex.lock(); }, unlock, unlock);
+    return new IdleBlocks;
+  }();
+  return *blocks;
+}
 
 }  // namespace
 
@@ -60,10 +86,17 @@ Pages::~Pages() {
   if (mapping_ != nullptr) munmap(mapping_, mapped_);
 }
 
-Pages Pages::resident(std::size_t bytes) {
-  Pages pages(bytes, huge_page);
-  pages.data_ = pages.mapping_ + padding_to(huge_page, reinterpret_cast<std::uintptr_t>(pages.mapping_));
+Pages Pages::reserved(std::size_t bytes) {
+  Pages pages(bytes, bytes < huge_page ? page_size() : huge_page);
+  pages.data_ = pages.mapping_;
+  if (bytes < huge_page) return pages;
+  pages.data_ += padding_to(huge_page, reinterpret_cast<std::uintptr_t>(pages.mapping_));
   madvise(pages.data_, bytes, MADV_HUGEPAGE);
+  return pages;
+}
+
+Pages Pages::resident(std::size_t bytes) {
+  Pages pages = reserved(bytes);
   madvise(pages.data_, bytes, MADV_POPULATE_WRITE);
   return pages;
 }
@@ -76,6 +109,33 @@ Pages Pages::guarded(std::size_t bytes, bool at_end) {
   mprotect(last, page, PROT_NONE);
   pages.data_ = at_end ? last - bytes : pages.mapping_ + page;
   return pages;
+}
+
+Pages take_block(std::size_t bytes) {
+  const std::scoped_lock lock(idle().mutex);
+  const auto fits = [&](const Pages& block) { return block.size() >= bytes && block.size() / 2 <= bytes; };
+  const auto found = std::ranges::find_if(idle().blocks, fits);
+  if (found == idle().blocks.end()) {
+    idle().shrink_to(idle().bytes - std::min(idle().bytes, bytes));
+    // The slack serves a tensor that grows from run to run, and costs nothing until then.
+    return Pages::reserved(bytes < IdleBlocks::max_bytes ? bytes + bytes / 8 : bytes);
+  }
+  Pages block = std::move(*found);
+  idle().blocks.erase(found);
+  idle().bytes -= block.size();
+  return block;
+}
+
+void give_back_block(Pages block) {
+  const std::scoped_lock lock(idle().mutex);
+  idle().bytes += block.size();
+  idle().blocks.push_front(std::move(block));
+  idle().shrink_to(IdleBlocks::max_bytes);
+}
+
+void release_idle_blocks() {
+  const std::scoped_lock lock(idle().mutex);
+  idle().shrink_to(0);
 }
 
 }  // namespace isomorph

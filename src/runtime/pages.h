@@ -19,7 +19,9 @@ class Pages {
   Pages& operator=(Pages&& other) noexcept;
   ~Pages();
 
-  /// Zeroed and already resident, on 2 MB pages as far as they are filled.
+  /// On 2 MB pages as far as they are filled.
+  static Pages reserved(std::size_t bytes);
+  /// Likewise, with the page faults already paid for.
   static Pages resident(std::size_t bytes);
   /// Between two pages that fault, and touching the first or the second.
   static Pages guarded(std::size_t bytes, bool at_end);
@@ -35,5 +37,11 @@ class Pages {
   std::byte* data_ = nullptr;
   std::size_t size_ = 0;
 };
+
+/// At least `bytes`, from a block that was given back if one fits: fresh pages cost more than most kernels that fill
+/// them. The blocks that are kept never take the process beyond what it once had in use.
+Pages take_block(std::size_t bytes);
+void give_back_block(Pages block);
+void release_idle_blocks();
 
 }  // namespace isomorph

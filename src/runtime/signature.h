@@ -21,6 +21,7 @@ struct ValueInfo {
   DType dtype = DType::f32;                     ///< Of the tensor, the sequence's tensors or the map's values.
   std::optional<std::vector<Dimension>> shape;  ///< Of a tensor whose rank is known.
   bool optional = false;                        ///< May be empty, or left out.
+  DType key = DType::i64;                       ///< Of a map.
 };
 
 /// Such as "f32[batch, 3, ?, ?]" or "sequence of i64".
@@ -29,6 +30,7 @@ std::string to_string(const ValueInfo& value);
 struct Signature {
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> outputs;
+  std::vector<ValueInfo> overridable;  ///< Weights that a caller may feed instead, at the cost of a compile.
   std::map<std::string, std::string> metadata;
   std::vector<std::string> warnings;  ///< What the user should hear about the model, such as a newer opset.
 };

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <cstring>
 #include <limits>
 #include <mutex>
@@ -18,6 +17,7 @@ namespace isomorph {
 namespace {
 
 constexpr std::size_t alignment = 64;
+constexpr std::size_t least_block = 64 << 10;
 
 [[noreturn]] void too_large(DType dtype, const Extents& shape) {
   fail({.code = ErrorCode::out_of_memory,
@@ -73,7 +73,8 @@ struct Tensor::Body {
   Body& operator=(const Body&) = delete;
   ~Body() {
     if (owns && dtype == DType::string) std::destroy_n(reinterpret_cast<std::string*>(data), count);
-    std::free(allocation);
+    ::operator delete(allocation);
+    if (block.data() != nullptr) give_back_block(std::move(block));
   }
 
   const std::byte* address_of(std::int64_t position) const {
@@ -88,6 +89,7 @@ struct Tensor::Body {
   std::size_t size;
   std::byte* data = nullptr;
   void* allocation = nullptr;
+  Pages block;
   std::shared_ptr<const void> owner;
   std::shared_ptr<Body> base;  ///< What a reshaped tensor views.
   std::once_flag digested;
@@ -98,12 +100,16 @@ Tensor Tensor::allocate(DType dtype, Extents shape) {
   Tensor tensor;
   tensor.body_ = std::make_shared<Body>(dtype, std::move(shape));
   Body& body = *tensor.body_;
-  // Aligning by hand is several times faster than aligned_alloc.
-  std::size_t space = body.size + alignment;
-  if (fits_in_memory(space)) body.allocation = std::malloc(space);
-  if (body.allocation == nullptr) too_large(dtype, body.shape);
-  void* start = body.allocation;
-  body.data = static_cast<std::byte*>(std::align(alignment, body.size, start, space));
+  if (!fits_in_memory(body.size)) too_large(dtype, body.shape);
+  if (body.size >= least_block) {
+    body.block = take_block(body.size);
+    body.data = body.block.data();
+  } else {
+    // Aligning by hand is several times faster than aligned_alloc.
+    std::size_t space = body.size + alignment;
+    void* start = body.allocation = ::operator new(space);
+    body.data = static_cast<std::byte*>(std::align(alignment, body.size, start, space));
+  }
   if (dtype == DType::string)
     std::uninitialized_default_construct_n(reinterpret_cast<std::string*>(body.data), body.count);
   body.owns = true;
@@ -169,8 +175,7 @@ const Digest& Tensor::digest() const {
     if (dtype() == DType::string) {
       for (const std::string& text : elements<std::string>()) summary += fmt::format("{}:{}", text.size(), text);
     } else {
-      summary += digest_of(bytes()).hex();
-      release_pages();
+      summary += digest_of_pieces(bytes()).hex();
     }
     body_->digest = digest_of(std::as_bytes(std::span(summary)));
   });

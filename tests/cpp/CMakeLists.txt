@@ -1,5 +1,4 @@
 find_package(GTest REQUIRED)
-enable_testing()
 
 # One program for each folder here, linked with the layer of that name.
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace isomorph::cli {
+
+/// The command line. main.cpp describes each flag.
+struct Arguments {
+  std::string model;
+  bool json = false;
+  std::vector<std::string> shapes;
+  std::vector<std::string> constants;
+  std::vector<std::string> values;
+
+  std::vector<std::string> inputs;
+  std::string target = "host";
+  int opt_level = 3;
+  int threads = 0;
+  std::optional<std::int64_t> seed;
+  bool no_cache = false;
+
+  std::vector<std::string> outputs;
+  double seconds = 1;
+  int runs = 0;
+  std::string trace;
+  bool passes = false;
+};
+
+// Each gives the exit status.
+int run(const Arguments& arguments);
+int bench(const Arguments& arguments);
+int profile(const Arguments& arguments);
+int inspect(const Arguments& arguments);
+
+std::string version_line();
+
+}  // namespace isomorph::cli

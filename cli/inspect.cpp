@@ -1,0 +1,124 @@
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "driver/arithmetic.h"
+#include "driver/inputs.h"
+#include "report.h"
+#include "session.h"
+
+namespace isomorph::cli {
+namespace {
+
+/// The model's arithmetic at the sizes that `run` would make up.
+struct Estimate {
+  Arithmetic arithmetic;
+  std::string sizes;  ///< Of the inputs that have symbolic ones.
+};
+
+std::optional<Estimate> estimate(const OnnxSource& source, ImportOptions facts, const Signature& signature) {
+  SizeChooser chooser;
+  std::string sizes;
+  for (const ValueInfo& input : signature.inputs) {
+    if (input.kind != Object::Kind::tensor || !input.shape) continue;
+    const Extents chosen = chooser.choose(input);
+    const std::vector<Dimension> shape(chosen.begin(), chosen.end());
+    if (shape == *input.shape) continue;
+    facts.shapes[input.name] = shape;
+    sizes += fmt::format("{}{} = {}", sizes.empty() ? "" : ", ", input.name, describe(input.dtype, chosen));
+  }
+  const Term module = inspect_onnx(source, facts).module;
+  return module ? std::optional(Estimate{count_arithmetic(module), sizes}) : std::nullopt;
+}
+
+Json values_json(const std::vector<ValueInfo>& values) {
+  Json list = Json::array();
+  for (const ValueInfo& value : values) {
+    Json shape = value.shape ? Json::array() : Json();
+    for (const Dimension& dimension : value.shape.value_or(std::vector<Dimension>())) {
+      shape.push_back(dimension == Dimension("") ? Json()
+                                                 : std::visit([](const auto& size) { return Json(size); }, dimension));
+    }
+    list.push_back(
+        {{"name", value.name}, {"type", to_string(value)}, {"dtype", numpy_name_of(value.dtype)}, {"shape", shape}});
+  }
+  return list;
+}
+
+Json report_of(const ImportedModel& model, const Signature& signature, const std::optional<Estimate>& work) {
+  Json report{{"producer", model.producer},
+              {"ir_version", model.ir_version},
+              {"opsets", model.opsets},
+              {"inputs", values_json(signature.inputs)},
+              {"outputs", values_json(signature.outputs)},
+              {"operators", model.operator_counts},
+              {"weights", {{"count", model.weight_count}, {"bytes", model.weight_bytes}}},
+              {"arithmetic", nullptr},
+              {"metadata", signature.metadata},
+              {"specialised_on", Json::array()},
+              {"warnings", model.warnings},
+              {"blockers", Json::array()}};
+  if (work)
+    report["arithmetic"] = {
+        {"flops", work->arithmetic.flops}, {"complete", work->arithmetic.complete}, {"at", work->sizes}};
+  for (const StructuralInput& input : model.structural_inputs) {
+    report["specialised_on"].push_back({{"name", input.name}, {"reason", input.reason}});
+  }
+  for (const Diagnostic& blocker : model.blockers) report["blockers"].push_back(to_json(blocker));
+  return report;
+}
+
+std::string scaled(double amount, std::string_view unit) {
+  std::string_view prefix;
+  for (const std::string_view next : {"k", "M", "G", "T"}) {
+    if (amount < 1000) break;
+    amount /= 1000;
+    prefix = next;
+  }
+  return fmt::format("{:.4g} {}{}", amount, prefix, unit);
+}
+
+void print_text(const ImportedModel& model, const Signature& signature, const std::optional<Estimate>& work) {
+  print_line(fmt::format("producer: {} (IR version {})", model.producer.empty() ? "unknown" : model.producer,
+                         model.ir_version));
+  print_line("opsets:");
+  for (const auto& [domain, opset] : model.opsets) print_line(fmt::format("  {} {}", domain, opset));
+  for (const auto& [title, values] : {std::pair{"inputs:", &signature.inputs}, {"outputs:", &signature.outputs}}) {
+    print_line(title);
+    for (const ValueInfo& value : *values) print_line(fmt::format("  {}: {}", value.name, to_string(value)));
+  }
+  print_line("operators:");
+  for (const auto& [name, count] : model.operator_counts) print_line(fmt::format("  {:>6}  {}", count, name));
+  print_line(
+      fmt::format("weights: {} in {}", model.weight_count, scaled(static_cast<double>(model.weight_bytes), "B")));
+  if (work) {
+    print_line(fmt::format("arithmetic: {}{} in convolutions and matrix products{}{}",
+                           work->arithmetic.complete ? "" : "at least ", scaled(work->arithmetic.flops, "FLOP"),
+                           work->sizes.empty() ? "" : ", at ", work->sizes));
+  }
+  for (const StructuralInput& input : model.structural_inputs) {
+    print_line(fmt::format("specialised on \"{}\": {}", input.name, input.reason));
+  }
+  for (const std::string& warning : model.warnings) print_line("warning: " + warning);
+  print_line(model.blockers.empty() ? "blockers: none" : fmt::format("blockers: {}", model.blockers.size()));
+  for (const Diagnostic& blocker : model.blockers) print_line(Error(blocker).what());
+}
+
+}  // namespace
+
+int inspect(const Arguments& arguments) {
+  const CompileOptions options = options_of(arguments);
+  const ImportOptions facts{options.shapes, options.constants, options.outputs};
+  const OnnxSource source = map_onnx_file(arguments.model);
+  const ImportedModel model = inspect_onnx(source, facts);
+  const Signature signature = signature_of(model);
+  const auto work = model.module ? estimate(source, facts, signature) : std::nullopt;
+  if (arguments.json) {
+    print_json(report_of(model, signature, work));
+  } else {
+    print_text(model, signature, work);
+  }
+  return model.blockers.empty() ? 0 : 1;
+}
+
+}  // namespace isomorph::cli

@@ -1,0 +1,83 @@
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <new>
+
+#include "commands.h"
+#include "report.h"
+
+namespace isomorph::cli {
+namespace {
+
+void add_list(CLI::App& command, const char* flag, std::vector<std::string>& items, const char* form,
+              const char* help) {
+  command.add_option(flag, items, help)->type_name(form)->allow_extra_args(false);
+}
+
+void add_model_flags(CLI::App& command, Arguments& arguments) {
+  command.add_option("model", arguments.model, "An ONNX file")->required();
+  command.add_flag("--json", arguments.json, "Print the report as JSON");
+  add_list(command, "--shape", arguments.shapes, "NAME=1,3,h,w",
+           "Compile for this shape of an input; names stay symbolic");
+  add_list(command, "--constant", arguments.constants, "NAME=VALUE", "Fix an input to numbers, or to a .npy file");
+  add_list(command, "--value", arguments.values, "NAME",
+           "Give this value of the graph, instead of the graph's outputs");
+}
+
+void add_run_flags(CLI::App& command, Arguments& arguments) {
+  add_model_flags(command, arguments);
+  add_list(command, "-i,--input", arguments.inputs, "[NAME=]FILE", "Read a .npy or .npz file; other inputs are random");
+  command.add_option("--target", arguments.target, "host, x86-64, x86-64-v2, x86-64-v3 or x86-64-v4");
+  command.add_option("-O,--opt-level", arguments.opt_level,
+                     "0 has no fusion, layout change or tuned kernel; default 3");
+  command.add_option("-t,--threads", arguments.threads, "Default: one for each CPU");
+  command.add_option("--seed", arguments.seed, "For random inputs and random operators");
+  command.add_flag("--no-cache", arguments.no_cache, "Neither read nor write the disk cache");
+}
+
+void add_timing_flags(CLI::App& command, Arguments& arguments) {
+  add_run_flags(command, arguments);
+  command.add_option("--seconds", arguments.seconds, "How long to measure; default 1")->check(CLI::NonNegativeNumber);
+  command.add_option("--runs", arguments.runs, "Measure this many runs instead")->check(CLI::PositiveNumber);
+}
+
+int dispatch(int count, char** words) {
+  CLI::App app("Compiles ONNX models for this CPU and runs them.", "isomorph");
+  app.set_version_flag("--version", version_line());
+  app.require_subcommand(1);
+  Arguments arguments;
+  int status = 0;
+  const auto add_command = [&](const char* name, int (*action)(const Arguments&), const char* help) -> CLI::App& {
+    return *app.add_subcommand(name, help)->callback([&, action] { status = action(arguments); });
+  };
+
+  CLI::App& running = add_command("run", run, "Run a model, and show or save its outputs");
+  add_run_flags(running, arguments);
+  add_list(running, "-o,--output", arguments.outputs, "[NAME=]FILE", "Write one output as .npy, or all as .npz");
+  add_timing_flags(add_command("bench", bench, "Measure a model's latency"), arguments);
+  CLI::App& profiling = add_command("profile", profile, "Show where a model's time goes, kernel by kernel");
+  add_timing_flags(profiling, arguments);
+  profiling.add_option("--trace", arguments.trace, "Write a trace that Perfetto opens")->type_name("FILE");
+  profiling.add_flag("--passes", arguments.passes, "Compile afresh, and show the time of each compiler pass too");
+  add_model_flags(add_command("inspect", inspect, "Describe a model, and list all that stops it from compiling"),
+                  arguments);
+
+  try {
+    app.parse(count, words);
+    return status;
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  } catch (const Error& error) {
+    print_error(error, arguments.json);
+  } catch (const std::bad_alloc&) {
+    print_error(Error({ErrorCode::out_of_memory, "the process ran out of memory", "use smaller inputs"}),
+                arguments.json);
+  } catch (const std::exception& error) {
+    print_error(Error({ErrorCode::internal, error.what(), "please report this with the model"}), arguments.json);
+  }
+  return 1;
+}
+
+}  // namespace
+}  // namespace isomorph::cli
+
+int main(int count, char** words) { return isomorph::cli::dispatch(count, words); }

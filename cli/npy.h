@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "runtime/tensor.h"
+
+// NumPy's files.
+
+namespace isomorph::cli {
+
+using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
+
+/// Either byte order, either element order, and text of fixed width. A type that NumPy lacks, such as bfloat16, is
+/// stored as raw bytes, and comes back as the unsigned integers with its bits.
+Tensor decode_npy(std::string_view bytes);
+std::string encode_npy(const Tensor& tensor);
+bool numpy_has(DType dtype);
+
+Tensor read_npy(const std::string& path);
+NamedTensors read_npz(const std::string& path);
+void write_npz(const std::string& path, const NamedTensors& tensors);
+
+}  // namespace isomorph::cli

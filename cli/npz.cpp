@@ -1,0 +1,80 @@
+#include <minizip/unzip.h>
+#include <minizip/zip.h>
+
+#include <memory>
+
+#include "npy.h"
+#include "runtime/mapped_file.h"
+#include "support/error.h"
+
+namespace isomorph::cli {
+namespace {
+
+constexpr std::size_t piece_bytes = 1 << 16;
+
+void expect_readable(bool holds) {
+  if (holds) return;
+  fail({.code = ErrorCode::bad_file,
+        .cause = "the file is damaged, or is no .npz file",
+        .remedy = "save the arrays with numpy.savez"});
+}
+
+std::pair<std::string, Tensor> read_member(unzFile archive) {
+  std::string piece(piece_bytes, '\0');
+  unz_file_info64 info;
+  expect_readable(unzGetCurrentFileInfo64(archive, &info, piece.data(), piece.size(), nullptr, 0, nullptr, 0) ==
+                  UNZ_OK);
+  std::string name = piece.substr(0, info.size_filename);
+  if (name.ends_with(".npy")) name.resize(name.size() - 4);
+
+  expect_readable(unzOpenCurrentFile(archive) == UNZ_OK);
+  std::string bytes;
+  for (int count = 0; (count = unzReadCurrentFile(archive, piece.data(), piece_bytes)) != 0;) {
+    expect_readable(count > 0);
+    bytes.append(piece, 0, count);
+  }
+  expect_readable(unzCloseCurrentFile(archive) == UNZ_OK);
+  return {name, decode_npy(bytes)};
+}
+
+bool write_member(zipFile archive, const std::string& name, std::string_view bytes) {
+  constexpr unsigned utf8_names = 1U << 11;
+  bool good = zipOpenNewFileInZip4_64(archive, name.c_str(), nullptr, nullptr, 0, nullptr, 0, nullptr, 0, 0, 0, 0, 0, 0,
+                                      nullptr, 0, 0, utf8_names, 1) == ZIP_OK;
+  for (std::size_t start = 0; good && start < bytes.size(); start += piece_bytes) {
+    good = zipWriteInFileInZip(archive, &bytes[start], std::min(piece_bytes, bytes.size() - start)) == ZIP_OK;
+  }
+  return good && zipCloseFileInZip(archive) == ZIP_OK;
+}
+
+}  // namespace
+
+NamedTensors read_npz(const std::string& path) {
+  MappedFile::open(path);  // For its better error.
+  const std::unique_ptr<void, int (*)(unzFile)> archive(unzOpen64(path.c_str()), unzClose);
+  try {
+    unz_global_info64 info;
+    expect_readable(archive && unzGetGlobalInfo64(archive.get(), &info) == UNZ_OK);
+    NamedTensors tensors;
+    while (tensors.size() < info.number_entry) {
+      if (!tensors.empty()) expect_readable(unzGoToNextFile(archive.get()) == UNZ_OK);
+      tensors.push_back(read_member(archive.get()));
+    }
+    return tensors;
+  } catch (const Error& error) {
+    throw error.at(path);
+  }
+}
+
+void write_npz(const std::string& path, const NamedTensors& tensors) {
+  zipFile archive = zipOpen64(path.c_str(), APPEND_STATUS_CREATE);
+  bool good = archive != nullptr;
+  for (const auto& [name, tensor] : tensors) good = good && write_member(archive, name + ".npy", encode_npy(tensor));
+  if (zipClose(archive, nullptr) == ZIP_OK && good) return;
+  fail({.code = ErrorCode::io,
+        .cause = "the file cannot be written",
+        .remedy = "check the folder, its permissions and the free space",
+        .where = path});
+}
+
+}  // namespace isomorph::cli

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+
+#include "support/error.h"
+
+namespace isomorph::cli {
+
+using Json = nlohmann::ordered_json;
+
+/// Names come from the model: a control character among them must not reach the terminal.
+std::string printable(std::string_view text);
+/// Such as "12.3 ms".
+std::string duration_text(double seconds);
+
+void print_line(std::string_view line);
+void print_json(const Json& report);
+/// On standard error, so that reports stay clean.
+void print_note(std::string_view note);
+void print_error(const Error& error, bool as_json);
+
+Json to_json(const Diagnostic& diagnostic);
+std::string json_text(const Json& value);
+void write_file(const std::string& path, std::string_view content);
+
+}  // namespace isomorph::cli

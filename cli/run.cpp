@@ -1,0 +1,147 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "npy.h"
+#include "report.h"
+#include "session.h"
+
+namespace isomorph::cli {
+namespace {
+
+constexpr std::int64_t shown_elements = 8;
+
+/// The parts of a sequence or a map become "name.0", "name.1" and so on.
+void flatten(const std::string& name, const Object& value, NamedTensors& tensors) {
+  if (value.kind() == Object::Kind::tensor) tensors.emplace_back(name, value.tensor());
+  for (int position = 0; const Object& part : value.fields())
+    flatten(fmt::format("{}.{}", name, position++), part, tensors);
+}
+
+void save(const std::string& flag, const NamedTensors& tensors) {
+  if (flag.ends_with(".npz")) return write_npz(flag, tensors);
+  const auto [name, path] = split_assignment(flag);
+  const auto chosen = name.empty() && tensors.size() == 1
+                          ? tensors.begin()
+                          : std::ranges::find(tensors, name, &NamedTensors::value_type::first);
+  if (chosen == tensors.end()) {
+    std::string names;
+    for (const auto& [known, tensor] : tensors) names += fmt::format(" \"{}\"", known);
+    fail({.code = ErrorCode::bad_option,
+          .cause = fmt::format("--output {} names none of the outputs:{}", flag, names),
+          .remedy = "write one as --output NAME=file.npy, or all as --output file.npz"});
+  }
+  write_file(path, encode_npy(chosen->second));
+}
+
+/// JSON has no NaN or infinity, so those are text.
+Json real_json(double value) { return std::isfinite(value) ? Json(value) : Json(fmt::format("{}", value)); }
+
+Json element_json(const Tensor& tensor, std::int64_t position) {
+  if (tensor.dtype() == DType::string) return tensor.elements<std::string>()[position];
+  if (tensor.dtype() == DType::boolean) return tensor.integer_at(position) != 0;
+  if (tensor.dtype() == DType::u64) return tensor.elements<std::uint64_t>()[position];
+  return is_float(tensor.dtype()) ? real_json(tensor.real_at(position)) : Json(tensor.integer_at(position));
+}
+
+Json summarise(const std::string& name, const Tensor& tensor) {
+  Json summary{
+      {"name", name}, {"dtype", numpy_name_of(tensor.dtype())}, {"shape", tensor.shape()}, {"first", Json::array()}};
+  for (std::int64_t i = 0; i < std::min(tensor.count(), shown_elements); ++i)
+    summary["first"].push_back(element_json(tensor, i));
+  if (tensor.dtype() == DType::string || tensor.count() == 0) return summary;
+  double low = NAN;
+  double high = NAN;
+  double sum = 0;
+  for (std::int64_t position = 0; position < tensor.count(); ++position) {
+    const double value = tensor.real_at(position);
+    low = std::fmin(low, value);
+    high = std::fmax(high, value);
+    sum += value;
+  }
+  summary.update({{"min", real_json(low)},
+                  {"max", real_json(high)},
+                  {"mean", real_json(sum / static_cast<double>(tensor.count()))}});
+  return summary;
+}
+
+void print_output(const std::string& name, const Tensor& tensor) {
+  const auto text = [](const Json& value) {
+    if (value.is_string()) return value.get<std::string>();
+    return value.is_number_float() ? fmt::format("{:.6g}", value.get<double>()) : json_text(value);
+  };
+  const Json summary = summarise(name, tensor);
+  std::string elements;
+  for (const Json& element : summary["first"]) elements += (elements.empty() ? "" : ", ") + text(element);
+  const bool is_cut = tensor.count() > shown_elements;
+  print_line(
+      fmt::format("{}: {} = [{}{}]", name, describe(tensor.dtype(), tensor.shape()), elements, is_cut ? ", ..." : ""));
+  if (is_cut && summary.contains("mean")) {
+    print_line(
+        fmt::format("  min {}, max {}, mean {}", text(summary["min"]), text(summary["max"]), text(summary["mean"])));
+  }
+}
+
+Json common_report(const Session& session) {
+  return {{"compile_ms", session.compile_seconds * 1e3},
+          {"cached", session.model.compiles() == 0},
+          {"threads", session.model.threads()},
+          {"random_inputs", session.random_inputs}};
+}
+
+std::string threads_text(const Model& model) {
+  return fmt::format("{} thread{}", model.threads(), model.threads() == 1 ? "" : "s");
+}
+
+}  // namespace
+
+int run(const Arguments& arguments) {
+  const Session session(arguments);
+  std::vector<Object> outputs;
+  double latency = seconds_of([&] { outputs = session.model.run(session.feeds); });
+  // The first run also pays for its memory; a second is worth the wait if it is short.
+  if (latency < 0.5) latency = seconds_of([&] { session.model.run(session.feeds); });
+
+  NamedTensors tensors;
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    flatten(session.model.signature().outputs[i].name, outputs[i], tensors);
+  for (const std::string& flag : arguments.outputs) save(flag, tensors);
+  if (arguments.json) {
+    Json report = common_report(session);
+    report.update({{"latency_ms", latency * 1e3}, {"outputs", Json::array()}});
+    for (const auto& [name, tensor] : tensors) report["outputs"].push_back(summarise(name, tensor));
+    print_json(report);
+  } else {
+    for (const auto& [name, tensor] : tensors) print_output(name, tensor);
+    print_line(
+        fmt::format("{}; latency {} on {}", session.start_text(), duration_text(latency), threads_text(session.model)));
+  }
+  return 0;
+}
+
+int bench(const Arguments& arguments) {
+  const Session session(arguments);
+  std::vector<double> times;
+  session.repeat([&](bool warming_up) {
+    const double seconds = seconds_of([&] { session.model.run(session.feeds); });
+    if (!warming_up) times.push_back(seconds);
+  });
+  const double median = quantile(times, 0.5);
+  const double least = quantile(times, 0);
+  const double ninetieth = quantile(times, 0.9);
+  if (arguments.json) {
+    Json report = common_report(session);
+    report.update(
+        {{"runs", times.size()}, {"median_ms", median * 1e3}, {"min_ms", least * 1e3}, {"p90_ms", ninetieth * 1e3}});
+    print_json(report);
+  } else {
+    print_line(session.start_text());
+    print_line(fmt::format("latency on {}: median {}, min {}, p90 {} ({} runs)", threads_text(session.model),
+                           duration_text(median), duration_text(least), duration_text(ninetieth), times.size()));
+  }
+  return 0;
+}
+
+}  // namespace isomorph::cli

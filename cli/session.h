@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "commands.h"
+#include "driver/model.h"
+
+namespace isomorph::cli {
+
+CompileOptions options_of(const Arguments& arguments);
+
+/// Splits NAME=VALUE. The name is empty if there is none.
+std::pair<std::string, std::string> split_assignment(const std::string& text);
+
+/// Sizes for inputs that are not given: 1 for a batch and 64 for any other, unless a given input has one of that name.
+class SizeChooser {
+ public:
+  void learn(const ValueInfo& input, const Extents& shape);
+  Extents choose(const ValueInfo& input);
+
+ private:
+  std::map<std::string, std::int64_t> named_;
+};
+
+double seconds_of(const std::function<void()>& work);
+/// `values` must not be empty.
+double quantile(std::vector<double> values, double share);
+
+/// The compiled model and its inputs, as the command line describes them.
+class Session {
+ public:
+  explicit Session(const Arguments& arguments);
+
+  /// Calls `run` once to warm up, then as often as --runs or --seconds says.
+  void repeat(const std::function<void(bool warming_up)>& run) const;
+  /// Such as "compiled in 1.20 s".
+  std::string start_text() const;
+
+  const CompileOptions options;
+  double compile_seconds = 0;
+  const Model model;
+  std::vector<Feed> feeds;
+  std::vector<std::string> random_inputs;
+
+ private:
+  Model compile(const std::string& path);
+  void make_feeds();
+
+  const Arguments& arguments_;
+  std::map<std::string, Object> values_;
+};
+
+}  // namespace isomorph::cli

@@ -1,0 +1,76 @@
+#include "bytecode/assembler.h"
+
+#include <algorithm>
+
+#include "ir/builder.h"
+
+namespace isomorph {
+namespace {
+
+template <class T>
+std::int32_t append(std::vector<T>& items, T item) {
+  items.push_back(std::move(item));
+  return static_cast<std::int32_t>(items.size() - 1);
+}
+
+}  // namespace
+
+vm::Operand Assembler::constant(const Term& term) {
+  const auto [entry, is_new] = constants_.try_emplace(StructuralKey(term));
+  if (is_new) entry->second = append(bytecode_.constants, term.as<Constant>()->tensor);
+  return ~entry->second;
+}
+
+std::int32_t Assembler::kernel(Kernel kernel) {
+  const auto [entry, is_new] = kernels_.try_emplace(StructuralKey::of_encoding(encode(kernel)));
+  if (is_new) entry->second = append(bytecode_.kernels, std::move(kernel));
+  return entry->second;
+}
+
+std::int32_t Assembler::builtin(const std::string& name) {
+  std::vector<std::string>& names = bytecode_.program.builtins;
+  const auto found = std::ranges::find(names, name);
+  return found != names.end() ? static_cast<std::int32_t>(found - names.begin()) : append(names, name);
+}
+
+std::int32_t Assembler::calculation(vm::Calculation calculation) {
+  return append(bytecode_.program.calculations, std::move(calculation));
+}
+
+std::int32_t Assembler::schedule(LoweredRegion region, const SymbolSlots& slots,
+                                 const std::function<vm::Operand(const Term&)>& place) {
+  ScalarCompiler scalars(slots);
+  vm::Schedule schedule;
+  for (const Storage& storage : region.storage) {
+    vm::Buffer& buffer = schedule.buffers.emplace_back(vm::Buffer{vm::Buffer::Kind::temporary});
+    if (storage.kind == Storage::Kind::temporary) {
+      buffer.bytes = scalars.value(storage.bytes);
+      continue;
+    }
+    const TensorType type = Value(storage.term).tensor_type();
+    const bool is_result = storage.kind == Storage::Kind::result;
+    buffer = {.kind = is_result ? vm::Buffer::Kind::result : vm::Buffer::Kind::input,
+              .bytes = scalars.value(product(type.shape) * size_of(type.dtype)),
+              .place = place(storage.term),
+              .dtype = type.dtype};
+    if (is_result) buffer.shape = scalars.values(type.shape);
+  }
+  for (Launch& launch : region.launches) {
+    std::vector<vm::Argument> arguments;
+    for (const auto& [value, storage] : launch.arguments) {
+      arguments.push_back({scalars.argument(value), static_cast<std::int32_t>(storage)});
+    }
+    schedule.launches.push_back({kernel(std::move(launch.kernel)), std::move(arguments), scalars.value(launch.tasks),
+                                 scalars.value(launch.scratch_bytes), scalars.value(launch.flops),
+                                 scalars.value(launch.bytes), std::move(launch.method), std::move(launch.origins)});
+  }
+  schedule.scalars = scalars.program();
+  return append(bytecode_.program.schedules, std::move(schedule));
+}
+
+Bytecode Assembler::finish(std::vector<vm::Function> functions) {
+  bytecode_.program.functions = std::move(functions);
+  return std::move(bytecode_);
+}
+
+}  // namespace isomorph

@@ -1,0 +1,160 @@
+#include "driver/inputs.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "ir/builder.h"
+#include "support/error.h"
+
+namespace isomorph {
+namespace {
+
+ValueInfo describe_type(std::string name, Type type) {
+  ValueInfo value{.name = std::move(name), .kind = Object::Kind::none};
+  if (const auto* optional = type.as<OptionalType>()) {
+    value.optional = true;
+    type = Type(optional->element);
+  }
+  if (const TensorType* tensor = as_tensor(type)) {
+    value.kind = Object::Kind::tensor;
+    value.dtype = tensor->dtype;
+    value.shape.emplace();
+    for (const Expr& extent : tensor->shape) {
+      const auto size = extent.defined() ? extent.as_integer() : std::nullopt;
+      value.shape->push_back(size ? Dimension(*size) : Dimension(extent.defined() ? to_string(extent) : ""));
+    }
+  } else if (const auto* sequence = type.as<SequenceType>()) {
+    value.kind = Object::Kind::sequence;
+    value.dtype = sequence->dtype;
+  } else if (const auto* map = type.as<MapType>()) {
+    value.kind = Object::Kind::map;
+    value.dtype = map->value;
+    value.key = map->key;
+  }
+  return value;
+}
+
+std::vector<ValueInfo> describe_ports(const std::vector<OnnxPort>& ports) {
+  std::vector<ValueInfo> values;
+  for (const OnnxPort& port : ports) {
+    ValueInfo& value = values.emplace_back(describe_type(port.name, port.type));
+    if (value.kind == Object::Kind::none && port.dtype) value.kind = Object::Kind::tensor;
+    if (value.kind != Object::Kind::tensor) continue;
+    value.dtype = port.dtype.value_or(value.dtype);
+    value.shape = port.shape;
+  }
+  return values;
+}
+
+[[noreturn]] void refuse(const ValueInfo& input, const std::string& problem, std::string remedy) {
+  fail({.code = ErrorCode::bad_input,
+        .cause = fmt::format("the model takes {}, but {}", to_string(input), problem),
+        .remedy = std::move(remedy),
+        .where = fmt::format("input \"{}\"", input.name)});
+}
+
+void check_type(const ValueInfo& input, const Object& value, DType dtype) {
+  if (value.kind() != Object::Kind::tensor) refuse(input, "the value holds something else", "pass arrays");
+  if (value.tensor().dtype() == dtype) return;
+  refuse(input, fmt::format("the value has type {}", numpy_name_of(value.tensor().dtype())),
+         fmt::format("convert it to {}", numpy_name_of(dtype)));
+}
+
+Tensor checked_tensor(const ValueInfo& input, const Object& value) {
+  check_type(input, value, input.dtype);
+  const Tensor& tensor = value.tensor();
+  if (!input.shape) return tensor;
+  const Extents& shape = tensor.shape();
+  if (input.shape->empty() && shape.size() == 1 && tensor.count() == 1) return tensor.reshaped({});
+  if (shape.size() != input.shape->size()) {
+    refuse(input, fmt::format("the value is {}, of rank {}", describe(tensor.dtype(), shape), shape.size()),
+           fmt::format("give it rank {}{}", input.shape->size(),
+                       shape.size() + 1 == input.shape->size() ? "; the batch axis may be missing" : ""));
+  }
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const auto* size = std::get_if<std::int64_t>(&(*input.shape)[axis]);
+    if (size == nullptr || *size == shape[axis]) continue;
+    refuse(input,
+           fmt::format("the value is {}: axis {} has size {}", describe(tensor.dtype(), shape), axis, shape[axis]),
+           fmt::format("give axis {} size {}, or compile the model for another shape", axis, *size));
+  }
+  return tensor;
+}
+
+}  // namespace
+
+Signature signature_of(const ImportedModel& model) {
+  return {.inputs = describe_ports(model.inputs),
+          .outputs = describe_ports(model.outputs),
+          .overridable = describe_ports(model.overridable),
+          .metadata = {model.metadata.begin(), model.metadata.end()},
+          .warnings = model.warnings};
+}
+
+Signature signature_of(const Term& module) {
+  const auto& functions = module.as<Module>()->functions;
+  if (!functions.contains("main")) return {};
+  const Function& main = *functions.at("main").as<Function>();
+  Signature signature;
+  for (const Term& parameter : main.params) {
+    signature.inputs.push_back(describe_type(parameter.as<Var>()->name, parameter.as<Var>()->type));
+  }
+  const Type result = Value(main.body.as<Let>()->body).type();
+  if (const auto* tuple = result.as<TupleType>()) {
+    for (const Type& field : tuple->fields) {
+      signature.outputs.push_back(describe_type(fmt::format("output{}", signature.outputs.size()), field));
+    }
+  } else {
+    signature.outputs.push_back(describe_type("output", result));
+  }
+  return signature;
+}
+
+const Object* find_feed(std::span<const Feed> feeds, std::string_view name) {
+  const auto found = std::ranges::find(feeds, name, &Feed::name);
+  return found != feeds.end() ? &found->value : nullptr;
+}
+
+void check_names(const Signature& signature, std::span<const Feed> feeds) {
+  for (const Feed& feed : feeds) {
+    if (find_feed(feeds, feed.name) != &feed.value) {
+      fail({.code = ErrorCode::bad_input,
+            .cause = fmt::format("the input \"{}\" is given twice", feed.name),
+            .remedy = "give each input once"});
+    }
+    const auto has_it = [&](const std::vector<ValueInfo>& values) {
+      return std::ranges::find(values, feed.name, &ValueInfo::name) != values.end();
+    };
+    if (has_it(signature.inputs) || has_it(signature.overridable)) continue;
+    std::string names;
+    for (const ValueInfo& input : signature.inputs)
+      names += fmt::format("{}\"{}\"", names.empty() ? "" : ", ", input.name);
+    fail({.code = ErrorCode::bad_input,
+          .cause = fmt::format("the model has no input \"{}\"", feed.name),
+          .remedy = names.empty() ? "it takes no inputs" : "its inputs are " + names});
+  }
+}
+
+Object argument_for(const ValueInfo& input, std::span<const Feed> feeds) {
+  const Object* value = find_feed(feeds, input.name);
+  if (value == nullptr || (value->kind() == Object::Kind::none && input.kind != Object::Kind::none)) {
+    if (!input.optional) refuse(input, "the value is missing", "give a value for every input");
+    return {};
+  }
+  if (input.kind == Object::Kind::tensor) return checked_tensor(input, *value);
+  if (input.kind == Object::Kind::none) return *value;
+  if (value->kind() != input.kind) {
+    refuse(input, "the value is of another kind", input.kind == Object::Kind::map ? "pass a dict" : "pass a list");
+  }
+  if (input.kind == Object::Kind::map) {
+    check_type(input, value->fields().front(), input.key);
+    check_type(input, value->fields().back(), input.dtype);
+  } else {
+    for (const Object& item : value->fields())
+      check_type(input, item.kind() == Object::Kind::map ? item.fields().back() : item, input.dtype);
+  }
+  return *value;
+}
+
+}  // namespace isomorph

@@ -1,0 +1,112 @@
+#include "driver/kernel_compiler.h"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <numeric>
+#include <optional>
+
+#include "codegen/codegen.h"
+#include "driver/disk_cache.h"
+#include "ir/structural.h"
+#include "runtime/thread_pool.h"
+#include "support/error.h"
+#include "support/interrupt.h"
+
+namespace isomorph {
+namespace {
+
+struct LoadedGenerator {
+  const CodeGenerator* entries;
+  std::string digest;  ///< Of its file.
+};
+
+const LoadedGenerator& generator() {
+  static const LoadedGenerator loaded = [] {
+    void* module = dlopen(code_generator_file, RTLD_NOW | RTLD_LOCAL);
+    void* entries = module != nullptr ? dlsym(module, code_generator_symbol) : nullptr;
+    Dl_info place{};
+    if (entries == nullptr || dladdr(entries, &place) == 0) {
+      fail({.code = ErrorCode::io,
+            .cause = fmt::format("the code generator cannot be loaded: {}", dlerror()),
+            .remedy = "build or install isomorph again"});
+    }
+    return LoadedGenerator{static_cast<const CodeGenerator*>(entries),
+                           digest_of_pieces(MappedFile::open(place.dli_fname)->bytes()).hex()};
+  }();
+  return loaded;
+}
+
+std::span<const std::byte> bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
+std::string hex_digest(std::string_view text) { return digest_of(bytes_of(text)).hex(); }
+
+// An entry is the key's encoding, the object's digest, and the object.
+
+std::string entry_name(const StructuralKey& key) { return fmt::format("kernels/{:016x}", key.hash()); }
+
+std::optional<std::string> find_object(const StructuralKey& key) {
+  const auto file = read_cache(entry_name(key));
+  if (!file) return std::nullopt;
+  const std::string_view entry(reinterpret_cast<const char*>(file->bytes().data()), file->bytes().size());
+  const std::size_t start = key.encoding().size() + Digest().hex().size();
+  if (entry.size() <= start) return std::nullopt;
+  const std::string_view object = entry.substr(start);
+  if (!entry.starts_with(key.encoding() + hex_digest(object))) return std::nullopt;
+  return std::string(object);
+}
+
+void store_object(const StructuralKey& key, const std::string& object) {
+  write_cache(entry_name(key),
+              [&](const ByteSink& write) { write(bytes_of(key.encoding() + hex_digest(object) + object)); });
+}
+
+/// Calls `work` for each position, the calling thread among those that do.
+void share_out(std::span<const std::size_t> positions, const std::function<void(std::size_t)>& work,
+               const Progress& progress) {
+  std::atomic<std::size_t> next{0};
+  const auto take_turns = [&](bool is_caller) {
+    try {
+      for (std::size_t turn = next++; turn < positions.size(); turn = next++) {
+        if (is_caller) check_interrupt();
+        if (is_caller && progress) progress("generate-code", static_cast<std::int64_t>(turn), std::ssize(positions));
+        work(positions[turn]);
+      }
+    } catch (...) {
+      next = positions.size();
+      throw;
+    }
+  };
+  std::vector<std::future<void>> helpers(std::min<std::size_t>(default_threads(), positions.size()) - 1);
+  for (auto& helper : helpers) helper = std::async(take_turns, false);
+  take_turns(true);
+  for (auto& helper : helpers) helper.get();
+}
+
+}  // namespace
+
+CompiledKernels compile_kernels(std::span<const Kernel> kernels, const Cpu& cpu, const CompileOptions& options) {
+  if (kernels.empty()) return {};
+  const std::string setting = fmt::format("{} {}\n", generator().digest, Target{.cpu = cpu}.describe());
+  std::vector<std::string> symbols(kernels.size());
+  std::vector<std::string> objects(kernels.size());
+  const auto compile = [&](std::size_t position) {
+    const std::string encoding = encode(kernels[position]);
+    symbols[position] = "kernel_" + hex_digest(encoding);
+    const auto key = StructuralKey::of_encoding(fmt::format("{}{}\n", setting, encoding.size()) + encoding);
+    const auto cached = options.cache ? find_object(key) : std::nullopt;
+    objects[position] = cached ? *cached : generator().entries->compile(kernels[position], cpu, symbols[position]);
+    if (options.cache && !cached) store_object(key, objects[position]);
+  };
+
+  // The longest go first, so that all threads finish together.
+  std::vector<std::size_t> order(kernels.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, std::greater(), [&](std::size_t position) { return kernels[position].code.size(); });
+  share_out(order, compile, options.progress);
+  return {generator().entries->link(objects), std::move(symbols)};
+}
+
+}  // namespace isomorph

@@ -1,0 +1,81 @@
+#include "driver/pipeline.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "bytecode/bytecode.h"
+#include "driver/kernel_compiler.h"
+#include "passes/clean_up.h"
+#include "passes/lift_lambdas.h"
+#include "passes/number_strings.h"
+#include "support/interrupt.h"
+
+namespace isomorph {
+namespace {
+
+struct Pass {
+  std::string_view name;
+  Term (*run)(const Term&);
+  int least_level = 0;
+};
+
+constexpr std::array graph_passes{
+    Pass{"inline-composites", inline_composites},
+    Pass{"fold-constants", fold_constants},
+    Pass{"number-strings", number_strings},
+    Pass{"merge-common-subexpressions", merge_common_subexpressions},
+    Pass{"remove-dead-code", remove_dead_code},
+    Pass{"lift-lambdas", lift_lambdas},  // Last, so that a lambda's body has been simplified in its context.
+};
+
+}  // namespace
+
+Executable Compilation::build(Term module, bool parameters_are_assumed) {
+  const Target target = parse_target(options_.target);
+  for (const Pass& pass : graph_passes) {
+    if (options_.opt_level < pass.least_level) continue;
+    begin(pass.name);
+    module = pass.run(module);
+  }
+
+  const auto lower = [&](const Region& region) {
+    begin("lower-regions");
+    LoweredRegion lowered = lower_region(region, target.machine, options_.opt_level);
+    begin("assemble");
+    return lowered;
+  };
+  begin("assemble");
+  Bytecode bytecode = compile_bytecode(std::exchange(module, {}), {lower, parameters_are_assumed});
+  Executable executable{
+      .program = std::move(bytecode.program), .constants = std::move(bytecode.constants), .target = target.describe()};
+
+  begin("generate-code");
+  CompiledKernels compiled = compile_kernels(bytecode.kernels, target.cpu, options_);
+  executable.machine_code = std::move(compiled.machine_code);
+  executable.program.kernels = std::move(compiled.symbols);
+
+  begin("gather-constants");
+  gather_constants(executable);
+  return executable;
+}
+
+void Compilation::begin(std::string_view stage) {
+  check_interrupt();
+  times();
+  present_ = std::ranges::find(times_, stage, &PassTime::name) - times_.begin();
+  if (present_ == times_.size()) times_.push_back({std::string(stage), 0});
+  if (options_.progress) options_.progress(stage, 0, 0);
+}
+
+std::vector<PassTime> Compilation::times() {
+  const auto before = std::exchange(since_, std::chrono::steady_clock::now());
+  if (!times_.empty()) times_[present_].seconds += std::chrono::duration<double>(since_ - before).count();
+  return times_;
+}
+
+Compilation::~Compilation() {
+  if (options_.progress) options_.progress("", 0, 0);
+}
+
+}  // namespace isomorph

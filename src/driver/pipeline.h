@@ -1,0 +1,34 @@
+#pragma once
+
+#include <chrono>
+#include <string_view>
+#include <vector>
+
+#include "driver/model.h"
+#include "runtime/executable.h"
+
+namespace isomorph {
+
+/// One run of the compiler. It tells the user of each stage, and times it.
+class Compilation {
+ public:
+  explicit Compilation(const CompileOptions& options) : options_(options) {}
+  Compilation(const Compilation&) = delete;
+  Compilation& operator=(const Compilation&) = delete;
+  ~Compilation();
+
+  /// Ends the present stage. Stages of one name add up.
+  void begin(std::string_view stage);
+  std::vector<PassTime> times();
+
+  /// From a module in normal form to an executable without a signature. See BytecodeOptions for the flag.
+  Executable build(Term module, bool parameters_are_assumed);
+
+ private:
+  const CompileOptions& options_;
+  std::vector<PassTime> times_;
+  std::size_t present_ = 0;
+  std::chrono::steady_clock::time_point since_;
+};
+
+}  // namespace isomorph

@@ -1,0 +1,132 @@
+#include "driver/variant_compiler.h"
+
+#include <fmt/core.h>
+#include <malloc.h>
+
+#include <algorithm>
+
+#include "driver/disk_cache.h"
+#include "driver/inputs.h"
+#include "ir/nodes.h"
+#include "passes/normalize.h"
+#include "runtime/pages.h"
+#include "runtime/thread_pool.h"
+#include "support/error.h"
+#include "support/target.h"
+
+namespace isomorph {
+namespace {
+
+CompileOptions settled(CompileOptions options) {
+  if (options.opt_level < 0 || options.opt_level > 3) {
+    bad_option(fmt::format("opt_level is {}", options.opt_level), "use a level from 0 to 3");
+  }
+  if (options.threads < 0 || options.threads > max_threads) {
+    bad_option(fmt::format("threads is {}", options.threads), fmt::format("use from 1 to {} threads", max_threads));
+  }
+  if (options.threads == 0) options.threads = default_threads();
+  const Cpu host = parse_target("host").cpu;
+  for (const std::string& feature : parse_target(options.target).cpu.features) {
+    if (host.has(feature)) continue;
+    bad_option(fmt::format("the target {} needs {}, which this CPU lacks", options.target, feature),
+               "use the target host");
+  }
+  return options;
+}
+
+std::optional<Executable> find_executable(const std::string& entry) {
+  const auto file = entry.empty() ? nullptr : read_cache(entry);
+  try {
+    return file ? std::optional(read_executable(file)) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+void bad_option(std::string cause, std::string remedy) {
+  fail({.code = ErrorCode::bad_option, .cause = std::move(cause), .remedy = std::move(remedy)});
+}
+
+VariantCompiler::VariantCompiler(CompileOptions options) : options_(settled(std::move(options))) {}
+
+Variant VariantCompiler::compile(const OnnxSource& source, const ImportOptions& facts) {
+  const std::string entry = entry_name(source, facts);
+  if (auto cached = find_executable(entry)) return load(facts, std::move(*cached));
+
+  Compilation compilation(options_);
+  compilation.begin("import");
+  ImportedModel imported = import_onnx(source, facts);
+  Signature signature = signature_of(imported);
+  if (!imported.structural_inputs.empty()) return {facts, std::move(signature), imported.structural_inputs};
+  Executable executable = compilation.build(after_user_passes(compilation, std::move(imported.module)), !facts.general);
+  executable.signature = std::move(signature);
+  MappedFile::release_pages(source.bytes);
+  if (!entry.empty()) {
+    compilation.begin("write-cache");
+    write_cache(entry, [&](const ByteSink& write) { write_executable(executable, write); });
+  }
+  record(compilation);
+  return load(facts, std::move(executable));
+}
+
+Variant VariantCompiler::compile(const Term& module) {
+  if (module.as<Module>() == nullptr)
+    bad_option("only a module can be compiled", "put the function in a module, as main");
+  if (!options_.shapes.empty() || !options_.constants.empty() || !options_.outputs.empty()) {
+    bad_option("shapes, constants and outputs apply only to ONNX models", "change the module itself");
+  }
+  Compilation compilation(options_);
+  compilation.begin("normalize");
+  const Term normal = after_user_passes(compilation, normalize(module));
+  Executable executable = compilation.build(normal, false);
+  executable.signature = signature_of(normal);
+  record(compilation);
+  return load({}, std::move(executable));
+}
+
+std::string VariantCompiler::entry_name(const OnnxSource& source, const ImportOptions& facts) const {
+  if (!options_.cache || !options_.passes.empty()) return "";
+  std::string key =
+      fmt::format("{} {} {} ", build_digest(), options_.opt_level, parse_target(options_.target).describe());
+  try {
+    for (const std::string& path : external_files_of(source))
+      key += digest_of_pieces(MappedFile::open(path)->bytes()).hex();
+  } catch (const Error&) {
+    return "";  // The importer will say what is wrong.
+  }
+  key += digest_of_pieces(source.bytes).hex() + "\n" + encode(facts);
+  return "models/" + digest_of(std::as_bytes(std::span(key))).hex();
+}
+
+Term VariantCompiler::after_user_passes(Compilation& compilation, Term module) const {
+  for (const UserPass& pass : options_.passes) {
+    compilation.begin(pass.name);
+    module = pass.run(module);
+    if (module.as<Module>() == nullptr) bad_option(fmt::format("the pass {} gave no module", pass.name), "return one");
+    module = normalize(module);
+  }
+  return module;
+}
+
+Variant VariantCompiler::load(const ImportOptions& facts, Executable executable) const {
+  return {.facts = facts,
+          .signature = executable.signature,
+          .machine = std::make_unique<VirtualMachine>(std::move(executable), options_.threads)};
+}
+
+void VariantCompiler::record(Compilation& compilation) {
+  release_idle_blocks();
+  malloc_trim(0);
+  const std::scoped_lock lock(mutex_);
+  ++history_.compiles;
+  std::ranges::move(compilation.times(), std::back_inserter(history_.pass_times));
+}
+
+VariantCompiler::History VariantCompiler::history() const {
+  const std::scoped_lock lock(mutex_);
+  return history_;
+}
+
+}  // namespace isomorph

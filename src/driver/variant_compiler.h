@@ -1,0 +1,43 @@
+#pragma once
+
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "driver/pipeline.h"
+#include "driver/variants.h"
+
+namespace isomorph {
+
+/// Makes the variants of one model, one at a time, or finds them in the disk cache.
+class VariantCompiler {
+ public:
+  struct History {
+    std::int64_t compiles = 0;
+    std::vector<PassTime> pass_times;
+  };
+
+  /// An Error if an option is out of range.
+  explicit VariantCompiler(CompileOptions options);
+
+  Variant compile(const OnnxSource& source, const ImportOptions& facts);
+  Variant compile(const Term& module);
+
+  const CompileOptions& options() const { return options_; }
+  History history() const;
+
+ private:
+  /// Empty if the executable is not to be cached.
+  std::string entry_name(const OnnxSource& source, const ImportOptions& facts) const;
+  Term after_user_passes(Compilation& compilation, Term module) const;
+  Variant load(const ImportOptions& facts, Executable executable) const;
+  void record(Compilation& compilation);
+
+  CompileOptions options_;
+  mutable std::mutex mutex_;
+  History history_;
+};
+
+[[noreturn]] void bad_option(std::string cause, std::string remedy);
+
+}  // namespace isomorph

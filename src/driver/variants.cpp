@@ -1,0 +1,130 @@
+#include "driver/variants.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "driver/inputs.h"
+#include "eval/interpreter.h"
+#include "support/error.h"
+
+namespace isomorph {
+namespace {
+
+constexpr std::size_t max_variants = 32;
+
+/// Adds what the feeds show of the facts that `variant` needs.
+void learn(const Variant& variant, std::span<const Feed> feeds, ImportOptions& facts) {
+  const std::vector<ValueInfo>& inputs = variant.signature.inputs;
+  for (const StructuralInput& need : variant.needs) {
+    const auto input = std::ranges::find(inputs, need.name, &ValueInfo::name);
+    ensure(input != inputs.end(), "the importer needs a fact about something that is no input");
+    const Tensor tensor = argument_for(*input, feeds).tensor();
+    const Extents& shape = tensor.shape();
+    switch (need.fact) {
+      case StructuralInput::Fact::rank: facts.shapes.try_emplace(need.name, shape.size(), std::string()); break;
+      case StructuralInput::Fact::shape: facts.shapes[need.name].assign(shape.begin(), shape.end()); break;
+      case StructuralInput::Fact::value: facts.constants[need.name] = tensor.copy(); break;
+    }
+  }
+  ensure(encode(facts) != encode(variant.facts), "the importer asks for a fact that it has");
+}
+
+std::vector<Object> execute(const Variant& variant, std::span<const Feed> feeds, Profile* profile) {
+  std::vector<Object> arguments;
+  arguments.reserve(variant.signature.inputs.size());
+  for (const ValueInfo& input : variant.signature.inputs) arguments.push_back(argument_for(input, feeds));
+  const Object result =
+      variant.machine ? variant.machine->call("main", arguments, profile) : interpret(variant.module, arguments);
+  if (result.kind() != Object::Kind::tuple) return {result};
+  return {result.fields().begin(), result.fields().end()};
+}
+
+}  // namespace
+
+std::vector<Object> Variants::run(std::span<const Feed> feeds, Profile* profile) const {
+  check_names(first_.signature, feeds);
+  const Variant* variant = &first_;
+  std::shared_ptr<const Variant> held;
+  const auto revise = [&](const auto& change) {
+    ImportOptions facts = variant->facts;
+    change(facts);
+    held = find(facts);
+    variant = held.get();
+  };
+
+  const auto is_fed = [&](const ValueInfo& weight) { return find_feed(feeds, weight.name) != nullptr; };
+  if (std::ranges::any_of(first_.signature.overridable, is_fed)) {
+    revise([&](ImportOptions& facts) {
+      for (const ValueInfo& weight : first_.signature.overridable) {
+        if (!is_fed(weight)) continue;
+        const Extents shape = argument_for(weight, feeds).tensor().shape();
+        facts.shapes[weight.name].assign(shape.begin(), shape.end());
+      }
+    });
+  }
+  while (true) {
+    while (!variant->needs.empty()) revise([&](ImportOptions& facts) { learn(*variant, feeds, facts); });
+    try {
+      return execute(*variant, feeds, profile);
+    } catch (const Error& error) {
+      if (error.diagnostic().code != ErrorCode::broken_assumption || variant->facts.general) throw;
+    }
+    revise([](ImportOptions& facts) { facts.general = true; });
+  }
+}
+
+std::shared_ptr<const Variant> Variants::find(const ImportOptions& facts) const {
+  const std::string key = encode(facts);
+  const auto look_up = [&]() -> std::shared_ptr<const Variant> {
+    const std::scoped_lock lock(listing_);
+    const auto found = std::ranges::find(others_, key, [](const auto& entry) -> auto& { return entry.first; });
+    if (found == others_.end()) return nullptr;
+    others_.splice(others_.begin(), others_, found);
+    return found->second;
+  };
+  if (auto known = look_up()) return known;
+  const std::scoped_lock one_compile(making_);
+  if (auto made_meanwhile = look_up()) return made_meanwhile;
+
+  auto made = std::make_shared<const Variant>(make_(facts));
+  const std::scoped_lock lock(listing_);
+  others_.emplace_front(key, made);
+  if (others_.size() > max_variants) others_.pop_back();
+  return made;
+}
+
+std::vector<std::shared_ptr<const Variant>> Variants::others() const {
+  const std::scoped_lock lock(listing_);
+  std::vector<std::shared_ptr<const Variant>> variants;
+  for (const auto& [key, variant] : others_) variants.push_back(variant);
+  return variants;
+}
+
+std::string encode(const ImportOptions& facts) {
+  const auto& [shapes, constants, outputs, seed, general] = facts;
+  std::string bytes = fmt::format("{} {}", general, seed ? std::to_string(*seed) : "unseeded");
+  const auto add = [&](char tag, std::string_view text) {
+    bytes.append(fmt::format("{}{}:", tag, text.size())).append(text);
+  };
+  for (const auto& [name, shape] : shapes) {
+    add('s', name);
+    for (const Dimension& dimension : shape) {
+      const auto* size = std::get_if<std::int64_t>(&dimension);
+      add(size != nullptr ? 'i' : 'n', size != nullptr ? std::to_string(*size) : std::get<std::string>(dimension));
+    }
+  }
+  for (const auto& [name, tensor] : constants) {
+    add('c', name);
+    add('t', describe(tensor.dtype(), tensor.shape()));
+    if (tensor.dtype() == DType::string) {
+      for (const std::string& text : tensor.elements<std::string>()) add('e', text);
+    } else {
+      add('e', {reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size()});
+    }
+  }
+  for (const std::string& name : outputs) add('o', name);
+  return bytes;
+}
+
+}  // namespace isomorph

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "driver/model.h"
+#include "onnx/import.h"
+#include "runtime/virtual_machine.h"
+
+namespace isomorph {
+
+/// What came of importing a model with certain facts: something to run, or the further facts that it needs.
+struct Variant {
+  ImportOptions facts;
+  Signature signature;
+  std::vector<StructuralInput> needs;
+  std::unique_ptr<VirtualMachine> machine;  ///< Null if it is interpreted.
+  Term module;                              ///< Only if it is interpreted.
+};
+
+/// Chooses the variant that suits each call. The first serves nearly all; the others are made on demand, and the most
+/// recently used are kept.
+class Variants {
+ public:
+  using Maker = std::function<Variant(const ImportOptions&)>;
+
+  explicit Variants(Variant only) : first_(std::move(only)) {}
+  Variants(const ImportOptions& facts, Maker make) : first_(make(facts)), make_(std::move(make)) {}
+
+  const Variant& first() const { return first_; }
+  std::vector<std::shared_ptr<const Variant>> others() const;
+  std::vector<Object> run(std::span<const Feed> feeds, Profile* profile) const;
+
+ private:
+  std::shared_ptr<const Variant> find(const ImportOptions& facts) const;
+
+  Variant first_;
+  Maker make_;
+  mutable std::mutex making_;
+  mutable std::mutex listing_;
+  mutable std::list<std::pair<std::string, std::shared_ptr<const Variant>>> others_;
+};
+
+/// Canonical bytes, which are equal exactly when the facts are.
+std::string encode(const ImportOptions& facts);
+
+}  // namespace isomorph

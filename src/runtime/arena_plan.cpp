@@ -1,0 +1,73 @@
+#include "runtime/arena_plan.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "runtime/pages.h"
+
+namespace isomorph {
+namespace {
+
+constexpr std::size_t remembered = 4;
+
+std::int64_t end_of(const Lifetime& block) { return block.offset + round_up(block.bytes, 64); }
+
+class Planner {
+ public:
+  void place(Lifetime& block) {
+    retire(block.first);
+    const auto warm = warm_offset(block.bytes);
+    block.offset = warm ? *warm : lowest_offset(block.bytes);
+    live_.insert(std::ranges::upper_bound(live_, block.offset, {}, &Lifetime::offset), block);
+    span_ = std::max(span_, end_of(block));
+  }
+
+  std::int64_t span() const { return span_; }
+
+ private:
+  void retire(std::int64_t now) {
+    std::erase_if(live_, [&](const Lifetime& block) {
+      if (block.last >= now) return false;
+      freed_.insert(std::ranges::upper_bound(freed_, block.last, std::greater(), &Lifetime::last), block);
+      if (freed_.size() > remembered) freed_.pop_back();
+      return true;
+    });
+  }
+
+  /// A block of this size that was just freed is still cached, each part by the thread that will write it again.
+  std::optional<std::int64_t> warm_offset(std::int64_t bytes) const {
+    for (const Lifetime& old : freed_) {
+      const auto overlaps = [&](const Lifetime& other) {
+        return other.offset < end_of(old) && old.offset < end_of(other);
+      };
+      if (old.bytes == bytes && std::ranges::none_of(live_, overlaps)) return old.offset;
+    }
+    return std::nullopt;
+  }
+
+  std::int64_t lowest_offset(std::int64_t bytes) const {
+    std::int64_t offset = 0;
+    for (const Lifetime& block : live_) {
+      if (offset + bytes <= block.offset) break;
+      offset = end_of(block);
+    }
+    return offset;
+  }
+
+  std::vector<Lifetime> live_;   ///< By offset.
+  std::vector<Lifetime> freed_;  ///< The latest first.
+  std::int64_t span_ = 0;
+};
+
+}  // namespace
+
+std::int64_t plan_arena(std::span<Lifetime> blocks) {
+  Planner planner;
+  for (Lifetime& block : blocks) {
+    block.offset = 0;
+    if (block.bytes > 0) planner.place(block);
+  }
+  return planner.span();
+}
+
+}  // namespace isomorph

@@ -1,0 +1,43 @@
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "runtime/builtin.h"
+
+namespace isomorph {
+namespace {
+
+/// (tensors...) -> (table, positions of each tensor...). Equal strings get one position, and the empty one gets 0.
+Object tabulate_strings(std::span<const Object> arguments) {
+  std::int64_t capacity = 1;
+  for (const Object& argument : arguments) capacity += argument.tensor().count();
+  Tensor table = Tensor::allocate(DType::string, {capacity});
+  std::vector<Object> results{table};
+  std::unordered_map<std::string_view, std::int64_t> known{{"", 0}};
+  for (const Object& argument : arguments) {
+    Tensor positions = Tensor::allocate(DType::i64, argument.tensor().shape());
+    for (std::size_t i = 0; const std::string& text : argument.tensor().elements<std::string>()) {
+      const auto [entry, is_new] = known.try_emplace(text, std::ssize(known));
+      if (is_new) table.mutable_elements<std::string>()[entry->second] = text;
+      positions.mutable_elements<std::int64_t>()[i++] = entry->second;
+    }
+    results.emplace_back(std::move(positions));
+  }
+  return {Object::Kind::tuple, std::move(results)};
+}
+
+/// (table, positions)
+Object look_up_strings(std::span<const Object> arguments) {
+  const auto table = arguments[0].tensor().elements<std::string>();
+  Tensor result = Tensor::allocate(DType::string, arguments[1].tensor().shape());
+  for (std::size_t i = 0; const std::int64_t position : arguments[1].tensor().elements<std::int64_t>()) {
+    result.mutable_elements<std::string>()[i++] = table[position];
+  }
+  return result;
+}
+
+const bool registered =
+    register_builtin("tabulate_strings", tabulate_strings) && register_builtin("look_up_strings", look_up_strings);
+
+}  // namespace
+}  // namespace isomorph

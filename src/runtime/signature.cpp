@@ -1,0 +1,21 @@
+#include "runtime/signature.h"
+
+namespace isomorph {
+
+std::string to_string(const ValueInfo& value) {
+  std::string text = value.optional ? "optional " : "";
+  if (value.kind == Object::Kind::none) return text + "object";
+  if (value.kind == Object::Kind::sequence) text += "sequence of ";
+  if (value.kind == Object::Kind::map) text += "map to ";
+  text += name_of(value.dtype);
+  if (!value.shape) return text;
+  text += '[';
+  for (const Dimension& dimension : *value.shape) {
+    if (&dimension != value.shape->data()) text += ", ";
+    const auto* name = std::get_if<std::string>(&dimension);
+    text += name == nullptr ? std::to_string(std::get<std::int64_t>(dimension)) : (name->empty() ? "?" : *name);
+  }
+  return text + ']';
+}
+
+}  // namespace isomorph

@@ -1,0 +1,163 @@
+#include "runtime/thread_pool.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <system_error>
+#include <thread>
+
+namespace isomorph {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr auto spin_time = std::chrono::microseconds(300);
+constexpr int spins_per_yield = 512;
+
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#endif
+}
+
+/// Whether `holds` came true within a few microseconds. If not, lets a thread that shares this CPU run.
+template <class Condition>
+bool spin_until(const Condition& holds) {
+  for (int spin = 0; spin < spins_per_yield; ++spin) {
+    if (holds()) return true;
+    relax();
+  }
+  sched_yield();
+  return false;
+}
+
+enum class State : std::uint32_t { idle, parked, posted, running };
+
+/// One thread's mailbox and share of the tasks, on cache lines of its own.
+struct alignas(128) Seat {
+  void futex(int operation, std::uint32_t value) { syscall(SYS_futex, &state, operation, value, nullptr, nullptr, 0); }
+  bool change(State from, State to) { return state.compare_exchange_strong(from, to); }
+
+  std::atomic<State> state{State::idle};
+  std::int32_t fault = 0;
+  std::atomic<std::int64_t> next{0};
+  std::int64_t end = 0;
+  Job job{};
+};
+
+class Pool {
+ public:
+  Fault run(Job job) {
+    if (busy_.exchange(true, std::memory_order_acquire)) {
+      return static_cast<Fault>(job.kernel(job.arguments, 0, job.tasks, job.scratch));
+    }
+    hire(job.threads);
+    job.threads = std::min(job.threads, seated_);
+    post(job);
+    for (int number = 0; number < job.threads; ++number) work(0, seats_[number]);
+    std::int32_t fault = seats_[0].fault;
+    for (int number = 1; number < job.threads; ++number) fault = std::max(fault, collect(seats_[number]));
+    busy_.store(false, std::memory_order_release);
+    return static_cast<Fault>(fault);
+  }
+
+ private:
+  void hire(int threads) {
+    try {
+      for (; seated_ < threads; ++seated_) std::thread(&Pool::serve, this, seated_).detach();
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads give the same result.
+    }
+  }
+
+  void post(const Job& job) {
+    for (int number = 0; number < job.threads; ++number) {
+      Seat& seat = seats_[number];
+      seat.job = job;
+      seat.fault = 0;
+      seat.next.store(job.tasks * number / job.threads, std::memory_order_relaxed);
+      seat.end = job.tasks * (number + 1) / job.threads;
+    }
+    for (int number = 1; number < job.threads; ++number) {
+      if (seats_[number].state.exchange(State::posted) == State::parked) seats_[number].futex(FUTEX_WAKE_PRIVATE, 1);
+    }
+  }
+
+  /// Takes most of what is left of a share, again and again: few calls, and only small ones at the end.
+  void work(int number, Seat& share) {
+    Seat& own = seats_[number];
+    const Job& job = own.job;
+    for (std::int64_t begin = share.next.load(std::memory_order_relaxed); begin < share.end;) {
+      const std::int64_t left = share.end - begin;
+      const std::int64_t end = share.end - (left / 4 >= job.grain ? left / 4 : 0);
+      if (!share.next.compare_exchange_weak(begin, end, std::memory_order_relaxed)) continue;
+      const std::int32_t fault = job.kernel(job.arguments, begin, end, job.scratch + number * job.scratch_stride);
+      if (fault > own.fault) own.fault = fault;
+      begin = end;
+    }
+  }
+
+  /// A worker that has not started by now has nothing left to do, so nobody waits for it to wake.
+  static std::int32_t collect(Seat& seat) {
+    if (seat.state.load(std::memory_order_relaxed) == State::posted && seat.change(State::posted, State::idle))
+      return 0;
+    while (!spin_until([&] { return seat.state.load(std::memory_order_acquire) != State::running; })) {
+    }
+    return seat.fault;
+  }
+
+  static void await_job(Seat& seat) {
+    const auto claim = [&] {
+      return seat.state.load(std::memory_order_relaxed) == State::posted && seat.change(State::posted, State::running);
+    };
+    for (auto since = Clock::now(); !spin_until(claim);) {
+      if (Clock::now() - since < spin_time || !seat.change(State::idle, State::parked)) continue;
+      while (seat.state == State::parked) seat.futex(FUTEX_WAIT_PRIVATE, static_cast<std::uint32_t>(State::parked));
+      since = Clock::now();
+    }
+  }
+
+  [[noreturn]] void serve(int number) {
+    pthread_setname_np(pthread_self(), "isomorph");
+    Seat& seat = seats_[number];
+    while (true) {
+      await_job(seat);
+      const Job& job = seat.job;
+      const bool shares_are_split = job.tasks / 4 >= job.grain * job.threads;
+      for (int step = 0; step < (shares_are_split ? job.threads : 1); ++step) {
+        work(number, seats_[(number + step) % job.threads]);
+      }
+      seat.state.store(State::idle, std::memory_order_release);
+    }
+  }
+
+  std::array<Seat, max_threads> seats_;
+  std::atomic<bool> busy_{false};
+  int seated_ = 1;
+};
+
+/// Never destroyed, as its workers never end. A forked child has none of them, and starts afresh.
+Pool& shared_pool() {
+  static Pool* const pool = [] {
+    pthread_atfork(nullptr, nullptr, [] { new (&shared_pool()) Pool; });
+    return new Pool;
+  }();
+  return *pool;
+}
+
+}  // namespace
+
+int default_threads() {
+  cpu_set_t allowed;
+  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? std::min(CPU_COUNT(&allowed), max_threads) : max_threads;
+}
+
+Fault run_in_parallel(const Job& job) { return shared_pool().run(job); }
+
+}  // namespace isomorph

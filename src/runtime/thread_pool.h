@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "runtime/kernel_abi.h"
+
+namespace isomorph {
+
+constexpr int max_threads = 256;
+
+/// The number of CPUs that the process may use.
+int default_threads();
+
+struct Job {
+  KernelFunction kernel;
+  const std::int64_t* arguments;
+  std::int64_t tasks;
+  std::int64_t grain;  ///< A thread takes at least so many tasks at a time.
+  std::byte* scratch;
+  std::int64_t scratch_stride;  ///< From one thread's scratch to the next.
+  int threads;                  ///< At most `tasks`, the caller included.
+};
+
+/// Runs `job` on the pool that the whole process shares, or on the caller alone while the pool is busy. Thread `i`
+/// starts on the `i`th run of tasks, so that it meets the same data in launch after launch, and then helps the others.
+Fault run_in_parallel(const Job& job);
+
+}  // namespace isomorph

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "runtime/builtin.h"
+#include "runtime/executable.h"
+#include "runtime/machine_code.h"
+#include "runtime/profile.h"
+
+namespace isomorph {
+
+/// A loaded executable. Several threads may call it at once.
+class VirtualMachine {
+ public:
+  VirtualMachine(Executable executable, int threads);
+  ~VirtualMachine();
+
+  const Executable& executable() const { return executable_; }
+
+  /// The result's tensors share memory with nothing else, unless a closure or a reference holds them.
+  Object call(std::string_view function, std::span<const Object> arguments, Profile* profile = nullptr) const;
+  /// Gives back the working memory that no call is using.
+  void trim() const;
+
+ private:
+  class Run;
+
+  Executable executable_;
+  int threads_;
+  MachineCode code_;
+  std::vector<KernelFunction> kernels_;
+  std::vector<Builtin> builtins_;
+  std::vector<Object> constants_;
+
+  mutable std::mutex mutex_;
+  mutable std::vector<std::unique_ptr<Run>> idle_;
+};
+
+}  // namespace isomorph
