@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/check.h"
+#include "ops/contraction.h"
 #include "ops/define.h"
 #include "ops/dims.h"
 #include "ops/elementwise.h"
@@ -36,6 +38,40 @@ struct Sum {
     const Axes axes = axis.empty() ? axis_range(0, x.rank()) : axis;
     const Value sum = reduce(Combiner::sum, x, axes);
     return keepdims ? sum : squeeze(sum, axes);
+  }
+};
+
+/// As numpy.matmul.
+struct Dot {
+  static constexpr std::string_view name = "dot";
+
+  Value body(const Value& a, const Value& b) const { return matmul(a, b); }
+};
+
+/// As numpy.reshape: one extent may be -1.
+struct WithShape {
+  static constexpr std::string_view name = "with_shape";
+  static constexpr std::array fields{"shape"};
+  Shape shape;
+
+  Value body(const Value& x) const {
+    Shape exact = shape;
+    const auto open = std::ranges::find_if(exact, [](const Expr& extent) { return extent.is(-1); });
+    if (open != exact.end()) *open = 1;
+    for (const Expr& extent : exact) require_that(extent >= 0, "a shape cannot have the extent {}", {extent});
+    if (open != exact.end()) *open = product(x.shape()) / product(exact);
+    return reshape(x, exact);
+  }
+};
+
+struct Concatenate {
+  static constexpr std::string_view name = "concatenate";
+  static constexpr std::array fields{"axis"};
+  std::int64_t axis;
+
+  Value body(std::span<const Value> pieces) const {
+    if (pieces.empty()) bad_type("there is nothing to concatenate");
+    return concat({pieces.begin(), pieces.end()}, normalize_axis(axis, pieces.front().rank()));
   }
 };
 
@@ -78,7 +114,7 @@ struct Conv2d {
   }
 };
 
-const bool registered = define_ops<PermuteDims, Sum, AsType, Relu, Softmax, Conv2d>();
+const bool registered = define_ops<PermuteDims, Sum, Dot, WithShape, Concatenate, AsType, Relu, Softmax, Conv2d>();
 
 }  // namespace
 
