@@ -31,6 +31,7 @@ add_layer(bytecode USES isomorph_passes)
 add_subdirectory(src/codegen)
 add_subdirectory(src/driver)
 add_subdirectory(cli)
+add_subdirectory(python)
 
 enable_testing()
 add_subdirectory(tests/cpp)

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "ir/term.h"
+#include "values.h"
+
+namespace isomorph {
+
+void bind_model(nb::module_& module);
+void bind_ir(nb::module_& module);
+void bind_passes(nb::module_& module);
+
+/// An instance of the class in `isomorph.ir` for the term's kind, or None for an empty term.
+nb::object to_node(const Term& term);
+
+/// Gives `work()`, which other Python threads run beside.
+auto without_gil(auto&& work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
+}  // namespace isomorph

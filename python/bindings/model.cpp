@@ -1,0 +1,176 @@
+#include "driver/model.h"
+
+#include <nanobind/stl/optional.h>
+
+#include <algorithm>
+
+#include "bindings.h"
+#include "support/error.h"
+
+namespace isomorph {
+namespace {
+
+using namespace nb::literals;
+
+/// `convert()`, with any Error placed at the input of that name.
+auto for_input(std::string_view name, auto&& convert) {
+  try {
+    return convert();
+  } catch (const Error& error) {
+    throw error.at("input \"" + std::string(name) + '"');
+  }
+}
+
+UserPass to_pass(nb::handle name, nb::handle function) {
+  const std::shared_ptr<PyObject> held = share(function);
+  return {from_text(name), [held](const Term& module) {
+            const nb::gil_scoped_acquire gil;
+            return nb::cast<Term>(nb::handle(held.get())(to_node(module)));
+          }};
+}
+
+void init_options(CompileOptions* self, const nb::dict& shapes, const nb::dict& constants, const nb::list& outputs,
+                  nb::handle target, int opt_level, int threads, std::optional<std::int64_t> seed, bool cache,
+                  const nb::list& passes) {
+  CompileOptions options{.target = from_text(target),
+                         .opt_level = opt_level,
+                         .threads = threads,
+                         .seed = seed,
+                         .cache = cache,
+                         .progress = terminal_progress()};
+  for (const auto [name, sizes] : shapes) {
+    std::vector<Dimension>& shape = options.shapes[from_text(name)];
+    for (const nb::handle size : sizes) {
+      shape.push_back(nb::isinstance<nb::str>(size) ? Dimension(from_text(size)) : nb::cast<std::int64_t>(size));
+    }
+  }
+  for (const auto entry : constants) {
+    const std::string name = from_text(entry.first);
+    options.constants[name] = for_input(name, [&] { return to_tensor(entry.second).copy(); });
+  }
+  for (const nb::handle name : outputs) options.outputs.push_back(from_text(name));
+  for (const nb::handle pass : passes) options.passes.push_back(to_pass(pass[0], pass[1]));
+  new (self) CompileOptions(std::move(options));
+}
+
+struct Feeds {
+  Feeds(const nb::dict& values, std::span<const ValueInfo> inputs) {
+    names.reserve(values.size());  // The feeds point into them.
+    feeds.reserve(values.size());
+    for (const auto entry : values) {
+      const std::string& name = names.emplace_back(from_text(entry.first));
+      const auto input = std::ranges::find(inputs, name, &ValueInfo::name);
+      const ValueInfo* wanted = input != inputs.end() ? &*input : nullptr;
+      feeds.push_back({name, for_input(name, [&] { return to_object(entry.second, wanted); })});
+    }
+  }
+
+  std::vector<std::string> names;
+  std::vector<Feed> feeds;
+};
+
+nb::dict run(const Model& model, const nb::dict& values) {
+  const Signature& signature = model.signature();
+  const Feeds given(values, signature.inputs);
+  const std::vector<Object> results = without_gil([&] { return model.run(given.feeds); });
+  nb::dict outputs;
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    outputs[to_text(signature.outputs[i].name)] = to_python(results[i], true);
+  }
+  return outputs;
+}
+
+nb::object call(const Model& model, nb::handle function, const nb::tuple& values) {
+  const std::string name = from_text(function);
+  const Object arguments = to_object(values);
+  return to_python(without_gil([&] { return model.call(name, arguments.fields()); }), false);
+}
+
+nb::dict interpret(const Source& source, const nb::dict& values, const CompileOptions& options) {
+  const Feeds given(values, {});
+  nb::dict outputs;
+  for (const auto& [name, value] : without_gil([&] { return interpret_model(source, given.feeds, options); })) {
+    outputs[to_text(name)] = to_python(value, false);
+  }
+  return outputs;
+}
+
+nb::object shape_of(const ValueInfo& value) {
+  if (!value.shape) return nb::none();
+  nb::list shape;
+  for (const Dimension& dimension : *value.shape) {
+    if (const auto* name = std::get_if<std::string>(&dimension)) {
+      shape.append(name->empty() ? nb::none() : to_text(*name));
+    } else {
+      shape.append(std::get<std::int64_t>(dimension));
+    }
+  }
+  return nb::tuple(shape);
+}
+
+const char* name_of(Object::Kind kind) {
+  switch (kind) {
+    case Object::Kind::tensor: return "tensor";
+    case Object::Kind::sequence: return "sequence";
+    case Object::Kind::map: return "map";
+    case Object::Kind::data: return "data";
+    case Object::Kind::closure: return "closure";
+    case Object::Kind::reference: return "reference";
+    default: return "other";
+  }
+}
+
+nb::list describe_values(const std::vector<ValueInfo>& values) {
+  return list_of(values, [](const ValueInfo& value) {
+    return nb::make_tuple(to_text(value.name), to_numpy(value.dtype), shape_of(value), name_of(value.kind),
+                          value.optional);
+  });
+}
+
+nb::dict metadata_of(const Model& model) {
+  nb::dict metadata;
+  for (const auto& [key, value] : model.signature().metadata) metadata[to_text(key)] = to_text(value);
+  return metadata;
+}
+
+void bind_object(nb::module_& module) {
+  nb::class_<Object>(module, "Object", "A value of an algebraic data type, a closure or a reference, at run time.")
+      .def_prop_ro("kind", [](const Object& value) { return name_of(value.kind()); })
+      .def_prop_ro("tag", &Object::tag, "The position of the constructor in its type's definition.")
+      .def_prop_ro("fields", [](const Object& value) { return nb::tuple(to_list(value, false)); });
+}
+
+}  // namespace
+
+void bind_model(nb::module_& module) {
+  using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+  bind_object(module);
+  nb::class_<CompileOptions>(module, "Options")
+      .def("__init__", init_options, "shapes"_a, "constants"_a, "outputs"_a, "target"_a, "opt_level"_a, "threads"_a,
+           "seed"_a.none(), "cache"_a, "passes"_a);
+  nb::class_<Source>(module, "Source")
+      .def_static("file", [](const nb::bytes& path) { return Source{.path = from_text(path)}; })
+      .def_static("memory", [](const nb::bytes& content) {
+        return Source{.bytes = std::make_shared<const std::string>(from_text(content))};
+      });
+  nb::class_<Model>(module, "Model")
+      .def("run", run)
+      .def("call", call)
+      .def("inputs", [](const Model& model) { return describe_values(model.signature().inputs); })
+      .def("outputs", [](const Model& model) { return describe_values(model.signature().outputs); })
+      .def("warnings", [](const Model& model) { return list_of(model.signature().warnings, to_text); })
+      .def("metadata", metadata_of)
+      .def("as_text", [](const Model& model) { return to_text(without_gil([&] { return model.as_text(); })); })
+      .def("compiles", &Model::compiles, Unlocked())
+      .def("trim", &Model::trim, Unlocked());
+
+  module.def("compile", nb::overload_cast<const Source&, const CompileOptions&>(Model::compile), Unlocked());
+  module.def("compile", nb::overload_cast<const Term&, const CompileOptions&>(Model::compile), Unlocked());
+  module.def("from_onnx", [](const Source& source, const CompileOptions& options) {
+    return to_node(without_gil([&] { return import_module(source, options); }));
+  });
+  module.def("interpret", interpret);
+  module.attr("version") = to_text(version());
+}
+
+}  // namespace isomorph

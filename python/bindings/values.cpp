@@ -1,0 +1,207 @@
+#include "values.h"
+
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#include <fmt/core.h>
+#include <numpy/arrayobject.h>
+
+#include <array>
+
+#include "support/error.h"
+
+namespace isomorph {
+namespace {
+
+nb::object checked(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+PyArrayObject* as_array(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
+
+/// A new reference, as NumPy's constructors take it.
+PyArray_Descr* new_descriptor(DType dtype) { return reinterpret_cast<PyArray_Descr*>(to_numpy(dtype).release().ptr()); }
+
+/// Dense, aligned and in native byte order; of its own type if `descriptor` is null.
+nb::object dense_array(nb::handle value, PyArray_Descr* descriptor) {
+  constexpr int needs = NPY_ARRAY_CARRAY_RO | NPY_ARRAY_NOTSWAPPED | NPY_ARRAY_ENSUREARRAY;
+  try {
+    return checked(PyArray_CheckFromAny(value.ptr(), descriptor, 0, 0, needs, nullptr));
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    fail({.code = ErrorCode::bad_input,
+          .cause = fmt::format("the value cannot be read as an array: {}", nb::str(error.value()).c_str()),
+          .remedy = "pass a NumPy array"});
+  }
+}
+
+bool is_plain(nb::handle value) {
+  PyObject* object = value.ptr();
+  return PyList_Check(object) || PyTuple_Check(object) || PyLong_Check(object) || PyFloat_CheckExact(object);
+}
+
+bool fits(DType natural, DType wanted) {
+  if (natural == DType::string) return false;
+  return is_float(wanted) || (is_integer(wanted) && !is_float(natural));
+}
+
+Tensor string_tensor(nb::handle array, Extents shape) {
+  Tensor tensor = Tensor::allocate(DType::string, std::move(shape));
+  std::size_t position = 0;
+  for (const nb::handle text : array.attr("ravel")().attr("tolist")()) {
+    tensor.mutable_elements<std::string>()[position++] = from_text(text);
+  }
+  return tensor;
+}
+
+nb::object new_array(const Tensor& tensor, const std::byte* data, int flags) {
+  const auto rank = static_cast<int>(tensor.shape().size());
+  return checked(PyArray_NewFromDescr(&PyArray_Type, new_descriptor(tensor.dtype()), rank, tensor.shape().data(),
+                                      nullptr, const_cast<std::byte*>(data), flags, nullptr));
+}
+
+nb::object string_array(const Tensor& tensor) {
+  nb::object array = new_array(tensor, nullptr, 0);
+  auto* slot = static_cast<PyObject**>(PyArray_DATA(as_array(array)));
+  for (const std::string& text : tensor.elements<std::string>()) {
+    const nb::object replaced = nb::steal(std::exchange(*slot++, to_text(text).release().ptr()));
+  }
+  return array;
+}
+
+Object to_map(const nb::dict& entries, std::optional<DType> dtype) {
+  return {Object::Kind::map, {to_tensor(entries.keys()), to_tensor(entries.values(), dtype)}};
+}
+
+nb::object to_dict(const Object& map) {
+  const auto column = [&](int field) { return to_array(map.fields()[field].tensor(), false).attr("tolist")(); };
+  const nb::object keys = column(0);
+  const nb::object values = column(1);
+  nb::dict entries;
+  for (std::size_t i = 0; i < nb::len(keys); ++i) entries[nb::object(keys[i])] = values[i];
+  return entries;
+}
+
+Object to_compound(Object::Kind kind, nb::handle items, std::optional<DType> dtype) {
+  const NestingGuard guard;
+  const ValueInfo element{.dtype = dtype.value_or(DType::f32)};
+  std::vector<Object> fields;
+  for (const nb::handle item : items) fields.push_back(to_object(item, dtype ? &element : nullptr));
+  return {kind, std::move(fields)};
+}
+
+}  // namespace
+
+void import_numpy() {
+  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+}
+
+std::shared_ptr<PyObject> share(nb::handle object) {
+  return {object.inc_ref().ptr(), [](PyObject* held) {
+            const nb::gil_scoped_acquire gil;
+            Py_DECREF(held);
+          }};
+}
+
+nb::object to_text(std::string_view bytes) {
+  return checked(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "surrogateescape"));
+}
+
+std::string from_text(nb::handle text) {
+  if (PyBytes_Check(text.ptr())) return {PyBytes_AsString(text.ptr()), nb::len(text)};
+  if (!PyUnicode_Check(text.ptr())) {
+    fail({.code = ErrorCode::bad_input,
+          .cause = fmt::format("a str is needed, but this is of type {}", nb::inst_name(text).c_str()),
+          .remedy = "use str for names and text, and arrays of a numeric type for numbers"});
+  }
+  return from_text(checked(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape")));
+}
+
+nb::object to_numpy(DType dtype) {
+  static std::array<nb::handle, static_cast<std::size_t>(DType::index) + 1> known;
+  nb::handle& descriptor = known[static_cast<std::size_t>(dtype)];
+  if (!descriptor.is_valid()) {
+    const nb::module_ numpy = nb::module_::import_("numpy");
+    const nb::object name = to_text(dtype == DType::string ? "object_" : numpy_name_of(dtype));
+    const nb::module_ home = nb::hasattr(numpy, name) ? numpy : nb::module_::import_("ml_dtypes");
+    descriptor = numpy.attr("dtype")(home.attr(name)).release();
+  }
+  return nb::borrow(descriptor);
+}
+
+DType from_numpy(nb::handle descriptor) {
+  switch (reinterpret_cast<PyArray_Descr*>(descriptor.ptr())->type_num) {
+    case NPY_FLOAT32: return DType::f32;  // The usual types skip the slow look-up by name.
+    case NPY_INT64: return DType::i64;
+    case NPY_INT32: return DType::i32;
+    case NPY_UINT8: return DType::u8;
+    case NPY_BOOL: return DType::boolean;
+    case NPY_OBJECT:
+    case NPY_STRING:
+    case NPY_UNICODE:
+    case NPY_VSTRING: return DType::string;
+    default: break;
+  }
+  const std::string name = from_text(descriptor.attr("name"));
+  if (const auto dtype = parse_dtype(name)) return *dtype;
+  fail({.code = ErrorCode::bad_input,
+        .cause = fmt::format("no tensor has the type {}", name),
+        .remedy = "convert the array with astype()"});
+}
+
+nb::object to_array(const Tensor& tensor, bool writable) {
+  if (tensor.dtype() == DType::string) return string_array(tensor);
+  if (tensor.count() == 0) return new_array(tensor, nullptr, 0);
+  nb::object array = new_array(tensor, tensor.bytes().data(), writable ? NPY_ARRAY_CARRAY : NPY_ARRAY_CARRAY_RO);
+  nb::capsule owner(new Tensor(tensor), [](void* held) noexcept { delete static_cast<Tensor*>(held); });
+  PyArray_SetBaseObject(as_array(array), owner.release().ptr());
+  return array;
+}
+
+Tensor to_tensor(nb::handle value, std::optional<DType> wanted) {
+  nb::object array = dense_array(value, nullptr);
+  DType dtype = from_numpy(reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(array))));
+  if (wanted && is_plain(value) && (fits(dtype, *wanted) || PyArray_SIZE(as_array(array)) == 0)) {
+    dtype = *wanted;
+    array = dense_array(value, new_descriptor(dtype));
+  }
+  const npy_intp* extents = PyArray_DIMS(as_array(array));
+  Extents shape(extents, extents + PyArray_NDIM(as_array(array)));
+  if (dtype == DType::string) {
+    // NumPy's own string types would drop trailing NULs, and turn the numbers in a mixed list into text.
+    if (!PyArray_Check(value.ptr())) array = dense_array(value, new_descriptor(dtype));
+    return string_tensor(array, std::move(shape));
+  }
+  return Tensor::borrow(dtype, std::move(shape), PyArray_DATA(as_array(array)), share(array));
+}
+
+nb::list to_list(const Object& value, bool writable) {
+  const NestingGuard guard;
+  return list_of(value.fields(), [&](const Object& field) { return to_python(field, writable); });
+}
+
+nb::object to_python(const Object& value, bool writable) {
+  switch (value.kind()) {
+    case Object::Kind::none: return nb::none();
+    case Object::Kind::tensor: return to_array(value.tensor(), writable);
+    case Object::Kind::tuple: return nb::tuple(to_list(value, writable));
+    case Object::Kind::sequence: return to_list(value, writable);
+    case Object::Kind::map: return to_dict(value);
+    default: return nb::cast(value, nb::rv_policy::copy);
+  }
+}
+
+Object to_object(nb::handle value, const ValueInfo* wanted) {
+  const auto wants = [&](Object::Kind kind) { return wanted != nullptr && wanted->kind == kind; };
+  const auto dtype = wanted == nullptr || wants(Object::Kind::none) ? std::nullopt : std::optional(wanted->dtype);
+  const bool is_tuple = PyTuple_Check(value.ptr());
+  if (value.is_none()) return {};
+  if (PyDict_Check(value.ptr())) return to_map(nb::borrow<nb::dict>(value), dtype);
+  if ((is_tuple || PyList_Check(value.ptr())) && !wants(Object::Kind::tensor)) {
+    const bool is_sequence = !is_tuple || wants(Object::Kind::sequence);
+    return to_compound(is_sequence ? Object::Kind::sequence : Object::Kind::tuple, value, dtype);
+  }
+  if (nb::isinstance<Object>(value)) return nb::cast<Object>(value);
+  return to_tensor(value, dtype);
+}
+
+}  // namespace isomorph

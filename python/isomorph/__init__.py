@@ -1,0 +1,30 @@
+"""A compiler for ONNX models: fast on CPUs with no tuning, and never silently wrong.
+
+    model = isomorph.compile("model.onnx")
+    outputs = model.run({"x": array})
+
+`isomorph.ir` and `isomorph.transform` hold the IR and the passes; `isomorph.backend` is the `onnx.backend` adapter.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from isomorph._core import version as __version__
+from isomorph._error import Error
+from isomorph._model import Model, ValueInfo, compile, from_onnx
+
+__all__ = ["Error", "Model", "ValueInfo", "__version__", "compile", "from_onnx"]
+
+if TYPE_CHECKING:
+    from isomorph import backend as backend
+    from isomorph import compat as compat
+    from isomorph import ir as ir
+    from isomorph import testing as testing
+    from isomorph import transform as transform
+else:
+
+    def __getattr__(name):
+        # Submodules load on first use: the import is part of every program's start.
+        if name in {"backend", "compat", "ir", "testing", "transform"}:
+            return importlib.import_module(f"isomorph.{name}")
+        raise AttributeError(f"module 'isomorph' has no attribute {name!r}")

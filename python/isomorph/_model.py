@@ -1,0 +1,161 @@
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from isomorph import _core
+from isomorph._error import error
+from isomorph._options import OnnxSource, Pass, Shapes, onnx_source, options
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from isomorph.ir import Module
+
+
+class ValueInfo(NamedTuple):
+    """An input or output of a model."""
+
+    name: str
+    dtype: np.dtype[Any]
+    """Of the tensor, of a sequence's tensors or of a map's values. Strings are `object`."""
+    shape: tuple[int | str | None, ...] | None
+    """A size, a name or None for each dimension; None if the rank is unknown or the value is no tensor."""
+    kind: str
+    """One of "tensor", "sequence", "map" and "other"."""
+    optional: bool
+    """Whether the value may be None."""
+
+
+class Model:
+    """A compiled model, as `compile` returns it. Several threads may run it at once."""
+
+    __module__ = "isomorph"
+
+    def __init__(self, compiled: _core.Model) -> None:
+        self._compiled = compiled
+
+    @property
+    def inputs(self) -> list[ValueInfo]:
+        """What `run` takes, in the graph's order."""
+        return [ValueInfo(*fields) for fields in self._compiled.inputs()]
+
+    @property
+    def outputs(self) -> list[ValueInfo]:
+        """What `run` returns, in the graph's order."""
+        return [ValueInfo(*fields) for fields in self._compiled.outputs()]
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """The file's `metadata_props`."""
+        return self._compiled.metadata()
+
+    def run(
+        self, feeds: Mapping[str, Any] | None = None, *, out: "Mapping[str, NDArray[Any]] | None" = None
+    ) -> dict[str, Any]:
+        """Runs the model, and returns its outputs by name, in the graph's order. The caller owns them.
+
+        The inputs are never written. Other Python threads run meanwhile, and Ctrl-C stops the call.
+
+        Args:
+            feeds: A value for each input's name. A tensor is a NumPy array or scalar of the input's type, in any
+                layout, or plain Python numbers; strings are `str`. A sequence is a list, a map is a dict, and an
+                empty optional is None.
+            out: Arrays of the outputs' own types and shapes, which are filled and returned in place of new ones.
+
+        Raises:
+            Error: An input has the wrong name, type, rank or size, or an operator meets a value that it cannot take.
+        """
+        outputs = self._compiled.run(feeds if type(feeds) is dict else as_dict(feeds, "feeds"))
+        if out is not None:
+            fill(as_dict(out, "out"), outputs)
+        return outputs
+
+    def call(self, function: str, *arguments: Any) -> Any:
+        """Calls any function of a compiled `isomorph.ir.Module` by name. The arrays in the result are read-only."""
+        return self._compiled.call(function, arguments)
+
+    def as_text(self) -> str:
+        """The bytecode and the constant pool."""
+        return self._compiled.as_text()
+
+    def trim(self) -> None:
+        """Gives idle working memory back to the system."""
+        self._compiled.trim()
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(value.name for value in values) for values in (self.inputs, self.outputs))
+        return f"<isomorph.Model ({inputs}) -> ({outputs})>"
+
+
+def as_dict(values: Mapping[str, Any] | None, argument: str) -> dict[str, Any]:
+    if not isinstance(values, Mapping | None):
+        cause = f"{argument} is of type {type(values).__name__}"
+        raise error("bad-input", cause, 'pass a dict from name to array, such as {"x": array}')
+    return dict(values or {})
+
+
+def describe(value: object) -> str:
+    return f"{value.dtype}{list(value.shape)}" if isinstance(value, np.ndarray) else f"a {type(value).__name__}"
+
+
+def fill(destinations: dict[str, Any], outputs: dict[str, Any]) -> None:
+    for name, array in destinations.items():
+        if name not in outputs:
+            raise error("bad-input", f"out has {name!r}, which is no output", f"use names from {list(outputs)}")
+        if not isinstance(array, np.ndarray) or describe(array) != describe(outputs[name]):
+            cause = f"out[{name!r}] is {describe(array)}, but that output is {describe(outputs[name])}"
+            raise error("bad-input", cause, "pass an array of the output's type and shape")
+        if not array.flags.writeable:
+            raise error("bad-input", f"out[{name!r}] is read-only", "pass an array that may be written")
+    for name, array in destinations.items():
+        np.copyto(array, outputs[name])
+    outputs.update(destinations)
+
+
+def compile(
+    source: "OnnxSource | Module",
+    shapes: Shapes | None = None,
+    constants: Mapping[str, Any] | None = None,
+    outputs: Sequence[str] | None = None,
+    target: str = "host",
+    *,
+    opt_level: int = 3,
+    threads: int | None = None,
+    seed: int | None = None,
+    cache: bool = True,
+    passes: Sequence[Pass] = (),
+) -> Model:
+    """Compiles a model to machine code. One compile serves every size of its symbolic dimensions.
+
+    A long compile shows its progress if standard error is a terminal.
+
+    Args:
+        source: The path of an ONNX file, its bytes, an `onnx.ModelProto` or an `isomorph.ir.Module`.
+        shapes: Shapes in place of the inputs' declared ones, such as `{"x": (1, 3, "height", "width")}`.
+        constants: Inputs that are fixed now, such as `{"sr": 16000}`. `run` no longer takes them.
+        outputs: The names of the values to return, which may be intermediate ones.
+        target: "host" for this CPU, or "x86-64", "x86-64-v3" or "x86-64-v4".
+        opt_level: From 0 to 3. At 0 there is no fusion, layout change or tuned kernel.
+        threads: How many threads a run may use; by default, one for each CPU. Any count gives the same bits.
+        seed: Makes random operators repeat.
+        cache: Whether to use the disk cache, in `$ISOMORPH_CACHE_DIR` or else `$XDG_CACHE_HOME/isomorph`.
+        passes: Functions from a Module to a Module, run in order before the built-in passes.
+
+    Raises:
+        Error: The file is missing or damaged, it has unsupported operators (all are listed), or an option is wrong.
+    """
+    settings = options(shapes, constants, outputs, target, opt_level, threads, seed, cache, passes)
+    compiled = _core.compile(source if isinstance(source, _core.Node) else onnx_source(source), settings)
+    for message in compiled.warnings():
+        warnings.warn(message, stacklevel=2)
+    return Model(compiled)
+
+
+def from_onnx(source: OnnxSource, shapes: Shapes | None = None) -> "Module":
+    """Imports an ONNX model as a module, whose function `main` returns the tuple of the model's outputs.
+
+    The arguments are those of `compile`.
+    """
+    return _core.from_onnx(onnx_source(source), options(shapes))

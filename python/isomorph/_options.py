@@ -1,0 +1,96 @@
+"""Checks the arguments of `compile` and its kin, and puts them in the form that the compiler takes."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+
+from isomorph import _core
+from isomorph._error import error
+
+if TYPE_CHECKING:
+    from isomorph.ir import Module
+
+
+class Serialisable(Protocol):
+    """Stands for `onnx.ModelProto`, which need not be installed."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+OnnxSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Serialisable
+Shapes: TypeAlias = Mapping[str, Sequence[int | str | None]]
+Pass: TypeAlias = Callable[["Module"], "Module"]
+
+
+def require(holds: bool, name: str, value: object, remedy: str) -> None:
+    if not holds:
+        raise error("bad-option", f"{name} cannot be {value!r:.200}", remedy)
+
+
+def is_integer(value: object, low: int, high: int = 2**63 - 1) -> bool:
+    return isinstance(value, Integral) and low <= int(value) <= high
+
+
+def onnx_source(source: OnnxSource) -> _core.Source:
+    if isinstance(source, str | os.PathLike):
+        path = os.fsencode(source)
+        require(b"\0" not in path, "a path", source, "pass the content of a file as bytes, not as str")
+        return _core.Source.file(path)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return _core.Source.memory(bytes(source))
+    require(hasattr(source, "SerializeToString"), "the model", source, "pass a path, bytes or an onnx.ModelProto")
+    return _core.Source.memory(source.SerializeToString())
+
+
+def dimensions(name: str, shape: Sequence[int | str | None]) -> list[int | str]:
+    valid = isinstance(shape, tuple | list) and all(isinstance(d, str | None) or is_integer(d, 0) for d in shape)
+    require(valid, f"shapes[{name!r}]", shape, 'give a tuple of sizes, names or None, such as (1, 3, "height", None)')
+    return [size or "" if isinstance(size, str | None) else int(size) for size in shape]
+
+
+def checked_pass(transform: Pass) -> tuple[str, Pass]:
+    from isomorph.ir import Module
+
+    require(callable(transform), "a pass", transform, "give a function from a Module to a Module")
+    name = getattr(transform, "__name__", type(transform).__name__)
+
+    def run(module: Module) -> Module:
+        result = transform(module)
+        require(isinstance(result, Module), f"the result of the pass {name}", result, "return a Module")
+        return result
+
+    return name, run
+
+
+def options(
+    shapes: Shapes | None = None,
+    constants: Mapping[str, Any] | None = None,
+    outputs: Sequence[str] | None = None,
+    target: str = "host",
+    opt_level: int = 3,
+    threads: int | None = None,
+    seed: int | None = None,
+    cache: bool = True,
+    passes: Sequence[Pass] = (),
+) -> _core.Options:
+    require(isinstance(shapes, Mapping | None), "shapes", shapes, "give a dict from input name to shape")
+    require(isinstance(constants, Mapping | None), "constants", constants, "give a dict from input name to value")
+    named = outputs is None or (isinstance(outputs, tuple | list) and len(outputs) > 0)
+    require(named, "outputs", outputs, "give a list of names, or None for the model's own outputs")
+    require(isinstance(target, str), "target", target, 'give a name such as "host" or "x86-64-v3"')
+    require(is_integer(opt_level, 0, 3), "opt_level", opt_level, "give 0, 1, 2 or 3")
+    require(threads is None or is_integer(threads, 1, 2**31 - 1), "threads", threads, "give 1 or more, or None for all")
+    require(seed is None or is_integer(seed, -(2**63)), "seed", seed, "give an integer that fits 64 bits, or None")
+    require(isinstance(passes, tuple | list), "passes", passes, "give a list of functions from a Module to a Module")
+    return _core.Options(
+        shapes={name: dimensions(name, shape) for name, shape in (shapes or {}).items()},
+        constants=dict(constants or {}),
+        outputs=list(outputs or ()),
+        target=target,
+        opt_level=int(opt_level),
+        threads=int(threads or 0),
+        seed=None if seed is None else int(seed),
+        cache=bool(cache),
+        passes=[checked_pass(transform) for transform in passes],
+    )

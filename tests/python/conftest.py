@@ -1,0 +1,25 @@
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--models", action="store_true", help="also run the tests of large and exported models")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--models"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("models")])
+        items[:] = [item for item in items if not item.get_closest_marker("models")]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def session_cache(tmp_path_factory):
+    """The tests share kernels with one another, but never with the user's own cache or an earlier run."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ISOMORPH_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("ISOMORPH_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
