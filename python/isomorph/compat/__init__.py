@@ -1,0 +1,1 @@
+"""Thin layers for other tools' users. Each has `install()`, after which importing the tool's name finds the layer."""

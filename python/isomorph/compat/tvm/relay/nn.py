@@ -1,0 +1,7 @@
+"""`tvm.relay.nn`"""
+
+from isomorph.compat._alias import refuse_other_names
+from isomorph.compat.tvm._operators import conv2d
+from isomorph.ir.op import relu, softmax
+
+__getattr__ = refuse_other_names(__name__)
