@@ -95,6 +95,7 @@ class Emitter {
       case Step::splat: return splat(operands[0], instruction.lanes);
       case Step::iota: return iota(instruction);
       case Step::shuffle: return arithmetic_.shuffle(operands.front(), operands.back(), instruction.pattern);
+      case Step::any: return builder_.CreateOrReduce(operands[0]);
       case Step::load: return load(instruction, operands);
       case Step::declare: return stack_slot(type());
       case Step::read:

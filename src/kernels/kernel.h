@@ -19,11 +19,13 @@ enum class Step : std::uint8_t {
   /// `op` on operands with equal lanes: one up to Op::scale, but not a leaf, `when`, `require` or `fold`.
   /// With `immediate` 1, a float operation may be contracted with a neighbour that has it too.
   compute,
-  splat,     ///< (scalar)
-  iota,      ///< 0, 1, 2, ...
-  shuffle,   ///< (a, b): lane `i` is lane `pattern[i]` of the two joined. One lane gives a scalar.
+  splat,    ///< (scalar)
+  iota,     ///< 0, 1, 2, ...
+  shuffle,  ///< (a, b): lane `i` is lane `pattern[i]` of the two joined. One lane gives a scalar.
+  any,      ///< (vector of bool): whether some lane is true.
   /// (pointer, offset in elements[, mask]). A scalar offset reads consecutive lanes; a vector of offsets gathers.
-  /// Lanes that are masked off touch no memory and give zero. `immediate` 1 promises that the kernel never writes there.
+  /// Lanes that are masked off touch no memory and give zero. `immediate` 1 promises that the kernel never writes
+  /// there.
   load,
   store,     ///< (pointer, offset, value[, mask]), likewise.
   prefetch,  ///< (pointer, offset in bytes), into the cache level `immediate`. Never faults.
@@ -37,7 +39,8 @@ enum class Step : std::uint8_t {
   fault,  ///< (scalar condition): if it holds, the kernel returns the Fault in `immediate`.
 };
 
-/// Types are native: bool (a byte in memory), integers of 8 to 64 bits, index, f32 and f64. Any number of lanes is valid.
+/// Types are native: bool (a byte in memory), integers of 8 to 64 bits, index, f32 and f64. Any number of lanes is
+/// valid.
 struct Instruction {
   Step step;
   Op op = Op::constant;

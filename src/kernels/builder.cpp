@@ -1,0 +1,124 @@
+#include "kernels/builder.h"
+
+#include <algorithm>
+
+#include "expr/analysis.h"
+#include "kernels/vectoriser.h"
+
+namespace isomorph {
+
+KernelBuilder::KernelBuilder(const Machine& machine, Constants& constants)
+    : machine_(machine), constants_(constants), code_(std::make_unique<Vectoriser>(machine.lanes)) {}
+
+KernelBuilder::~KernelBuilder() = default;
+
+Buffer KernelBuilder::scratch(const Expr& count) {
+  constexpr int line = 16;
+  return {.start = std::exchange(scratch_count_, scratch_count_ + ceil_div(count, line) * line)};
+}
+
+void KernelBuilder::contract() { code_->contract(); }
+
+void KernelBuilder::tasks(const Expr& count, const std::function<void(const Expr&, const Expr&)>& body) {
+  tasks_ = count;
+  if (count.is(1)) return body(0, boolean(true));
+  const Expr task = counter("task", count);
+  const Expr first = code_->pin(code_->add({.step = Step::begin}));
+  loop(task, first, code_->pin(code_->add({.step = Step::end})), [&] { body(task, task == first); });
+}
+
+void KernelBuilder::loop(const Expr& extent, const LoopBody& body) {
+  const Expr index = counter("index", extent);
+  loop(index, 0, extent, [&] { body(extent.is(1) ? 0 : index); });
+}
+
+void KernelBuilder::loop(const Expr& counter, const Expr& first, const Expr& limit, const Body& body) {
+  code_->loop(counter, first, limit, body);
+}
+
+void KernelBuilder::branch(const Expr& condition, const Body& then, const Body& otherwise) {
+  if (!condition.as_integer()) return code_->branch(code_->emit(condition), then, otherwise);
+  if (const Body& taken = condition.is(1) ? then : otherwise) taken();
+}
+
+void KernelBuilder::rarely(const Expr& condition, const Body& then) {
+  code_->branch(code_->emit(condition), then, {}, true);
+}
+
+Expr KernelBuilder::lane(int lanes) { return code_->lane(lanes); }
+int KernelBuilder::lanes_of(const Expr& value) { return code_->lanes_of(value); }
+
+void KernelBuilder::for_vectors(const Expr& extent, int lanes, const LoopBody& body) {
+  for_vectors(extent, lanes, 0, extent / lanes + 1, body);
+}
+
+void KernelBuilder::for_vectors(const Expr& extent, int lanes, const Expr& first, const Expr& limit,
+                                const LoopBody& body) {
+  code_->for_vectors(extent, lanes, first, limit, body);
+}
+
+Expr KernelBuilder::let(const Expr& value) {
+  if (value.is_static() || value.op() == Op::variable) return value;
+  return code_->pin(code_->emit(value), value.bounds());
+}
+
+Expr KernelBuilder::let(const Expr& position, const Expr& extent) {
+  if (position.is_static()) return position;
+  const Expr pinned = counter("position", extent);
+  code_->bind(pinned, code_->emit(position));
+  return pinned;
+}
+
+void KernelBuilder::hoist_folds(const Expr& value, std::span<const Expr> later) { code_->hoist_folds(value, later); }
+
+Register KernelBuilder::declare(const Expr& initial, int lanes) {
+  const Register declared{code_->declare(initial.dtype(), lanes)};
+  write(declared, initial);
+  return declared;
+}
+
+Expr KernelBuilder::read(Register source) { return code_->pin(code_->read(source.instruction)); }
+
+void KernelBuilder::write(Register target, const Expr& value) { code_->write(target.instruction, code_->emit(value)); }
+
+void KernelBuilder::store(const Buffer& target, const Expr& offset, const Expr& value) {
+  code_->store(target.id, target.start + offset, value);
+}
+
+void KernelBuilder::prefetch(const Buffer& source, const Expr& bytes, int level) {
+  code_->add({.step = Step::prefetch,
+              .immediate = level,
+              .operands = {code_->pointer(source.id), code_->emit(source.start * size_of(source.dtype) + bytes)}});
+}
+
+Expr KernelBuilder::shuffle(const Expr& a, const Expr& b, const std::vector<std::int32_t>& pattern) {
+  const Vectoriser::Id first = code_->emit(a);
+  return code_->pin(code_->shuffle(first, a.same_as(b) ? first : code_->emit(b), pattern));
+}
+
+Expr KernelBuilder::any(const Expr& condition) { return code_->pin(code_->any(code_->emit(condition))); }
+
+Launch KernelBuilder::finish() {
+  Launch launch = code_->finish();
+  launch.tasks = tasks_;
+  launch.scratch_bytes = scratch_count_ * size_of(DType::f32);
+  return launch;
+}
+
+double estimate(const Expr& size) {
+  constexpr double typical_symbol = 384;
+  if (const auto integer = size.as_integer()) return static_cast<double>(*integer);
+  const auto of = [&](std::size_t position) { return estimate(size.operand(position)); };
+  if (size.dtype() != DType::index) return size.op() == Op::cast ? of(0) : typical_symbol;
+  switch (size.op()) {
+    case Op::add: return of(0) + of(1);
+    case Op::multiply: return of(0) * of(1);
+    case Op::divide: return std::max(1.0, of(0) / std::max(1.0, of(1)));
+    case Op::min: return std::min(of(0), of(1));
+    case Op::max: return std::max(of(0), of(1));
+    case Op::select: return std::max(of(1), of(2));
+    default: return std::min(typical_symbol, static_cast<double>(size.bounds().high));
+  }
+}
+
+}  // namespace isomorph

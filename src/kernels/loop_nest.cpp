@@ -1,0 +1,269 @@
+#include "kernels/loop_nest.h"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_set>
+
+#include "expr/analysis.h"
+#include "kernels/vectoriser.h"
+
+namespace isomorph {
+namespace {
+
+/// Calls `visit` on each node with the innermost fold around it, and how often the folds around it repeat it.
+void visit_weighted(const Expr& value, const std::function<void(const Expr&, const Expr&, double)>& visit) {
+  struct Pending {
+    Expr node;
+    Expr fold;
+    double times;
+  };
+  std::unordered_set<const ExprNode*> seen;
+  std::vector<Pending> pending{{value, {}, 1}};
+  while (!pending.empty()) {
+    Pending next = std::move(pending.back());
+    pending.pop_back();
+    if (next.node.is_static() || !seen.insert(next.node.node()).second) continue;
+    visit(next.node, next.fold, next.times);
+    if (next.node.op() == Op::fold) {
+      const bool is_hoisted = next.fold.defined() && !mentions(next.node, next.fold.operand(0));
+      next.times = (is_hoisted ? 1 : next.times) * estimate(next.node.operand(0).extent());
+      next.fold = next.node;
+    }
+    for (const Expr& operand : next.node.operands()) pending.push_back({operand, next.fold, next.times});
+  }
+}
+
+std::vector<Expr> outermost_folds(const Expr& value) {
+  std::vector<Expr> folds;
+  visit_nodes(value, [&](const Expr& node) {
+    if (node.op() == Op::fold) folds.push_back(node);
+    return node.op() != Op::fold && node.op() != Op::when && !node.is_static();
+  });
+  return folds;
+}
+
+class LoopNest {
+ public:
+  LoopNest(KernelBuilder& kernel, Assignment assignment) : kernel_(kernel), nest_(std::move(assignment)) {
+    std::erase_if(nest_.counters, [](const Expr& axis) { return axis.op() != Op::variable; });
+    merge_axes();
+    // Axes that a fold ignores (the row of a softmax) go inside, so that the fold is computed once for them.
+    const std::vector<Expr> folds = outermost_folds(nest_.value);
+    const auto rows = std::ranges::stable_partition(nest_.counters, [&](const Expr& axis) {
+      return std::ranges::all_of(folds, [&](const Expr& fold) { return mentions(fold, axis); });
+    });
+    first_row_axis_ = nest_.counters.size() - rows.size();
+    for (const Expr& axis : rows) row_size_ *= estimate(axis.extent());
+    choose_vector_axis(!folds.empty());
+  }
+
+  void emit_loops() { descend(0, nest_.offset, nest_.value); }
+
+  /// A task is one value of each outer axis and a run of values of the next.
+  void emit_tasks() {
+    constexpr double operations_per_task = 16384;
+    if (first_row_axis_ == 0) {
+      return kernel_.tasks(min(product(extents(nest_.counters.size())), 1),
+                           [&](const Expr&, const Expr&) { emit_loops(); });
+    }
+    std::size_t split = first_row_axis_ - 1;
+    double work = row_size_ > 1 ? 16 * row_size_ : cost_of(nest_.value);
+    const auto keeps_vectors = [&] { return nest_.counters[split].same_as(vector_axis_); };
+    while (split > 0 && work * estimate(nest_.counters[split].extent()) < operations_per_task) {
+      work *= estimate(nest_.counters[split--].extent());
+    }
+    const Expr axis = nest_.counters[split];
+    const int unit = keeps_vectors() ? lanes_ : 1;
+    const auto run = static_cast<std::int64_t>(std::ceil(operations_per_task / std::max(1.0, work * unit)));
+    Shape grid = extents(split);
+    for (std::size_t i = 0; i < split; ++i) {
+      if (nest_.counters[i].same_as(vector_axis_)) grid[i] = ceil_div(grid[i], lanes_);
+    }
+    grid.push_back(ceil_div(axis.extent(), run * unit));
+
+    kernel_.tasks(product(grid), [&](const Expr& task, const Expr&) {
+      const Index position = split_position(kernel_, task, grid);
+      const Expr first = position.back() * run;
+      bind_outer(0, split, position, nest_.offset, nest_.value, [&](const Expr& offset, const Expr& value) {
+        loop_over(split, first, keeps_vectors() ? first + run : min(first + run, axis.extent()), offset, value);
+      });
+    });
+  }
+
+ private:
+  using Rest = std::function<void(const Expr& offset, const Expr& value)>;
+
+  Shape extents(std::size_t count) const {
+    Shape result;
+    for (std::size_t i = 0; i < count; ++i) result.push_back(nest_.counters[i].extent());
+    return result;
+  }
+
+  void merge_axes() {
+    const std::array exprs{&nest_.offset, &nest_.value};
+    for (std::size_t i = nest_.counters.size(); i-- > 1;) {
+      const Expr merged = merge_counters(nest_.counters[i - 1], nest_.counters[i], exprs);
+      if (!merged.defined()) continue;
+      nest_.counters[i - 1] = merged;
+      nest_.counters.erase(nest_.counters.begin() + static_cast<std::ptrdiff_t>(i));
+    }
+  }
+
+  /// The accesses that each element costs if vectors run along `axis`, or along no axis if it is undefined.
+  double cost_along(const Expr& axis) const {
+    const double lanes = kernel_.machine().lanes;
+    const double filled = axis.defined() ? std::min(lanes, estimate(axis.extent())) : 1;
+    const auto access = [&](const Expr& offset) {
+      if (!axis.defined() || !mentions(offset, axis) || !mentions(offset - axis, axis)) return 1 / filled;
+      return stride_along(load(DType::f32, 0, offset), axis) <= 4 ? 3 / filled : 1;
+    };
+    double cost = 1.5 * access(nest_.offset);
+    visit_weighted(nest_.value, [&](const Expr& node, const Expr& fold, double times) {
+      if (node.op() == Op::fold && axis.defined() && mentions(node.operand(0).extent(), axis)) cost = HUGE_VAL;
+      if (node.op() != Op::load && (node.dtype() == DType::index || node.dtype() == DType::boolean)) return;
+      const bool is_uniform = fold.defined() && !(axis.defined() && mentions(fold, axis));
+      const double shared = fold.defined() ? times / row_size_ : 1;
+      if (is_uniform) {
+        cost += shared / (folds_along_memory(fold) ? std::min(lanes, estimate(fold.operand(0).extent())) : 1);
+      } else {
+        cost += shared * (node.op() == Op::load ? access(node.operand(0)) : 1 / filled);
+      }
+    });
+    return cost;
+  }
+
+  void choose_vector_axis(bool has_folds) {
+    double best = cost_along({});
+    for (std::size_t i = nest_.counters.size(); i-- > 0;) {
+      const double cost = cost_along(nest_.counters[i]);
+      if (cost < best * 0.99) std::tie(best, vector_axis_) = std::pair(cost, nest_.counters[i]);
+    }
+    if (!vector_axis_.defined()) return;
+    const auto place =
+        std::ranges::find_if(nest_.counters, [&](const Expr& axis) { return axis.same_as(vector_axis_); });
+    lanes_ = kernel_.machine().lanes;
+    // A fold's running total has a latency, which several vectors at a time hide.
+    const bool is_in_folds = has_folds && place - nest_.counters.begin() < static_cast<std::ptrdiff_t>(first_row_axis_);
+    if (is_in_folds && stride_along(nest_.value, vector_axis_) == 1) {
+      const Expr& extent = vector_axis_.extent();
+      for (const int vectors : {4, 3, 2}) {
+        if (!(extent % (vectors * lanes_)).is(0) && !(vectors == 4 && provably(extent > 4 * lanes_))) continue;
+        lanes_ *= vectors;
+        break;
+      }
+    }
+  }
+
+  /// Gives the axes [level, end) the one value that the task names.
+  void bind_outer(std::size_t level, std::size_t end, const Index& position, const Expr& offset, const Expr& value,
+                  const Rest& rest) {
+    if (level == end) return rest(offset, value);
+    const Expr& axis = nest_.counters[level];
+    const Expr& at = position[level];
+    if (!axis.same_as(vector_axis_)) {
+      return kernel_.loop(axis, at, at + 1, [&] { bind_outer(level + 1, end, position, offset, value, rest); });
+    }
+    kernel_.for_vectors(axis.extent(), lanes_, at, at + 1, [&](const Expr& lanes) {
+      bind_outer(level + 1, end, position, substitute(offset, {{axis, lanes}}), substitute(value, {{axis, lanes}}),
+                 rest);
+    });
+  }
+
+  void descend(std::size_t level, const Expr& offset, const Expr& value) {
+    if (level == nest_.counters.size()) return kernel_.store(nest_.target, offset, value);
+    const Expr& extent = nest_.counters[level].extent();
+    loop_over(level, 0, nest_.counters[level].same_as(vector_axis_) ? extent / lanes_ + 1 : extent, offset, value);
+  }
+
+  void loop_over(std::size_t level, const Expr& first, const Expr& limit, const Expr& offset, const Expr& value) {
+    const Expr& axis = nest_.counters[level];
+    if (level >= first_row_axis_) kernel_.hoist_folds(value, std::span(nest_.counters).subspan(level));
+    if (!axis.same_as(vector_axis_))
+      return kernel_.loop(axis, first, limit, [&] { descend(level + 1, offset, value); });
+    kernel_.for_vectors(axis.extent(), lanes_, first, limit, [&](const Expr& lanes) {
+      descend(level + 1, substitute(offset, {{axis, lanes}}), substitute(value, {{axis, lanes}}));
+    });
+  }
+
+  KernelBuilder& kernel_;
+  Assignment nest_;
+  std::size_t first_row_axis_ = 0;
+  double row_size_ = 1;
+  Expr vector_axis_;
+  int lanes_ = 1;
+};
+
+/// An index expression with each symbol at a typical size, `variable` at `position` and everything else at 0.
+double probe(const Expr& offset, const Expr& variable, std::int64_t position) {
+  const Expr probed = map_nodes(offset, [&](const Expr& node) -> Expr {
+    if (node.same_as(variable)) return position;
+    if (node.is_symbol()) return static_cast<std::int64_t>(estimate(node));
+    const bool is_opaque = node.op() == Op::variable || node.op() == Op::cast || node.op() == Op::require;
+    return is_opaque && node.dtype() == DType::index ? Expr(node.is_static() ? 64 : 0) : node;
+  });
+  return estimate(probed);
+}
+
+}  // namespace
+
+void emit_kernel(KernelBuilder& kernel, Assignment assignment) { LoopNest(kernel, std::move(assignment)).emit_tasks(); }
+void emit_loops(KernelBuilder& kernel, Assignment assignment) { LoopNest(kernel, std::move(assignment)).emit_loops(); }
+
+Index counters_over(std::span<const Expr> shape) {
+  Index counters;
+  for (const Expr& extent : shape) counters.push_back(extent.is(1) ? 0 : counter("i", extent));
+  return counters;
+}
+
+Expr merge_counters(const Expr& outer, const Expr& inner, std::span<Expr* const> exprs) {
+  if (outer.is(0) || inner.is(0)) return outer.is(0) ? inner : outer;
+  const Expr merged = counter("flat", outer.extent() * inner.extent());
+  std::vector<Expr> rewritten;
+  for (const Expr* expr : exprs) {
+    rewritten.push_back(substitute(*expr, {{outer, 0}, {inner, merged}}));
+    if (!substitute(rewritten.back(), {{merged, outer * inner.extent() + inner}}).same_as(*expr)) return {};
+  }
+  for (std::size_t i = 0; i < exprs.size(); ++i) *exprs[i] = rewritten[i];
+  return merged;
+}
+
+Index split_position(KernelBuilder& kernel, const Expr& flat, std::span<const Expr> extents) {
+  Index position(extents.size(), 0);
+  const auto outermost = std::ranges::find_if(extents, [](const Expr& extent) { return !extent.is(1); });
+  Expr rest = flat;
+  for (std::ptrdiff_t i = std::ssize(extents) - 1; i >= outermost - extents.begin(); --i) {
+    const Expr above = i == outermost - extents.begin() ? 0 : kernel.let(rest / extents[i]);
+    if (!extents[i].is(1)) position[i] = kernel.let(rest - above * extents[i], extents[i]);
+    rest = above;
+  }
+  return position;
+}
+
+double stride_along(const Expr& value, const Expr& variable) {
+  constexpr std::int64_t reach = 4;  // Far enough to see through a repeat.
+  double heaviest = 0;
+  double stride = 0;
+  visit_weighted(value, [&](const Expr& node, const Expr&, double times) {
+    if (node.op() != Op::load) return;
+    double weight = times;
+    visit_nodes(node.operand(0), [&](const Expr& part) {
+      if (part.extent().defined()) weight *= estimate(part.extent());
+      return !part.is_static();
+    });
+    if (weight <= heaviest) return;
+    heaviest = weight;
+    stride = std::abs(probe(node.operand(0), variable, reach) - probe(node.operand(0), variable, 0)) / reach;
+  });
+  return stride;
+}
+
+double cost_of(const Expr& value) {
+  constexpr double function = 12;
+  double cost = 1;
+  visit_weighted(value, [&](const Expr& node, const Expr&, double times) {
+    if (node.dtype() != DType::index) cost += times * (node.op() >= Op::pow ? function : 1);
+  });
+  return cost;
+}
+
+}  // namespace isomorph

@@ -1,0 +1,122 @@
+// Depthwise convolution. Vectors run along the channels; a tile is a run of pixels in one row, so that each input
+// vector is loaded once for all the taps of a kernel row that use it.
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "kernels/loop_nest.h"
+#include "kernels/tuned/knob.h"
+#include "kernels/tuned/problem.h"
+
+namespace isomorph {
+namespace {
+
+/// A longer kernel row is taken one tap a trip.
+constexpr std::int64_t most_held_taps = 7;
+
+int choose_run(const Problem& problem, const Machine& machine, const Expr& width) {
+  const int most = std::min<int>(knob("K_RUN", 10),
+                                 machine.registers - 2 - static_cast<int>(std::min(problem.x.taps(), most_held_taps)));
+  if (!width.as_integer()) return std::min(most, 8);
+  int best = 1;
+  const auto cost = [&](int run) { return std::ceil(estimate(width) / run) * (std::max(run, 6) + 2); };
+  for (int run = 2; run <= most; ++run) {
+    if (cost(run) < cost(best)) best = run;
+  }
+  return best;
+}
+
+class DepthwiseTile {
+ public:
+  DepthwiseTile(KernelBuilder& kernel, const Problem& problem, int run)
+      : kernel_(kernel), problem_(problem), run_(run) {}
+
+  /// The pixels from `first` on in result row `row`, as far as they are below `limit`.
+  void emit(const Expr& row, const Expr& first, const Expr& limit, bool is_interior) {
+    const Slide& y = problem_.y;
+    const Expr top = row * y.stride - y.pad;
+    const Expr first_tap = y.is_padded() ? kernel_.let(max(ceil_div(-top, y.dilation), 0)) : 0;
+    const Expr tap_limit =
+        y.is_padded() ? kernel_.let(min(ceil_div(y.source.extent - top, y.dilation), y.taps())) : y.taps();
+    const std::int64_t channels = problem_.column.extent.payload();
+    const int machine_lanes = kernel_.machine().lanes;
+    kernel_.for_vectors(channels, machine_lanes, [&](const Expr& columns) {
+      const Expr tap = counter("tap", y.taps());
+      std::vector<Register> sums;
+      for (int i = 0; i < run_; ++i)
+        sums.push_back(kernel_.declare(constant(DType::f32, 0), kernel_.lanes_of(columns)));
+      kernel_.loop(tap, first_tap, tap_limit,
+                   [&] { add_kernel_row(sums, top + tap * y.dilation, tap, first, columns, is_interior); });
+      for (int i = 0; i < run_; ++i) {
+        kernel_.branch(i == 0 || is_interior ? boolean(true) : first + i < limit,
+                       [&] { problem_.finish(kernel_, row, first + i, columns, kernel_.read(sums[i])); });
+      }
+    });
+  }
+
+ private:
+  void add_kernel_row(const std::vector<Register>& sums, const Expr& source_row, const Expr& y_tap, const Expr& first,
+                      const Expr& columns, bool is_interior) {
+    const Slide& x = problem_.x;
+    const std::int64_t held = x.taps() <= most_held_taps ? x.taps() : 1;
+    kernel_.loop(x.taps() / held, [&](const Expr& first_tap) {
+      std::vector<Expr> weights;
+      for (std::int64_t tap = 0; tap < held; ++tap) {
+        weights.push_back(kernel_.let(
+            substitute(problem_.weight,
+                       {{problem_.y.tap.at, y_tap}, {x.tap.at, first_tap + tap}, {problem_.column.at, columns}})));
+      }
+      std::map<std::int64_t, std::vector<std::pair<int, std::int64_t>>> uses;  // By distance: pixel and tap.
+      for (int i = 0; i < run_; ++i) {
+        for (std::int64_t tap = 0; tap < held; ++tap) uses[(i * x.stride) + (tap * x.dilation)].emplace_back(i, tap);
+      }
+      for (const auto& [distance, users] : uses) {
+        const Expr position = first * x.stride + first_tap * x.dilation + distance - x.pad;
+        kernel_.branch(is_interior ? boolean(true) : x.covers(position), [&] {
+          const Expr input = kernel_.let(problem_.input_at(source_row, position, columns));
+          for (const auto& [i, tap] : users) kernel_.write(sums[i], fma(input, weights[tap], kernel_.read(sums[i])));
+        });
+      }
+    });
+  }
+
+  KernelBuilder& kernel_;
+  const Problem& problem_;
+  int run_;
+};
+
+}  // namespace
+
+void emit_depthwise_band(KernelBuilder& kernel, const Problem& problem, const Band& band) {
+  const Slide& x = problem.x;
+  const int run = choose_run(problem, kernel.machine(), band.width);
+  DepthwiseTile tile(kernel, problem, run);
+  kernel.loop(band.rows, [&](const Expr& row) {
+    kernel.loop(ceil_div(band.width, run), [&](const Expr& number) {
+      const Expr first = band.x + number * run;
+      const Expr limit = band.x + band.width;
+      const Expr left = first * x.stride - x.pad;
+      const auto emit_tile = [&](bool is_interior) { tile.emit(band.y + row, first, limit, is_interior); };
+      // Few tiles of a narrow image are clear of both edges, so those would not repay their own code.
+      if (estimate(x.result.extent) < knob("K_INTERIOR", 4) * run) return emit_tile(false);
+      kernel.branch(
+          left >= 0 && left + x.reach(run) <= x.source.extent && first + run <= limit, [&] { emit_tile(true); },
+          [&] { emit_tile(false); });
+    });
+  });
+}
+
+std::string emit_depthwise(KernelBuilder& kernel, const Problem& problem) {
+  const Problem packed = with_adjacent_columns(problem, kernel.constants());
+  const Bands bands(packed.y.result.extent, packed.x.result.extent, 1, 8, packed.y.result.extent.is(1) ? 64 : 1024);
+  Shape grid = packed.outer_extents();
+  grid.insert(grid.end(), {bands.down, bands.across});
+  kernel.tasks(product(grid), [&](const Expr& task, const Expr&) {
+    const Index position = split_position(kernel, task, grid);
+    emit_depthwise_band(kernel, packed.at(position), bands.at(kernel, position.end()[-2], position.back()));
+  });
+  return "depthwise";
+}
+
+}  // namespace isomorph

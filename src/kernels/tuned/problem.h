@@ -1,0 +1,119 @@
+#pragma once
+
+#include <string>
+
+#include "expr/analysis.h"
+#include "kernels/builder.h"
+
+namespace isomorph {
+
+/// A counter with its extent; where the extent is 1, the counter is just 0.
+struct Axis {
+  Axis() = default;
+  explicit Axis(const Expr& extent) : at(extent.is(1) ? 0 : counter("i", extent)), extent(extent) {}
+
+  Expr at = 0;
+  Expr extent = 1;
+};
+
+/// Along one direction of an image, `result` and `tap` read position result * stride + tap * dilation - pad of
+/// `source`, or zero outside it.
+struct Slide {
+  Axis result;
+  Axis source;
+  Axis tap;
+  std::int64_t stride = 1;
+  std::int64_t dilation = 1;
+  Expr pad = 0;
+
+  std::int64_t taps() const { return tap.extent.payload(); }
+  /// The source positions that `count` neighbouring results span.
+  Expr reach(const Expr& count) const { return (count - 1) * stride + (taps() - 1) * dilation + 1; }
+  bool is_padded() const { return !pad.is(0) || !provably(reach(result.extent) <= source.extent); }
+  Expr covers(const Expr& position) const { return position >= 0 && position < source.extent; }
+};
+
+/// What all generators compute: for each `outer` index, pixel and column, `sum` is the total of input * weight over
+/// taps and channels, and `value` goes to `target`. A matrix product is an image with one row and one tap.
+struct Problem {
+  std::vector<Axis> outer;
+  Slide y;
+  Slide x;
+  Axis channel;
+  Axis column;
+
+  Expr input;   ///< Of the outer counters, source positions and channel; if depthwise, of the column instead.
+  Expr weight;  ///< Of the outer counters, taps, channel and column.
+  Expr sum = variable("sum", DType::f32);
+  Buffer target;
+  Expr offset;  ///< Of the outer counters, result positions and column.
+  Expr value;   ///< Of those and `sum`.
+
+  Shape outer_extents() const;
+  /// The problem at one outer index.
+  Problem at(const Index& outer_position) const;
+  Expr input_at(const Expr& row, const Expr& position, const Expr& channels) const;
+  /// Applies the epilogue to `total` and stores it.
+  void finish(KernelBuilder& kernel, const Expr& row, const Expr& position, const Expr& columns,
+              const Expr& total) const;
+};
+
+/// Weights whose values are known: a constant tensor, read at strides.
+struct KnownWeights {
+  const Tensor* tensor = nullptr;
+  std::vector<std::int64_t> starts;  ///< For each combination of the outer axes that matter.
+  std::int64_t y = 0;
+  std::int64_t x = 0;
+  std::int64_t channel = 0;
+  std::int64_t column = 0;
+
+  /// `tensor` is null unless the problem's weights are of this kind.
+  KnownWeights(const Problem& problem, const Constants& constants);
+  /// Which of `starts` serves an outer index.
+  static Expr set_at(const Problem& problem, const Index& outer_position);
+};
+
+/// A rectangle of an image's results.
+struct Band {
+  Expr y;
+  Expr x;
+  Expr rows;
+  Expr width;
+};
+
+/// Cuts an image into bands of about `pixels` each, whole rows if they fit.
+struct Bands {
+  /// Where the sizes are known, few pixels are left over when each band is cut into runs of `multiple`.
+  Bands(const Expr& height, const Expr& width, std::int64_t pixels, std::int64_t multiple, std::int64_t widest);
+  Band at(KernelBuilder& kernel, const Expr& row, const Expr& column) const;
+
+  Expr height;
+  Expr width;
+  Expr band_rows;
+  Expr band_width;
+  Expr down;  ///< How many bands there are in each direction.
+  Expr across;
+};
+
+/// The row and position in `band`, counted from its corner, of its pixel number `pixel`.
+class PixelFinder {
+ public:
+  PixelFinder(KernelBuilder& kernel, const Band& band);
+  std::pair<Expr, Expr> operator()(const Expr& pixel) const;
+
+ private:
+  KernelBuilder& kernel_;
+  Expr width_;
+  Expr reciprocal_;
+};
+
+std::string emit_product(KernelBuilder& kernel, Problem problem, const Problem* depthwise);
+std::string emit_depthwise(KernelBuilder& kernel, const Problem& problem);
+/// Empty, having emitted nothing, where the direct method is expected to be faster.
+std::string try_winograd(KernelBuilder& kernel, const Problem& problem);
+
+void emit_depthwise_band(KernelBuilder& kernel, const Problem& problem, const Band& band);
+/// Makes the problem read its weights, if they are known, from a copy in which columns are adjacent.
+Problem with_adjacent_columns(Problem problem, Constants& constants);
+
+}  // namespace isomorph

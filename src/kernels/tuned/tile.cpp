@@ -1,0 +1,165 @@
+#include "kernels/tuned/tile.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace isomorph {
+namespace {
+
+/// A size that is not known is taken to leave half a piece over.
+double pieces(const Expr& size, int piece) {
+  const double whole = estimate(size) / piece;
+  return size.as_integer() ? std::ceil(whole) : whole + (0.5 * (piece - 1) / piece);
+}
+
+double cost_of(const Tile& tile, const TileRequest& request) {
+  constexpr double latency = 9;  // Two units of four cycles each need this many independent sums.
+  const double products = tile.rows * tile.vectors;
+  const double loads = tile.rows + tile.vectors;
+  const double weights_from_cache = 3.0 * tile.vectors;
+  const double step = std::max({products, 1.1 * loads, latency, weights_from_cache}) + (0.1 * loads) + 0.3;
+  const double ends = 24 + (products * (tile.depth > 1 ? 3 : 1));
+  return pieces(request.rows, tile.rows) * pieces(request.columns, tile.columns) *
+         ((step / tile.depth) + (ends / request.steps));
+}
+
+/// Joins levels that together step evenly, and drops those of one step.
+std::vector<Steps> merged(const std::vector<Steps>& levels) {
+  std::vector<Steps> result;
+  for (const Steps& level : levels) {
+    if (level.count.is(1)) continue;
+    if (!result.empty() && result.back().stride.same_as(level.count * level.stride)) {
+      result.back() = {result.back().count * level.count, level.stride};
+    } else {
+      result.push_back(level);
+    }
+  }
+  if (result.empty()) result.push_back({1, 1});
+  return result;
+}
+
+/// Adds each even lane to its neighbour.
+std::vector<Sums> add_pairs(KernelBuilder& kernel, const std::vector<Sums>& vectors) {
+  std::vector<Sums> result;
+  for (std::size_t i = 0; i < vectors.size(); i += 2) {
+    const Sums& a = vectors[i];
+    const bool is_alone = i + 1 == vectors.size();
+    const Sums& b = is_alone ? a : vectors[i + 1];
+    const int lanes = (a.lanes + (is_alone ? 0 : b.lanes)) / 2;
+    const auto pick = [&](int parity) {
+      std::vector<std::int32_t> pattern;
+      for (int lane = 0; lane < lanes; ++lane) pattern.push_back((2 * lane) + parity);
+      return kernel.shuffle(a.value, b.value, pattern);
+    };
+    const Expr even = pick(0);
+    result.push_back({kernel.let(even + pick(1)), a.first / 2, lanes});
+  }
+  return result;
+}
+
+class TileEmitter {
+ public:
+  TileEmitter(KernelBuilder& kernel, const Tile& tile, const TileOperands& operands)
+      : kernel_(kernel),
+        tile_(tile),
+        operands_(operands),
+        levels_(merged(operands.steps)),
+        lanes_(kernel.machine().lanes) {
+    for (int i = 0; i < tile.rows * tile.vectors; ++i) sums_.push_back(kernel.declare(constant(DType::f32, 0), lanes_));
+  }
+
+  std::vector<std::vector<Sums>> emit() {
+    descend(0, 0, 0);
+    std::vector<std::vector<Sums>> rows(tile_.rows);
+    for (int row = 0; row < tile_.rows; ++row) {
+      for (int vector = 0; vector < tile_.vectors; ++vector) {
+        rows[row].push_back({kernel_.read(sum(row, vector)), vector * lanes_, lanes_});
+      }
+      for (int depth = tile_.depth; depth > 1; depth /= 2) rows[row] = add_pairs(kernel_, rows[row]);
+    }
+    return rows;
+  }
+
+ private:
+  Register sum(int row, int vector) const { return sums_[(row * tile_.vectors) + vector]; }
+
+  /// `step` counts the steps of the levels above; `shift` is how far they have moved the left operand.
+  void descend(std::size_t level, const Expr& step, const Expr& shift) {
+    const Steps& steps = levels_[level];
+    if (level + 1 < levels_.size()) {
+      return kernel_.loop(steps.count,
+                          [&](const Expr& i) { descend(level + 1, step * steps.count + i, shift + i * steps.stride); });
+    }
+    const int at_once = tile_.depth * unrolling(steps.count / tile_.depth);
+    kernel_.loop(steps.count / at_once, [&](const Expr& i) {
+      const Expr first = step * steps.count + i * at_once;
+      for (std::int64_t bytes = 0; bytes < operands_.prefetch_bytes * at_once; bytes += 64) {
+        kernel_.prefetch(operands_.upcoming, first * operands_.prefetch_bytes + bytes, 2);
+      }
+      for (int part = 0; part < at_once; part += tile_.depth)
+        multiply(first + part, shift + (i * at_once + part) * steps.stride);
+    });
+  }
+
+  /// Small tiles take several steps a trip, or the loop's own instructions would show.
+  int unrolling(const Expr& count) const {
+    const int products = tile_.rows * tile_.vectors;
+    if (count.is(3) && products <= 24) return 3;
+    return products <= 16 && (count % 2).is(0) ? 2 : 1;
+  }
+
+  void multiply(const Expr& step, const Expr& shift) {
+    const auto weights = [&](int vector) {
+      return kernel_.let(operands_.panel[step * tile_.columns + vector * lanes_ + kernel_.lane(lanes_)]);
+    };
+    const auto input = [&](int row) {
+      const Expr few = kernel_.let(operands_.left[operands_.rows[row] + shift + kernel_.lane(tile_.depth)]);
+      std::vector<std::int32_t> repeated;
+      for (int lane = 0; lane < lanes_; ++lane) repeated.push_back(lane % tile_.depth);
+      return kernel_.shuffle(few, few, repeated);
+    };
+    std::vector<Expr> held;
+    for (int vector = 0; vector < tile_.vectors; ++vector) held.push_back(weights(vector));
+    for (int row = 0; row < tile_.rows; ++row) {
+      const Expr spread = input(row);
+      for (int vector = 0; vector < tile_.vectors; ++vector) {
+        kernel_.write(sum(row, vector), fma(spread, held[vector], kernel_.read(sum(row, vector))));
+      }
+    }
+  }
+
+  KernelBuilder& kernel_;
+  const Tile& tile_;
+  const TileOperands& operands_;
+  std::vector<Steps> levels_;
+  int lanes_;
+  std::vector<Register> sums_;
+};
+
+}  // namespace
+
+std::string Tile::name() const {
+  return depth == 1 ? fmt::format("{}x{}", rows, vectors) : fmt::format("{}x{}x{}", rows, vectors, depth);
+}
+
+Tile choose_tile(const Machine& machine, const TileRequest& request) {
+  Tile best{.cost = HUGE_VAL};
+  for (int depth = 1; depth <= std::min(request.most_depth, machine.lanes); depth *= 2) {
+    for (int vectors = 1; vectors <= 8; ++vectors) {
+      for (int rows = 1; rows <= request.most_rows && (rows + 1) * vectors + 1 <= machine.registers; ++rows) {
+        Tile tile{rows, vectors, depth, vectors * machine.lanes / depth};
+        tile.cost = cost_of(tile, request);
+        if (tile.cost < best.cost) best = tile;
+      }
+    }
+  }
+  return best;
+}
+
+std::vector<std::vector<Sums>> multiply_tile(KernelBuilder& kernel, const Tile& tile, const TileOperands& operands) {
+  return TileEmitter(kernel, tile, operands).emit();
+}
+
+}  // namespace isomorph

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "kernels/builder.h"
+
+// The inner loop of every dense contraction: a tile of sums that stay in registers.
+
+namespace isomorph {
+
+struct Tile {
+  int rows = 1;
+  int vectors = 1;
+  /// Steps of the reduction that share a vector. More than one keeps the lanes busy when there are few columns.
+  int depth = 1;
+  int columns = 0;  ///< vectors * lanes / depth: the width of a panel of weights.
+  /// Expected time for one step of the reduction over the whole problem, counted in vector multiply-adds.
+  double cost = 0;
+
+  std::string name() const;
+};
+
+struct TileRequest {
+  Expr rows;
+  Expr columns;
+  double steps = 1;
+  int most_depth = 1;
+  int most_rows = 8;  ///< A row that needs its own address takes a general register.
+};
+
+Tile choose_tile(const Machine& machine, const TileRequest& request);
+
+/// One level of the reduction's loops; the left operand advances by `stride`.
+struct Steps {
+  Expr count;
+  Expr stride;
+};
+
+struct TileOperands {
+  Buffer left;
+  std::vector<Expr> rows;    ///< Where each row starts in `left`.
+  std::vector<Steps> steps;  ///< Outermost first.
+  Buffer panel;              ///< As `pack_panels` lays it out.
+  /// If `prefetch_bytes` is not 0, each step fetches that much more of `upcoming`.
+  Buffer upcoming;
+  std::int64_t prefetch_bytes = 0;
+};
+
+/// Some neighbouring columns of one row of a tile.
+struct Sums {
+  Expr value;
+  int first;
+  int lanes;
+};
+
+/// The sums, for each row.
+std::vector<std::vector<Sums>> multiply_tile(KernelBuilder& kernel, const Tile& tile, const TileOperands& operands);
+
+/// Writes the panel whose first column is `first`, as [step / depth][column][step % depth].
+/// `weight(step, column)` is not asked for columns from `columns` on, which are zero.
+template <class Weight>
+float* pack_panel(float* to, const Tile& tile, std::int64_t steps, std::int64_t first, std::int64_t columns,
+                  const Weight& weight) {
+  for (std::int64_t step = 0; step < steps; step += tile.depth) {
+    for (std::int64_t column = first; column < first + tile.columns; ++column) {
+      for (int part = 0; part < tile.depth; ++part) *to++ = column < columns ? weight(step + part, column) : 0.0F;
+    }
+  }
+  return to;
+}
+
+}  // namespace isomorph

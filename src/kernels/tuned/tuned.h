@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "ir/nodes.h"
+#include "ir/op.h"
+#include "kernels/builder.h"
+
+// The generators for convolutions and matrix products.
+
+namespace isomorph {
+
+/// A Conv or MatMul with the steps that were fused around it.
+struct FusedContraction {
+  const Call* call;
+  TensorType type;  ///< Of the call's own result.
+  View left;
+  View right;
+  /// The value to store at an index, given the call's result there.
+  std::function<Expr(const Index&, const Expr&)> epilogue;
+  /// If set, a depthwise convolution whose results, computed in cache, take the place of `left`.
+  std::shared_ptr<const FusedContraction> producer;
+};
+
+/// Where a result goes.
+struct Destination {
+  Buffer buffer;
+  std::function<Expr(const Index&)> offset;
+};
+
+enum class ContractionKind : std::uint8_t {
+  none,       ///< No generator takes it.
+  depthwise,  ///< Reads its input many times, so nothing costly should be fused in front.
+  pointwise,  ///< A convolution that reads just the pixel that it writes.
+  general,
+};
+
+ContractionKind classify(const Call& call, const TensorType& left, const TensorType& right);
+
+/// The axis of the result that the kernel's vectors run along, and that should be innermost in memory.
+std::size_t vector_axis_of(const FusedContraction& fused, const Constants& constants);
+
+/// Returns the name of the method.
+std::string emit_contraction(KernelBuilder& kernel, const FusedContraction& fused, const Destination& destination);
+
+/// Of the plain algorithm.
+Expr flops_of(const FusedContraction& fused);
+
+}  // namespace isomorph

@@ -1,0 +1,100 @@
+#include <algorithm>
+#include <numeric>
+
+#include "expr/analysis.h"
+#include "kernels/builder.h"
+#include "kernels/expand.h"
+#include "kernels/vectoriser.h"
+#include "support/error.h"
+
+namespace isomorph {
+
+void Vectoriser::hoist_folds(const Expr& value, std::span<const Expr> later) {
+  std::vector<Expr> unbound(later.begin(), later.end());
+  visit_nodes(value, [&](const Expr& node) {
+    if (node.is_static() || known_.contains(node.node()) || node.op() == Op::when) return false;
+    if (node.op() != Op::fold) return true;
+    if (std::ranges::none_of(unbound, [&](const Expr& variable) { return mentions(node, variable); })) {
+      emit(node);
+      return false;
+    }
+    unbound.push_back(node.operand(0));
+    return true;
+  });
+}
+
+void Vectoriser::accumulate(Id total, const Expr& fold, const Expr& term) {
+  Expr so_far = pin(read(total));
+  if (so_far.dtype() != fold.dtype()) so_far = bitcast(fold.dtype(), so_far);
+  write(total, emit(combine(static_cast<Combiner>(fold.payload()), so_far, term)));
+}
+
+Vectoriser::Id Vectoriser::emit_fold(const Expr& expr) {
+  const Expr& variable = expr.operand(0);
+  ensure(spread_of(variable.extent()).lanes == 1, "a fold's extent varies across lanes");
+  hoist_folds(expr.operand(1), std::span(&variable, 1));
+  const int lanes = spread_of(expr).lanes;
+  if (lanes == 1 && folds_along_memory(expr)) return emit_fold_across_lanes(expr);
+  const Id total = declare(expr.dtype(), lanes);
+  write(total, emit(identity(static_cast<Combiner>(expr.payload()), expr.dtype())));
+  loop(variable, 0, variable.extent(), [&] { accumulate(total, expr, expr.operand(1)); });
+  return read(total);
+}
+
+Vectoriser::Id Vectoriser::emit_fold_across_lanes(const Expr& expr) {
+  const Expr& variable = expr.operand(0);
+  const Expr& extent = variable.extent();
+  const auto combiner = static_cast<Combiner>(expr.payload());
+  const Expr neutral = identity(combiner, expr.dtype());
+  const auto term_at = [&](const Expr& position) { return substitute(expr.operand(1), {{variable, position}}); };
+  const auto halve_to = [&](Id vector, int lanes) {
+    for (int half = at(vector).lanes / 2; half >= lanes; half /= 2) {
+      std::vector<std::int32_t> low(half);
+      std::vector<std::int32_t> high(half);
+      std::iota(low.begin(), low.end(), 0);
+      std::iota(high.begin(), high.end(), half);
+      vector = emit(combine(combiner, pin(shuffle(vector, vector, low)), pin(shuffle(vector, vector, high))));
+    }
+    return vector;
+  };
+
+  const Id outer_mask = std::exchange(mask_, none);
+  // Several vectors at a time hide the latency of combining.
+  const int lanes = machine_lanes_;
+  const int wide = estimate(extent) >= 16 * lanes ? 4 * lanes : lanes;
+  const Id wide_total = declare(expr.dtype(), wide);
+  write(wide_total, emit(neutral));
+  const Expr step = counter("step", extent / wide);
+  loop(step, 0, step.extent(), [&] { accumulate(wide_total, expr, term_at(step * wide + lane(wide))); });
+
+  const Id total = declare(expr.dtype(), lanes);
+  write(total, halve_to(read(wide_total), lanes));
+  const Expr done = extent / wide * wide;
+  const Expr last = counter("last", ceil_div(extent - done, lanes));
+  loop(last, 0, last.extent(), [&] {
+    const Expr each = lane(lanes);
+    const Expr inside = cast(DType::i32, each) < cast(DType::i32, min(extent - done - last * lanes, lanes));
+    const Expr term = term_at(done + last * lanes + each);
+    if ((extent % lanes).is(0)) return accumulate(total, expr, term);
+    masked(emit(inside), [&] { accumulate(total, expr, select(inside, term, neutral)); });
+  });
+  mask_ = outer_mask;
+  return halve_to(read(total), 1);
+}
+
+bool folds_along_memory(const Expr& fold) {
+  const Expr& variable = fold.operand(0);
+  if (estimate(variable.extent()) < 8 || carrier_of(fold.dtype()) != fold.dtype()) return false;
+  int consecutive = 0;
+  int scattered = 0;
+  bool is_innermost = true;
+  visit_nodes(fold.operand(1), [&](const Expr& node) {
+    if (!mentions(node, variable)) return false;
+    is_innermost = is_innermost && node.op() != Op::fold;
+    if (node.op() == Op::load) ++(mentions(node.operand(0) - variable, variable) ? scattered : consecutive);
+    return true;
+  });
+  return is_innermost && consecutive >= scattered;
+}
+
+}  // namespace isomorph

@@ -1,0 +1,250 @@
+// Fusion in two sweeps. First each contraction takes the elementwise calls after it as its epilogue. Then, from the
+// last call back, a call joins the kernel of its users if they share one and joining repeats little work.
+
+#include "passes/fusion.h"
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+
+#include "ops/contraction.h"
+#include "ops/indexing.h"
+#include "ops/reduce.h"
+
+namespace isomorph {
+namespace {
+
+/// Bounds the size of a kernel, and so the depth of its formula.
+constexpr std::size_t most_calls = 48;
+constexpr std::size_t most_views = 8;
+/// Beyond this, choosing among the pieces in one formula is slower than copying each.
+constexpr std::size_t most_gathered_pieces = 8;
+
+/// How the kernel of a group reads one of its calls, from the best case to the worst.
+enum class Reading : std::uint8_t {
+  aligned,   ///< At the result's own index.
+  per_row,   ///< Once for each row that the group's reductions run along.
+  once,      ///< Each element about once, anywhere.
+  repeated,  ///< Each element many times.
+};
+
+TensorType tensor_type_of(const Term& atom) { return Value(atom).tensor_type(); }
+
+class Fuser {
+ public:
+  explicit Fuser(std::vector<FusedCall>& calls) : calls_(calls), places_(calls.size()) {}
+
+  void run() {
+    for (std::size_t i = calls_.size(); i-- > 0;) {
+      if (calls_[i].kind != ContractionKind::none) grow_epilogue(i);
+    }
+    for (std::size_t i = 0; i < calls_.size(); ++i) chain_depthwise(i);
+    for (std::size_t i = calls_.size(); i-- > 0;) place(i);
+  }
+
+ private:
+  /// Where a call is computed.
+  struct Place {
+    std::optional<std::size_t> epilogue_end;
+    std::optional<std::size_t> root;  ///< Unset for a view that several kernels read through.
+    Reading reading = Reading::aligned;
+    /// The nearest call after it that changes the index. Calls in one frame are read at one index.
+    std::size_t frame = 0;
+    std::size_t views = 0;  ///< In a row, from here on.
+    // Of a root:
+    std::size_t size = 1;
+    std::optional<Axes> row_axes;
+  };
+
+  Access access(std::size_t i) const { return calls_[i].call->op()->access; }
+  bool same_shape(std::size_t a, std::size_t b) const { return same(calls_[a].type.shape, calls_[b].type.shape); }
+
+  /// The epilogue is the longest run of users after which only one value is still needed.
+  void grow_epilogue(std::size_t anchor) {
+    std::vector<std::size_t> members{anchor};
+    std::set<std::size_t> waiting(calls_[anchor].users.begin(), calls_[anchor].users.end());
+    std::size_t length = 1;
+    while (!waiting.empty() && members.size() < most_calls / 2 && !calls_[members.back()].is_result) {
+      const std::size_t next = waiting.extract(waiting.begin()).value();
+      if (access(next) != Access::elementwise || !same_shape(next, anchor) || places_[next].epilogue_end) break;
+      members.push_back(next);
+      if (waiting.empty()) length = members.size();
+      waiting.insert(calls_[next].users.begin(), calls_[next].users.end());
+    }
+    members.resize(length);
+    for (const std::size_t member : members) places_[member].epilogue_end = members.back();
+    calls_[members.back()].anchor = anchor;
+  }
+
+  void chain_depthwise(std::size_t end) {
+    constexpr double least_pixels = 128;  // Threads that share one band would each compute all of it.
+    FusedCall& last = calls_[end];
+    if (!last.anchor || calls_[*last.anchor].kind != ContractionKind::depthwise) return;
+    if (last.is_result || last.users.size() != 1 || last.type.dtype != DType::f32) return;
+    const FusedCall& user = calls_[last.users[0]];
+    last.feeds_pointwise = user.kind == ContractionKind::pointwise && user.operands[1] != end &&
+                           estimate(product(std::span(last.type.shape).subspan(2))) >= least_pixels;
+  }
+
+  Reading reading_by(std::size_t user, std::size_t operand) const {
+    const Place& place = places_[user];
+    const FusedCall& call = calls_[user];
+    if (call.kind == ContractionKind::depthwise) return Reading::repeated;
+    if (call.kind != ContractionKind::none) return Reading::once;  // It is staged.
+    const Reading moved = std::max(place.reading, Reading::once);
+    switch (access(user)) {
+      case Access::elementwise:
+        if (same_shape(user, operand)) return place.reading;
+        return place.reading == Reading::aligned && is_row_value(operand, user) ? Reading::per_row : Reading::repeated;
+      case Access::view:
+      case Access::gather: {
+        const bool grows = estimate(product(call.type.shape)) > 1.5 * estimate(product(calls_[operand].type.shape));
+        return grows && call.call->op() != op_of<Concat>() ? Reading::repeated : moved;
+      }
+      case Access::window: break;
+    }
+    if (call.call->op() != op_of<Reduce>()) return Reading::repeated;
+    return place.reading == Reading::per_row ? Reading::aligned : moved;
+  }
+
+  std::size_t frame_of_operands(std::size_t user) const {
+    if (places_[user].reading == Reading::per_row) return 0;
+    if (access(user) != Access::elementwise) return user + 1;
+    return calls_[user].is_stored || places_[user].epilogue_end ? epilogue_frame(user) : places_[user].frame;
+  }
+
+  std::size_t epilogue_frame(std::size_t user) const {
+    const std::size_t end = places_[user].epilogue_end.value_or(user);
+    return calls_[end].feeds_pointwise ? end + 1 : 0;
+  }
+
+  /// Whether `operand` has the shape of `user` with some axes reduced.
+  bool is_row_value(std::size_t operand, std::size_t user) const {
+    return calls_[operand].type.shape.size() == calls_[user].type.shape.size();
+  }
+
+  /// Whether a reduction can be computed inside the kernel of `root`, which it is then recorded to be.
+  bool admit_reduction(std::size_t i, std::size_t root, Reading reading) {
+    if (calls_[root].anchor || reading > Reading::per_row) return false;
+    if (reading == Reading::aligned) return same_shape(i, root);
+    const auto reduce = match<Reduce>(calls_[i].call);
+    if (!reduce || places_[root].row_axes.value_or(reduce->axes) != reduce->axes) return false;
+    if (!same(tensor_type_of(calls_[i].call->args[0]).shape, calls_[root].type.shape)) return false;
+    places_[root].row_axes = reduce->axes;
+    return true;
+  }
+
+  bool has_contraction_piece(const FusedCall& concat) const {
+    return std::ranges::any_of(concat.operands, [&](std::optional<std::size_t> piece) {
+      while (piece && is_invertible(*calls_[*piece].call)) piece = calls_[*piece].operands[0];
+      return piece && (calls_[*piece].anchor || access(*piece) == Access::window);
+    });
+  }
+
+  /// A shuffle that overlap-add does when its windows do not overlap is as cheap as any gather.
+  bool is_plain_shuffle(std::size_t i) const {
+    const auto add = match<OverlapAdd>(calls_[i].call);
+    return add && add->taps == add->strides;
+  }
+
+  void place(std::size_t i) {
+    FusedCall& call = calls_[i];
+    Place& place = places_[i];
+    place.root = i;
+    if (place.epilogue_end && *place.epilogue_end != i)
+      return join(i, places_[*place.epilogue_end].root, Reading::aligned);
+    if (call.feeds_pointwise) return join(i, places_[call.users[0]].root, Reading::aligned);
+    if (call.call->op() == op_of<Concat>()) {
+      call.is_assembled = has_contraction_piece(call) || call.operands.size() > most_gathered_pieces;
+    }
+    if (!call.anchor && !call.is_result && !call.is_assembled && !call.users.empty()) try_to_join(i);
+  }
+
+  void try_to_join(std::size_t i) {
+    const FusedCall& call = calls_[i];
+    std::optional<std::size_t> root = places_[call.users[0]].root;
+    Reading reading = Reading::aligned;
+    std::size_t views = 0;
+    places_[i].frame = frame_of_operands(call.users[0]);
+    for (const std::size_t user : call.users) {
+      // A piece of an assembled concatenation has a kernel of its own.
+      if (places_[user].root != root || calls_[user].is_assembled) root.reset();
+      if (frame_of_operands(user) != places_[i].frame) root.reset();
+      reading = std::max(reading, reading_by(user, i));
+      views = std::max(views, places_[user].views);
+    }
+    const bool is_free = access(i) == Access::view || call.call->op() == op_of<Iota>();
+    if (is_free && views < most_views) {
+      places_[i].views = views + 1;
+      return join(i, root, reading);
+    }
+    if (!root || places_[*root].size >= most_calls || reading == Reading::repeated) return;
+    if (access(i) == Access::window && !is_plain_shuffle(i)) {
+      if (!admit_reduction(i, *root, reading)) return;
+    } else if (reading == Reading::per_row && (calls_[*root].anchor || !follows_reduction(i))) {
+      return;
+    }
+    join(i, root, reading);
+  }
+
+  /// Other values that are broadcast along rows are better stored than computed for each element.
+  bool follows_reduction(std::size_t i, int depth = 6) const {
+    if (calls_[i].call->op() == op_of<Reduce>()) return true;
+    return depth > 0 && access(i) == Access::elementwise &&
+           std::ranges::any_of(calls_[i].operands, [&](const auto& operand) {
+             return operand && !calls_[*operand].anchor && follows_reduction(*operand, depth - 1);
+           });
+  }
+
+  void join(std::size_t i, std::optional<std::size_t> root, Reading reading) {
+    calls_[i].is_stored = false;
+    places_[i].root = root;
+    places_[i].reading = reading;
+    if (root) ++places_[*root].size;
+  }
+
+  std::vector<FusedCall>& calls_;
+  std::vector<Place> places_;
+};
+
+}  // namespace
+
+bool is_invertible(const Call& call) { return call.op() == op_of<Reshape>() || call.op() == op_of<Transpose>(); }
+
+std::vector<FusedCall> fuse(const Region& region, int opt_level) {
+  std::vector<FusedCall> calls;
+  std::unordered_map<const Node*, std::size_t> numbers;
+  for (const Binding& binding : region.bindings) {
+    FusedCall call{.call = binding.value.as<Call>(), .type = tensor_type_of(binding.var)};
+    for (const Term& arg : call.call->args) {
+      const auto found = numbers.find(arg.node());
+      call.operands.push_back(found == numbers.end() ? std::nullopt : std::optional(found->second));
+      if (found == numbers.end()) continue;
+      std::vector<std::size_t>& users = calls[found->second].users;
+      if (users.empty() || users.back() != calls.size()) users.push_back(calls.size());
+    }
+    if (opt_level > 0 && call.call->args.size() == 2 && call.call->op()->access == Access::window) {
+      call.kind = classify(*call.call, tensor_type_of(call.call->args[0]), tensor_type_of(call.call->args[1]));
+    }
+    call.is_assembled = call.call->op() == op_of<Concat>() && call.operands.size() > most_gathered_pieces;
+    numbers.emplace(binding.var.node(), calls.size());
+    calls.push_back(std::move(call));
+  }
+  for (const Term& result : region.results) calls[numbers.at(result.node())].is_result = true;
+  if (opt_level > 0) Fuser(calls).run();
+  return calls;
+}
+
+std::vector<std::size_t> group_of(const std::vector<FusedCall>& calls, std::size_t root) {
+  std::set<std::size_t> members{root};
+  for (std::vector<std::size_t> pending{root}; !pending.empty();) {
+    const FusedCall& call = calls[pending.back()];
+    pending.pop_back();
+    for (const auto& operand : call.operands) {
+      if (operand && !calls[*operand].is_stored && members.insert(*operand).second) pending.push_back(*operand);
+    }
+  }
+  return {members.begin(), members.end()};
+}
+
+}  // namespace isomorph

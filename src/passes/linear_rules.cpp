@@ -1,0 +1,202 @@
+#include "passes/linear_rules.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/tuned/tuned.h"
+#include "ops/axes.h"
+#include "ops/contraction.h"
+#include "ops/elementwise.h"
+#include "ops/reduce.h"
+
+namespace isomorph {
+namespace {
+
+bool is_finite_constant(const Value& value) {
+  return value.constant() != nullptr && value.dtype() == DType::f32 &&
+         std::ranges::all_of(value.constant()->elements<float>(), [](float element) { return std::isfinite(element); });
+}
+
+/// A call of `op` with one finite constant operand, which for an operation that does not commute is the second.
+struct WithConstant {
+  Value operand;
+  Value constant;
+};
+
+std::optional<WithConstant> with_constant(const Call* call, Op op) {
+  if (call == nullptr || call->op() != elementwise_op(op)) return std::nullopt;
+  const Value a(call->args[0]);
+  const Value b(call->args[1]);
+  if (is_finite_constant(b)) return WithConstant{a, b};
+  if ((op == Op::add || op == Op::multiply) && is_finite_constant(a)) return WithConstant{b, a};
+  return std::nullopt;
+}
+
+struct Layer {
+  Call call;
+  Value input;
+  Value weights;
+  Value bias;  ///< Possibly empty.
+  std::int64_t rank;
+
+  bool is_conv() const { return call.op() == op_of<Conv>(); }
+  bool is_pointwise() const {
+    return classify(call, input.tensor_type(), weights.tensor_type()) == ContractionKind::pointwise;
+  }
+  std::int64_t output_axis() const { return is_conv() ? 1 : rank - 1; }
+  const Expr& outputs() const { return is_conv() ? weights.shape()[0] : weights.shape().back(); }
+
+  /// Whether a constant that is broadcast against the result varies with the output channel at most.
+  bool is_per_output(const Value& constant) const {
+    for (std::int64_t axis = rank - constant.rank(); const Expr& extent : constant.shape()) {
+      if (axis < 0 || !(extent.is(1) || (axis == output_axis() && extent.same_as(outputs())))) return false;
+      ++axis;
+    }
+    return true;
+  }
+
+  Value emit() const {
+    // The layer keeps its own name, though the rule was set off by a later node.
+    Builder& builder = Builder::current();
+    const std::string origin = builder.origin();
+    builder.set_origin(call.origin);
+    const Value sums = builder.call(call.op(), {input, weights}, call.attrs);
+    builder.set_origin(origin);
+    return bias ? sums + bias : sums;
+  }
+};
+
+std::optional<Layer> as_layer(const Call* call) {
+  if (call == nullptr || (call->op() != op_of<Conv>() && call->op() != op_of<MatMul>())) return std::nullopt;
+  const Value input(call->args[0]);
+  const Value weights(call->args[1]);
+  if (weights.constant() == nullptr || weights.dtype() != DType::f32) return std::nullopt;
+  return Layer{*call, input, weights, {}, std::max(input.rank(), weights.rank())};
+}
+
+/// The layer that gives `value`, if nothing else uses its parts. With `is_shared`, others may use `value` itself.
+std::optional<Layer> layer_behind(const Value& value, const RewriteContext& context, bool is_shared = false) {
+  if (!is_shared && context.uses(value) != 1) return std::nullopt;
+  const auto biased = with_constant(context.producer(value), Op::add);
+  if (!biased) return as_layer(context.producer(value));
+  std::optional<Layer> layer = as_layer(context.producer(biased->operand));
+  if (!layer || context.uses(biased->operand) != 1 || !layer->is_per_output(biased->constant)) return std::nullopt;
+  layer->bias = biased->constant;
+  return layer;
+}
+
+std::optional<Layer> as_pointwise(const Call& call) {
+  const std::optional<Layer> layer = as_layer(&call);
+  return layer && layer->is_pointwise() ? layer : std::nullopt;
+}
+
+Value pointwise(const Value& x, const Value& weights) {
+  const std::size_t rank = x.rank() - 2;
+  const std::vector<std::int64_t> ones(rank, 1);
+  return emit(Conv{ones, ones, Index(rank, 0), tail(x.shape(), 2), 1}, {x, weights});
+}
+
+/// What a pointwise convolution gives for a constant that is the same in every pixel.
+Value pointwise_of_constant(const Value& constant, const Value& weights) {
+  const Value pixel = broadcast_to(constant, with(weights.shape(), 0, 1));
+  return reshape(reduce(Combiner::sum, weights * pixel, {1}), with(pixel.shape(), 1, weights.shape()[0]));
+}
+
+}  // namespace
+
+std::optional<Value> absorb_scale(const Call& call, const RewriteContext& context) {
+  const Op op = call.op() == elementwise_op(Op::divide) ? Op::divide : Op::multiply;
+  const auto scaled = with_constant(&call, op);
+  std::optional<Layer> layer = scaled ? layer_behind(scaled->operand, context) : std::nullopt;
+  if (!layer || !layer->is_per_output(scaled->constant)) return std::nullopt;
+  const Expr count = product(scaled->constant.shape());
+  const Shape per_output =
+      with(Shape(layer->weights.rank(), 1), layer->is_conv() ? 0 : layer->weights.rank() - 1, count);
+  layer->weights = apply(op, {layer->weights, reshape(scaled->constant, per_output)});
+  if (layer->bias) layer->bias = apply(op, {layer->bias, scaled->constant});
+  if (!is_finite_constant(layer->weights) || (layer->bias && !is_finite_constant(layer->bias))) return std::nullopt;
+  return layer->emit();
+}
+
+std::optional<Value> absorb_shift(const Call& call, const RewriteContext& context) {
+  const Op op = call.op() == elementwise_op(Op::subtract) ? Op::subtract : Op::add;
+  const auto shifted = with_constant(&call, op);
+  std::optional<Layer> layer = shifted ? layer_behind(shifted->operand, context) : std::nullopt;
+  if (!layer || !layer->is_per_output(shifted->constant) || (!layer->bias && op == Op::add)) return std::nullopt;
+  layer->bias = layer->bias ? apply(op, {layer->bias, shifted->constant}) : -shifted->constant;
+  return is_finite_constant(layer->bias) ? std::optional(layer->emit()) : std::nullopt;
+}
+
+std::optional<Value> absorb_input_affine(const Call& call, const RewriteContext& context) {
+  std::optional<Layer> layer = as_pointwise(call);
+  if (!layer) return std::nullopt;
+  const auto peel = [&](Op op) -> Value {
+    const auto step = with_constant(context.producer(layer->input), op);
+    if (!step || step->constant.constant()->count() != 1 || context.uses(layer->input) != 1) return {};
+    if (step->operand.rank() != layer->rank) return {};
+    layer->input = step->operand;
+    return reshape(step->constant, {});
+  };
+  const Value shift = peel(Op::add);
+  const Value scale = peel(Op::multiply);
+  // A shift alone may be there to centre the data, and moving it would cost digits for little gain.
+  if (!scale) return std::nullopt;
+  if (shift && std::abs(shift.constant()->real_at(0)) > 16 * std::abs(scale.constant()->real_at(0)))
+    return std::nullopt;
+  if (shift) layer->bias = pointwise_of_constant(shift, layer->weights);
+  layer->weights = layer->weights * scale;
+  return is_finite_constant(layer->weights) ? std::optional(layer->emit()) : std::nullopt;
+}
+
+std::optional<Value> join_pointwise(const Call& call, const RewriteContext& context) {
+  std::optional<Layer> second = as_pointwise(call);
+  const std::optional<Layer> first = second ? layer_behind(second->input, context) : std::nullopt;
+  if (!first || !first->is_pointwise()) return std::nullopt;
+  const Expr& inputs = first->weights.shape()[1];
+  const Expr& middle = first->outputs();
+  const Expr outputs = second->outputs();
+  constexpr std::int64_t most_folded_products = 1 << 26;
+  if (!provably(inputs * outputs < middle * (inputs + outputs) && inputs * middle * outputs <= most_folded_products)) {
+    return std::nullopt;
+  }
+  if (first->bias) second->bias = pointwise_of_constant(first->bias, second->weights);
+  const Value later = reshape(second->weights, {outputs, middle});
+  const Value both = matmul(later, reshape(first->weights, {middle, inputs}));
+  second->weights = reshape(both, with(first->weights.shape(), 0, outputs));
+  second->input = first->input;
+  return is_finite_constant(second->weights) ? std::optional(second->emit()) : std::nullopt;
+}
+
+std::optional<Value> pool_before_pointwise(const Call& call, const RewriteContext& context) {
+  const auto pool = match<Reduce>(&call);
+  if (!pool || pool->combiner != Combiner::sum) return std::nullopt;
+  const Value pooled(call.args[0]);
+  const std::optional<Layer> layer = layer_behind(pooled, context, true);
+  if (!layer || layer->bias || !layer->is_pointwise() || pool->axes != axis_range(2, pooled.rank()))
+    return std::nullopt;
+  return pointwise(emit(*pool, {layer->input}), layer->weights);
+}
+
+std::optional<Value> convolve_before_repeat(const Call& call, const RewriteContext& context) {
+  const std::optional<Layer> layer = as_pointwise(call);
+  if (!layer || context.uses(layer->input) != 1) return std::nullopt;
+  const Call* joiner = context.producer(layer->input);
+  const auto joined = match<Concat>(joiner);
+  if (!joined || joined->axis != 1 || joiner->args.size() != 2) return std::nullopt;
+  for (const std::size_t coarse : {0, 1}) {
+    const Value repeated(joiner->args[coarse]);
+    const Value fine(joiner->args[1 - coarse]);
+    const Call* repeater = context.producer(repeated);
+    const auto repeat = match<Repeat>(repeater);
+    if (!repeat || repeat->factors[1] != 1) continue;
+    const auto weights_for = [&](const Value& piece, bool is_first) {
+      return slice(layer->weights, 1, is_first ? 0 : layer->weights.shape()[1] - piece.shape()[1], piece.shape()[1]);
+    };
+    const Value small = pointwise(Value(repeater->args[0]), weights_for(repeated, coarse == 0));
+    const Value enlarged = emit(*repeat, {small});
+    return pointwise(fine, weights_for(fine, coarse == 1)) + enlarged;
+  }
+  return std::nullopt;
+}
+
+}  // namespace isomorph

@@ -1,0 +1,342 @@
+// Gives each stored value a place and a kernel. A layout is only a rule for offsets, so views cost nothing: they are
+// index arithmetic in the kernels that read them.
+
+#include "passes/lower_region.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "expr/analysis.h"
+#include "kernels/loop_nest.h"
+#include "ops/axes.h"
+#include "ops/contraction.h"
+#include "passes/buffers.h"
+#include "passes/fusion.h"
+#include "support/interrupt.h"
+
+namespace isomorph {
+namespace {
+
+Axes with_innermost(std::size_t rank, std::int64_t axis) {
+  Axes order = axis_range(0, static_cast<std::int64_t>(rank));
+  if (rank > 0) std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
+  return order;
+}
+
+/// The axes by falling stride in `value`'s main operand. Those that it does not depend on keep their places.
+Axes order_in(const Expr& value, const Index& at) {
+  Axes order = axis_range(0, std::ssize(at));
+  std::vector<double> strides;
+  Axes moving;
+  for (const std::int64_t axis : order) {
+    strides.push_back(at[axis].is(0) ? 0 : stride_along(value, at[axis]));
+    if (strides.back() > 0) moving.push_back(axis);
+  }
+  Axes sorted = moving;
+  std::ranges::stable_sort(sorted, std::greater{}, [&](std::int64_t axis) { return strides[axis]; });
+  for (std::size_t i = 0; i < moving.size(); ++i) order[moving[i]] = sorted[i];
+  return order;
+}
+
+bool is_innermost(const std::function<Expr(const Index&)>& offset, const Shape& shape, std::int64_t axis) {
+  if (shape.empty() || shape[axis].is(1)) return true;
+  const Index at = counters_over(shape);
+  return coefficient_of(offset(at), at[axis]).value_or(0).is(1);
+}
+
+bool may_fault(const Call& call) {
+  std::vector<View> operands;
+  for (const Term& arg : call.args) {
+    const TensorType type = Value(arg).tensor_type();
+    operands.push_back({type, [type](const Index&) { return variable("element", type.dtype); }});
+  }
+  std::vector<Type> types;
+  for (const View& operand : operands) types.emplace_back(operand.type);
+  const Index at = counters_over(as_tensor(call.op()->infer(call.attrs, types))->shape);
+  bool faults = false;
+  visit_nodes(call.op()->element(call.attrs, at, operands),
+              [&](const Expr& node) { return !(faults |= node.op() == Op::require); });
+  return faults;
+}
+
+class RegionLowering {
+ public:
+  RegionLowering(const Region& region, const Machine& machine, int opt_level)
+      : region_(region),
+        machine_(machine),
+        chooses_layouts_(opt_level > 0),
+        calls_(fuse(region, opt_level)),
+        values_(calls_.size()) {}
+
+  LoweredRegion run() {
+    for (std::size_t i = 0; i < calls_.size() && chooses_layouts_; ++i) {
+      if (calls_[i].is_assembled) claim_pieces(i);
+    }
+    for (std::size_t i = 0; i < calls_.size(); ++i) {
+      check_interrupt();
+      if (!calls_[i].is_stored) continue;
+      formulas_.clear();
+      if (calls_[i].is_assembled) {
+        assemble(i);
+      } else if (calls_[i].anchor) {
+        lower_contraction(i);
+      } else {
+        lower_formula(i);
+      }
+    }
+    return buffers_.finish(std::move(launches_));
+  }
+
+ private:
+  /// The piece of a concatenation that a value is, perhaps after some invertible views (the last of them first).
+  struct Home {
+    std::size_t concat;
+    std::size_t piece;
+    std::vector<std::size_t> views;
+  };
+
+  struct Stored {
+    std::optional<Destination> place;
+    std::optional<Home> home;
+    bool is_at_home = false;
+  };
+
+  // Formulas
+
+  View operand_view(std::size_t i, std::size_t position) {
+    const auto& operand = calls_[i].operands[position];
+    if (!operand) return buffers_.view_of(calls_[i].call->args[position]);
+    return calls_[*operand].is_stored ? view_of(*values_[*operand].place, calls_[*operand].type)
+                                      : formula_view(*operand);
+  }
+
+  View formula_view(std::size_t i) {
+    return {calls_[i].type, [this, i](const Index& at) { return element(i, at); }};
+  }
+
+  /// Remembered, so that a value that is read twice at one index is one expression, folds included.
+  Expr element(std::size_t i, const Index& at) {
+    if (const auto sum = sums_.find(i); sum != sums_.end()) return sum->second;
+    for (const auto& [index, value] : formulas_[i]) {
+      if (same(index, at)) return value;
+    }
+    std::vector<View> operands;
+    for (std::size_t position = 0; position < calls_[i].operands.size(); ++position)
+      operands.push_back(operand_view(i, position));
+    const Call& call = *calls_[i].call;
+    const Expr value = call.op()->element(call.attrs, at, operands);
+    formulas_[i].emplace_back(at, value);
+    return value;
+  }
+
+  FusedContraction contraction_of(std::size_t end) {
+    const std::size_t anchor = *calls_[end].anchor;
+    const auto epilogue = [this, end, anchor](const Index& at, const Expr& sum) {
+      formulas_.clear();
+      sums_[anchor] = sum;
+      return element(end, at);
+    };
+    FusedContraction fused{calls_[anchor].call, calls_[anchor].type, operand_view(anchor, 0), operand_view(anchor, 1),
+                           epilogue};
+    if (const auto& input = calls_[anchor].operands[0]; input && calls_[*input].feeds_pointwise) {
+      fused.producer = std::make_shared<FusedContraction>(contraction_of(*input));
+    }
+    return fused;
+  }
+
+  // Places
+
+  std::int64_t concat_axis(std::size_t concat) const { return match<Concat>(calls_[concat].call)->axis; }
+
+  void claim_pieces(std::size_t concat) {
+    for (std::size_t piece = 0; piece < calls_[concat].operands.size(); ++piece) {
+      Home home{concat, piece, {}};
+      std::optional<std::size_t> source = calls_[concat].operands[piece];
+      for (; source && !calls_[*source].is_stored && is_invertible(*calls_[*source].call);
+           source = calls_[*source].operands[0]) {
+        home.views.push_back(*source);
+      }
+      if (source && calls_[*source].is_stored && !calls_[*source].is_result && !values_[*source].home) {
+        values_[*source].home = std::move(home);
+      }
+    }
+  }
+
+  /// `offset` of a piece, as a function of the index of the value that `home.views` turn into it.
+  std::function<Expr(const Index&)> through_views(const Home& home, std::function<Expr(const Index&)> offset) const {
+    for (const std::size_t view : home.views) {
+      const View viewed{calls_[view].type, std::move(offset)};
+      if (const auto transpose = match<Transpose>(calls_[view].call)) {
+        offset = [viewed, axes = transpose->axes](const Index& at) {
+          Index moved;
+          for (const std::int64_t axis : axes) moved.push_back(at[axis]);
+          return viewed(moved);
+        };
+      } else {
+        const Reshape back{Value(calls_[view].call->args[0]).shape()};
+        offset = [viewed, back](const Index& at) { return back.element(at, viewed); };
+      }
+    }
+    return offset;
+  }
+
+  Destination piece_of(std::size_t concat, std::size_t piece) {
+    const std::int64_t axis = concat_axis(concat);
+    Index& starts = piece_starts_[concat];
+    for (const Term& arg : std::span(calls_[concat].call->args).subspan(starts.size())) {
+      starts.push_back((starts.empty() ? 0 : starts.back()) + Value(arg).shape()[axis]);
+    }
+    return buffers_.part_of(*values_[concat].place, calls_[concat].type.shape.size(), axis,
+                            piece == 0 ? 0 : starts[piece - 1]);
+  }
+
+  /// The value's place inside its concatenation, if `inner` can be its innermost axis there.
+  std::optional<Destination> place_at_home(std::size_t i, std::int64_t inner) {
+    const Home& home = *values_[i].home;
+    const Shape& whole = calls_[home.concat].type.shape;
+    for (std::int64_t axis = std::ssize(whole) - 1; axis >= 0 && !values_[home.concat].place; --axis) {
+      const Axes order = with_innermost(whole.size(), axis);
+      if (is_innermost(through_views(home, dense_offsets(whole, order)), calls_[i].type.shape, inner))
+        place(home.concat, order);
+    }
+    if (!values_[home.concat].place) return std::nullopt;
+    Destination piece = piece_of(home.concat, home.piece);
+    piece.offset = through_views(home, piece.offset);
+    if (!is_innermost(piece.offset, calls_[i].type.shape, inner)) return std::nullopt;
+    return piece;
+  }
+
+  /// Results are row-major, whatever `order` says.
+  const Destination& place(std::size_t i, const Axes& order) {
+    const TensorType& type = calls_[i].type;
+    Stored& value = values_[i];
+    if (calls_[i].is_result || !chooses_layouts_) {
+      const Term result = calls_[i].is_result ? region_.bindings[i].var : Term();
+      return value.place.emplace(buffers_.allocate(type, axis_range(0, std::ssize(order)), result));
+    }
+    const auto inner =
+        std::find_if(order.rbegin(), order.rend(), [&](std::int64_t axis) { return !type.shape[axis].is(1); });
+    if (value.home && !order.empty()) value.place = place_at_home(i, inner == order.rend() ? 0 : *inner);
+    value.is_at_home = value.place.has_value();
+    if (value.is_at_home) filled_pieces_.emplace(value.home->concat, value.home->piece);
+    return value.is_at_home ? *value.place : value.place.emplace(buffers_.allocate(type, order));
+  }
+
+  Axes preferred_order(std::size_t i, const View& formula) {
+    const FusedCall& call = calls_[i];
+    const bool feeds_convolution = std::ranges::any_of(call.users, [&](std::size_t user) {
+      return calls_[user].call->op() == op_of<Conv>() && calls_[user].operands[0] == i;
+    });
+    if (feeds_convolution && estimate(call.type.shape[1]) >= 8) return with_innermost(call.type.shape.size(), 1);
+    const Index at = counters_over(call.type.shape);
+    return order_in(formula(at), at);
+  }
+
+  // Kernels
+
+  void lower_formula(std::size_t i) {
+    const View formula = formula_view(i);
+    const bool is_free = chooses_layouts_ && !calls_[i].is_result;
+    const Axes order = is_free ? preferred_order(i, formula) : axis_range(0, std::ssize(formula.shape()));
+    copy(formula, place(i, order), group_of(calls_, i));
+  }
+
+  void assemble(std::size_t i) {
+    if (!values_[i].place) place(i, preferred_order(i, {calls_[i].type, operand_view(i, 0).read}));
+    for (std::size_t piece = 0; piece < calls_[i].operands.size(); ++piece) {
+      if (!filled_pieces_.contains({i, piece})) copy(operand_view(i, piece), piece_of(i, piece), {i});
+    }
+  }
+
+  void lower_contraction(std::size_t i) {
+    const FusedContraction fused = contraction_of(i);
+    const TensorType& type = calls_[i].type;
+    if (is_empty(type)) return static_cast<void>(place(i, axis_range(0, std::ssize(type.shape))));
+    const auto inner = static_cast<std::int64_t>(vector_axis_of(fused, buffers_));
+    const Axes order = with_innermost(type.shape.size(), inner);
+    const Destination wanted = place(i, order);
+    const bool fits = is_innermost(wanted.offset, type.shape, inner);
+    const Destination written = fits ? wanted : buffers_.allocate(type, order);
+
+    KernelBuilder kernel(machine_, buffers_);
+    const std::string method = emit_contraction(kernel, fused, written);
+    const std::vector<std::size_t> group = group_of(calls_, i);
+    add_launch(kernel, method, flops_of(fused), type, group);
+    if (!fits) copy(view_of(written, type), wanted, {i});
+  }
+
+  static bool is_empty(const TensorType& type) { return product(type.shape).is(0); }
+
+  void copy(const View& from, const Destination& to, const std::vector<std::size_t>& group) {
+    if (is_empty(from.type)) return;
+    const Index at = counters_over(from.shape());
+    Assignment assignment{.target = to.buffer, .offset = to.offset(at), .value = from(at)};
+    for (const std::int64_t axis : order_in(to.buffer[assignment.offset], at)) assignment.counters.push_back(at[axis]);
+    const Expr flops = product(from.shape()) * static_cast<std::int64_t>(std::min(cost_of(assignment.value), 1e6));
+    KernelBuilder kernel(machine_, buffers_);
+    emit_kernel(kernel, std::move(assignment));
+    std::string method;
+    for (const std::size_t i : group) {
+      if (method.empty() || calls_[i].call->op()->access == Access::window) method = calls_[i].call->op()->name;
+    }
+    add_launch(kernel, method, flops, from.type, group);
+  }
+
+  void add_launch(KernelBuilder& kernel, std::string method, const Expr& flops, const TensorType& result,
+                  std::vector<std::size_t> group) {
+    Launch& launch = launches_.emplace_back(kernel.finish());
+    launch.method = std::move(method);
+    launch.flops = flops;
+    launch.bytes = product(result.shape) * size_of(result.dtype) + bytes_read_by(group);
+    if (std::ranges::any_of(launch.kernel.code, [](const Instruction& step) { return step.step == Step::fault; })) {
+      std::ranges::stable_partition(group, [&](std::size_t i) { return may_fault(*calls_[i].call); });
+    }
+    for (const std::size_t i : group) {
+      const std::string& origin = calls_[i].call->origin;
+      if (!origin.empty() && std::ranges::find(launch.origins, origin) == launch.origins.end())
+        launch.origins.push_back(origin);
+    }
+  }
+
+  /// A view or a gather reads no more than it gives.
+  Expr bytes_read_by(const std::vector<std::size_t>& group) const {
+    Expr bytes = 0;
+    std::set<const Node*> counted;
+    for (const std::size_t i : group) {
+      const FusedCall& call = calls_[i];
+      if (call.is_assembled) return 0;
+      for (std::size_t position = 0; position < call.operands.size(); ++position) {
+        const auto& operand = call.operands[position];
+        if ((operand && !calls_[*operand].is_stored) || !counted.insert(call.call->args[position].node()).second)
+          continue;
+        const Value value(call.call->args[position]);
+        const Expr count = product(value.shape());
+        const bool picks =
+            call.call->op()->access != Access::window && estimate(product(call.type.shape)) < estimate(count);
+        bytes = bytes + (picks ? product(call.type.shape) : count) * size_of(value.dtype());
+      }
+    }
+    return bytes;
+  }
+
+  const Region& region_;
+  const Machine& machine_;
+  bool chooses_layouts_;
+  std::vector<FusedCall> calls_;
+  std::vector<Stored> values_;
+  Buffers buffers_;
+  std::vector<Launch> launches_;
+  std::map<std::size_t, Index> piece_starts_;  ///< For each concatenation, where each piece ends.
+  std::set<std::pair<std::size_t, std::size_t>> filled_pieces_;
+  std::map<std::size_t, std::vector<std::pair<Index, Expr>>> formulas_;
+  std::map<std::size_t, Expr> sums_;  ///< What stands for each contraction's result in its epilogue.
+};
+
+}  // namespace
+
+LoweredRegion lower_region(const Region& region, const Machine& machine, int opt_level) {
+  return RegionLowering(region, machine, opt_level).run();
+}
+
+}  // namespace isomorph

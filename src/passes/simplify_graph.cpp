@@ -1,0 +1,81 @@
+#include "passes/simplify_graph.h"
+
+#include <algorithm>
+
+#include "ops/axes.h"
+#include "ops/movement.h"
+#include "passes/linear_rules.h"
+
+namespace isomorph {
+namespace {
+
+/// A reshape of a reshape is one reshape.
+std::optional<Value> join_reshapes(const Call& call, const RewriteContext& context) {
+  const auto outer = match<Reshape>(&call);
+  const Call* inner = outer ? context.producer(Value(call.args[0])) : nullptr;
+  if (!match<Reshape>(inner)) return std::nullopt;
+  const Value source(inner->args[0]);
+  return same(source.shape(), outer->shape) ? source : emit(*outer, {source});
+}
+
+std::optional<Value> join_transposes(const Call& call, const RewriteContext& context) {
+  const auto outer = match<Transpose>(&call);
+  const Call* first = outer ? context.producer(Value(call.args[0])) : nullptr;
+  const auto inner = match<Transpose>(first);
+  if (!inner) return std::nullopt;
+  Axes axes;
+  for (const std::int64_t axis : outer->axes) axes.push_back(inner->axes[axis]);
+  return transpose(Value(first->args[0]), axes);
+}
+
+/// The slice that covers `a` and then `b`, if they are neighbours along `axis` of one tensor.
+std::optional<Value> join_neighbours(const Value& a, const Value& b, std::int64_t axis, const RewriteContext& context) {
+  const Call* first = context.producer(a);
+  const Call* second = context.producer(b);
+  auto left = match<Slice>(first);
+  const auto right = match<Slice>(second);
+  if (!left || !right || first->args[0] != second->args[0] || !same(left->steps, right->steps)) return std::nullopt;
+  const Expr end = left->starts[axis] + left->shape[axis] * left->steps[axis];
+  if (!same(with(left->starts, axis, end), right->starts)) return std::nullopt;
+  left->shape[axis] = left->shape[axis] + right->shape[axis];
+  const Value source(first->args[0]);
+  const bool is_whole = same(left->shape, source.shape()) && same(left->starts, Index(source.rank(), 0)) &&
+                        same(left->steps, Index(source.rank(), 1));
+  return is_whole ? source : emit(*left, {source});
+}
+
+/// Pieces that were split apart go into a concatenation as one, which their producer can then write in place.
+std::optional<Value> rejoin_pieces(const Call& call, const RewriteContext& context) {
+  const auto joined = match<Concat>(&call);
+  if (!joined) return std::nullopt;
+  std::vector<Value> pieces;
+  for (const Term& arg : call.args) {
+    const auto both = pieces.empty() ? std::nullopt : join_neighbours(pieces.back(), Value(arg), joined->axis, context);
+    if (both) pieces.pop_back();
+    pieces.push_back(both.value_or(Value(arg)));
+  }
+  if (pieces.size() == call.args.size()) return std::nullopt;
+  return pieces.size() == 1 ? pieces[0] : emit(*joined, pieces);
+}
+
+using RuleFunction = std::optional<Value> (*)(const Call&, const RewriteContext&);
+
+Term rewrite_with(const Term& module, std::initializer_list<RuleFunction> rules) {
+  return rewrite(module, [&](const Call& call, const RewriteContext& context) -> std::optional<Value> {
+    for (const RuleFunction rule : rules) {
+      if (auto replacement = rule(call, context)) return replacement;
+    }
+    return std::nullopt;
+  });
+}
+
+}  // namespace
+
+Term simplify_graph(const Term& module) {
+  const Term tidied = rewrite_with(module, {join_reshapes, join_transposes, rejoin_pieces, absorb_scale, absorb_shift});
+  // These need the first round's plain layers, and the use counts that it leaves.
+  return rewrite_with(
+      tidied, {absorb_input_affine, join_pointwise, pool_before_pointwise, convolve_before_repeat, absorb_shift});
+}
+
+}  // namespace isomorph
