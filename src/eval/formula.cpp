@@ -7,7 +7,7 @@
 #include "eval/block_program.h"
 #include "eval/strided_copy.h"
 #include "expr/analysis.h"
-#include "runtime/kernel_abi.h"
+#include "runtime/fault.h"
 #include "support/error.h"
 #include "support/interrupt.h"
 
@@ -64,12 +64,6 @@ std::optional<Tensor> copy_if_strided(const Formula& formula, std::span<const Te
     strides[static_cast<std::size_t>(axis - formula.at.begin())] = term.coefficient;
   }
   return strided_copy(inputs[static_cast<std::size_t>(formula.element.payload())], start, formula.extents, strides);
-}
-
-[[noreturn]] void fail_with(Fault fault) {
-  fail({.code = ErrorCode::bad_value,
-        .cause = fault == Fault::division_by_zero ? "an integer is divided by zero" : "an index is out of range",
-        .remedy = "check the values given to the model"});
 }
 
 double reads_of(const Expr& element) {

@@ -8,6 +8,7 @@
 #include <optional>
 #include <utility>
 
+#include "runtime/fault.h"
 #include "runtime/thread_pool.h"
 #include "support/error.h"
 #include "support/interrupt.h"
@@ -38,15 +39,6 @@ std::string place_of(const Launch& launch) {
     text += (text.empty() ? "" : ", ") + origin;
   }
   return text;
-}
-
-[[noreturn]] void report(Fault fault, const Launch& launch) {
-  const bool is_index = fault == Fault::index_out_of_range;
-  fail({.code = ErrorCode::bad_value,
-        .cause = is_index ? "an index is out of range" : "integer division by zero",
-        .remedy = is_index ? "check the indices that the inputs hold, such as token ids, and the sizes that they index"
-                           : "check the values that the inputs hold",
-        .where = place_of(launch)});
 }
 
 [[noreturn]] void refuse_size(std::int64_t bytes, const Launch& launch) {
@@ -161,7 +153,7 @@ void ScheduleRunner::start(std::size_t position, const Workspace& workspace, std
   const Fault fault = threads > 1 ? run_in_parallel({kernel, arguments_.data(), tasks, splits_[position].grain, scratch,
                                                      scratch_stride_, threads})
                                   : static_cast<Fault>(kernel(arguments_.data(), 0, tasks, scratch));
-  if (fault != Fault::none) report(fault, launch);
+  if (fault != Fault::none) fail_with(fault, place_of(launch));
   if (workspace.profile != nullptr) {
     workspace.profile->push_back({&launch, &launch.method, &launch.origins, begun, Clock::now() - begun,
                                   values_[launch.flops], values_[launch.bytes], tasks, std::max(threads, 1)});

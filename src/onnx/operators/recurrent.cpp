@@ -130,7 +130,7 @@ class Recurrence {
         cell_(std::move(cell)),
         direction_(node.choice("direction", {"forward", "reverse", "bidirectional"})),
         directions_(direction_ == bidirectional ? 2 : 1),
-        batch_first_(node.flag("layout")) {
+        batch_first_(node.opset() >= 14 && node.flag("layout")) {
     expect_rank(node.input(0).tensor_type(), 3, 3);
     expect_rank(node.input(2).tensor_type(), 3, 3);
     x_ = widened(time_first(node.input(0)));
