@@ -1,5 +1,311 @@
+// Winograd convolution. A patch is a small rectangle of results. A task takes one band of patches through three steps
+// inside the cache: transform their inputs, multiply each point of the transform by one panel of weights, and
+// transform back.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "kernels/loop_nest.h"
+#include "kernels/tuned/knob.h"
 #include "kernels/tuned/problem.h"
+#include "kernels/tuned/tile.h"
+#include "kernels/tuned/toom_cook.h"
 
 namespace isomorph {
-std::string try_winograd(KernelBuilder&, const Problem&) { return ""; }
+namespace {
+
+struct Plan {
+  ToomCook y;
+  ToomCook x;
+  Tile tile;
+  std::int64_t band_patches = 0;
+  double cost = 0;
+
+  std::int64_t points() const { return static_cast<std::int64_t>(y.products()) * x.products(); }
+  std::int64_t weight_points() const { return std::ssize(y.weights()) * std::ssize(x.weights()); }
+};
+
+int most_depth(const Problem& problem) { return static_cast<int>(std::gcd(problem.channel.extent.payload(), 4)); }
+
+/// Weights come from memory while the arithmetic runs, but do not hide behind it entirely.
+double with_weight_traffic(double arithmetic, double weight_count, const Machine& machine) {
+  const double bytes_per_product = knob("K_BW", 3) * machine.lanes / 16;
+  const double traffic = 4 * weight_count / bytes_per_product;
+  return std::max(arithmetic, traffic) + (0.25 * std::min(arithmetic, traffic));
+}
+
+double direct_cost(const Problem& problem, const Machine& machine) {
+  const double steps = estimate(problem.y.tap.extent * problem.x.tap.extent * problem.channel.extent);
+  const Expr pixels = problem.y.result.extent * problem.x.result.extent;
+  const Tile tile = choose_tile(machine, {pixels, problem.column.extent, steps, most_depth(problem)});
+  const double staging = 3 * estimate(problem.y.source.extent * problem.x.source.extent * ceil_div(problem.channel.extent, machine.lanes));
+  return with_weight_traffic((tile.cost * steps) + staging, steps * estimate(problem.column.extent), machine);
+}
+
+Plan plan_for(const Problem& problem, const Machine& machine, int height, int width) {
+  const auto along = [](const Slide& slide, int outputs) {
+    return ToomCook(outputs, static_cast<int>(slide.taps()), static_cast<int>(slide.stride));
+  };
+  Plan plan{along(problem.y, height), along(problem.x, width)};
+  const Expr patches = ceil_div(problem.y.result.extent, height) * ceil_div(problem.x.result.extent, width);
+  const double channels = estimate(problem.channel.extent);
+  const double columns = estimate(problem.column.extent);
+  const auto points = static_cast<double>(plan.points());
+  const double weight_count = static_cast<double>(plan.weight_points()) * channels * columns;
+  plan.tile = choose_tile(machine, {patches, problem.column.extent, channels, most_depth(problem), static_cast<int>(knob("K_WROWS", 14))});
+
+  // Weights that stay in cache beside a short band are best; otherwise a long band pays for fetching them again.
+  const auto l2 = static_cast<double>(machine.l2_bytes);
+  const double patch_bytes = 4 * points * (channels + plan.tile.columns);
+  const double room = 4 * weight_count < knob("K_WFIT", 0.4) * l2 ? knob("K_WSMALL", 0.2) * l2 : knob("K_WBIG", 0.6) * l2;
+  plan.band_patches = std::llround(std::clamp(room / patch_bytes, knob("K_WLEAST", 20), 64.0));
+
+  const auto vectors = [&](double count) { return std::ceil(count / machine.lanes); };
+  const double forward = knob("K_WF", 3.5) * (points + (plan.y.products() * width * static_cast<double>(problem.x.stride))) * vectors(channels);
+  const double backward = knob("K_WB", 3) * (points + (height * plan.x.products())) * vectors(columns);
+  const double arithmetic = (plan.tile.cost * points * channels) + (estimate(patches) * (forward + backward));
+  plan.cost = with_weight_traffic(arithmetic, weight_count, machine);
+  return plan;
+}
+
+std::optional<Plan> choose_plan(const Problem& problem, const Machine& machine) {
+  std::optional<Plan> best;
+  double least = knob("K_WGAIN", 0.9) * direct_cost(problem, machine);
+  const auto fits = [](const Slide& slide, int outputs) {
+    return slide.dilation == 1 && slide.taps() <= 12 && slide.stride <= 2 && (outputs == 1 || slide.taps() > 1) &&
+           ToomCook::exists(outputs, static_cast<int>(slide.taps()), static_cast<int>(slide.stride));
+  };
+  for (int height = 1; height <= 5; ++height) {
+    for (int width = 1; width <= 5; ++width) {
+      if (height * width == 1 || !fits(problem.y, height) || !fits(problem.x, width)) continue;
+      Plan plan = plan_for(problem, machine, height, width);
+      if (plan.cost >= least) continue;
+      least = plan.cost;
+      best = std::move(plan);
+    }
+  }
+  return best;
+}
+
+class Winograd {
+ public:
+  Winograd(KernelBuilder& kernel, const Problem& problem, const KnownWeights& known, Plan plan)
+      : kernel_(kernel),
+        problem_(with_adjacent_columns(problem, kernel.constants())),
+        plan_(std::move(plan)),
+        tile_(plan_.tile),
+        lanes_(kernel.machine().lanes),
+        channels_(problem.channel.extent.payload()),
+        panels_((problem.column.extent.payload() + tile_.columns - 1) / tile_.columns),
+        bands_(ceil_div(problem.y.result.extent, plan_.y.outputs()), ceil_div(problem.x.result.extent, plan_.x.outputs()),
+               plan_.band_patches, tile_.rows, plan_.band_patches * 3 / 2),
+        // An odd number of cache lines keeps a tile's rows out of each other's cache sets.
+        input_pitch_(((plan_.points() * channels_ + 15) / 16 | 1) * 16),
+        product_pitch_(((plan_.points() * tile_.columns + 15) / 16 | 1) * 16),
+        weights_(kernel.constants().add(transform_weights(known))) {}
+
+  std::string emit() {
+    const Expr patches = ceil_div(bands_.band_rows * bands_.band_width, tile_.rows) * tile_.rows;
+    inputs_ = kernel_.scratch(patches * input_pitch_);
+    products_ = kernel_.scratch(patches * product_pitch_);
+    halfway_ = kernel_.scratch(max(source_width(bands_.band_width), plan_.x.products()) * plan_.y.products() * lanes_);
+    Shape grid = problem_.outer_extents();
+    grid.insert(grid.end(), {bands_.down, bands_.across, panels_});
+    kernel_.tasks(product(grid), [&](const Expr& task, const Expr& is_first) {
+      const Index position = split_position(kernel_, task, grid);
+      const Problem part = problem_.at(position);
+      const Band band = bands_.at(kernel_, position.end()[-3], position.end()[-2]);
+      const Expr& panel = position.back();
+      kernel_.branch(is_first || panel == 0, [&] { transform_inputs(part, band); });
+      multiply(band, panel);
+      transform_outputs(part, band, panel);
+    });
+    return fmt::format("winograd {}x{} {}", plan_.y.outputs(), plan_.x.outputs(), tile_.name());
+  }
+
+ private:
+  /// As [panel][point][the panel's own layout].
+  Tensor transform_weights(const KnownWeights& known) const {
+    const std::int64_t columns = problem_.column.extent.payload();
+    const std::int64_t size = channels_ * tile_.columns;
+    const std::int64_t x_taps = problem_.x.taps();
+    Tensor packed = Tensor::allocate(DType::f32, {panels_, plan_.weight_points(), channels_, tile_.columns});
+    float* to = packed.mutable_elements<float>().data();
+    std::vector<float> taps(problem_.y.taps() * x_taps * size);
+    std::vector<double> sums(size);
+    for (std::int64_t first = 0; first < columns; first += tile_.columns) {
+      for (std::int64_t tap = 0; tap < problem_.y.taps() * x_taps; ++tap) {
+        const float* from = known.tensor->elements<float>().data() + known.starts[0] + (tap / x_taps * known.y) + (tap % x_taps * known.x);
+        pack_panel(&taps[tap * size], tile_, channels_, first, columns, [&](std::int64_t channel, std::int64_t column) {
+          return from[(channel * known.channel) + (column * known.column)];
+        });
+      }
+      for (const std::vector<double>& down : plan_.y.weights()) {
+        for (const std::vector<double>& across : plan_.x.weights()) {
+          std::ranges::fill(sums, 0);
+          for (std::int64_t tap = 0; tap < problem_.y.taps() * x_taps; ++tap) {
+            const double factor = down[tap / x_taps] * across[tap % x_taps];
+            for (std::int64_t i = 0; i < size && factor != 0; ++i) sums[i] += factor * taps[(tap * size) + i];
+          }
+          to = std::ranges::transform(sums, to, [](double sum) { return static_cast<float>(sum); }).out;
+        }
+      }
+    }
+    return packed;
+  }
+
+  std::int64_t patch_step() const { return plan_.x.outputs() * problem_.x.stride; }
+  Expr source_width(const Expr& patches) const { return (patches - 1) * patch_step() + plan_.x.inputs(); }
+  /// Between the two directions of a transform: one vector for each position and row.
+  Expr halfway_at(const Expr& position, const Expr& row, const Expr& vector) const {
+    return (position * plan_.y.products() + row) * lanes_ + kernel_.lane(kernel_.lanes_of(vector));
+  }
+
+  /// Down the columns first, which neighbouring patches share, and then along each patch's rows.
+  void transform_inputs(const Problem& part, const Band& band) {
+    const Expr left = band.x * patch_step() - part.x.pad;
+    kernel_.loop(band.rows, [&](const Expr& row) {
+      const Expr top = (band.y + row) * plan_.y.outputs() * part.y.stride - part.y.pad;
+      kernel_.for_vectors(channels_, lanes_, [&](const Expr& channels) {
+        kernel_.loop(source_width(band.width), [&](const Expr& position) {
+          std::vector<Expr> window;
+          for (int i = 0; i < plan_.y.inputs(); ++i) {
+            window.push_back(kernel_.let(when(part.y.covers(top + i) && part.x.covers(left + position),
+                                              part.input_at(top + i, left + position, channels), constant(DType::f32, 0))));
+          }
+          for (int i = 0; const Expr& value : plan_.y.input(window)) kernel_.store(halfway_, halfway_at(position, i++, channels), value);
+        });
+        kernel_.loop(band.width, [&](const Expr& patch) {
+          kernel_.loop(plan_.y.products(), [&](const Expr& y) {
+            std::vector<Expr> window;
+            for (int i = 0; i < plan_.x.inputs(); ++i) window.push_back(kernel_.let(halfway_[halfway_at(patch * patch_step() + i, y, channels)]));
+            const Buffer to = inputs_.from((row * band.width + patch) * input_pitch_ + y * plan_.x.products() * channels_);
+            for (int x = 0; const Expr& value : plan_.x.input(window)) kernel_.store(to, channels + channels_ * x++, value);
+          });
+        });
+      });
+    });
+  }
+
+  /// Rows past the band's last patch hold leftovers, and their products are never read.
+  void multiply(const Band& band, const Expr& panel) {
+    const std::int64_t size = channels_ * tile_.columns;
+    const Expr tiles = kernel_.let(ceil_div(band.rows * band.width, tile_.rows));
+    const double usual_tiles = std::ceil(estimate(bands_.band_rows * bands_.band_width) / tile_.rows);
+    const bool streams = 4.0 * static_cast<double>(size * plan_.weight_points() * panels_) > knob("K_WSTREAM", 0.125) * kernel_.machine().l2_bytes;
+    kernel_.loop(plan_.y.products(), [&](const Expr& y) {
+      kernel_.loop(plan_.x.products(), [&](const Expr& x) {
+        const Expr point = y * plan_.x.products() + x;
+        const Expr weight = kernel_.let(plan_.y.weight_of(y) * std::ssize(plan_.x.weights()) + plan_.x.weight_of(x));
+        kernel_.loop(tiles, [&](const Expr& tile) {
+          TileOperands operands{.left = inputs_.from(tile * tile_.rows * input_pitch_ + point * channels_),
+                                .steps = {{channels_, 1}},
+                                .panel = weights_.from((panel * plan_.weight_points() + weight) * size)};
+          for (int row = 0; row < tile_.rows; ++row) operands.rows.emplace_back(row * input_pitch_);
+          if (streams) operands.prefetch_bytes = std::llround(std::ceil(tile_.columns / usual_tiles)) * 4;
+          operands.upcoming = operands.panel.from(size + tile * channels_ * (operands.prefetch_bytes / 4));
+          for (int row = 0; const std::vector<Sums>& sums : multiply_tile(kernel_, tile_, operands)) {
+            const Buffer to = products_.from((tile * tile_.rows + row++) * product_pitch_ + point * tile_.columns);
+            for (const Sums& part : sums) kernel_.store(to, part.first + kernel_.lane(part.lanes), part.value);
+          }
+        });
+      });
+    });
+  }
+
+  void transform_outputs(const Problem& part, const Band& band, const Expr& panel) {
+    const Expr& columns = part.column.extent;
+    const bool is_even = (columns % tile_.columns).is(0);
+    const Expr count = is_even ? tile_.columns : kernel_.let(min(columns - panel * tile_.columns, tile_.columns));
+    kernel_.loop(band.rows, [&](const Expr& row) {
+      kernel_.loop(band.width, [&](const Expr& patch) {
+        const Buffer products = products_.from((row * band.width + patch) * product_pitch_);
+        const Expr top = (band.y + row) * plan_.y.outputs();
+        const Expr left = (band.x + patch) * plan_.x.outputs();
+        const Band results{top, left, clipped(part.y, top, plan_.y.outputs()), clipped(part.x, left, plan_.x.outputs())};
+        const Register is_spoilt = kernel_.declare(boolean(false), 1);
+        kernel_.for_vectors(count, lanes_, [&](const Expr& column) {
+          const Expr probe = transform_patch(part, results, products.from(column), panel * tile_.columns + column);
+          kernel_.write(is_spoilt, kernel_.read(is_spoilt) || kernel_.any(probe != probe));
+        });
+        kernel_.rarely(kernel_.read(is_spoilt), [&] { compute_directly(part, results, panel * tile_.columns, count); });
+      });
+    });
+  }
+
+  Expr clipped(const Slide& slide, const Expr& first, int count) const {
+    return (slide.result.extent % count).is(0) ? count : kernel_.let(min(slide.result.extent - first, count));
+  }
+
+  /// Returns a value that is NaN if the transforms met or made anything that is not finite.
+  Expr transform_patch(const Problem& part, const Band& results, const Buffer& products, const Expr& columns) {
+    kernel_.loop(plan_.x.products(), [&](const Expr& x) {
+      std::vector<Expr> down;
+      for (int y = 0; y < plan_.y.products(); ++y) down.push_back(kernel_.let(products[(y * plan_.x.products() + x) * tile_.columns]));
+      for (int y = 0; const Expr& value : plan_.y.output(down)) kernel_.store(halfway_, halfway_at(x, y++, columns), value);
+    });
+    const Register probe = kernel_.declare(constant(DType::f32, 0), kernel_.lanes_of(columns));
+    kernel_.loop(results.rows, [&](const Expr& y) {
+      std::vector<Expr> across;
+      for (int x = 0; x < plan_.x.products(); ++x) across.push_back(kernel_.let(halfway_[halfway_at(x, y, columns)]));
+      const std::vector<Expr> totals = plan_.x.output(across);
+      const Expr all = std::accumulate(totals.begin() + 1, totals.end(), totals.front());
+      kernel_.write(probe, fma(all, 0.0, kernel_.read(probe)));
+      for (int x = 0; x < plan_.x.outputs(); ++x) {
+        kernel_.branch(x == 0 ? boolean(true) : x < results.width, [&] { part.finish(kernel_, results.y + y, results.x + x, columns, totals[x]); });
+      }
+    });
+    return kernel_.read(probe);
+  }
+
+  /// The transforms spread an infinity or a NaN over a whole patch, so such a patch is done again.
+  void compute_directly(const Problem& part, const Band& results, const Expr& first, const Expr& count) {
+    kernel_.loop(results.rows, [&](const Expr& y) {
+      kernel_.loop(results.width, [&](const Expr& x) {
+        const Expr row = (results.y + y) * part.y.stride + part.y.tap.at - part.y.pad;
+        const Expr position = (results.x + x) * part.x.stride + part.x.tap.at - part.x.pad;
+        const auto sum_over = [](const Axis& axis, const Expr& term) { return axis.at.is(0) ? term : fold(Combiner::sum, axis.at, term); };
+        const Expr tap = sum_over(part.channel, part.input_at(row, position, part.channel.at) * part.weight);
+        const Expr inside = when(part.y.covers(row) && part.x.covers(position), tap, constant(DType::f32, 0));
+        const Expr total = sum_over(part.y.tap, sum_over(part.x.tap, inside));
+        // Narrow vectors that divide the columns keep this rare code to one copy.
+        const auto lanes = static_cast<int>(std::gcd(std::gcd<std::int64_t>(lanes_, tile_.columns), part.column.extent.payload()));
+        kernel_.loop(count / lanes, [&](const Expr& vector) {
+          const Expr columns = first + vector * lanes + kernel_.lane(lanes);
+          part.finish(kernel_, results.y + y, results.x + x, columns, substitute(total, {{part.column.at, columns}}));
+        });
+      });
+    });
+  }
+
+  KernelBuilder& kernel_;
+  Problem problem_;
+  Plan plan_;
+  Tile tile_;
+  int lanes_;
+  std::int64_t channels_;
+  std::int64_t panels_;
+  Bands bands_;  ///< Of patches.
+  std::int64_t input_pitch_;
+  std::int64_t product_pitch_;
+  Buffer weights_;
+  Buffer inputs_;    ///< [patch][point][channel]
+  Buffer products_;  ///< [patch][point][column of the panel]
+  Buffer halfway_;
+};
+
+}  // namespace
+
+std::string try_winograd(KernelBuilder& kernel, const Problem& problem) {
+  const KnownWeights known(problem, kernel.constants());
+  if (known.tensor == nullptr || known.starts.size() != 1) return "";
+  // An image that arrives plane by plane would have to be gathered.
+  if (stride_along(problem.input, problem.channel.at) != 1) return "";
+  std::optional<Plan> plan = choose_plan(problem, kernel.machine());
+  return plan ? Winograd(kernel, problem, known, std::move(*plan)).emit() : "";
+}
+
 }  // namespace isomorph
