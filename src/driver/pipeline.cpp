@@ -9,6 +9,7 @@
 #include "passes/clean_up.h"
 #include "passes/lift_lambdas.h"
 #include "passes/number_strings.h"
+#include "passes/simplify_graph.h"
 #include "support/interrupt.h"
 
 namespace isomorph {
@@ -25,6 +26,7 @@ constexpr std::array graph_passes{
     Pass{"fold-constants", fold_constants},
     Pass{"number-strings", number_strings},
     Pass{"merge-common-subexpressions", merge_common_subexpressions},
+    Pass{"simplify-graph", simplify_graph, 1},  // After merging, so that it sees the true use counts.
     Pass{"remove-dead-code", remove_dead_code},
     Pass{"lift-lambdas", lift_lambdas},  // Last, so that a lambda's body has been simplified in its context.
 };
