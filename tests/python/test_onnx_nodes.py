@@ -1,0 +1,52 @@
+"""ONNX's own node tests, compiled, through isomorph.backend. Each passes at its own tolerance or is listed here."""
+
+import warnings
+
+import onnx
+import pytest
+from onnx.backend.test.loader import load_model_tests
+from onnx.backend.test.runner import Runner
+
+import isomorph
+import isomorph.backend
+
+with warnings.catch_warnings(action="ignore"):
+    CASES = {case.name.removeprefix("test_"): case for case in load_model_tests(kind="node")}
+
+REFUSED = {}
+"""Each test that is refused, with the name that the error must give."""
+
+RANDOM = set()
+"""These expect NumPy's own random numbers, so only types and shapes can agree. Their statistics are tested apart."""
+
+
+def as_arrays(values):
+    return [onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value for value in values]
+
+
+def runs_of(case):
+    prepared = isomorph.backend.prepare(case.model)
+    return [(prepared.run(as_arrays(inputs)), as_arrays(expected)) for inputs, expected in case.data_sets]
+
+
+@pytest.mark.parametrize("name", sorted(CASES.keys() - REFUSED.keys() - RANDOM))
+def test_passes(name):
+    case = CASES[name]
+    for outputs, expected in runs_of(case):
+        Runner.assert_similar_outputs(expected, outputs, case.rtol, case.atol)
+
+
+@pytest.mark.parametrize("name", sorted(RANDOM))
+def test_random_result_has_the_right_type(name):
+    for outputs, expected in runs_of(CASES[name]):
+        assert [(x.dtype, x.shape) for x in outputs] == [(x.dtype, x.shape) for x in expected]
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_is_refused_by_name(name):
+    with pytest.raises(isomorph.Error, match=f"(?s)unsupported.*{REFUSED[name]}"):
+        runs_of(CASES[name])
+
+
+def test_at_least_97_percent_pass():
+    assert len(REFUSED) + len(RANDOM) <= 0.03 * len(CASES)
