@@ -16,10 +16,11 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=
 
 find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
+find_library(RE2 re2 REQUIRED)
 include(cmake/layers.cmake)
 
 add_layer(support USES fmt::fmt Threads::Threads)
-add_layer(runtime USES isomorph_support OPTIMISE)
+add_layer(runtime USES isomorph_support ${RE2} OPTIMISE)
 add_layer(expr USES isomorph_support OPTIMISE)
 add_layer(ir USES isomorph_expr isomorph_runtime OPTIMISE)
 add_layer(ops USES isomorph_ir)

@@ -10,6 +10,7 @@
 #include "ir/adt.h"
 #include "ir/dimensions.h"
 #include "ir/traverse.h"
+#include "runtime/builtins/context.h"
 #include "support/error.h"
 #include "support/interrupt.h"
 
@@ -228,6 +229,7 @@ class Interpreter {
 
 Object interpret(const Term& module, std::span<const Object> arguments) {
   ensure(module.as<Module>() != nullptr, "the interpreter needs a module");
+  const CallContext context(1);
   return Interpreter(*module.as<Module>()).run(arguments);
 }
 

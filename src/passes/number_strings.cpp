@@ -1,6 +1,7 @@
 #include "passes/number_strings.h"
 
 #include "ops/define.h"
+#include "ops/indexing.h"
 #include "passes/rewriter.h"
 
 namespace isomorph {
@@ -44,6 +45,11 @@ std::optional<Value> on_positions(const Call& call, const RewriteContext& /*cont
   if (texts.empty()) return std::nullopt;
 
   Builder& builder = Builder::current();
+  if (texts.size() == 1 && holds_strings(types.front())) {
+    // Nothing is compared, so the operand is its own table, and a large one costs nothing.
+    operands.front() = reshape(iota(DType::i64, product(texts[0].shape())), texts[0].shape());
+    return emit(LookUpStrings{}, {texts[0], builder.call(call.op(), operands, call.attrs)});
+  }
   const Value tabulated = emit(TabulateStrings{}, texts);
   const Value table = builder.field(tabulated, 0);
   for (std::int64_t field = 0; Value& operand : operands) {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "runtime/builtins/context.h"
 #include "runtime/schedule_runner.h"
 #include "support/error.h"
 #include "support/interrupt.h"
@@ -298,6 +299,7 @@ Object VirtualMachine::call(std::string_view function, std::span<const Object> a
     idle_.pop_back();
   }
   if (!run) run.reset(new Run(*this));
+  const CallContext context(threads_);
   Object result = run->call(*callee, arguments, profile);
   run.reset();
   return exclusive(std::move(result));

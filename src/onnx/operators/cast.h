@@ -1,0 +1,10 @@
+#pragma once
+
+#include "onnx/node.h"
+
+namespace isomorph {
+
+/// A cast between numbers. With `saturate`, what is too large for an 8-bit float becomes its largest value.
+Value cast_number(DType dtype, const Value& x, bool saturate);
+
+}  // namespace isomorph

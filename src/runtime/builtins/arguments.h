@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/builtin.h"
+#include "support/error.h"
+
+namespace isomorph {
+
+using Arguments = std::span<const Object>;
+
+/// The one element of an operand or attribute.
+template <class T>
+const T& only(const Object& argument) {
+  return argument.tensor().elements<T>().front();
+}
+
+inline bool flag_of(const Object& argument) { return only<std::int64_t>(argument) != 0; }
+
+inline Tensor vector_of(const std::vector<std::int64_t>& values) {
+  return Tensor::of(DType::i64, {std::ssize(values)}, values);
+}
+
+/// Calls `routine` with a zero of the C++ type of `dtype`. Operators widen other numbers to these.
+template <class Routine>
+Object with_number_type(DType dtype, const Routine& routine) {
+  switch (dtype) {
+    case DType::f32: return routine(float{});
+    case DType::f64: return routine(double{});
+    case DType::i64: return routine(std::int64_t{});
+    case DType::u64: return routine(std::uint64_t{});
+    default: internal_error("a builtin got numbers that were not widened");
+  }
+}
+
+/// The tensor of `function` of each element of `x`.
+template <class From, class Function>
+Tensor map_elements(const Tensor& x, DType dtype, const Function& function) {
+  Tensor result = Tensor::allocate(dtype, x.shape());
+  auto next = result.mutable_elements<std::invoke_result_t<Function, const From&>>().begin();
+  for (const From& element : x.elements<From>()) *next++ = function(element);
+  return result;
+}
+
+}  // namespace isomorph

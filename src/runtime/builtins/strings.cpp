@@ -1,0 +1,165 @@
+#include <fmt/core.h>
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <climits>
+#include <clocale>
+#include <cmath>
+#include <cwchar>
+#include <cwctype>
+#include <memory>
+
+#include "runtime/builtins/arguments.h"
+
+// The routines of ops/strings.h.
+
+namespace isomorph {
+namespace {
+
+using Strings = std::span<const std::string>;
+constexpr std::string_view blanks = " \t\n\v\f\r";
+
+Object join_strings(Arguments arguments) {
+  auto second = arguments[1].tensor().elements<std::string>().begin();
+  return map_elements<std::string>(arguments[0].tensor(), DType::string,
+                                   [&](const std::string& first) { return first + *second++; });
+}
+
+Object rank_strings(Arguments arguments) {
+  const Strings strings = arguments[0].tensor().elements<std::string>();
+  std::vector<std::string_view> sorted(strings.begin(), strings.end());
+  std::ranges::sort(sorted);
+  return map_elements<std::string>(arguments[0].tensor(), DType::i64, [&](std::string_view text) -> std::int64_t {
+    return std::ranges::lower_bound(sorted, text) - sorted.begin();
+  });
+}
+
+std::string_view trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+  return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+/// An empty delimiter stands for runs of white space. A negative limit is none.
+std::vector<std::string_view> split(std::string_view text, std::string_view delimiter, std::int64_t limit) {
+  std::vector<std::string_view> pieces;
+  if (delimiter.empty()) text = trimmed(text);
+  if (text.empty()) return pieces;
+  for (; limit != 0; --limit) {
+    const std::size_t end = delimiter.empty() ? text.find_first_of(blanks) : text.find(delimiter);
+    if (end == std::string_view::npos) break;
+    pieces.push_back(text.substr(0, end));
+    text = delimiter.empty() ? trimmed(text.substr(end)) : text.substr(end + delimiter.size());
+  }
+  pieces.push_back(text);
+  return pieces;
+}
+
+Object split_strings(Arguments arguments) {
+  const Tensor& x = arguments[0].tensor();
+  std::vector<std::vector<std::string_view>> rows;
+  std::int64_t width = 0;
+  const Tensor counts = map_elements<std::string>(x, DType::i64, [&](const std::string& text) -> std::int64_t {
+    rows.push_back(split(text, only<std::string>(arguments[1]), only<std::int64_t>(arguments[2])));
+    width = std::max<std::int64_t>(width, std::ssize(rows.back()));
+    return std::ssize(rows.back());
+  });
+  Extents shape = x.shape();
+  shape.push_back(width);
+  Tensor pieces = Tensor::allocate(DType::string, std::move(shape));
+  for (std::int64_t row = 0; row < std::ssize(rows); ++row) {
+    std::ranges::copy(rows[row], pieces.mutable_elements<std::string>().begin() + (row * width));
+  }
+  return {Object::Kind::tuple, {pieces, counts}};
+}
+
+/// Bytes that are not UTF-8 stay as they are.
+std::string recase(std::string_view text, wint_t (*change)(wint_t)) {
+  std::string result;
+  while (!text.empty()) {
+    std::mbstate_t state{};
+    wchar_t letter = 0;
+    std::size_t length = std::mbrtowc(&letter, text.data(), text.size(), &state);
+    if (length == 0 || length > text.size()) {
+      length = 1;
+      result += text.front();
+    } else {
+      std::array<char, MB_LEN_MAX> bytes{};
+      result.append(bytes.data(), std::wcrtomb(bytes.data(), static_cast<wchar_t>(change(letter)), &state));
+    }
+    text.remove_prefix(length);
+  }
+  return result;
+}
+
+Object change_case(Arguments arguments) {
+  static locale_t unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  if (unicode == nullptr) {
+    fail({.code = ErrorCode::unsupported, .cause = "changing case needs the locale C.UTF-8", .remedy = "install it"});
+  }
+  const std::unique_ptr<std::remove_pointer_t<locale_t>, locale_t (*)(locale_t)> restore(uselocale(unicode), uselocale);
+  const auto change = flag_of(arguments[1]) ? std::towupper : std::towlower;
+  return map_elements<std::string>(arguments[0].tensor(), DType::string,
+                                   [&](const std::string& text) { return recase(text, change); });
+}
+
+Object match_strings(Arguments arguments) {
+  const RE2 pattern(only<std::string>(arguments[1]), RE2::Quiet);
+  if (!pattern.ok()) {
+    fail({.code = ErrorCode::invalid_model,
+          .cause = "the regular expression is not valid: " + pattern.error(),
+          .remedy = "write it in RE2's syntax"});
+  }
+  return map_elements<std::string>(arguments[0].tensor(), DType::boolean,
+                                   [&](const std::string& text) { return RE2::FullMatch(text, pattern); });
+}
+
+template <class T>
+std::string format_number(T number) {
+  if (std::isnan(number)) return "NaN";
+  if (std::isinf(number)) return number > 0 ? "INF" : "-INF";
+  if constexpr (std::is_same_v<T, float>) return fmt::format("{:.8g}", number);
+  return fmt::format("{}", number);
+}
+
+Object format_numbers(Arguments arguments) {
+  const Tensor& x = arguments[0].tensor();
+  return with_number_type(x.dtype(), [&]<class T>(T) { return map_elements<T>(x, DType::string, format_number<T>); });
+}
+
+template <class T>
+bool parse_whole(std::string_view text, T& number) {
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc{} && end == text.data() + text.size();
+}
+
+template <class T>
+T parse_number(const std::string& original) {
+  std::string_view text = trimmed(original);
+  if (text.starts_with('+')) text.remove_prefix(1);
+  if (T number{}; parse_whole(text, number)) return number;
+  // Such as "100.5" for an integer, or "1e400" for a float.
+  using Limits = std::numeric_limits<T>;
+  if (long double real = 0; parse_whole(text, real)) {
+    if (!Limits::is_integer || (real >= Limits::lowest() && real <= Limits::max())) return static_cast<T>(real);
+  }
+  fail({.code = ErrorCode::bad_value,
+        .cause = fmt::format("{:?} is not a number that the type can hold", original.substr(0, 80)),
+        .remedy = R"(give text such as "12", "-3.5e2", "INF" or "NaN")"});
+}
+
+Object parse_numbers(Arguments arguments) {
+  const auto dtype = static_cast<DType>(only<std::int64_t>(arguments[1]));
+  return with_number_type(
+      dtype, [&]<class T>(T) { return map_elements<std::string>(arguments[0].tensor(), dtype, parse_number<T>); });
+}
+
+const bool registered =
+    register_builtin("join_strings", join_strings) && register_builtin("rank_strings", rank_strings) &&
+    register_builtin("split_strings", split_strings) && register_builtin("change_case", change_case) &&
+    register_builtin("match_strings", match_strings) && register_builtin("format_numbers", format_numbers) &&
+    register_builtin("parse_numbers", parse_numbers);
+
+}  // namespace
+}  // namespace isomorph
