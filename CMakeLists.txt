@@ -33,6 +33,8 @@ add_subdirectory(src/codegen)
 add_subdirectory(src/driver)
 add_subdirectory(cli)
 add_subdirectory(python)
+add_custom_target(product)
+add_dependencies(product isomorph python_package)
 
 enable_testing()
 add_subdirectory(tests/cpp)

@@ -1,0 +1,168 @@
+#include <gtest/gtest.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <random>
+#include <thread>
+
+#include "runtime/arena_plan.h"
+#include "runtime/executable.h"
+#include "runtime/pages.h"
+#include "runtime/thread_pool.h"
+#include "support/error.h"
+
+namespace isomorph {
+namespace {
+
+TEST(Arena, BlocksInUseTogetherNeverOverlap) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 200; ++trial) {
+    std::vector<Lifetime> blocks;
+    for (std::int64_t first = 0; blocks.size() < 40; first += random() % 2) {
+      blocks.push_back({first, first + std::int64_t(random() % 6), std::int64_t(random() % 5) * 100});
+    }
+    const std::int64_t span = plan_arena(blocks);
+    for (const Lifetime& a : blocks) {
+      ASSERT_EQ(a.offset % 64, 0);
+      ASSERT_LE(a.offset + a.bytes, span);
+      for (const Lifetime& b : blocks) {
+        if (&a == &b || a.last < b.first || b.last < a.first || a.bytes == 0 || b.bytes == 0) continue;
+        ASSERT_TRUE(a.offset + a.bytes <= b.offset || b.offset + b.bytes <= a.offset);
+      }
+    }
+  }
+}
+
+TEST(Arena, AChainTakesTwoBlocks) {
+  std::vector<Lifetime> blocks;
+  for (std::int64_t first = 0; first < 100; ++first) blocks.push_back({first, first + 1, 4096});
+  EXPECT_EQ(plan_arena(blocks), 2 * 4096);
+}
+
+/// Counts each task in arguments[0], and faults at the task arguments[1]. Also checks that its scratch is its own.
+std::int32_t count_tasks(const std::int64_t* arguments, std::int64_t begin, std::int64_t end, void* scratch) {
+  volatile std::int64_t& mark = *static_cast<std::int64_t*>(scratch);
+  mark = begin;
+  for (std::int64_t task = begin; task < end; ++task) ++std::bit_cast<int*>(arguments[0])[task];
+  if (begin >= end || mark != begin) return static_cast<std::int32_t>(Fault::division_by_zero);
+  return static_cast<std::int32_t>(begin <= arguments[1] && arguments[1] < end ? Fault::index_out_of_range
+                                                                               : Fault::none);
+}
+
+bool each_task_runs_once(int seed, int launches) {
+  std::mt19937 random(seed);
+  std::array<std::int64_t, 64> scratch{};
+  for (int launch = 0; launch < launches; ++launch) {
+    const int threads = 2 + static_cast<int>(random() % 3);
+    std::vector<int> counts(threads + random() % 3000);
+    const std::array<std::int64_t, 2> arguments{std::bit_cast<std::int64_t>(counts.data()),
+                                                std::int64_t(random() % 6000)};
+    const Fault fault =
+        run_in_parallel({count_tasks, arguments.data(), std::ssize(counts), 1 + std::int64_t(random() % 200),
+                         reinterpret_cast<std::byte*>(scratch.data()), 128, threads});
+    if (fault != (arguments[1] < std::ssize(counts) ? Fault::index_out_of_range : Fault::none)) return false;
+    if (std::ranges::count(counts, 1) != std::ssize(counts)) return false;
+    if (launch % 500 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(2));  // The workers park.
+  }
+  return true;
+}
+
+TEST(ThreadPool, ServesSeveralCallersAtOnce) {
+  std::vector<std::jthread> callers;
+  for (int seed = 0; seed < 3; ++seed) callers.emplace_back([seed] { EXPECT_TRUE(each_task_runs_once(seed, 5000)); });
+}
+
+TEST(ThreadPool, WorksInAForkedChild) {
+  ASSERT_TRUE(each_task_runs_once(1, 100));
+  const pid_t child = fork();
+  if (child == 0) _exit(each_task_runs_once(2, 100) ? 0 : 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
+TEST(PagesDeathTest, AGuardFaultsJustOutside) {
+  const auto touch = [](std::byte* address) { *static_cast<volatile std::byte*>(address) = {}; };
+  const Pages at_end = Pages::guarded(100, true);
+  const Pages at_start = Pages::guarded(100, false);
+  touch(at_end.data() + 99);
+  touch(at_start.data());
+  EXPECT_DEATH(touch(at_end.data() + 100), "");
+  EXPECT_DEATH(touch(at_start.data() - 1), "");
+}
+
+TEST(Object, ADeepOneIsFreedWithoutRecursion) {
+  const auto marker = std::make_shared<int>();
+  Object list = Tensor::borrow(DType::i32, {}, marker.get(), marker);
+  for (int depth = 0; depth < 1'000'000; ++depth) list = Object(Object::Kind::data, {list});
+  list = {};
+  EXPECT_EQ(marker.use_count(), 1);
+}
+
+TEST(Tensor, ImpossibleSizesAreErrors) {
+  for (const Extents& shape : {Extents{-1, -1}, Extents{1LL << 40, 1LL << 40}, Extents{1LL << 48}}) {
+    EXPECT_THROW(Tensor::allocate(DType::f32, shape), Error);
+  }
+  EXPECT_EQ(Tensor::allocate(DType::f32, {1LL << 40, 1LL << 40, 0}).count(), 0);
+}
+
+TEST(Tensor, IsExclusiveOnlyWhileNothingElseReachesItsMemory) {
+  Tensor base = Tensor::zeros(DType::f32, {6});
+  const Tensor view = base.reshaped({2, 3});
+  EXPECT_FALSE(base.is_exclusive());
+  EXPECT_FALSE(view.is_exclusive());
+  base = {};
+  EXPECT_TRUE(view.is_exclusive());
+  EXPECT_FALSE(Tensor::borrow(DType::f32, {6}, view.bytes().data(), nullptr).is_exclusive());
+}
+
+std::string bytes_of(const Executable& executable) {
+  std::string bytes;
+  write_executable(executable, [&](std::span<const std::byte> piece) {
+    bytes.append(reinterpret_cast<const char*>(piece.data()), piece.size());
+  });
+  return bytes;
+}
+
+Executable reread(const std::string& bytes) {
+  const std::string path = testing::TempDir() + "isomorph-executable-" + std::to_string(getpid());
+  std::ofstream(path, std::ios::binary) << bytes;
+  const auto file = MappedFile::open(path);
+  unlink(path.c_str());
+  return read_executable(file);
+}
+
+Executable sample() {
+  return {.signature = {.inputs = {{.name = "x", .shape = std::vector<Dimension>{3, "n"}}}, .metadata = {{"a", "b"}}},
+          .program = {.functions = {{.name = "main", .code = {{vm::Opcode::give, {}, {~0}}}}}},
+          .constants = {Tensor::of(DType::string, {2}, std::vector<std::string>{"one", ""}),
+                        Tensor::of(DType::i64, {3}, Extents{1, 2, 3}), Tensor::zeros(DType::f32, {16})},
+          .machine_code = "code"};
+}
+
+TEST(Executable, ComesBackFromItsFileWithAlignedConstants) {
+  const Executable read = reread(bytes_of(sample()));
+  EXPECT_EQ(bytes_of(read), bytes_of(sample()));
+  EXPECT_EQ(to_string(read.signature.inputs.at(0)), "f32[3, n]");
+  EXPECT_EQ(read.constants.at(1).integer_at(2), 3);
+  EXPECT_EQ(std::bit_cast<std::uintptr_t>(read.constants.at(2).bytes().data()) % 64, 0);
+}
+
+TEST(Executable, NoCutOrChangedByteGoesUnnoticed) {
+  const std::string whole = bytes_of(sample());
+  for (std::size_t position = 0; position < whole.size(); ++position) {
+    EXPECT_THROW(reread(whole.substr(0, position)), Error);
+    std::string changed = whole;
+    changed[position] ^= 0x40;
+    try {
+      EXPECT_EQ(bytes_of(reread(changed)), whole) << "only padding may change unnoticed";
+    } catch (const Error& error) {
+      EXPECT_EQ(error.diagnostic().code, ErrorCode::bad_file);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace isomorph
