@@ -24,16 +24,8 @@ Expr random_index(std::mt19937& random, const std::vector<Expr>& symbols, int de
     return random() % 3 == 0 ? Expr(static_cast<int>(random() % 15) - 7) : symbols[random() % symbols.size()];
   const Expr a = cast(DType::index, random_index(random, symbols, depth - 1));
   const Expr b = cast(DType::index, random_index(random, symbols, depth - 1));
-  const std::array choices{a + b,
-                           a - b,
-                           a * b,
-                           a / b,
-                           a % b,
-                           min(a, b),
-                           max(a, b),
-                           select(a < b || !(a <= 3 && b != 0), a, b),
-                           cast(DType::index, cast(DType::i8, a * 37)),
-                           cast(DType::index, cast(DType::i64, a) / cast(DType::i64, b))};
+  const std::array choices{a + b, a - b,     a * b,     a / b,
+                           a % b, min(a, b), max(a, b), select(a < b || !(a <= 3 && b != 0), a, b)};
   return choices[random() % choices.size()];
 }
 
@@ -58,6 +50,13 @@ TEST(ScalarProgram, RoundsEachFloatStepToItsType) {
     EXPECT_EQ(computed(scaled(DType::f32, Op::floor), {n}, {size}), std::floor(static_cast<float>(size) * 0.7F));
     EXPECT_EQ(computed(scaled(DType::f64, Op::ceil), {n}, {size}), std::ceil(static_cast<double>(size) * 0.7));
   }
+}
+
+TEST(ScalarProgram, IntegersWrapAndDivideTowardZero) {
+  const Expr n = symbol("n", {});
+  EXPECT_EQ(computed(cast(DType::i8, n), {n}, {200}), -56);
+  EXPECT_EQ(computed(cast(DType::i64, n) / 2, {n}, {-7}), -3);
+  EXPECT_EQ(computed(n / 2, {n}, {-7}), -4);
 }
 
 TEST(ScalarProgram, ASizeThatOverflowsStaysTooLarge) {

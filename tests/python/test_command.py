@@ -1,0 +1,240 @@
+import json
+import os
+import pty
+import subprocess
+
+import ml_dtypes
+import numpy as np
+import onnx
+import pytest
+from graphs import ROOT, build
+
+import isomorph
+
+COMMAND = ROOT / "build" / "default" / "isomorph"
+WEIGHTS = np.random.default_rng(0).standard_normal((4, 3, 3, 3), dtype=np.float32)
+ODD_NAME = '</script><b>"\x1b[2J'
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = build(
+        """(float[batch, 3, h, w] x, float scale) => (float[batch, 4, ?, ?] y, int64[4] size) {
+            c = Conv(x, weights)
+            y = Mul(c, scale)
+            size = Shape(x)
+        }""",
+        weights=WEIGHTS,
+    )
+    model.graph.node[0].name = ODD_NAME
+    onnx.save(model, "model.onnx")
+
+
+def command(*words, status=0):
+    finished = subprocess.run([COMMAND, *words], capture_output=True, text=True, timeout=300, check=False)
+    assert finished.returncode == status, finished.stderr
+    return finished
+
+
+def report(*words, status=0):
+    return json.loads(command(*words, "--json", status=status).stdout)
+
+
+def test_version_and_help():
+    assert command("--version").stdout == f"isomorph {isomorph.__version__}\n"
+    for name in ["run", "bench", "profile", "inspect"]:
+        assert name in command("--help").stdout
+        assert "--shape" in command(name, "--help").stdout
+
+
+def test_the_manual_names_every_flag():
+    manual = (ROOT / "docs" / "command.md").read_text()
+    for name in ["run", "bench", "profile", "inspect"]:
+        words = command(name, "--help").stdout.replace(",", " ").split()
+        assert [word for word in words if word.startswith("--") and word not in manual] == []
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_npz_in_and_out(save):
+    feeds = {"x": np.random.default_rng(1).random((2, 3, 90, 70), dtype=np.float32), "scale": np.float32(2)}
+    save("in.npz", **feeds)
+    finished = command("run", "model.onnx", "--input", "in.npz", "--output", "out.npz", "--output", "size=size.npy")
+    assert finished.stderr == ""
+    assert "y: f32[2, 4, 88, 68]" in finished.stdout
+    assert "latency" in finished.stdout
+    np.testing.assert_equal(dict(np.load("out.npz")), isomorph.compile("model.onnx").run(feeds))
+    assert np.load("size.npy").tolist() == [2, 3, 90, 70]
+
+
+NUMBERS = np.arange(24).reshape(2, 3, 4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "array"),
+    [
+        ("float", NUMBERS.astype(">f4")),
+        ("double", np.asfortranarray(NUMBERS, "f8")),
+        ("int16", np.asfortranarray(NUMBERS, ">i2")),
+        ("bool", NUMBERS % 3 == 0),
+        ("float16", NUMBERS.astype("f2")),
+        ("bfloat16", NUMBERS.astype(ml_dtypes.bfloat16)),
+        ("uint8", np.zeros((2, 0, 4), "u1")),
+        ("string", np.array([[["", "plain", "é", "漢字", "🙂 x"]]])),
+        ("string", np.array([[["é", "漢字"]]], ">U2")),
+    ],
+)
+def test_every_kind_of_npy_comes_through(kind, array):
+    onnx.save(build(f"({kind}[a, b, c] x) => ({kind}[a, b, c] y) {{ y = Identity(x) }}"), "same.onnx")
+    np.save("x.npy", array)
+    command("run", "same.onnx", "-i", "x.npy", "-o", "y.npy")
+    result = np.load("y.npy")
+    np.testing.assert_array_equal(result.view(array.dtype) if result.dtype.kind == "V" else result, array)
+
+
+def test_random_inputs_are_announced_and_seeded():
+    assert '"x" is random, f32[1, 3, 64, 64]' in command("run", "model.onnx").stderr
+    first, again, other = (report("run", "model.onnx", "--seed", seed) for seed in "112")
+    assert first["random_inputs"] == ["x", "scale"]
+    assert first["outputs"] == again["outputs"] != other["outputs"]
+
+
+def test_shape_constant_and_value():
+    result = report("run", "--shape", "x=2,3,5,w", "--constant", "scale=0", "model.onnx")
+    assert result["random_inputs"] == ["x"]
+    assert result["outputs"][0]["max"] == 0
+    assert result["outputs"][1]["first"] == [2, 3, 5, 64]
+    assert [output["name"] for output in report("run", "model.onnx", "--value", "c")["outputs"]] == ["c"]
+
+
+def test_json_stays_valid_with_values_that_are_not_finite():
+    printed = command("run", "model.onnx", "--constant", "scale=nan", "--json").stdout
+    assert json.loads(printed, parse_constant=pytest.fail)["outputs"][0]["first"][0] in ("nan", "-nan")
+
+
+def test_bench(empty_cache):
+    cold, cached, fresh = (
+        report("bench", "model.onnx", "--runs", "7", "-t", "2", *more) for more in [[], [], ["--no-cache"]]
+    )
+    assert (cold["cached"], cached["cached"], fresh["cached"]) == (False, True, False)
+    assert (cold["runs"], cold["threads"]) == (7, 2)
+    assert 0 < cold["min_ms"] <= cold["median_ms"] <= cold["p90_ms"]
+    assert "median" in command("bench", "model.onnx", "--seconds", "0").stdout
+
+
+def test_profile():
+    result = report("profile", "model.onnx", "--runs", "3", "--passes", "--trace", "trace.json")
+    assert result["peak"]["gflop_per_s"] > 0
+    assert "generate-code" in [entry["name"] for entry in result["passes"]]
+    assert (
+        sum(kernel["flops"] for kernel in result["kernels"] if "Conv" in str(kernel["nodes"])) >= 2 * 4 * 27 * 62 * 62
+    )
+    with open("trace.json") as file:
+        events = json.load(file)["traceEvents"]
+    assert [event["args"]["nodes"] for event in events] == [kernel["nodes"] for kernel in result["kernels"]]
+    assert any("</script><b>" in node for event in events for node in event["args"]["nodes"])
+
+    table = command("profile", "model.onnx", "--runs", "1").stdout
+    assert "GFLOP/s" in table
+    assert "</script><b>" in table
+    assert "\x1b" not in table
+
+
+def test_inspect():
+    result = report("inspect", "model.onnx")
+    assert result["inputs"][0] == {
+        "name": "x",
+        "type": "f32[batch, 3, h, w]",
+        "dtype": "float32",
+        "shape": ["batch", 3, "h", "w"],
+    }
+    assert [output["name"] for output in result["outputs"]] == ["y", "size"]
+    assert result["opsets"]["ai.onnx"] == 21
+    assert result["operators"] == {"Conv": 1, "Mul": 1, "Shape": 1}
+    assert result["weights"]["bytes"] == WEIGHTS.nbytes
+    assert result["arithmetic"]["flops"] == 2 * WEIGHTS.size * 62 * 62
+    assert report("inspect", "model.onnx", "--shape", "x=2,3,4,4")["arithmetic"]["flops"] == 2 * WEIGHTS.size * 8
+    assert "blockers: none" in command("inspect", "model.onnx").stdout
+
+
+def test_inspect_lists_every_blocker():
+    onnx.save(build("(float[2] x) => (float[2] z) { y = Frobnicate(x)\n z = Quux(y) }"), "odd.onnx")
+    blockers = report("inspect", "odd.onnx", status=1)["blockers"]
+    assert len(blockers) == 2
+    for name in ["Frobnicate", "Quux"]:
+        assert name in str(blockers)
+        assert name in command("run", "odd.onnx", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "clue"),
+    [
+        ("missing.onnx", "No such file"),
+        ("empty", "empty"),
+        ("x.npy", "x.npy"),
+        ("model.onnx -i picture=x.npy", '"x", "scale"'),
+        ("model.onnx -i x.npy", "name the input"),
+        ("model.onnx -i x=x.npy", "axis 1"),
+        ("model.onnx -i scale=x.npy", "rank"),
+        ("model.onnx -i x=double.npy", "float64"),
+        ("model.onnx -i x=objects.npy", "pickled"),
+        ("model.onnx -i x=empty", "no .npy"),
+        ("model.onnx -i missing.npz", "No such file"),
+        ("model.onnx --shape 1,3,8,8", "x=1,3,640,640"),
+        ("model.onnx --shape x=1,3,-8,8", "x=1,3,640,640"),
+        ("model.onnx --shape x=1,3,99999999,99999999", "too large"),
+        ("model.onnx --constant scale=big", "sr=16000"),
+        ("model.onnx --target z80", "host"),
+        ("model.onnx -t -1", "threads"),
+        ("model.onnx -o y.npy", '"y" "size"'),
+        ("model.onnx -o nowhere/y.npz", "cannot be written"),
+        ("model.onnx -o y=nowhere/y.npy", "cannot be written"),
+    ],
+)
+def test_bad_input(words, clue, tmp_path):
+    (tmp_path / "empty").touch()
+    np.save("x.npy", np.zeros((1, 2, 8, 8), np.float32))
+    np.save("double.npy", np.zeros((1, 3, 8, 8)))
+    np.save("objects.npy", np.array([None]))
+    finished = command("run", *words.split(), "--json", status=1)
+    error = json.loads(finished.stdout)["error"]
+    assert error["code"] != "internal"
+    assert error["remedy"] in finished.stderr
+    assert error["remedy"]
+    assert clue in finished.stderr
+
+
+def test_a_wrong_flag_has_its_own_status():
+    assert "--frobnicate" in command("run", "model.onnx", "--frobnicate", status=2).stderr
+    command(status=2)
+
+
+@pytest.mark.parametrize("name", ["x.npy", "x.npz"])
+def test_a_cut_array_is_refused(name, tmp_path):
+    onnx.save(build("(float[n] x) => (float[n] y) { y = Identity(x) }"), "same.onnx")
+    np.save("x.npy", np.ones(8, np.float32))
+    np.savez_compressed("x.npz", x=np.ones(8, np.float32))
+    whole = (tmp_path / name).read_bytes()
+    for length in range(0, len(whole) - 4, 7):
+        (tmp_path / name).write_bytes(whole[:length])
+        assert "bad-file" in command("run", "same.onnx", "-i", name, status=1).stderr
+
+
+def test_a_long_compile_shows_progress_on_a_terminal_alone():
+    steps = "\n".join(f"v{i + 1} = Pad(s{i}, pads)\n s{i + 1} = Softplus(v{i + 1})" for i in range(100))
+    onnx.save(build(f"(float[1] s0) => (float[?] s100) {{ {steps} }}", pads=np.array([1, 0])), "long.onnx")
+    words = ["run", "long.onnx", "-O", "0", "--no-cache"]
+    assert "compiling" not in command(*words).stderr
+    reader, terminal = pty.openpty()
+    subprocess.run([COMMAND, *words], stdout=subprocess.DEVNULL, stderr=terminal, check=True)
+    assert b"compiling" in os.read(reader, 4096)
+    os.close(reader)
+    os.close(terminal)
+
+
+def test_the_manuals_examples_run():
+    np.save("x.npy", np.zeros((1, 3, 8, 8), np.float32))
+    examples = (ROOT / "docs" / "command.md").read_text().split("```")[1].splitlines()[1:]
+    assert examples
+    for line in examples:
+        command(*line.split()[1:])
