@@ -45,7 +45,16 @@ Value softmax(const Value& x, const Axes& axes) {
 
 Value log_softmax(const Value& x, const Axes& axes) {
   const Value shifted = below_maximum(x, axes);
-  return cast(x.dtype(), shifted - log(reduce(Combiner::sum, exp(shifted), axes)));
+  return cast(x.dtype(), shifted - log_of_normalizer(shifted, axes));
+}
+
+Value log_of_normalizer(const Value& x, const Axes& axes) {
+  // The maximum contributes exactly 1, which would swamp the other terms.
+  const Value wide = widened(x);
+  const Value is_maximum = equal(wide, 0);
+  const Value others = reduce(Combiner::sum, select(is_maximum, scalar(wide.dtype(), 0), exp(wide)), axes);
+  const Value ties = reduce(Combiner::sum, cast(wide.dtype(), is_maximum), axes) - 1;
+  return cast(x.dtype(), apply(Op::log1p, {others + ties}));
 }
 
 Standardized standardize(const Value& x, const Axes& axes, double epsilon) {

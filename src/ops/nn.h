@@ -13,6 +13,8 @@ Value gelu(const Value& x, bool approximate = false);
 
 Value softmax(const Value& x, const Axes& axes);
 Value log_softmax(const Value& x, const Axes& axes);
+/// log(sum(exp(x))), for an `x` from which its maximum was subtracted. A result near zero keeps its digits.
+Value log_of_normalizer(const Value& x, const Axes& axes);
 
 struct Standardized {
   Value result;

@@ -54,7 +54,7 @@ def test_random_pooling(op_type, seed):
     flag = int(rng.integers(2))
     options |= {
         "MaxPool": {"outputs": 2, "storage_order": flag},
-        "AveragePool": {"count_include_pad": flag},
+        "AveragePool": {"count_include_pad": flag} | ({"dilations": [1] * rank} if flag else {}),
         "LpPool": {"p": 2 + flag},
     }[op_type]
     assert_like_onnxruntime(op_type, [floats(2, 3, *draw(7, 10, rank))], 19, symbolic=seed % 2 == 0, **options)

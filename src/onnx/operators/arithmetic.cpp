@@ -6,7 +6,8 @@
 #include "onnx/node.h"
 #include "ops/broadcast.h"
 #include "ops/elementwise.h"
-#include "ops/movement.h"
+#include "ops/nn.h"
+#include "ops/reduce.h"
 
 namespace isomorph {
 
@@ -21,13 +22,31 @@ struct Direct {
 };
 
 constexpr auto unary_operators = std::to_array<Direct>({
-    {"Abs", 1, Op::abs},      {"Acos", 7, Op::acos},           {"Acosh", 9, Op::acosh},  {"Asin", 7, Op::asin},
-    {"Asinh", 9, Op::asinh},  {"Atan", 7, Op::atan},           {"Atanh", 9, Op::atanh},  {"Ceil", 1, Op::ceil},
-    {"Cos", 7, Op::cos},      {"Cosh", 9, Op::cosh},           {"Erf", 9, Op::erf},      {"Exp", 1, Op::exp},
-    {"Expm1", 29, Op::expm1}, {"Floor", 1, Op::floor},         {"Log", 1, Op::log},      {"Log1p", 29, Op::log1p},
-    {"Neg", 1, Op::negate},   {"Not", 1, Op::bit_not},         {"Round", 11, Op::round}, {"Sigmoid", 1, Op::sigmoid},
-    {"Sin", 7, Op::sin},      {"Sinh", 9, Op::sinh},           {"Sqrt", 1, Op::sqrt},    {"Tan", 7, Op::tan},
-    {"Tanh", 1, Op::tanh},    {"BitwiseNot", 18, Op::bit_not},
+    {"Abs", 1, Op::abs},
+    {"Acos", 7, Op::acos},
+    {"Acosh", 9, Op::acosh},
+    {"Asin", 7, Op::asin},
+    {"Asinh", 9, Op::asinh},
+    {"Atan", 7, Op::atan},
+    {"Atanh", 9, Op::atanh},
+    {"Ceil", 1, Op::ceil},
+    {"Cos", 7, Op::cos},
+    {"Cosh", 9, Op::cosh},
+    {"Erf", 9, Op::erf},
+    {"Exp", 1, Op::exp},
+    {"Expm1", 29, Op::expm1},
+    {"Floor", 1, Op::floor},
+    {"Log1p", 29, Op::log1p},
+    {"Neg", 1, Op::negate},
+    {"Not", 1, Op::bit_not},
+    {"Round", 11, Op::round},
+    {"Sigmoid", 1, Op::sigmoid},
+    {"Sin", 7, Op::sin},
+    {"Sinh", 9, Op::sinh},
+    {"Sqrt", 1, Op::sqrt},
+    {"Tan", 7, Op::tan},
+    {"Tanh", 1, Op::tanh},
+    {"BitwiseNot", 18, Op::bit_not},
 });
 
 constexpr auto binary_operators = std::to_array<Direct>({
@@ -108,6 +127,24 @@ Value power(const Value& base, const Value& exponent) {
   return cast(base.dtype(), apply(Op::pow, {cast(wide, base), cast(wide, exponent)}));
 }
 
+/// A LogSoftmax that is spelled out, with log(sum(exp(x - max(x)))) in it, is as accurate as the operator.
+Value logarithm(const Value& x) {
+  const auto behind = [](const Call* call, std::size_t operand) {
+    return Builder::current().producer(Value(call->args[operand]));
+  };
+  const auto applies = [](const Call* call, Op op) { return call != nullptr && call->op() == elementwise_op(op); };
+  const Call* total = Builder::current().producer(x);
+  const auto sum = match<Reduce>(total);
+  if (!sum || sum->combiner != Combiner::sum || !applies(behind(total, 0), Op::exp)) return log(x);
+  const Call* weights = behind(total, 0);
+  const Call* shifted = behind(weights, 0);
+  const Call* shift = applies(shifted, Op::subtract) ? behind(shifted, 1) : nullptr;
+  const auto largest = match<Reduce>(shift);
+  const bool is_shifted =
+      largest && largest->combiner == Combiner::max && largest->axes == sum->axes && shift->args[0] == shifted->args[0];
+  return is_shifted ? log_of_normalizer(Value(weights->args[0]), sum->axes) : log(x);
+}
+
 Value sign(const Value& x) {
   // What is neither is a zero, which loses its sign, or NaN.
   const Value rest = abs(x);
@@ -147,6 +184,7 @@ void import_arithmetic(OnnxTable& onnx) {
     return combine_inputs(Op::add, node) / static_cast<double>(node.input_count());
   });
 
+  onnx.add("Log", Since{1}, [](const OnnxNode& node) { return logarithm(node.input(0)); });
   onnx.add("Reciprocal", Since{1}, [](const OnnxNode& node) { return 1 / node.input(0); });
   onnx.add("Pow", Since{1}, [](const OnnxNode& node) { return power(node.input(0), node.input(1)); });
   onnx.add("Mod", Since{10}, [](const OnnxNode& node) {

@@ -5,6 +5,7 @@
 #include "ops/dims.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
+#include "ops/nn.h"
 #include "ops/reduce.h"
 
 namespace isomorph {
@@ -21,7 +22,7 @@ Value plain(const Value& x, const Axes& axes) {
 
 constexpr Reduction sum = plain<Combiner::sum>;
 
-Value as_real(const Value& x) { return is_float(x.dtype()) ? x : cast(DType::f64, x); }
+Value as_real(const Value& x) { return is_float(x.dtype()) ? widened(x) : cast(DType::f64, x); }
 
 Value log_sum_exp(const Value& input, const Axes& axes) {
   const Value x = as_real(input);
@@ -29,13 +30,13 @@ Value log_sum_exp(const Value& input, const Axes& axes) {
   const Value largest = reduce(Combiner::max, x, axes);
   const Value shift =
       select(less(abs(largest), std::numeric_limits<double>::infinity()), largest, scalar(x.dtype(), 0));
-  return log(sum(exp(x - shift), axes)) + shift;
+  return log_of_normalizer(x - shift, axes) + shift;
 }
 
 Value apply_reduction(const OnnxNode& node, Reduction reduction, Axes axes, bool none_means_all) {
   const Value x = node.input(0);
   if (axes.empty() && none_means_all) axes = axis_range(0, x.rank());
-  const Value result = cast(x.dtype(), reduction(widened(x), axes));
+  const Value result = cast(x.dtype(), reduction(x, axes));
   return node.flag("keepdims", true) ? result : squeeze(result, axes);
 }
 
@@ -82,7 +83,10 @@ void import_reductions(OnnxTable& onnx) {
     const Value real = as_real(x);
     return sqrt(sum(real * real, axes));
   });
-  add("ReduceSumSquare", Since{18}, [](const Value& x, const Axes& axes) { return sum(x * x, axes); });
+  add("ReduceSumSquare", Since{18}, [](const Value& x, const Axes& axes) {
+    const Value wide = widened(x);
+    return sum(wide * wide, axes);
+  });
   add("ReduceLogSum", Since{18}, [](const Value& x, const Axes& axes) { return log(sum(as_real(x), axes)); });
   add("ReduceLogSumExp", Since{18}, log_sum_exp);
 

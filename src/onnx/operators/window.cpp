@@ -102,6 +102,9 @@ Value window_sizes(const Pooling& pooling, DType dtype, bool counts_padding) {
   }
   if (provably(all_inside) || (counts_padding && !pooling.rounds_up))
     return dimension(dtype, product(shape_of(window.taps)));
+  if (counts_padding && !product(shape_of(window.dilations)).is(1)) {
+    unsupported("ONNX's tests and ONNX Runtime disagree on count_include_pad for a dilated window that ceil_mode adds");
+  }
   return pool(Combiner::sum, full(dtype, counted, 1), window, pooling.positions);
 }
 
@@ -179,7 +182,9 @@ Axes space_axes(const Value& x) {
 void import_windows(OnnxTable& onnx) {
   onnx.add("Conv", Since{1}, import_conv);
   onnx.add("ConvTranspose", Since{1}, import_conv_transpose);
-  onnx.add("AveragePool", Since{1}, average_pool);
+  onnx.add(
+      "AveragePool", Since{1}, average_pool,
+      "Not `count_include_pad` with both `dilations` and `ceil_mode`, where ONNX's tests and ONNX Runtime disagree.");
   onnx.add("MaxPool", Since{1}, max_pool);
   onnx.add("LpPool", Since{2}, [](const OnnxNode& node) {
     return lp_norm(node, [&](const Value& terms) { return Pooling(node).sums_of(terms); });
