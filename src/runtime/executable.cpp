@@ -1,6 +1,7 @@
 #include "runtime/executable.h"
 
 #include <fmt/core.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
@@ -188,6 +189,7 @@ void write_executable(const Executable& executable, const std::function<void(std
 
 Executable read_executable(const std::shared_ptr<const MappedFile>& file) {
   std::span<const std::byte> rest = file->bytes();
+  madvise(const_cast<std::byte*>(rest.data()), rest.size(), MADV_HUGEPAGE);
   Header header;
   std::memcpy(&header, Reader::take(rest, sizeof header).data(), sizeof header);
   if (header.magic != Header().magic) damaged("the file is no compiled model");

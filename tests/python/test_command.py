@@ -7,9 +7,9 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from graphs import ROOT, build
 
 import isomorph
+from graphs import ROOT, build
 
 COMMAND = ROOT / "build" / "default" / "isomorph"
 WEIGHTS = np.random.default_rng(0).standard_normal((4, 3, 3, 3), dtype=np.float32)
@@ -122,15 +122,14 @@ def test_bench(empty_cache):
     assert "median" in command("bench", "model.onnx", "--seconds", "0").stdout
 
 
-def test_profile():
+def test_profile(tmp_path):
     result = report("profile", "model.onnx", "--runs", "3", "--passes", "--trace", "trace.json")
     assert result["peak"]["gflop_per_s"] > 0
     assert "generate-code" in [entry["name"] for entry in result["passes"]]
     assert (
         sum(kernel["flops"] for kernel in result["kernels"] if "Conv" in str(kernel["nodes"])) >= 2 * 4 * 27 * 62 * 62
     )
-    with open("trace.json") as file:
-        events = json.load(file)["traceEvents"]
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert [event["args"]["nodes"] for event in events] == [kernel["nodes"] for kernel in result["kernels"]]
     assert any("</script><b>" in node for event in events for node in event["args"]["nodes"])
 

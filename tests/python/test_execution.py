@@ -2,13 +2,14 @@
 
 import os
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from graphs import assert_refused, build, run_python
 
 import isomorph
+from graphs import assert_refused, build, run_python
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 levels = pytest.mark.parametrize("opt_level", [0, 3])
@@ -121,7 +122,7 @@ def test_a_forked_child_runs_on_threads_of_its_own():
     child = os.fork()
     if child == 0:
         same = np.array_equal(model.run(feeds)["y"], expected)
-        os._exit(0 if same and len(os.listdir("/proc/self/task")) == 2 else 1)
+        os._exit(0 if same and len(list(Path("/proc/self/task").iterdir())) == 2 else 1)
     assert os.waitpid(child, 0)[1] == 0
 
 
@@ -162,7 +163,7 @@ def test_a_model_of_3_gb_needs_under_one_and_a_half_times_its_size(tmp_path, emp
     width, depth = 8192, 12
     nodes = "\n".join(f"x{i + 1} = MatMul(x{i}, w{i})" for i in range(depth))
     model = build(f"(float[1, {width}] x0) => (float[1, {width}] x{depth}) {{ {nodes} }}")
-    with open(tmp_path / "weights", "wb") as file:
+    with (tmp_path / "weights").open("wb") as file:
         for i in range(depth):
             weights = np.roll(np.eye(width, dtype=np.float32), i + 1, axis=1) * np.float32(1.1)
             tensor = model.graph.initializer.add(name=f"w{i}", data_type=1, dims=weights.shape, data_location=1)

@@ -6,9 +6,9 @@ import shutil
 import numpy as np
 import onnx
 import pytest
-from graphs import build, run_python
 
 import isomorph
+from graphs import build, run_python
 from isomorph.testing import compile_count, forced_hash_collisions
 
 X = np.linspace(-1, 1, 24, dtype=np.float32).reshape(3, 8)

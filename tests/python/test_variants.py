@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnx
 import pytest
-from graphs import assert_refused, build
 
 import isomorph
+from graphs import assert_refused, build
 from isomorph.testing import compile_count
 
 
