@@ -105,7 +105,27 @@ void GraphScope::import_node(const NodeProto& node) {
       entries_[node.outputs[position]].value = outputs[position];
     }
   } catch (const Error& error) {
+    if (error.diagnostic().code == ErrorCode::type_mismatch) {
+      for (const std::string_view name : node.inputs) settle_rank_of(name);
+    }
     throw error.at(describe(node));
+  }
+}
+
+/// An If whose branches differ in rank gives an object. If a node cannot take that, the branch must be known.
+void GraphScope::settle_rank_of(std::string_view name) {
+  GraphScope* scope = this;
+  while (!name.empty() && (scope = scope->owner_of(name)) != nullptr) {
+    const Entry& entry = scope->entries_[name];
+    if (entry.argument) {
+      name = *entry.argument;
+      scope = &scope->expansion_->caller;
+      continue;
+    }
+    const NodeProto* producer = entry.producer;
+    if (entry.value.type().as<ObjectType>() == nullptr || producer == nullptr || producer->inputs.empty()) return;
+    name = producer->inputs[0];
+    if (producer->op_type == "If") scope->specialise(*producer, name, Fact::value);
   }
 }
 
@@ -184,7 +204,7 @@ void GraphScope::specialise(const NodeProto& node, std::string_view name, Fact f
 bool GraphScope::trace(std::string_view name, Fact fact, const std::string& reason, bool through_sizes) {
   std::vector<std::tuple<GraphScope*, std::string_view, Fact>> pending{{this, name, fact}};
   std::set<std::pair<const Entry*, Fact>> seen;
-  bool found = false;
+  std::vector<StructuralInput> needs;
   while (!pending.empty()) {
     auto [scope, current, wanted] = pending.back();
     pending.pop_back();
@@ -201,11 +221,14 @@ bool GraphScope::trace(std::string_view name, Fact fact, const std::string& reas
         pending.emplace_back(scope, operand, reads_shape ? Fact::shape : wanted);
       }
     } else if (entry.is_model_input && as_tensor(entry.value.type()) != nullptr) {
-      context_.structural_inputs.push_back({std::string(current), wanted, reason});
-      found = true;
+      // Compiling once for each image would be no help.
+      const bool is_small = is_short_list(entry.value) || provably(product(entry.value.shape()) <= Dims::limit);
+      if (wanted == Fact::value && !is_small) return false;
+      needs.push_back({std::string(current), wanted, reason});
     }
   }
-  return found;
+  context_.structural_inputs.insert(context_.structural_inputs.end(), needs.begin(), needs.end());
+  return !needs.empty();
 }
 
 }  // namespace isomorph

@@ -82,6 +82,7 @@ class GraphScope {
   std::vector<Value> outputs_of(const NodeProto& node);
   std::vector<Value> expand(const FunctionProto& function, const NodeProto& call);
   std::vector<Value> import_body(const GraphProto& graph);
+  void settle_rank_of(std::string_view name);
   bool trace(std::string_view name, StructuralInput::Fact fact, const std::string& reason, bool through_sizes);
 
   ImportContext& context_;

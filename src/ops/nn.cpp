@@ -1,5 +1,6 @@
 #include "ops/nn.h"
 
+#include <limits>
 #include <numbers>
 
 #include "ops/elementwise.h"
@@ -39,8 +40,14 @@ Value gelu(const Value& x, bool approximate) {
 }
 
 Value softmax(const Value& x, const Axes& axes) {
-  const Value weights = exp(below_maximum(x, axes));
-  return cast(x.dtype(), weights / reduce(Combiner::sum, weights, axes));
+  const Value weights = widened(cast(x.dtype(), exp(below_maximum(x, axes))));
+  Value total = reduce(Combiner::sum, weights, axes);
+  if (total.dtype() != x.dtype()) {
+    // ONNX's definition rounds the weights and their sum to the operand's type. The sum must not overflow by that.
+    const Value rounded = widened(cast(x.dtype(), total));
+    total = select(less(rounded, std::numeric_limits<double>::infinity()), rounded, total);
+  }
+  return cast(x.dtype(), weights / total);
 }
 
 Value log_softmax(const Value& x, const Axes& axes) {

@@ -13,15 +13,35 @@ import isomorph.backend
 with warnings.catch_warnings(action="ignore"):
     CASES = {case.name.removeprefix("test_"): case for case in load_model_tests(kind="node")}
 
-REFUSED = {}
+REFUSED = {
+    **{
+        f"image_decoder_decode_{kind}_rgb": "ImageDecoder"
+        for kind in ("bmp", "jpeg", "jpeg2k", "png", "pnm", "tiff", "webp")
+    },
+    **{f"image_decoder_decode_jpeg_{colours}": "ImageDecoder" for colours in ("bgr", "grayscale")},
+    "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "AveragePool",
+}
 """Each test that is refused, with the name that the error must give."""
 
-RANDOM = set()
+RANDOM = {
+    *(f"bernoulli{kind}{form}" for kind in ("", "_double", "_seed") for form in ("", "_expanded")),
+    *(f"training_dropout{ratio}{mask}" for ratio in ("", "_default") for mask in ("", "_mask")),
+}
 """These expect NumPy's own random numbers, so only types and shapes can agree. Their statistics are tested apart."""
 
 
 def as_arrays(values):
     return [onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value for value in values]
+
+
+def assert_similar(output, expected, case):
+    """ONNX's own comparison, which by itself cannot take a scalar in a sequence."""
+    if isinstance(expected, list):
+        assert isinstance(output, list)
+        for pair in zip(output, expected, strict=True):
+            assert_similar(*pair, case)
+    else:
+        Runner.assert_similar_outputs([expected], [output], case.rtol, case.atol)
 
 
 def runs_of(case):
@@ -33,7 +53,7 @@ def runs_of(case):
 def test_passes(name):
     case = CASES[name]
     for outputs, expected in runs_of(case):
-        Runner.assert_similar_outputs(expected, outputs, case.rtol, case.atol)
+        assert_similar(list(outputs), expected, case)
 
 
 @pytest.mark.parametrize("name", sorted(RANDOM))

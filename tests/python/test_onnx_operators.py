@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from nodes import assert_close, assert_like_onnxruntime, f32, floats, i64, node_model, onnxruntime_outputs, run_node
-from onnx.reference import ReferenceEvaluator
+
 
 import isomorph
 from isomorph.testing import compile_count
@@ -77,7 +77,7 @@ def test_one_resize_serves_every_size(scales, mapping, options):
     compiled = isomorph.compile(model)
     for shape in (1, 2, 4, 8), (2, 1, 7, 3), (1, 1, 2, 5):
         feeds = {"x0": floats(*shape)}
-        assert_close(compiled.run(feeds).values(), ReferenceEvaluator(model).run(None, feeds))
+        assert_close(compiled.run(feeds).values(), onnxruntime_outputs(model, feeds))
     assert compile_count(compiled) <= 1
 
 
@@ -197,6 +197,7 @@ def test_half_precision_sums_accumulate_in_single():
     assert run_node("ReduceSum", [ones], 13)[0] == 4096
     assert run_node("MatMul", [ones, ones.T], 13)[0] == 4096
     assert run_node("ReduceMean", [ones * 100], 13)[0] == 100
+    assert (run_node("Softmax", [np.zeros(2**17, np.float16)], 13)[0] == 2**-17).all()
 
 
 def test_the_largest_of_values_with_nan_is_the_nan():

@@ -9,6 +9,7 @@
 #include "ops/dims.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
+#include "ops/nn.h"
 #include "ops/reduce.h"
 
 namespace isomorph {
@@ -25,13 +26,6 @@ Value with_heads(const OnnxNode& node, const Value& x, std::string_view heads) {
   const std::int64_t stated = node.integer(heads, 0);
   if (stated != 0) require_that(found == stated, "an input has {} heads, but the attribute says {}", {found, stated});
   return x;
-}
-
-/// Unlike `softmax`, this rounds each step to the precision that the model asks for.
-Value softmax_in(DType precision, const Value& scores) {
-  const Value x = cast(precision, scores);
-  const Value weights = exp(x - reduce(Combiner::max, x, {3}));
-  return weights / cast(precision, reduce(Combiner::sum, widened(weights), {3}));
 }
 
 /// Which keys each query may see for their positions alone; empty if all.
@@ -88,7 +82,7 @@ Outputs attention(const OnnxNode& node) {
   const Value capped = cap > 0 ? tanh(scores / cap) * cap : scores;
   const Value bias = attention_bias(node, scores);
   const Value biased = bias ? require_shape(capped + bias, scores.shape(), "the masked scores") : capped;
-  Value weights = cast(values.dtype(), softmax_in(node.dtype("softmax_precision", scores.dtype()), biased));
+  Value weights = cast(values.dtype(), softmax(cast(node.dtype("softmax_precision", scores.dtype()), biased), {3}));
   if (bias) {
     // A query that may see no key attends to nothing.
     const Value blind = equal(reduce(Combiner::max, bias, {bias.rank() - 1}), -HUGE_VAL);
@@ -111,7 +105,8 @@ Value flex_attention(const OnnxNode& node) {
   };
   const Value scores = attention_scores(node.input(0), node.input(1), scale_of(node));
   const DType precision = node.dtype("softmax_precision", accumulator_of(scores.dtype()));
-  const Value weights = modified("prob_mod", softmax_in(precision, modified("score_mod", cast(precision, scores))));
+  const Value weights =
+      modified("prob_mod", softmax(cast(precision, modified("score_mod", cast(precision, scores))), {3}));
   return cast(node.input(2).dtype(), grouped_matmul(weights, cast(precision, node.input(2))));
 }
 

@@ -64,7 +64,7 @@ Value source_positions(const Method& method, const Stretch& stretch, DType real)
       const Value width = size(stretch.from);
       const Value covered = apply(Op::divide, {size(stretch.to), scale * width});
       const Value offset = (1 - covered) * width / 2;
-      return half_pixel() + offset;
+      return (at + 0.5) / scale + offset - 0.5;
     }
     case Mapping::crop: break;
   }
