@@ -3,7 +3,6 @@ target_compile_definitions(driver_objects PRIVATE ISOMORPH_VERSION="${PROJECT_VE
 
 # The code generator is opened at run time, so the driver sees its header but does not link it.
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/codegen ${PROJECT_BINARY_DIR}/layers/driver/codegen SYMBOLIC)
-add_dependencies(isomorph_driver isomorph_codegen)
 
 file(GLOB_RECURSE all_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*)
 add_custom_command(

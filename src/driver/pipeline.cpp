@@ -4,7 +4,6 @@
 #include <array>
 #include <utility>
 
-#include "bytecode/bytecode.h"
 #include "driver/kernel_compiler.h"
 #include "passes/clean_up.h"
 #include "passes/lift_lambdas.h"
@@ -33,8 +32,7 @@ constexpr std::array graph_passes{
 
 }  // namespace
 
-Executable Compilation::build(Term module, bool parameters_are_assumed) {
-  const Target target = parse_target(options_.target);
+Bytecode Compilation::to_bytecode(Term module, const Machine& machine, bool parameters_are_assumed) {
   for (const Pass& pass : graph_passes) {
     if (options_.opt_level < pass.least_level) continue;
     begin(pass.name);
@@ -43,12 +41,17 @@ Executable Compilation::build(Term module, bool parameters_are_assumed) {
 
   const auto lower = [&](const Region& region) {
     begin("lower-regions");
-    LoweredRegion lowered = lower_region(region, target.machine, options_.opt_level);
+    LoweredRegion lowered = lower_region(region, machine, options_.opt_level);
     begin("assemble");
     return lowered;
   };
   begin("assemble");
-  Bytecode bytecode = compile_bytecode(std::exchange(module, {}), {lower, parameters_are_assumed});
+  return compile_bytecode(std::exchange(module, {}), {lower, parameters_are_assumed});
+}
+
+Executable Compilation::build(Term module, bool parameters_are_assumed) {
+  const Target target = parse_target(options_.target);
+  Bytecode bytecode = to_bytecode(std::move(module), target.machine, parameters_are_assumed);
   Executable executable{
       .program = std::move(bytecode.program), .constants = std::move(bytecode.constants), .target = target.describe()};
 

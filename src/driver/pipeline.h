@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "bytecode/bytecode.h"
 #include "driver/model.h"
 #include "runtime/executable.h"
 
@@ -23,6 +24,8 @@ class Compilation {
 
   /// From a module in normal form to an executable without a signature. See BytecodeOptions for the flag.
   Executable build(Term module, bool parameters_are_assumed);
+  /// The part of `build` that is short of code generation.
+  Bytecode to_bytecode(Term module, const Machine& machine, bool parameters_are_assumed);
 
  private:
   const CompileOptions& options_;

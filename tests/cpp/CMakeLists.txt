@@ -1,4 +1,8 @@
-find_package(GTest REQUIRED)
+if(ISOMORPH_LIBCXX)
+  add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL SYSTEM)
+else()
+  find_package(GTest REQUIRED)
+endif()
 
 # One program for each folder here, linked with the layer of that name.
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
@@ -12,5 +16,10 @@ foreach(layer IN LISTS folders)
   endif()
 endforeach()
 
-# Generated code is checked against the interpreter.
-target_link_libraries(codegen_test PRIVATE isomorph_kernels isomorph_eval)
+if(TARGET codegen_test)
+  # Generated code is checked against the interpreter.
+  target_link_libraries(codegen_test PRIVATE isomorph_kernels isomorph_eval)
+endif()
+
+add_executable(dump_lowering dump_lowering.cpp)
+target_link_libraries(dump_lowering PRIVATE isomorph_driver)
