@@ -68,8 +68,8 @@ nb::object string_array(const Tensor& tensor) {
   return array;
 }
 
-Object to_map(const nb::dict& entries, std::optional<DType> dtype) {
-  return {Object::Kind::map, {to_tensor(entries.keys()), to_tensor(entries.values(), dtype)}};
+Object to_map(const nb::dict& entries, std::optional<DType> key, std::optional<DType> dtype) {
+  return {Object::Kind::map, {to_tensor(entries.keys(), key), to_tensor(entries.values(), dtype)}};
 }
 
 nb::object to_dict(const Object& map) {
@@ -195,7 +195,10 @@ Object to_object(nb::handle value, const ValueInfo* wanted) {
   const auto dtype = wanted == nullptr || wants(Object::Kind::none) ? std::nullopt : std::optional(wanted->dtype);
   const bool is_tuple = PyTuple_Check(value.ptr());
   if (value.is_none()) return {};
-  if (PyDict_Check(value.ptr())) return to_map(nb::borrow<nb::dict>(value), dtype);
+  if (PyDict_Check(value.ptr())) {
+    return to_map(nb::borrow<nb::dict>(value), wants(Object::Kind::map) ? std::optional(wanted->key) : std::nullopt,
+                  dtype);
+  }
   if ((is_tuple || PyList_Check(value.ptr())) && !wants(Object::Kind::tensor)) {
     const bool is_sequence = !is_tuple || wants(Object::Kind::sequence);
     return to_compound(is_sequence ? Object::Kind::sequence : Object::Kind::tuple, value, dtype);
