@@ -77,6 +77,9 @@ GROUPS: dict[str, dict[str, Recipe]] = {
         "resnet50-int8": exported(
             lambda path: exports.quantised_classifier(model_path("resnet50"), path), float_twin="resnet50"
         ),
+        "yolo11n-int8": exported(
+            lambda path: exports.quantised_yolo(model_path("yolo11n"), path), float_twin="yolo11n"
+        ),
         "minilm-int8": downloaded(downloads.minilm, "onnx/model_quantized.onnx", float_twin="minilm"),
         "smollm2-int4": exported(exports.smollm2, "int4", float_twin="smollm2"),
     },

@@ -102,12 +102,26 @@ def smollm2(precision: str, path: Path) -> Cases:
     return {"prompt-128": prompt, "next-token": step}
 
 
-def quantised_classifier(source: Path, path: Path) -> Cases:
+def quantise(source: Path, path: Path, name: str, images: Array, **options: Any) -> Cases:
     """Static int8 in QDQ form, as ONNX Runtime's own quantiser writes it."""
     from onnxruntime import quantization
 
-    images = imagenet_photos()
-    batches = iter({"x": image[None]} for image in images)
+    batches = iter({name: image[None]} for image in images)
     reader = type("Reader", (quantization.CalibrationDataReader,), {"get_next": lambda _: next(batches, None)})()
-    quantization.quantize_static(source, path, reader, per_channel=True, activation_type=quantization.QuantType.QUInt8)
-    return {"default": {"x": images[:1]}}
+    unsigned = quantization.QuantType.QUInt8
+    quantization.quantize_static(source, path, reader, per_channel=True, activation_type=unsigned, **options)
+    return {"default": {name: images[:1]}}
+
+
+def quantised_classifier(source: Path, path: Path) -> Cases:
+    return quantise(source, path, "x", imagenet_photos())
+
+
+def quantised_yolo(source: Path, path: Path) -> Cases:
+    """The box decoder stays float: one scale cannot serve both coordinates and scores."""
+    import onnx
+
+    names = [node.name for node in onnx.load(source).graph.node]
+    head = names[-1].rpartition("/")[0]
+    decoder = [name for name in names if name.startswith(f"{head}/") and not name.startswith(f"{head}/cv")]
+    return quantise(source, path, "images", photos(640), nodes_to_exclude=decoder)
