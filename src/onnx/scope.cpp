@@ -16,6 +16,8 @@ namespace {
 
 using Fact = StructuralInput::Fact;
 
+std::string_view name_of(Fact fact) { return fact == Fact::value ? "value" : "shape"; }
+
 bool is_settled(const Value& value, Fact fact) {
   const TensorType* tensor = as_tensor(value.type());
   return value.constant() != nullptr || (fact == Fact::shape && tensor != nullptr && constant_extents(tensor->shape));
@@ -64,6 +66,11 @@ std::int64_t ImportContext::opset_of(std::string_view domain, const FunctionProt
   return newest;
 }
 
+void ImportContext::postpone_for(const std::vector<StructuralInput>& needs) {
+  structural_inputs.insert(structural_inputs.end(), needs.begin(), needs.end());
+  throw Postponed{};
+}
+
 GraphScope::GraphScope(ImportContext& context) : GraphScope(context, context.model.graph, nullptr, nullptr) {}
 
 GraphScope::GraphScope(ImportContext& context, const GraphProto& graph, GraphScope* parent, const Expansion* expansion)
@@ -104,28 +111,29 @@ void GraphScope::import_node(const NodeProto& node) {
         invalid(fmt::format("the operator has no output {}", position));
       entries_[node.outputs[position]].value = outputs[position];
     }
+    if (node.domain.empty() && node.op_type == "If") note_unranked_outputs(node);
   } catch (const Error& error) {
-    if (error.diagnostic().code == ErrorCode::type_mismatch) {
-      for (const std::string_view name : node.inputs) settle_rank_of(name);
-    }
+    if (error.diagnostic().code == ErrorCode::type_mismatch) settle_ranks_for(node);
     throw error.at(describe(node));
   }
 }
 
-/// An If whose branches differ in rank gives an object. If a node cannot take that, the branch must be known.
-void GraphScope::settle_rank_of(std::string_view name) {
-  GraphScope* scope = this;
-  while (!name.empty() && (scope = scope->owner_of(name)) != nullptr) {
-    const Entry& entry = scope->entries_[name];
-    if (entry.argument) {
-      name = *entry.argument;
-      scope = &scope->expansion_->caller;
-      continue;
+void GraphScope::note_unranked_outputs(const NodeProto& branch) {
+  for (const std::string_view name : branch.outputs) {
+    const Value output = value(name);
+    if (output.type().as<ObjectType>() == nullptr || context_.unranked.contains(output.term())) continue;
+    context_.unranked[output.term()] = inputs_deciding(branch, branch.inputs[0], Fact::value);
+  }
+}
+
+void GraphScope::settle_ranks_for(const NodeProto& node) {
+  for (const std::string_view name : node.inputs) {
+    const auto found = context_.unranked.find(value(name).term());
+    if (found == context_.unranked.end()) continue;
+    if (found->second.empty()) {
+      unsupported(fmt::format("the rank of \"{}\" depends on the branch that an If takes as it runs", name));
     }
-    const NodeProto* producer = entry.producer;
-    if (entry.value.type().as<ObjectType>() == nullptr || producer == nullptr || producer->inputs.empty()) return;
-    name = producer->inputs[0];
-    if (producer->op_type == "If") scope->specialise(*producer, name, Fact::value);
+    context_.postpone_for(found->second);
   }
 }
 
@@ -192,16 +200,23 @@ const AttributeProto* GraphScope::resolve(const AttributeProto& attribute) const
 }
 
 void GraphScope::specialise(const NodeProto& node, std::string_view name, Fact fact) {
-  const std::string_view what = fact == Fact::value ? "value" : "shape";
-  const std::string reason = fmt::format("{} needs the {} of \"{}\" when it is compiled", describe(node), what, name);
-  if (trace(name, fact, reason, false) || trace(name, fact, reason, true)) throw Postponed{};
-  unsupported(
-      fmt::format("the {} of \"{}\" decides the program's structure, but is known only as it runs", what, name));
+  const std::vector<StructuralInput> needs = inputs_deciding(node, name, fact);
+  if (!needs.empty()) context_.postpone_for(needs);
+  unsupported(fmt::format("the {} of \"{}\" decides the program's structure, but is known only as it runs",
+                          name_of(fact), name));
 }
 
-/// Walks back to the model's inputs, and says whether any of them can still be fixed. A shape is taken to follow from
+std::vector<StructuralInput> GraphScope::inputs_deciding(const NodeProto& node, std::string_view name, Fact fact) {
+  const std::string reason =
+      fmt::format("{} needs the {} of \"{}\" when it is compiled", describe(node), name_of(fact), name);
+  const std::vector<StructuralInput> needs = trace(name, fact, reason, false);
+  return needs.empty() ? trace(name, fact, reason, true) : needs;
+}
+
+/// Walks back to the model's inputs that can still be fixed. A shape is taken to follow from
 /// the operands' shapes, or with `through_sizes` from the values of short lists too.
-bool GraphScope::trace(std::string_view name, Fact fact, const std::string& reason, bool through_sizes) {
+std::vector<StructuralInput> GraphScope::trace(std::string_view name, Fact fact, const std::string& reason,
+                                               bool through_sizes) {
   std::vector<std::tuple<GraphScope*, std::string_view, Fact>> pending{{this, name, fact}};
   std::set<std::pair<const Entry*, Fact>> seen;
   std::vector<StructuralInput> needs;
@@ -223,12 +238,11 @@ bool GraphScope::trace(std::string_view name, Fact fact, const std::string& reas
     } else if (entry.is_model_input && as_tensor(entry.value.type()) != nullptr) {
       // Compiling once for each image would be no help.
       const bool is_small = is_short_list(entry.value) || provably(product(entry.value.shape()) <= Dims::limit);
-      if (wanted == Fact::value && !is_small) return false;
+      if (wanted == Fact::value && !is_small) return {};
       needs.push_back({std::string(current), wanted, reason});
     }
   }
-  context_.structural_inputs.insert(context_.structural_inputs.end(), needs.begin(), needs.end());
-  return !needs.empty();
+  return needs;
 }
 
 }  // namespace isomorph

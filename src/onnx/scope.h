@@ -21,10 +21,14 @@ class ImportContext {
   /// The opset of a domain in `function`, or in the model if that is null. The newest, if the file does not say.
   std::int64_t opset_of(std::string_view domain, const FunctionProto* function) const;
 
+  [[noreturn]] void postpone_for(const std::vector<StructuralInput>& needs);
+
   const ModelProto& model;
   const ImportOptions& options;
   TensorReader tensors;
   std::vector<StructuralInput> structural_inputs;
+  /// The results of Ifs whose branches differ in rank, each with the inputs that decide the branch.
+  std::unordered_map<Term, std::vector<StructuralInput>> unranked;
   std::int64_t seeds_drawn = 0;
 
  private:
@@ -82,8 +86,13 @@ class GraphScope {
   std::vector<Value> outputs_of(const NodeProto& node);
   std::vector<Value> expand(const FunctionProto& function, const NodeProto& call);
   std::vector<Value> import_body(const GraphProto& graph);
-  void settle_rank_of(std::string_view name);
-  bool trace(std::string_view name, StructuralInput::Fact fact, const std::string& reason, bool through_sizes);
+  void note_unranked_outputs(const NodeProto& branch);
+  /// Postpones a node that has failed on an unranked input, if the branch can be fixed.
+  void settle_ranks_for(const NodeProto& node);
+  std::vector<StructuralInput> inputs_deciding(const NodeProto& node, std::string_view name,
+                                               StructuralInput::Fact fact);
+  std::vector<StructuralInput> trace(std::string_view name, StructuralInput::Fact fact, const std::string& reason,
+                                     bool through_sizes);
 
   ImportContext& context_;
   GraphScope* parent_;
