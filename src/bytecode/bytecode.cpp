@@ -5,13 +5,13 @@
 #include <algorithm>
 
 #include "bytecode/function_writer.h"
-#include "bytecode/regions.h"
 #include "eval/operators.h"
 #include "expr/analysis.h"
 #include "ir/adt.h"
 #include "ir/dimensions.h"
 #include "ir/functional.h"
 #include "ops/movement.h"
+#include "passes/regions.h"
 #include "runtime/object.h"
 #include "support/error.h"
 #include "support/interrupt.h"

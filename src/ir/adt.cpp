@@ -6,6 +6,13 @@
 
 namespace isomorph {
 
+const Module& as_module(const Term& term) {
+  if (term.as<Module>() == nullptr) {
+    fail({.code = ErrorCode::bad_input, .cause = "this term is no module", .remedy = "put the function in a module"});
+  }
+  return *term.as<Module>();
+}
+
 const TypeData& find_type_data(const Module& module, const std::string& name) {
   const auto found = module.types.find(name);
   if (found == module.types.end() || found->second.as<TypeData>() == nullptr) {

@@ -75,6 +75,8 @@ struct Match {
   bool complete = true;
 };
 
+/// An Error unless `term` is a Module.
+const Module& as_module(const Term& term);
 /// An Error if `module` has no such type.
 const TypeData& find_type_data(const Module& module, const std::string& name);
 /// The constructor's position in its TypeData, which is its tag at run time. An Error if `module` lacks it.

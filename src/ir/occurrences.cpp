@@ -1,10 +1,16 @@
 #include "ir/occurrences.h"
 
+#include <bit>
 #include <utility>
 
 #include "support/error.h"
 
 namespace isomorph {
+
+Occurrences::Key occurrence_key(const Expr& expr) {
+  return expr.op() == Op::variable ? (1ULL << 62) | expr.payload()
+                                   : (1ULL << 63) | std::bit_cast<std::uint64_t>(expr.node());
+}
 
 Occurrences::Number Occurrences::find(Key key) {
   const auto found = latest_.find(key);

@@ -5,11 +5,14 @@
 #include <unordered_map>
 #include <vector>
 
+#include "expr/expr.h"
+#include "ir/term.h"
+
 namespace isomorph {
 
 /// Tells, during one depth-first walk of one function, when two paths reach the same *occurrence*: the same object,
 /// with each of its free variables resolving to the same binding. The walker gives each binding and each occurrence a
-/// nonzero number. Variables and objects are named by keys, which must differ.
+/// nonzero number. Variables and objects are named by `occurrence_key`.
 ///
 /// Each occurrence is linked from what it uses. Closing a scope ends the occurrences that use its binding; shadowing
 /// a variable hides them for a while.
@@ -74,5 +77,9 @@ class Occurrences {
   std::uint64_t first_steps_ = 0;
   std::uint64_t repeated_steps_ = 0;
 };
+
+// Terms, symbols and other expressions take their keys from three ranges.
+inline Occurrences::Key occurrence_key(const Term& term) { return term.node()->serial; }
+Occurrences::Key occurrence_key(const Expr& expr);
 
 }  // namespace isomorph

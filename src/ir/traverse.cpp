@@ -30,6 +30,23 @@ void for_each_slot(Part& part, Visit& visit) {
   }
 }
 
+void map_attribute(Attr& attr, const std::function<Term(const Term&)>& transform) {
+  const auto map_all = [&](Attr::List& items) {
+    for (Attr& item : items) map_attribute(item, transform);
+  };
+  if (auto* list = std::get_if<Attr::List>(&attr.value)) return map_all(*list);
+  auto* term = std::get_if<Term>(&attr.value);
+  if (term == nullptr || !*term) return;
+  if (is<Dict>(*term)) {
+    Dict dict = *term->as<Dict>();
+    map_all(dict.keys);
+    map_all(dict.values);
+    *term = std::move(dict);
+  } else {
+    *term = is<VarId>(*term) ? VarId{transform(term->as<VarId>()->var)} : transform(*term);
+  }
+}
+
 }  // namespace
 
 std::vector<Term> children_of(const Term& term) {
@@ -74,6 +91,11 @@ void post_order_visit(const Term& term, const std::function<void(const Term&)>& 
       for (auto child = children.rbegin(); child != children.rend(); ++child) stack.push_back({std::move(*child)});
     }
   }
+}
+
+Attrs map_attribute_terms(Attrs attrs, const std::function<Term(const Term&)>& transform) {
+  for (auto& [name, attr] : attrs) map_attribute(attr, transform);
+  return attrs;
 }
 
 Term map_terms(const Term& term, const std::function<Term(const Term&)>& transform) {

@@ -21,6 +21,9 @@ void post_order_visit(const Term& term, const std::function<void(const Term&)>& 
 /// Rebuilds bottom-up: `transform` sees each distinct node once, with its children already replaced.
 Term map_terms(const Term& term, const std::function<Term(const Term&)>& transform);
 
+/// Replaces the terms in attributes, looking inside lists, Dicts and VarIds.
+Attrs map_attribute_terms(Attrs attrs, const std::function<Term(const Term&)>& transform);
+
 /// What a term uses, in annotations too, but does not bind; each in order of first use.
 struct FreeVariables {
   std::vector<Term> vars;

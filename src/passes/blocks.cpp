@@ -62,15 +62,6 @@ std::vector<const Let*> blocks_in(const Term& function) {
   return blocks;
 }
 
-const Module& as_module(const Term& term) {
-  if (!is<Module>(term)) {
-    fail({.code = ErrorCode::bad_input,
-          .cause = "a pass got a term that is no module",
-          .remedy = "put the function in a module"});
-  }
-  return *term.as<Module>();
-}
-
 Term map_functions(const Term& module, const std::function<Term(const Term&)>& transform) {
   Module result = as_module(module);
   for (auto& [name, function] : result.functions) {

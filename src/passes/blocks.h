@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "ir/adt.h"
 #include "ir/builder.h"
 #include "ir/recursion.h"
 
@@ -22,8 +23,6 @@ Term with_parts(const Term& value, const Parts& parts);
 /// The blocks of a function at every depth, each before those inside it.
 std::vector<const Let*> blocks_in(const Term& function);
 
-/// An Error unless `term` is a Module.
-const Module& as_module(const Term& term);
 Term map_functions(const Term& module, const std::function<Term(const Term&)>& transform);
 
 /// Whether `value` itself, leaving aside its blocks, may do more than give a result.

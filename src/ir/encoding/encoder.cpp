@@ -1,7 +1,6 @@
 #include "ir/encoding/encoder.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "expr/analysis.h"
 #include "ir/node_list.h"
@@ -10,14 +9,8 @@
 namespace isomorph {
 namespace {
 
-// Terms, symbols and other expressions take their keys from three ranges.
-Occurrences::Key key_of(const Term& term) { return term.node()->serial; }
-Occurrences::Key key_of(const Expr& expr) {
-  return expr.op() == Op::variable ? (1ULL << 62) | expr.payload()
-                                   : (1ULL << 63) | std::bit_cast<std::uint64_t>(expr.node());
-}
 Occurrences::Key key_of(const Variable& variable) {
-  return variable.term ? key_of(variable.term) : key_of(variable.symbol);
+  return variable.term ? occurrence_key(variable.term) : occurrence_key(variable.symbol);
 }
 
 bool is_variable(const Term& term) { return is<Var, TypeVar, IncompleteType>(term); }
@@ -119,7 +112,7 @@ void Encoder::close() {
   const OpenRecord record = open_.back();
   open_.pop_back();
   const Number number = record.closing == Closing::value ? out().close_shared() : out().close_fresh();
-  if (record.closing == Closing::variable) unit_->occurrences.bind(key_of(*record.term), number);
+  if (record.closing == Closing::variable) unit_->occurrences.bind(occurrence_key(*record.term), number);
   if (record.closing == Closing::variable || record.closing == Closing::pattern) return;
 
   for (; earlier_ranks_.size() > record.ranks; earlier_ranks_.pop_back()) {
@@ -148,8 +141,8 @@ void Encoder::visit(const Term* term, bool revisited) {
   Occurrences& occurrences = unit_->occurrences;
   const bool remembered = revisited || occurrences.is_inside() || (is_shared(*term) && !open_.empty());
   if (remembered) {
-    if (const Number known = occurrences.find(key_of(*term))) return out().word(known);
-    occurrences.enter(key_of(*term));
+    if (const Number known = occurrences.find(occurrence_key(*term))) return out().word(known);
+    occurrences.enter(occurrence_key(*term));
   }
   open_node(*term);
   open_.back().is_occurrence = remembered;
@@ -221,7 +214,7 @@ void Encoder::bind_symbol(const Expr& symbol) {
   out().open(tag_for("bind"));
   describe(Sort::payload, {}, nullptr);
   write_sort({.symbol = symbol});
-  unit_->occurrences.bind(key_of(symbol), out().close_fresh());
+  unit_->occurrences.bind(occurrence_key(symbol), out().close_fresh());
   std::int64_t& rank = ranks_[symbol.node()];
   earlier_ranks_.emplace_back(symbol.node(), rank);
   rank = std::ssize(earlier_ranks_);
@@ -264,10 +257,10 @@ void Encoder::write_expr(const Expr& expr) {
     use({.symbol = expr});
   } else if (expr.op() == Op::constant && expr.dtype() == DType::index) {
     write_integer(expr.payload());
-  } else if (const Number known = unit_->occurrences.find(key_of(expr))) {
+  } else if (const Number known = unit_->occurrences.find(occurrence_key(expr))) {
     out().word(known);
   } else {
-    unit_->occurrences.enter(key_of(expr));
+    unit_->occurrences.enter(occurrence_key(expr));
     write_formula(expr);
     unit_->occurrences.leave(out().close_shared());
   }

@@ -262,7 +262,7 @@ std::string Encoder::order_of_key(const Attr& key, bool& has_unnumbered) {
     return fmt::format("{} {} {}", kind, in_quotes(made->type_name), made->name);
   const Term& variable = is<VarId>(*term) ? term->as<VarId>()->var : *term;
   if (!is<Var, TypeVar, IncompleteType>(variable)) refuse_key(fmt::format("a {} as a key", kind));
-  const Number number = unit_->occurrences.find(variable.node()->serial);
+  const Number number = unit_->occurrences.find(occurrence_key(variable));
   if (number == 0 && std::exchange(has_unnumbered, true))
     refuse_key("several keys that its function neither binds nor uses");
   return fmt::format("{} {}", kind, number);

@@ -1,4 +1,4 @@
-#include "bytecode/regions.h"
+#include "passes/regions.h"
 
 #include <algorithm>
 #include <ranges>
