@@ -1,6 +1,7 @@
 #include "codegen/emit.h"
 
 #include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
@@ -49,7 +50,11 @@ bool is_regular(const Value* vector, int depth = 4) {
 class Emitter {
  public:
   Emitter(llvm::Function* function, const Kernel& kernel, const Cpu& cpu)
-      : function_(function), kernel_(kernel), builder_(function->getContext()), arithmetic_(builder_, cpu) {}
+      : function_(function),
+        kernel_(kernel),
+        builder_(function->getContext()),
+        arithmetic_(builder_, cpu),
+        vector_registers_(cpu.has("avx512f") ? 32 : 16) {}
 
   void run() {
     builder_.SetInsertPoint(new_block());
@@ -103,6 +108,7 @@ class Emitter {
       case Step::loop: return open_loop(operands[0], operands[1]);
       case Step::store: store(dtype_of(instruction, 2), operands); break;
       case Step::prefetch: prefetch(operands[0], operands[1], instruction.immediate); break;
+      case Step::evict: evict(); break;
       case Step::write: builder_.CreateStore(operands[1], operands[0]); break;
       case Step::branch: open_branch(operands[0], instruction.immediate == 1); break;
       case Step::otherwise: otherwise(); break;
@@ -256,6 +262,12 @@ class Emitter {
                              {address(builder_.getInt8Ty(), pointer, offset), for_reading, locality, as_data});
   }
 
+  void evict() {
+    std::string clobbers = "~{xmm0}";
+    for (int number = 1; number < vector_registers_; ++number) clobbers += ",~{xmm" + std::to_string(number) + "}";
+    builder_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(builder_.getVoidTy(), false), "", clobbers, true));
+  }
+
   /// Returns the slot that holds the caller's mode.
   Value* flush_denormals() {
     constexpr std::uint32_t flush_results_and_operands = 0x8040;
@@ -331,6 +343,7 @@ class Emitter {
   const Kernel& kernel_;
   llvm::IRBuilder<> builder_;
   Arithmetic arithmetic_;
+  int vector_registers_;
   std::vector<Value*> values_;  ///< By instruction.
   llvm::SmallVector<Scope> scopes_;
   BasicBlock* exit_ = nullptr;

@@ -71,6 +71,8 @@ Expr KernelBuilder::let(const Expr& position, const Expr& extent) {
 
 void KernelBuilder::hoist_folds(const Expr& value, std::span<const Expr> later) { code_->hoist_folds(value, later); }
 
+void KernelBuilder::evict() { code_->add({.step = Step::evict}); }
+
 Register KernelBuilder::declare(const Expr& initial, int lanes) {
   const Register declared{code_->declare(initial.dtype(), lanes)};
   write(declared, initial);

@@ -79,6 +79,8 @@ class KernelBuilder {
   Expr let(const Expr& position, const Expr& extent);
   /// Computes the folds in `value` that mention none of `later`, so that loops over those do not repeat them.
   void hoist_folds(const Expr& value, std::span<const Expr> later);
+  /// Asks for all vector registers to be free from here on.
+  void evict();
   Register declare(const Expr& initial, int lanes);
   Expr read(Register source);
   void write(Register target, const Expr& value);

@@ -29,11 +29,14 @@ enum class Step : std::uint8_t {
   load,
   store,     ///< (pointer, offset, value[, mask]), likewise.
   prefetch,  ///< (pointer, offset in bytes), into the cache level `immediate`. Never faults.
-  declare,   ///< A mutable register.
-  read,      ///< (register)
-  write,     ///< (register, value)
-  loop,      ///< (first, limit): runs up to its `close` for first, first + 1, ... below limit, and is that counter.
-  branch,    ///< (scalar condition): runs up to its `otherwise` or `close`. `immediate` 1 marks it as unlikely.
+  /// A hint that what follows needs every vector register. Without it, the allocator keeps an outer loop's constants
+  /// in registers and spills the sums of the inner one.
+  evict,
+  declare,  ///< A mutable register.
+  read,     ///< (register)
+  write,    ///< (register, value)
+  loop,     ///< (first, limit): runs up to its `close` for first, first + 1, ... below limit, and is that counter.
+  branch,   ///< (scalar condition): runs up to its `otherwise` or `close`. `immediate` 1 marks it as unlikely.
   otherwise,
   close,
   fault,  ///< (scalar condition): if it holds, the kernel returns the Fault in `immediate`.

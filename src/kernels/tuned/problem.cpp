@@ -133,6 +133,12 @@ Band Bands::at(KernelBuilder& kernel, const Expr& row, const Expr& column) const
   return {row * band_rows, column * band_width, part(height, band_rows, row), part(width, band_width, column)};
 }
 
+Band Bands::after(KernelBuilder& kernel, const Band& band) const {
+  const Expr wraps = across.is(1) ? boolean(true) : band.x + band_width >= width;
+  return {kernel.let(select(wraps, band.y + band_rows, band.y)), kernel.let(select(wraps, 0, band.x + band_width)),
+          band_rows, band_width};
+}
+
 namespace {
 constexpr int reciprocal_bits = 32;
 }

@@ -86,6 +86,8 @@ struct Bands {
   /// Where the sizes are known, few pixels are left over when each band is cut into runs of `multiple`.
   Bands(const Expr& height, const Expr& width, std::int64_t pixels, std::int64_t multiple, std::int64_t widest);
   Band at(KernelBuilder& kernel, const Expr& row, const Expr& column) const;
+  /// The next band, at full size even if the image ends sooner.
+  Band after(KernelBuilder& kernel, const Band& band) const;
 
   Expr height;
   Expr width;

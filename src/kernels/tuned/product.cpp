@@ -8,6 +8,7 @@
 
 #include "kernels/loop_nest.h"
 #include "kernels/tuned/knob.h"
+#include "kernels/tuned/lookahead.h"
 #include "kernels/tuned/problem.h"
 #include "kernels/tuned/tile.h"
 
@@ -73,7 +74,12 @@ class Product {
                        [&] { depthwise_ ? stage_depthwise(position, band) : stage(part, band); });
       }
       if (packs_at_run_time_) pack_at_run_time(part, panel);
-      multiply_band(part, band, panel, KnownWeights::set_at(problem_, position));
+      Lookahead ahead(kernel_);
+      const Problem source = depthwise_ ? depthwise_->at(position) : part;
+      if (is_staged_ || knob("K_DIRECT", 0))
+        ahead.add_input(source, depthwise_ ? source.column : source.channel, bands_->after(kernel_, band));
+      ahead.plan(ceil_div(band.rows * band.width, tile_.rows) * panels_);
+      multiply_band(part, band, panel, KnownWeights::set_at(problem_, position), ahead);
     });
     const std::string_view source = is_staged_ ? "staged " : "direct ";
     return std::string(depthwise_ ? "depthwise + pointwise " : source) + tile_.name();
@@ -238,7 +244,8 @@ class Product {
     return substitute(part.input.operand(0), corner);
   }
 
-  void multiply_band(const Problem& part, const Band& band, const Expr& panel, const Expr& weight_set) {
+  void multiply_band(const Problem& part, const Band& band, const Expr& panel, const Expr& weight_set,
+                     const Lookahead& ahead) {
     const PixelFinder find(kernel_, band);
     const Expr pixels = kernel_.let(band.rows * band.width);
     const Expr panel_size = steps_ * tile_.columns;
@@ -250,6 +257,7 @@ class Product {
     if (streams_weights_ && tiles > 1) operands.prefetch_bytes = std::llround(std::ceil(tile_.columns / tiles)) * 4;
 
     kernel_.loop(ceil_div(pixels, tile_.rows), [&](const Expr& tile) {
+      ahead.fetch(panel * ceil_div(pixels, tile_.rows) + tile);
       // Rows past the band's end repeat its last pixel.
       const auto pixel = [&](const Expr& row) {
         const Expr number = tile * tile_.rows + row;

@@ -67,6 +67,7 @@ class TileEmitter {
         operands_(operands),
         levels_(merged(operands.steps)),
         lanes_(kernel.machine().lanes) {
+    if (2 * tile.rows * tile.vectors > kernel.machine().registers) kernel.evict();
     for (int i = 0; i < tile.rows * tile.vectors; ++i) sums_.push_back(kernel.declare(constant(DType::f32, 0), lanes_));
   }
 

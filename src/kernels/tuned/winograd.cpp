@@ -10,6 +10,7 @@
 
 #include "kernels/loop_nest.h"
 #include "kernels/tuned/knob.h"
+#include "kernels/tuned/lookahead.h"
 #include "kernels/tuned/problem.h"
 #include "kernels/tuned/tile.h"
 #include "kernels/tuned/toom_cook.h"
@@ -41,7 +42,8 @@ double direct_cost(const Problem& problem, const Machine& machine) {
   const double steps = estimate(problem.y.tap.extent * problem.x.tap.extent * problem.channel.extent);
   const Expr pixels = problem.y.result.extent * problem.x.result.extent;
   const Tile tile = choose_tile(machine, {pixels, problem.column.extent, steps, most_depth(problem)});
-  const double staging = 3 * estimate(problem.y.source.extent * problem.x.source.extent * ceil_div(problem.channel.extent, machine.lanes));
+  const double staging =
+      3 * estimate(problem.y.source.extent * problem.x.source.extent * ceil_div(problem.channel.extent, machine.lanes));
   return with_weight_traffic((tile.cost * steps) + staging, steps * estimate(problem.column.extent), machine);
 }
 
@@ -55,16 +57,20 @@ Plan plan_for(const Problem& problem, const Machine& machine, int height, int wi
   const double columns = estimate(problem.column.extent);
   const auto points = static_cast<double>(plan.points());
   const double weight_count = static_cast<double>(plan.weight_points()) * channels * columns;
-  plan.tile = choose_tile(machine, {patches, problem.column.extent, channels, most_depth(problem), static_cast<int>(knob("K_WROWS", 14))});
+  plan.tile = choose_tile(
+      machine, {patches, problem.column.extent, channels, most_depth(problem), static_cast<int>(knob("K_WROWS", 14))});
 
   // Weights that stay in cache beside a short band are best; otherwise a long band pays for fetching them again.
   const auto l2 = static_cast<double>(machine.l2_bytes);
   const double patch_bytes = 4 * points * (channels + plan.tile.columns);
-  const double room = 4 * weight_count < knob("K_WFIT", 0.4) * l2 ? knob("K_WSMALL", 0.2) * l2 : knob("K_WBIG", 0.6) * l2;
+  const double room =
+      4 * weight_count < knob("K_WFIT", 0.4) * l2 ? knob("K_WSMALL", 0.2) * l2 : knob("K_WBIG", 0.6) * l2;
   plan.band_patches = std::llround(std::clamp(room / patch_bytes, knob("K_WLEAST", 20), 64.0));
 
   const auto vectors = [&](double count) { return std::ceil(count / machine.lanes); };
-  const double forward = knob("K_WF", 3.5) * (points + (plan.y.products() * width * static_cast<double>(problem.x.stride))) * vectors(channels);
+  const double forward = knob("K_WF", 3.5) *
+                         (points + (plan.y.products() * width * static_cast<double>(problem.x.stride))) *
+                         vectors(channels);
   const double backward = knob("K_WB", 3) * (points + (height * plan.x.products())) * vectors(columns);
   const double arithmetic = (plan.tile.cost * points * channels) + (estimate(patches) * (forward + backward));
   plan.cost = with_weight_traffic(arithmetic, weight_count, machine);
@@ -100,8 +106,9 @@ class Winograd {
         lanes_(kernel.machine().lanes),
         channels_(problem.channel.extent.payload()),
         panels_((problem.column.extent.payload() + tile_.columns - 1) / tile_.columns),
-        bands_(ceil_div(problem.y.result.extent, plan_.y.outputs()), ceil_div(problem.x.result.extent, plan_.x.outputs()),
-               plan_.band_patches, tile_.rows, plan_.band_patches * 3 / 2),
+        bands_(ceil_div(problem.y.result.extent, plan_.y.outputs()),
+               ceil_div(problem.x.result.extent, plan_.x.outputs()), plan_.band_patches, tile_.rows,
+               plan_.band_patches * 3 / 2),
         // An odd number of cache lines keeps a tile's rows out of each other's cache sets.
         input_pitch_(((plan_.points() * channels_ + 15) / 16 | 1) * 16),
         product_pitch_(((plan_.points() * tile_.columns + 15) / 16 | 1) * 16),
@@ -120,7 +127,7 @@ class Winograd {
       const Band band = bands_.at(kernel_, position.end()[-3], position.end()[-2]);
       const Expr& panel = position.back();
       kernel_.branch(is_first || panel == 0, [&] { transform_inputs(part, band); });
-      multiply(band, panel);
+      multiply(part, band, panel);
       transform_outputs(part, band, panel);
     });
     return fmt::format("winograd {}x{} {}", plan_.y.outputs(), plan_.x.outputs(), tile_.name());
@@ -138,7 +145,8 @@ class Winograd {
     std::vector<double> sums(size);
     for (std::int64_t first = 0; first < columns; first += tile_.columns) {
       for (std::int64_t tap = 0; tap < problem_.y.taps() * x_taps; ++tap) {
-        const float* from = known.tensor->elements<float>().data() + known.starts[0] + (tap / x_taps * known.y) + (tap % x_taps * known.x);
+        const float* from = known.tensor->elements<float>().data() + known.starts[0] + (tap / x_taps * known.y) +
+                            (tap % x_taps * known.x);
         pack_panel(&taps[tap * size], tile_, channels_, first, columns, [&](std::int64_t channel, std::int64_t column) {
           return from[(channel * known.channel) + (column * known.column)];
         });
@@ -157,6 +165,12 @@ class Winograd {
     return packed;
   }
 
+  Band pixels_of(const Band& patches) const {
+    const int height = plan_.y.outputs();
+    const int width = plan_.x.outputs();
+    return {patches.y * height, patches.x * width, patches.rows * height, patches.width * width};
+  }
+
   std::int64_t patch_step() const { return plan_.x.outputs() * problem_.x.stride; }
   Expr source_width(const Expr& patches) const { return (patches - 1) * patch_step() + plan_.x.inputs(); }
   /// Between the two directions of a transform: one vector for each position and row.
@@ -173,17 +187,22 @@ class Winograd {
         kernel_.loop(source_width(band.width), [&](const Expr& position) {
           std::vector<Expr> window;
           for (int i = 0; i < plan_.y.inputs(); ++i) {
-            window.push_back(kernel_.let(when(part.y.covers(top + i) && part.x.covers(left + position),
-                                              part.input_at(top + i, left + position, channels), constant(DType::f32, 0))));
+            window.push_back(
+                kernel_.let(when(part.y.covers(top + i) && part.x.covers(left + position),
+                                 part.input_at(top + i, left + position, channels), constant(DType::f32, 0))));
           }
-          for (int i = 0; const Expr& value : plan_.y.input(window)) kernel_.store(halfway_, halfway_at(position, i++, channels), value);
+          for (int i = 0; const Expr& value : plan_.y.input(window))
+            kernel_.store(halfway_, halfway_at(position, i++, channels), value);
         });
         kernel_.loop(band.width, [&](const Expr& patch) {
           kernel_.loop(plan_.y.products(), [&](const Expr& y) {
             std::vector<Expr> window;
-            for (int i = 0; i < plan_.x.inputs(); ++i) window.push_back(kernel_.let(halfway_[halfway_at(patch * patch_step() + i, y, channels)]));
-            const Buffer to = inputs_.from((row * band.width + patch) * input_pitch_ + y * plan_.x.products() * channels_);
-            for (int x = 0; const Expr& value : plan_.x.input(window)) kernel_.store(to, channels + channels_ * x++, value);
+            for (int i = 0; i < plan_.x.inputs(); ++i)
+              window.push_back(kernel_.let(halfway_[halfway_at(patch * patch_step() + i, y, channels)]));
+            const Buffer to =
+                inputs_.from((row * band.width + patch) * input_pitch_ + y * plan_.x.products() * channels_);
+            for (int x = 0; const Expr& value : plan_.x.input(window))
+              kernel_.store(to, channels + channels_ * x++, value);
           });
         });
       });
@@ -191,16 +210,25 @@ class Winograd {
   }
 
   /// Rows past the band's last patch hold leftovers, and their products are never read.
-  void multiply(const Band& band, const Expr& panel) {
+  void multiply(const Problem& part, const Band& band, const Expr& panel) {
     const std::int64_t size = channels_ * tile_.columns;
     const Expr tiles = kernel_.let(ceil_div(band.rows * band.width, tile_.rows));
+    Lookahead inputs(kernel_);
+    inputs.add_input(part, part.channel, pixels_of(bands_.after(kernel_, band)));
+    inputs.plan(tiles * plan_.points() * panels_);
+    Lookahead outputs(kernel_);
+    outputs.add_output(part, pixels_of(band), panel * tile_.columns, tile_.columns);
+    outputs.plan(tiles * plan_.points());
     const double usual_tiles = std::ceil(estimate(bands_.band_rows * bands_.band_width) / tile_.rows);
-    const bool streams = 4.0 * static_cast<double>(size * plan_.weight_points() * panels_) > knob("K_WSTREAM", 0.125) * kernel_.machine().l2_bytes;
+    const bool streams = 4.0 * static_cast<double>(size * plan_.weight_points() * panels_) >
+                         knob("K_WSTREAM", 0.125) * kernel_.machine().l2_bytes;
     kernel_.loop(plan_.y.products(), [&](const Expr& y) {
       kernel_.loop(plan_.x.products(), [&](const Expr& x) {
         const Expr point = y * plan_.x.products() + x;
         const Expr weight = kernel_.let(plan_.y.weight_of(y) * std::ssize(plan_.x.weights()) + plan_.x.weight_of(x));
         kernel_.loop(tiles, [&](const Expr& tile) {
+          inputs.fetch((panel * plan_.points() + point) * tiles + tile);
+          outputs.fetch(point * tiles + tile);
           TileOperands operands{.left = inputs_.from(tile * tile_.rows * input_pitch_ + point * channels_),
                                 .steps = {{channels_, 1}},
                                 .panel = weights_.from((panel * plan_.weight_points() + weight) * size)};
@@ -225,7 +253,8 @@ class Winograd {
         const Buffer products = products_.from((row * band.width + patch) * product_pitch_);
         const Expr top = (band.y + row) * plan_.y.outputs();
         const Expr left = (band.x + patch) * plan_.x.outputs();
-        const Band results{top, left, clipped(part.y, top, plan_.y.outputs()), clipped(part.x, left, plan_.x.outputs())};
+        const Band results{top, left, clipped(part.y, top, plan_.y.outputs()),
+                           clipped(part.x, left, plan_.x.outputs())};
         const Register is_spoilt = kernel_.declare(boolean(false), 1);
         kernel_.for_vectors(count, lanes_, [&](const Expr& column) {
           const Expr probe = transform_patch(part, results, products.from(column), panel * tile_.columns + column);
@@ -244,8 +273,10 @@ class Winograd {
   Expr transform_patch(const Problem& part, const Band& results, const Buffer& products, const Expr& columns) {
     kernel_.loop(plan_.x.products(), [&](const Expr& x) {
       std::vector<Expr> down;
-      for (int y = 0; y < plan_.y.products(); ++y) down.push_back(kernel_.let(products[(y * plan_.x.products() + x) * tile_.columns]));
-      for (int y = 0; const Expr& value : plan_.y.output(down)) kernel_.store(halfway_, halfway_at(x, y++, columns), value);
+      for (int y = 0; y < plan_.y.products(); ++y)
+        down.push_back(kernel_.let(products[(y * plan_.x.products() + x) * tile_.columns]));
+      for (int y = 0; const Expr& value : plan_.y.output(down))
+        kernel_.store(halfway_, halfway_at(x, y++, columns), value);
     });
     const Register probe = kernel_.declare(constant(DType::f32, 0), kernel_.lanes_of(columns));
     kernel_.loop(results.rows, [&](const Expr& y) {
@@ -255,7 +286,8 @@ class Winograd {
       const Expr all = std::accumulate(totals.begin() + 1, totals.end(), totals.front());
       kernel_.write(probe, fma(all, 0.0, kernel_.read(probe)));
       for (int x = 0; x < plan_.x.outputs(); ++x) {
-        kernel_.branch(x == 0 ? boolean(true) : x < results.width, [&] { part.finish(kernel_, results.y + y, results.x + x, columns, totals[x]); });
+        kernel_.branch(x == 0 ? boolean(true) : x < results.width,
+                       [&] { part.finish(kernel_, results.y + y, results.x + x, columns, totals[x]); });
       }
     });
     return kernel_.read(probe);
@@ -267,12 +299,15 @@ class Winograd {
       kernel_.loop(results.width, [&](const Expr& x) {
         const Expr row = (results.y + y) * part.y.stride + part.y.tap.at - part.y.pad;
         const Expr position = (results.x + x) * part.x.stride + part.x.tap.at - part.x.pad;
-        const auto sum_over = [](const Axis& axis, const Expr& term) { return axis.at.is(0) ? term : fold(Combiner::sum, axis.at, term); };
+        const auto sum_over = [](const Axis& axis, const Expr& term) {
+          return axis.at.is(0) ? term : fold(Combiner::sum, axis.at, term);
+        };
         const Expr tap = sum_over(part.channel, part.input_at(row, position, part.channel.at) * part.weight);
         const Expr inside = when(part.y.covers(row) && part.x.covers(position), tap, constant(DType::f32, 0));
         const Expr total = sum_over(part.y.tap, sum_over(part.x.tap, inside));
         // Narrow vectors that divide the columns keep this rare code to one copy.
-        const auto lanes = static_cast<int>(std::gcd(std::gcd<std::int64_t>(lanes_, tile_.columns), part.column.extent.payload()));
+        const auto lanes =
+            static_cast<int>(std::gcd(std::gcd<std::int64_t>(lanes_, tile_.columns), part.column.extent.payload()));
         kernel_.loop(count / lanes, [&](const Expr& vector) {
           const Expr columns = first + vector * lanes + kernel_.lane(lanes);
           part.finish(kernel_, results.y + y, results.x + x, columns, substitute(total, {{part.column.at, columns}}));
