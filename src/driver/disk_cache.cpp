@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "runtime/pages.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -47,10 +48,9 @@ void write_cache(const std::string& name, const std::function<void(const ByteSin
     unlink(draft.c_str());
   };
   // Whole 2 MB writes let the system keep the entry on large pages, which makes its weights a few percent faster.
-  constexpr std::size_t buffer_bytes = 2 << 20;
-  const auto buffer = std::make_unique_for_overwrite<char[]>(buffer_bytes);
+  const auto buffer = std::make_unique_for_overwrite<char[]>(huge_page);
   const std::unique_ptr<std::FILE, decltype(discard)> file(fdopen(descriptor, "wb"), discard);
-  std::setvbuf(file.get(), buffer.get(), _IOFBF, buffer_bytes);
+  std::setvbuf(file.get(), buffer.get(), _IOFBF, huge_page);
   fill([&](std::span<const std::byte> bytes) {
     if (!bytes.empty()) std::fwrite(bytes.data(), 1, bytes.size(), file.get());
   });

@@ -156,12 +156,21 @@ std::size_t padding_after(std::size_t bytes) { return (alignment - bytes % align
 }  // namespace
 
 void gather_constants(Executable& executable) {
+  // A large tensor with memory of its own is on large pages already.
+  const auto stays = [](const Tensor& constant) {
+    return constant.dtype() == DType::string || (constant.bytes().size() >= huge_page && constant.is_exclusive());
+  };
+  std::vector<Tensor*> moving;
   std::size_t total = 0;
-  for (const Tensor& constant : executable.constants) total += round_up(std::ssize(stored_bytes(constant)), alignment);
+  for (Tensor& constant : executable.constants) {
+    if (stays(constant)) continue;
+    moving.push_back(&constant);
+    total += round_up(std::ssize(constant.bytes()), alignment);
+  }
   const auto block = std::make_shared<Pages>(Pages::reserved(total));
   std::byte* next = block->data();
-  for (Tensor& constant : executable.constants) {
-    if (constant.dtype() == DType::string) continue;
+  for (Tensor* moved : moving) {
+    Tensor& constant = *moved;
     // Piece by piece, so that a constant in a file is never resident twice.
     for_each_piece(constant.bytes(),
                    [&](std::span<const std::byte> piece) { next = std::ranges::copy(piece, next).out; });

@@ -24,7 +24,7 @@ struct Executable {
 /// The bytecode, the schedules and the constant pool.
 std::string to_string(const Executable& executable);
 
-/// Moves the constants into one block of large pages, so that they no longer depend on any file.
+/// Moves the constants onto large pages, so that they no longer depend on any file.
 void gather_constants(Executable& executable);
 
 /// Passes the bytes of the executable's file to `write`, piece by piece.

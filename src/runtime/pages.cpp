@@ -16,8 +16,6 @@
 namespace isomorph {
 namespace {
 
-constexpr std::size_t huge_page = std::size_t{2} << 20;
-
 std::size_t padding_to(std::size_t step, std::size_t value) { return (step - value % step) % step; }
 
 struct IdleBlocks {

@@ -5,6 +5,8 @@
 
 namespace isomorph {
 
+constexpr std::size_t huge_page = std::size_t{2} << 20;
+
 constexpr std::int64_t round_up(std::int64_t value, std::int64_t step) { return (value + step - 1) / step * step; }
 
 std::size_t page_size();
