@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "driver/kernel_compiler.h"
+#include "driver/spill.h"
 #include "passes/clean_up.h"
 #include "passes/lift_lambdas.h"
 #include "passes/number_strings.h"
@@ -21,13 +22,15 @@ struct Pass {
 };
 
 constexpr std::array graph_passes{
+    Pass{"spill-weights", spill_weights},
     Pass{"inline-composites", inline_composites},
     Pass{"fold-constants", fold_constants},
     Pass{"number-strings", number_strings},
     Pass{"merge-common-subexpressions", merge_common_subexpressions},
     Pass{"simplify-graph", simplify_graph, 1},  // After merging, so that it sees the true use counts.
     Pass{"remove-dead-code", remove_dead_code},
-    Pass{"lift-lambdas", lift_lambdas},  // Last, so that a lambda's body has been simplified in its context.
+    Pass{"spill-weights", spill_weights},  // Again, for what simplifying has folded.
+    Pass{"lift-lambdas", lift_lambdas},    // Last, so that a lambda's body has been simplified in its context.
 };
 
 }  // namespace

@@ -81,11 +81,14 @@ bool MappedFile::overwritten() const {
          (modified_at(status) != modified_ || status.st_size != std::ssize(bytes_));
 }
 
-void MappedFile::release_pages(std::span<const std::byte> bytes) {
-  if (bytes.size() < page_size()) return;
+bool MappedFile::holds(std::span<const std::byte> bytes) {
   const std::scoped_lock lock(mappings().mutex);
   const auto after = mappings().ends.upper_bound(bytes.data());
-  if (after == mappings().ends.begin() || bytes.data() + bytes.size() > std::prev(after)->second) return;
+  return after != mappings().ends.begin() && bytes.data() + bytes.size() <= std::prev(after)->second;
+}
+
+void MappedFile::release_pages(std::span<const std::byte> bytes) {
+  if (bytes.size() < page_size() || !holds(bytes)) return;
   const std::size_t lead = reinterpret_cast<std::uintptr_t>(bytes.data()) % page_size();
   madvise(const_cast<std::byte*>(bytes.data() - lead), bytes.size() + lead, MADV_DONTNEED);
 }

@@ -16,6 +16,8 @@ class MappedFile {
  public:
   /// An Error if `path` is no readable file. An empty file has no bytes.
   static std::shared_ptr<const MappedFile> open(const std::string& path);
+  /// Whether `bytes` lie in some mapped file.
+  static bool holds(std::span<const std::byte> bytes);
   /// Lets the system take back the pages of `bytes`, if they lie in a mapped file; they are read again on use.
   static void release_pages(std::span<const std::byte> bytes);
 

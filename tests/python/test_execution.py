@@ -161,11 +161,11 @@ def test_guard_pages_change_no_result(side, tmp_path, monkeypatch):
 @pytest.mark.models
 def test_a_model_of_3_gb_needs_under_one_and_a_half_times_its_size(tmp_path, empty_cache):
     width, depth = 8192, 12
-    nodes = "\n".join(f"x{i + 1} = MatMul(x{i}, w{i})" for i in range(depth))
+    nodes = "\n".join(f"x{i + 1} = Gemm<transB = {int(i > 2)}>(x{i}, w{i})" for i in range(depth))
     model = build(f"(float[1, {width}] x0) => (float[1, {width}] x{depth}) {{ {nodes} }}")
     with (tmp_path / "weights").open("wb") as file:
         for i in range(depth):
-            weights = np.roll(np.eye(width, dtype=np.float32), i + 1, axis=1) * np.float32(1.1)
+            weights = np.roll(np.eye(width, dtype=np.float32), i + 1, axis=int(i <= 2)) * np.float32(1.1)
             tensor = model.graph.initializer.add(name=f"w{i}", data_type=1, dims=weights.shape, data_location=1)
             for key, value in {"location": "weights", "offset": file.tell(), "length": weights.nbytes}.items():
                 tensor.external_data.add(key=key, value=str(value))
