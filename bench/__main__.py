@@ -6,12 +6,13 @@ import sys
 
 from bench import models
 from bench.chart import chart
+from bench.forests import forest_table
 from bench.report import DOCS, Table, setting, write_section
 from bench.sizes import scaling_table, stream_table
 from bench.speed import speed_table
 from bench.start import start_table
 
-PARTS = ["speed", "start", "stream", "scaling"]
+PARTS = ["speed", "start", "stream", "scaling", "forests"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -55,6 +56,10 @@ def main() -> int:
         publish("stream", stream_table(min(arguments.threads), rounds))
     if "scaling" in parts and {"ocr-det", "ocr-rec"} & set(names):
         publish("scaling", scaling_table(min(arguments.threads), rounds))
+    if "forests" in (arguments.only or []):
+        table, forests_are_right = forest_table(arguments.threads, rounds)
+        all_right &= forests_are_right
+        publish("forests", table)
     return 0 if all_right else 1
 
 

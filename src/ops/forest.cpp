@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
+#include <utility>
 
 #include "ops/check.h"
 #include "ops/conversion.h"
@@ -15,23 +17,24 @@
 namespace isomorph {
 namespace {
 
-/// The tables are those of runtime/builtins/forest.h. Each row's scores begin as `start`.
+/// The tables are those of runtime/builtins/forest.h. All scores begin as `start`.
 struct ScoreForest {
   static constexpr std::string_view name = "forest";
-  static constexpr std::array fields{"combiner"};
+  static constexpr std::array fields{"combiner", "targets"};
   static constexpr std::string_view builtin = name;
   Combiner combiner;
+  std::int64_t targets;
 
-  TensorType infer(const TensorType& features, const TensorType& roots, const TensorType& forks,
-                   const TensorType& votes, const TensorType& start) const {
+  TensorType infer(const TensorType& features, const TensorType& columns, const TensorType& roots,
+                   const TensorType& forks, const TensorType& votes, const TensorType& start) const {
     if (features.dtype != DType::f64) expect_dtype(features, DType::f32);
     expect_same_dtype(features, start);
-    for (const TensorType* table : {&roots, &forks, &votes}) {
+    for (const TensorType* table : {&columns, &roots, &forks, &votes}) {
       expect_dtype(*table, features.dtype == DType::f32 ? DType::i32 : DType::i64);
     }
     expect_rank(features, 2, 2);
-    expect_rank(start, 1, 1);
-    return {features.dtype, {features.shape[0], start.shape[0]}};
+    expect_rank(start, 0, 0);
+    return {features.dtype, {features.shape[0], targets}};
   }
 };
 
@@ -76,18 +79,18 @@ void validate(const Forest& forest) {
 }
 
 /// Rewrites every test as `x <= threshold`, which fails for NaN. Where NaN belongs on the lower side, the test is put
-/// to the negated feature instead; those follow the features themselves.
+/// to the negated feature instead.
 template <class T>
 class Packer {
  public:
   using Word = ForestWord<T>;
 
-  Packer(const Forest& forest, T neutral) : forks_(std::max<std::size_t>(forest.nodes.size(), 1)) {
-    for (const Forest::Node& node : forest.nodes) width_ = std::max(width_, node.feature + 1);
+  Packer(const Forest& forest, T neutral) : forks_(forest.nodes.size()) {
+    column_of(0);  // For the leaves.
     for (std::vector<Forest::Vote> votes : forest.leaves) {
       std::erase_if(votes, [&](const Forest::Vote& vote) { return vote.weight == neutral; });
       if (votes.empty()) votes.push_back({0, neutral});
-      leaves_.push_back(~static_cast<Word>(votes_.size()));
+      leaves_.push_back(place_at(~std::ssize(votes_)));
       for (const Forest::Vote& vote : votes)
         votes_.push_back({static_cast<T>(vote.weight), ~static_cast<Word>(vote.target)});
       votes_.back().target = ~votes_.back().target;
@@ -97,16 +100,16 @@ class Packer {
       forks_[number] = fork;
     }
     for (const std::int64_t root : forest.roots) roots_.push_back(place_of(root));
+    std::vector<ForestFork<T>> loops;
+    for (std::int64_t i = -std::ssize(votes_); i < 0; ++i) loops.push_back({0, 0, {place_at(i), place_at(i)}});
+    forks_.insert(forks_.begin(), loops.begin(), loops.end());
   }
 
-  Value score(Value features, const Value& start, Combiner combiner) const {
-    const Expr given = features.shape()[1];
-    require_that(width_ <= given, "the trees need {} features, but there are {}", {width_, given});
-    if (std::ranges::any_of(forks_, [&](const ForestFork<T>& fork) { return fork.feature >= width_; })) {
-      const Value used = slice(features, 1, 0, width_);
-      features = concat({used, -used}, 1);
-    }
-    return emit(ScoreForest{combiner}, {features, table(roots_), table(forks_), table(votes_), start});
+  Value score(const Value& features, const Value& start, const ScoreForest& op) const {
+    const Expr& given = features.shape()[1];
+    const std::int64_t needed = std::max(column_numbers_.rbegin()->first, ~column_numbers_.begin()->first) + 1;
+    require_that(needed <= given, "the trees need {} features, but there are {}", {needed, given});
+    return emit(op, {features, table(columns_), table(roots_), table(forks_), table(votes_), start});
   }
 
  private:
@@ -124,17 +127,29 @@ class Packer {
     return Value(tensor);
   }
 
-  Word place_of(std::int64_t child) const { return child >= 0 ? static_cast<Word>(child) : leaves_[~child]; }
+  static Word place_at(std::int64_t fork) {
+    const std::int64_t place = fork * std::int64_t{sizeof(ForestFork<T>)};
+    expect_valid(std::in_range<Word>(place), "the trees have too many nodes");
+    return static_cast<Word>(place);
+  }
+
+  Word place_of(std::int64_t child) const { return child >= 0 ? place_at(child) : leaves_[~child]; }
+
+  Word column_of(Word feature) {
+    const auto [entry, is_new] = column_numbers_.try_emplace(feature, columns_.size());
+    if (is_new) columns_.push_back(feature);
+    return static_cast<Word>(entry->second * forest_walks);
+  }
 
   Word append(const ForestFork<T>& fork) {
     forks_.push_back(fork);
-    return static_cast<Word>(forks_.size() - 1);
+    return place_at(std::ssize(forks_) - 1);
   }
 
   /// Goes to `lower` if the feature is below `value`, or equal to it and `inclusive`.
-  ForestFork<T> split(Word feature, T value, bool inclusive, Word lower, Word upper, bool nan_is_lower) const {
-    if (nan_is_lower) return split(feature + static_cast<Word>(width_), -value, !inclusive, upper, lower, false);
-    return {inclusive ? value : just_below(value), feature, {upper, lower}};
+  ForestFork<T> split(Word feature, T value, bool inclusive, Word lower, Word upper, bool nan_is_lower) {
+    if (nan_is_lower) return split(~feature, -value, !inclusive, upper, lower, false);
+    return {inclusive ? value : just_below(value), column_of(feature), {upper, lower}};
   }
 
   /// A binary search among sorted members.
@@ -165,7 +180,8 @@ class Packer {
     return split(feature, infinity, true, number, negated || node.holds_for_nan ? yes : no, false);
   }
 
-  std::int64_t width_ = 1;
+  std::vector<Word> columns_;
+  std::map<Word, std::size_t> column_numbers_;
   std::vector<ForestFork<T>> forks_;
   std::vector<ForestVote<T>> votes_;
   std::vector<Word> leaves_;
@@ -179,9 +195,10 @@ Value score_forest(const Forest& forest, const Value& features, Combiner combine
   expect_rank(features.tensor_type(), 2, 2);
   const DType dtype = features.dtype();
   const double neutral = identity(combiner, DType::f64).as_real().value_or(0);
-  const Value start = full(dtype, {forest.targets}, neutral);
-  Value scores = dtype == DType::f32 ? Packer(forest, static_cast<float>(neutral)).score(features, start, combiner)
-                                     : Packer(forest, neutral).score(features, start, combiner);
+  const Value start = scalar(dtype, neutral);
+  const ScoreForest op{combiner, forest.targets};
+  Value scores = dtype == DType::f32 ? Packer(forest, static_cast<float>(neutral)).score(features, start, op)
+                                     : Packer(forest, neutral).score(features, start, op);
   return neutral == 0 ? scores : select(equal(scores, neutral), scalar(dtype, 0), scores);
 }
 

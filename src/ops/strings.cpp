@@ -69,6 +69,20 @@ struct SplitStrings {
   }
 };
 
+struct TokenizeStrings {
+  static constexpr std::string_view name = "tokenize_strings";
+  static constexpr std::array fields{"pattern", "separates", "least_letters"};
+  static constexpr std::string_view builtin = name;
+  std::string pattern;
+  bool separates;
+  std::int64_t least_letters;
+
+  Type infer(const TensorType& x) const {
+    MatchStrings{pattern}.infer(x);
+    return SplitStrings{}.infer(x);
+  }
+};
+
 struct FormatNumbers {
   static constexpr std::string_view name = "format_numbers";
   static constexpr std::string_view builtin = name;
@@ -91,8 +105,12 @@ struct ParseNumbers {
   }
 };
 
-const bool registered =
-    define_ops<JoinStrings, RankStrings, ChangeCase, MatchStrings, SplitStrings, FormatNumbers, ParseNumbers>();
+const bool registered = define_ops<JoinStrings, RankStrings, ChangeCase, MatchStrings, SplitStrings, TokenizeStrings,
+                                   FormatNumbers, ParseNumbers>();
+
+Pieces pieces_in(const Value& tuple) {
+  return {Builder::current().field(tuple, 0), Builder::current().field(tuple, 1)};
+}
 
 }  // namespace
 
@@ -107,8 +125,11 @@ Value change_case(const Value& x, bool upper) { return emit(ChangeCase{upper}, {
 Value match_strings(const Value& x, std::string pattern) { return emit(MatchStrings{std::move(pattern)}, {x}); }
 
 Pieces split_strings(const Value& x, std::string delimiter, std::int64_t most_splits) {
-  const Value pieces = emit(SplitStrings{std::move(delimiter), most_splits}, {x});
-  return {Builder::current().field(pieces, 0), Builder::current().field(pieces, 1)};
+  return pieces_in(emit(SplitStrings{std::move(delimiter), most_splits}, {x}));
+}
+
+Pieces tokenize_strings(const Value& x, std::string pattern, bool separates, std::int64_t least_letters) {
+  return pieces_in(emit(TokenizeStrings{std::move(pattern), separates, least_letters}, {x}));
 }
 
 Value format_numbers(const Value& x) { return emit(FormatNumbers{}, {as_builtin_number(x)}); }

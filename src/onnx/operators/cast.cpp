@@ -39,8 +39,11 @@ Value import_cast(const OnnxNode& node, DType dtype) {
     const Value wide = widened(x);
     x = select(equal(abs(wide), HUGE_VAL), scalar(wide.dtype(), NAN), wide);
   }
-  // ONNX leaves the overflow of these undefined, and its tests wrap.
-  if (is_integer(dtype) && bits_of(dtype) < 8) x = cast(DType::i32, x);
+  // ONNX leaves the overflow of these undefined, and its tests expect zero.
+  if (is_integer(dtype) && bits_of(dtype) < 8 && is_float(x.dtype())) {
+    const Value whole = cast(DType::i32, x);
+    x = select(equal(cast(DType::i32, cast(dtype, whole)), whole), whole, scalar(DType::i32, 0));
+  }
   return cast_number(dtype, x, saturate);
 }
 

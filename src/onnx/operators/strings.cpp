@@ -77,9 +77,10 @@ Value vectorize_text(const OnnxNode& node) {
   if (x.rank() == 1) counts = squeeze(counts, {0});
 
   const std::size_t mode = node.choice("mode", {"TF", "IDF", "TFIDF"});
-  // As in ONNX Runtime, which converters write for, a weight belongs to a column and not to a place in the pool.
-  std::vector<float> weights = node.reals("weights");
-  weights.resize(width, 1);
+  const std::vector<float> listed = node.reals("weights");
+  if (!listed.empty() && listed.size() != columns.size()) invalid("each n-gram needs a weight");
+  std::vector<float> weights(width, 1);
+  for (std::size_t i = 0; i < listed.size(); ++i) weights[columns[i]] = listed[i];
   return mode == 0 ? counts : (mode == 1 ? min(counts, 1) : counts) * constant_vector(weights);
 }
 
@@ -95,7 +96,21 @@ void import_strings(OnnxTable& onnx) {
   onnx.add("TfIdfVectorizer", Since{9}, vectorize_text);
 }
 
-const bool registered = register_onnx(import_strings);
+/// What scikit-learn's text vectorisers are exported with.
+Value tokenize(const OnnxNode& node) {
+  if (node.flag("mark")) unsupported("marks at the start and end of the text are not supported");
+  std::string separators;
+  for (const std::string& separator : node.texts("separators"))
+    separators += (separators.empty() ? "" : "|") + separator;
+  const std::string pattern = separators.empty() ? node.text("tokenexp", "(?s).") : separators;
+  const Pieces tokens = tokenize_strings(node.input(0), pattern, !separators.empty(), node.integer("mincharnum"));
+  const Value is_token = less(iota(DType::i64, tokens.strings.shape().back()), unsqueeze(tokens.counts, {-1}));
+  return select(is_token, tokens.strings, constant_vector(std::vector{node.text("pad_value")}));
+}
+
+void import_tokenizer(OnnxTable& onnx) { onnx.add("Tokenizer", Since{1}, tokenize, "mark=1"); }
+
+const bool registered = register_onnx(import_strings) && register_onnx(import_tokenizer, "com.microsoft");
 
 }  // namespace
 }  // namespace isomorph

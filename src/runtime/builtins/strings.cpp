@@ -9,6 +9,7 @@
 #include <cmath>
 #include <cwchar>
 #include <cwctype>
+#include <functional>
 #include <memory>
 
 #include "runtime/builtins/arguments.h"
@@ -56,12 +57,12 @@ std::vector<std::string_view> split(std::string_view text, std::string_view deli
   return pieces;
 }
 
-Object split_strings(Arguments arguments) {
-  const Tensor& x = arguments[0].tensor();
+/// The pieces of each string along a new axis, padded with empty ones, and how many there are.
+Object pieces_of(const Tensor& x, const std::function<std::vector<std::string_view>(std::string_view)>& cut) {
   std::vector<std::vector<std::string_view>> rows;
   std::int64_t width = 0;
   const Tensor counts = map_elements<std::string>(x, DType::i64, [&](const std::string& text) -> std::int64_t {
-    rows.push_back(split(text, only<std::string>(arguments[1]), only<std::int64_t>(arguments[2])));
+    rows.push_back(cut(text));
     width = std::max<std::int64_t>(width, std::ssize(rows.back()));
     return std::ssize(rows.back());
   });
@@ -72,6 +73,12 @@ Object split_strings(Arguments arguments) {
     std::ranges::copy(rows[row], pieces.mutable_elements<std::string>().begin() + (row * width));
   }
   return {Object::Kind::tuple, {pieces, counts}};
+}
+
+Object split_strings(Arguments arguments) {
+  return pieces_of(arguments[0].tensor(), [&](std::string_view text) {
+    return split(text, only<std::string>(arguments[1]), only<std::int64_t>(arguments[2]));
+  });
 }
 
 /// Bytes that are not UTF-8 stay as they are.
@@ -104,13 +111,45 @@ Object change_case(Arguments arguments) {
                                    [&](const std::string& text) { return recase(text, change); });
 }
 
-Object match_strings(Arguments arguments) {
-  const RE2 pattern(only<std::string>(arguments[1]), RE2::Quiet);
+void expect_valid(const RE2& pattern) {
   if (!pattern.ok()) {
     fail({.code = ErrorCode::invalid_model,
           .cause = "the regular expression is not valid: " + pattern.error(),
           .remedy = "write it in RE2's syntax"});
   }
+}
+
+/// The longest matches of a pattern from left to right, or else what lies between them, if they have enough letters.
+Object tokenize_strings(Arguments arguments) {
+  RE2::Options options(RE2::Quiet);
+  options.set_longest_match(true);
+  const RE2 pattern(only<std::string>(arguments[1]), options);
+  expect_valid(pattern);
+  const bool separates = flag_of(arguments[2]);
+  return pieces_of(arguments[0].tensor(), [&](std::string_view text) {
+    std::vector<std::string_view> tokens;
+    const auto add = [&](std::string_view token) {
+      const auto letters = std::ranges::count_if(token, [](unsigned char byte) { return (byte & 0xc0U) != 0x80; });
+      if (letters >= only<std::int64_t>(arguments[3])) tokens.push_back(token);
+    };
+    std::size_t done = 0;
+    re2::StringPiece match;
+    for (std::size_t from = 0;
+         from < text.size() && pattern.Match(text, from, text.size(), RE2::UNANCHORED, &match, 1);) {
+      const std::size_t start = match.data() - text.data();
+      from = start + std::max<std::size_t>(match.size(), 1);
+      if (match.empty()) continue;
+      add(separates ? text.substr(done, start - done) : text.substr(start, match.size()));
+      done = from;
+    }
+    if (separates) add(text.substr(done));
+    return tokens;
+  });
+}
+
+Object match_strings(Arguments arguments) {
+  const RE2 pattern(only<std::string>(arguments[1]), RE2::Quiet);
+  expect_valid(pattern);
   return map_elements<std::string>(arguments[0].tensor(), DType::boolean,
                                    [&](const std::string& text) { return RE2::FullMatch(text, pattern); });
 }
@@ -157,9 +196,9 @@ Object parse_numbers(Arguments arguments) {
 
 const bool registered =
     register_builtin("join_strings", join_strings) && register_builtin("rank_strings", rank_strings) &&
-    register_builtin("split_strings", split_strings) && register_builtin("change_case", change_case) &&
-    register_builtin("match_strings", match_strings) && register_builtin("format_numbers", format_numbers) &&
-    register_builtin("parse_numbers", parse_numbers);
+    register_builtin("split_strings", split_strings) && register_builtin("tokenize_strings", tokenize_strings) &&
+    register_builtin("change_case", change_case) && register_builtin("match_strings", match_strings) &&
+    register_builtin("format_numbers", format_numbers) && register_builtin("parse_numbers", parse_numbers);
 
 }  // namespace
 }  // namespace isomorph
