@@ -1,6 +1,7 @@
 #include "runtime/builtins/forest.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime/builtins/arguments.h"
 #include "runtime/builtins/combine.h"
@@ -10,6 +11,7 @@ namespace isomorph {
 namespace {
 
 constexpr std::int64_t walks = forest_walks;
+constexpr std::make_index_sequence<walks> each_walk;
 
 template <class T, class Combine>
 class Forest {
@@ -65,35 +67,30 @@ class Forest {
   }
 
   void score_group(Word root, const T* tested, std::int64_t first) const {
-    Places places;
-    places.fill(root);
-    places = descend<1>(places, tested);
-    for (std::int64_t walk = 0; walk < walks; ++walk) count(places[walk], first + walk);
+    const Places leaves = descend<1>(tested, [&](std::size_t) { return root; }, each_walk);
+    for (std::int64_t walk = 0; walk < walks; ++walk) count(leaves[walk], first + walk);
   }
 
   void score_row(const T* tested, std::int64_t row) const {
     for (std::size_t first = 0; first < roots_.size(); first += walks) {
       const std::size_t trees = std::min<std::size_t>(walks, roots_.size() - first);
-      Places places;
-      for (std::size_t walk = 0; walk < walks; ++walk) places[walk] = roots_[first + std::min(walk, trees - 1)];
-      places = descend<0>(places, tested);
-      for (std::size_t walk = 0; walk < trees; ++walk) count(places[walk], row);
+      const auto root_of = [&](std::size_t walk) { return roots_[first + std::min(walk, trees - 1)]; };
+      const Places leaves = descend<0>(tested, root_of, each_walk);
+      for (std::size_t walk = 0; walk < trees; ++walk) count(leaves[walk], row);
     }
   }
 
-  /// Until every walk is at a leaf. A branch for each test would be mispredicted half of the time.
-  template <int row_step>
-  Places descend(Places places, const T* tested) const {
-    for (std::int64_t all = 0; all >= 0;) {
-      all = -1;
-#pragma GCC unroll 8
-      for (std::int64_t walk = 0; walk < walks; ++walk) {
-        const auto& fork = *reinterpret_cast<const ForestFork<T>*>(forks_ + places[walk]);
-        places[walk] = fork.next[tested[fork.column + (walk * row_step)] <= fork.threshold];
-        all &= places[walk];
-      }
-    }
-    return places;
+  /// Until every walk is at a leaf: a branch for each test would be mispredicted half of the time. The walks are
+  /// spelled out so that their places stay in registers.
+  template <std::size_t row_step, std::size_t... walk>
+  Places descend(const T* tested, const auto& root_of, std::index_sequence<walk...> /*walks*/) const {
+    const auto step = [forks = forks_](std::int64_t place, const T* columns) -> std::int64_t {
+      const auto& fork = *reinterpret_cast<const ForestFork<T>*>(forks + place);
+      return fork.next[columns[fork.column] <= fork.threshold];
+    };
+    Places places{root_of(walk)...};
+    while ((places[walk] & ...) >= 0) ((places[walk] = step(places[walk], tested + (walk * row_step))), ...);
+    return {places[walk]...};
   }
 
   void count(std::int64_t leaf, std::int64_t row) const {
