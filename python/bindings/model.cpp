@@ -71,7 +71,10 @@ struct Feeds {
 
 nb::dict run(const Model& model, const nb::dict& values) {
   const Signature& signature = model.signature();
-  const Feeds given(values, signature.inputs);
+  Feeds given(values, signature.inputs);
+  if (std::ranges::count(signature.outputs, Object::Kind::none, &ValueInfo::kind) > 0) {
+    for (Feed& feed : given.feeds) feed.value = detached(feed.value);
+  }
   const std::vector<Object> results = without_gil([&] { return model.run(given.feeds); });
   nb::dict outputs;
   for (std::size_t i = 0; i < results.size(); ++i) {
@@ -82,8 +85,8 @@ nb::dict run(const Model& model, const nb::dict& values) {
 
 nb::object call(const Model& model, nb::handle function, const nb::tuple& values) {
   const std::string name = from_text(function);
-  const Object arguments = to_object(values);
-  return to_python(without_gil([&] { return model.call(name, arguments.fields()); }), false);
+  const Object arguments = detached(to_object(values));
+  return to_python(without_gil([&] { return model.call(name, arguments.fields()); }), true);
 }
 
 nb::dict interpret(const Source& source, const nb::dict& values, const CompileOptions& options) {

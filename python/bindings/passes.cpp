@@ -79,7 +79,7 @@ void bind_analyses(nb::module_& module) {
   });
   module.def("evaluate", [](const Term& term, const nb::tuple& values) {
     const Term program = module_of(term);
-    const Object arguments = to_object(values);
+    const Object arguments = detached(to_object(values));
     return to_python(without_gil([&] { return interpret(normalize(program), arguments.fields()); }), false);
   });
 }

@@ -207,4 +207,12 @@ Object to_object(nb::handle value, const ValueInfo* wanted) {
   return to_tensor(value, dtype);
 }
 
+Object detached(const Object& value) {
+  if (value.kind() == Object::Kind::tensor) return value.tensor().copy();
+  if (value.kind() != Object::Kind::tuple && value.kind() != Object::Kind::sequence) return value;
+  std::vector<Object> fields;
+  for (const Object& field : value.fields()) fields.push_back(detached(field));
+  return {value.kind(), std::move(fields)};
+}
+
 }  // namespace isomorph

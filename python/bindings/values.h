@@ -54,5 +54,8 @@ nb::object to_python(const Object& value, bool writable);
 nb::list to_list(const Object& value, bool writable);
 /// `wanted`, which may be null, says whether a list is a tensor or a sequence.
 Object to_object(nb::handle value, const ValueInfo* wanted = nullptr);
+/// `value` with copies of the arrays that it shares, for a program that may keep them in data, a closure or a
+/// reference.
+Object detached(const Object& value);
 
 }  // namespace isomorph

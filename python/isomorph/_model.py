@@ -73,7 +73,7 @@ class Model:
         return outputs
 
     def call(self, function: str, *arguments: Any) -> Any:
-        """Calls any function of a compiled `isomorph.ir.Module` by name. The arrays in the result are read-only."""
+        """Calls any function of a compiled `isomorph.ir.Module` by name. The arguments are copied."""
         return self._compiled.call(function, arguments)
 
     def as_text(self) -> str:

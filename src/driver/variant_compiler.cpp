@@ -43,6 +43,20 @@ std::optional<Executable> find_executable(const std::string& entry) {
   }
 }
 
+/// The kinds and data types of the inputs and outputs.
+std::string outline_of_main(const Term& module) {
+  const auto outline = [](std::vector<ValueInfo> values) {
+    std::string text;
+    for (ValueInfo& value : values) {
+      value.shape.reset();
+      text += (text.empty() ? "" : ", ") + to_string(value);
+    }
+    return text;
+  };
+  const Signature signature = signature_of(module);
+  return fmt::format("({}) -> ({})", outline(signature.inputs), outline(signature.outputs));
+}
+
 }  // namespace
 
 void bad_option(std::string cause, std::string remedy) {
@@ -103,9 +117,14 @@ std::string VariantCompiler::entry_name(const OnnxSource& source, const ImportOp
 Term VariantCompiler::after_user_passes(Compilation& compilation, Term module) const {
   for (const UserPass& pass : options_.passes) {
     compilation.begin(pass.name);
+    const std::string before = outline_of_main(module);
     module = pass.run(module);
     if (module.as<Module>() == nullptr) bad_option(fmt::format("the pass {} gave no module", pass.name), "return one");
     module = normalize(module);
+    if (const std::string after = outline_of_main(module); after != before) {
+      bad_option(fmt::format("the pass {} changed main from {} to {}", pass.name, before, after),
+                 "keep the inputs and outputs of main");
+    }
   }
   return module;
 }

@@ -31,7 +31,7 @@ def test_a_missing_file_or_a_folder(read, tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "word"),
-    [(b"", "empty"), (PRODUCT.SerializeToString()[:100], "cut"), (b"Dear reader, this is no model.\n", "ONNX")],
+    [(b"", "empty"), (PRODUCT.SerializeToString()[:100], "truncated"), (b"Dear reader, this is no model.\n", "ONNX")],
 )
 def test_a_file_that_is_no_model(content, word, tmp_path):
     (tmp_path / "bad.onnx").write_bytes(content)

@@ -255,9 +255,9 @@ def test_a_list_comes_out_and_goes_back_in():
 def test_a_result_does_not_change_with_the_array_that_was_passed():
     x, data = ir.Var("x", VECTOR), X.copy()
     model = isomorph.compile(with_prelude(lambda cons, nil: ir.Function([x], cons(x, nil()))))
-    result = model.call("main", data)
+    results = model.call("main", data), model.run({"x": data})["output"]
     data[:] = 0
-    assert_array_equal(result.fields[0], X)
+    assert_array_equal([result.fields[0] for result in results], [X, X])
 
 
 def test_unmatched_cases():

@@ -13,10 +13,10 @@ from isomorph.testing import compile_count, interpret
 OCR = ["ocr-det", "ocr-rec"]
 OTHERS = [name for name in models.select(["vision", "carry-over"]) if name not in OCR]
 
-# Batch, height and width. The detector needs multiples of 32; the recogniser pools its height down to one row.
+# Batch, height and width. The detector needs multiples of 32; the recogniser's height is fixed.
 SIZES = {
     "ocr-det": [(1, 32, 32), (3, 32, 64), (1, 64, 32), (2, 96, 160), (1, 224, 32), (1, 32, 416), (5, 64, 64)],
-    "ocr-rec": [(1, 48, w) for w in (5, 8, 9, 16, 17, 31, 47, 100, 333, 641)] + [(2, 48, 24), (7, 48, 73), (1, 40, 64)],
+    "ocr-rec": [(1, 48, w) for w in (5, 8, 9, 16, 17, 31, 47, 100, 333, 641)] + [(2, 48, 24), (7, 48, 73), (16, 48, 8)],
 }
 
 

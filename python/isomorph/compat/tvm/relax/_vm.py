@@ -10,7 +10,7 @@ import numpy as np
 import isomorph
 from isomorph import ir
 from isomorph._error import error
-from isomorph.compat.tvm.runtime import Device, tensor
+from isomorph.compat.tvm.runtime import Device, Tensor
 from isomorph.compat.tvm.target import Target
 from isomorph.compat.tvm.transform import PassContext
 
@@ -44,7 +44,7 @@ def build(
 def with_tensors(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return tuple(map(with_tensors, value))
-    return tensor(value) if isinstance(value, np.ndarray) else value
+    return value.view(Tensor) if isinstance(value, np.ndarray) else value
 
 
 class VirtualMachine:
@@ -52,7 +52,7 @@ class VirtualMachine:
 
     def __init__(self, rt_mod: Executable, device: Device, memory_cfg: object = None, profile: bool = False) -> None:
         self._executable = rt_mod
-        self._inputs: dict[str, tuple[Any, ...]] = {}
+        self._inputs: dict[str, list[Any]] = {}
         self._outputs: dict[str, Any] = {}
 
     def __getitem__(self, func_name: str) -> Callable[..., Any]:
@@ -65,7 +65,7 @@ class VirtualMachine:
             cause = f"{func_name} got {len(args)} inputs by position and {list(kwargs)} by name"
             raise error("bad-input", cause, f"give one for each of {names}")
         unnamed = iter(args)
-        self._inputs[func_name] = with_tensors([kwargs[name] if name in kwargs else next(unnamed) for name in names])
+        self._inputs[func_name] = [kwargs[name] if name in kwargs else next(unnamed) for name in names]
 
     def invoke_stateful(self, func_name: str) -> None:
         if func_name not in self._inputs:
