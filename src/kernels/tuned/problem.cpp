@@ -31,6 +31,14 @@ void Problem::finish(KernelBuilder& kernel, const Expr& row, const Expr& positio
   kernel.store(target, substitute(offset, here), substitute(value, here));
 }
 
+std::vector<std::int64_t> stepped(const std::vector<std::int64_t>& offsets, std::int64_t count, std::int64_t stride) {
+  std::vector<std::int64_t> finer;
+  for (const std::int64_t offset : offsets) {
+    for (std::int64_t i = 0; i < count; ++i) finer.push_back(offset + (i * stride));
+  }
+  return finer;
+}
+
 KnownWeights::KnownWeights(const Problem& problem, const Constants& constants) {
   if (problem.weight.op() != Op::load) return;
   Expr rest = problem.weight.operand(0);
@@ -47,11 +55,7 @@ KnownWeights::KnownWeights(const Problem& problem, const Constants& constants) {
   for (const Axis& axis : problem.outer) {
     if (!mentions(rest, axis.at)) continue;
     const std::int64_t stride = take_stride(axis);
-    std::vector<std::int64_t> finer;
-    for (const std::int64_t start : starts) {
-      for (std::int64_t i = 0; i < axis.extent.as_integer().value_or(0); ++i) finer.push_back(start + (i * stride));
-    }
-    starts = std::move(finer);
+    starts = stepped(starts, axis.extent.as_integer().value_or(0), stride);
   }
   if (!rest.as_integer() || !problem.channel.extent.as_integer() || !problem.column.extent.as_integer()) return;
   for (std::int64_t& start : starts) start += rest.payload();

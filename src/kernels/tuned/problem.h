@@ -50,6 +50,8 @@ struct Problem {
   Expr value;   ///< Of those and `sum`.
 
   Shape outer_extents() const;
+  /// Of the reduction.
+  Expr steps() const { return y.tap.extent * x.tap.extent * channel.extent; }
   /// The problem at one outer index.
   Problem at(const Index& outer_position) const;
   Expr input_at(const Expr& row, const Expr& position, const Expr& channels) const;
@@ -72,6 +74,9 @@ struct KnownWeights {
   /// Which of `starts` serves an outer index.
   static Expr set_at(const Problem& problem, const Index& outer_position);
 };
+
+/// Each of `offsets` followed by `count` - 1 more, `stride` apart.
+std::vector<std::int64_t> stepped(const std::vector<std::int64_t>& offsets, std::int64_t count, std::int64_t stride);
 
 /// A rectangle of an image's results.
 struct Band {
@@ -109,7 +114,7 @@ class PixelFinder {
   Expr reciprocal_;
 };
 
-std::string emit_product(KernelBuilder& kernel, Problem problem, const Problem* depthwise);
+std::string emit_product(KernelBuilder& kernel, const Problem& problem, const Problem* depthwise);
 std::string emit_depthwise(KernelBuilder& kernel, const Problem& problem);
 /// Empty, having emitted nothing, where the direct method is expected to be faster.
 std::string try_winograd(KernelBuilder& kernel, const Problem& problem);

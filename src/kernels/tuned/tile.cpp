@@ -96,8 +96,10 @@ class TileEmitter {
     const int at_once = tile_.depth * unrolling(steps.count / tile_.depth);
     kernel_.loop(steps.count / at_once, [&](const Expr& i) {
       const Expr first = step * steps.count + i * at_once;
-      for (std::int64_t bytes = 0; bytes < operands_.prefetch_bytes * at_once; bytes += 64) {
-        kernel_.prefetch(operands_.upcoming, first * operands_.prefetch_bytes + bytes, 2);
+      const Stream here = operands_.stream.after(first);
+      const int touches = here.bytes_per_step.as_integer() ? static_cast<int>((here.bytes_per_step.payload() * at_once + 63) / 64) : here.touches * at_once / tile_.depth;
+      for (int touch = 0; touch < touches; ++touch) {
+        kernel_.prefetch(here.buffer, here.start + kernel_.let(here.bytes_per_step * at_once * touch / touches), 2);
       }
       for (int part = 0; part < at_once; part += tile_.depth)
         multiply(first + part, shift + (i * at_once + part) * steps.stride);
@@ -113,7 +115,7 @@ class TileEmitter {
 
   void multiply(const Expr& step, const Expr& shift) {
     const auto weights = [&](int vector) {
-      return kernel_.let(operands_.panel[step * tile_.columns + vector * lanes_ + kernel_.lane(lanes_)]);
+      return kernel_.let(cast(DType::f32, operands_.panel[step * tile_.columns + vector * lanes_ + kernel_.lane(lanes_)]));
     };
     const auto input = [&](int row) {
       const Expr few = kernel_.let(operands_.left[operands_.rows[row] + shift + kernel_.lane(tile_.depth)]);
@@ -143,6 +145,12 @@ class TileEmitter {
 
 std::string Tile::name() const {
   return depth == 1 ? fmt::format("{}x{}", rows, vectors) : fmt::format("{}x{}x{}", rows, vectors, depth);
+}
+
+Stream spread_stream(KernelBuilder& kernel, const Buffer& panel, const Tile& tile, const Expr& tiles) {
+  const int bytes = tile.columns * size_of(panel.dtype);
+  const auto most = static_cast<int>(bytes * tile.depth / std::max<std::int64_t>(tiles.bounds().low, 1));
+  return {panel, 0, kernel.let(ceil_div(bytes, tiles)), (most + 63) / 64};
 }
 
 Tile choose_tile(const Machine& machine, const TileRequest& request) {

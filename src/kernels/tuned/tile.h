@@ -38,14 +38,25 @@ struct Steps {
   Expr stride;
 };
 
+/// Memory that a tile's loop fetches into the cache as it goes: `touches` places on each trip of `depth` steps.
+struct Stream {
+  Buffer buffer;
+  Expr start = 0;  ///< In bytes.
+  Expr bytes_per_step = 0;
+  int touches = 0;
+
+  Stream after(const Expr& steps) const { return {buffer, start + steps * bytes_per_step, bytes_per_step, touches}; }
+};
+
+/// The stream with which `tiles` tiles together fetch the panel at `panel`.
+Stream spread_stream(KernelBuilder& kernel, const Buffer& panel, const Tile& tile, const Expr& tiles);
+
 struct TileOperands {
   Buffer left;
   std::vector<Expr> rows;    ///< Where each row starts in `left`.
   std::vector<Steps> steps;  ///< Outermost first.
   Buffer panel;              ///< As `pack_panels` lays it out.
-  /// If `prefetch_bytes` is not 0, each step fetches that much more of `upcoming`.
-  Buffer upcoming;
-  std::int64_t prefetch_bytes = 0;
+  Stream stream;
 };
 
 /// Some neighbouring columns of one row of a tile.
@@ -60,12 +71,12 @@ std::vector<std::vector<Sums>> multiply_tile(KernelBuilder& kernel, const Tile& 
 
 /// Writes the panel whose first column is `first`, as [step / depth][column][step % depth].
 /// `weight(step, column)` is not asked for columns from `columns` on, which are zero.
-template <class Weight>
-float* pack_panel(float* to, const Tile& tile, std::int64_t steps, std::int64_t first, std::int64_t columns,
+template <class Element, class Weight>
+Element* pack_panel(Element* to, const Tile& tile, std::int64_t steps, std::int64_t first, std::int64_t columns,
                   const Weight& weight) {
   for (std::int64_t step = 0; step < steps; step += tile.depth) {
     for (std::int64_t column = first; column < first + tile.columns; ++column) {
-      for (int part = 0; part < tile.depth; ++part) *to++ = column < columns ? weight(step + part, column) : 0.0F;
+      for (int part = 0; part < tile.depth; ++part) *to++ = column < columns ? weight(step + part, column) : Element{};
     }
   }
   return to;

@@ -11,7 +11,7 @@
 #include "kernels/loop_nest.h"
 #include "kernels/tuned/knob.h"
 #include "kernels/tuned/lookahead.h"
-#include "kernels/tuned/problem.h"
+#include "kernels/tuned/panels.h"
 #include "kernels/tuned/tile.h"
 #include "kernels/tuned/toom_cook.h"
 
@@ -220,8 +220,7 @@ class Winograd {
     outputs.add_output(part, pixels_of(band), panel * tile_.columns, tile_.columns);
     outputs.plan(tiles * plan_.points());
     const double usual_tiles = std::ceil(estimate(bands_.band_rows * bands_.band_width) / tile_.rows);
-    const bool streams = 4.0 * static_cast<double>(size * plan_.weight_points() * panels_) >
-                         knob("K_WSTREAM", 0.125) * kernel_.machine().l2_bytes;
+    const bool streams = streams_from_memory(static_cast<double>(size * plan_.weight_points() * panels_), kernel_.machine());
     kernel_.loop(plan_.y.products(), [&](const Expr& y) {
       kernel_.loop(plan_.x.products(), [&](const Expr& x) {
         const Expr point = y * plan_.x.products() + x;
@@ -233,8 +232,7 @@ class Winograd {
                                 .steps = {{channels_, 1}},
                                 .panel = weights_.from((panel * plan_.weight_points() + weight) * size)};
           for (int row = 0; row < tile_.rows; ++row) operands.rows.emplace_back(row * input_pitch_);
-          if (streams) operands.prefetch_bytes = std::llround(std::ceil(tile_.columns / usual_tiles)) * 4;
-          operands.upcoming = operands.panel.from(size + tile * channels_ * (operands.prefetch_bytes / 4));
+          if (streams) operands.stream = spread_stream(kernel_, operands.panel.from(size), tile_, std::llround(usual_tiles)).after(tile * channels_);
           for (int row = 0; const std::vector<Sums>& sums : multiply_tile(kernel_, tile_, operands)) {
             const Buffer to = products_.from((tile * tile_.rows + row++) * product_pitch_ + point * tile_.columns);
             for (const Sums& part : sums) kernel_.store(to, part.first + kernel_.lane(part.lanes), part.value);

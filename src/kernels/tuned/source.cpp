@@ -1,0 +1,97 @@
+#include "kernels/tuned/source.h"
+
+#include "kernels/loop_nest.h"
+
+namespace isomorph {
+
+Source::Source(KernelBuilder& kernel, const Problem& problem, const Problem* depthwise)
+    : kernel_(kernel), problem_(problem) {
+  if (depthwise != nullptr) {
+    depthwise_ = with_adjacent_columns(*depthwise, kernel.constants());
+    return;
+  }
+  const Expr& input = problem.input;
+  if (input.op() == Op::load && !problem.y.is_padded() && !problem.x.is_padded()) {
+    const auto stride_of = [&](const Expr& at, bool matters) {
+      const Expr stride = matters ? coefficient_of(input.operand(0), at).value_or(Expr()) : 0;
+      return stride.defined() && stride.is_static() ? stride : Expr();
+    };
+    y_stride_ = stride_of(problem.y.source.at, problem.y.taps() > 1);
+    x_stride_ = stride_of(problem.x.source.at, problem.x.taps() > 1);
+    channel_stride_ = stride_of(problem.channel.at, true);
+    // Channels far apart take a cache line each, which only a short reduction can afford.
+    const bool is_compact = channel_stride_.defined() && (channel_stride_.is(1) || channel_stride_.is(0) || estimate(problem.steps()) <= 64);
+    is_staged_ = !y_stride_.defined() || !x_stride_.defined() || !is_compact;
+  }
+  is_planar_ = is_staged_ && stride_along(input, problem.x.source.at) == 1 && stride_along(input, problem.channel.at) > 1;
+}
+
+std::string_view Source::method() const {
+  if (depthwise_) return "depthwise + pointwise";
+  return is_staged_ ? "staged" : "direct";
+}
+
+void Source::reserve(const Bands& bands) {
+  if (!is_staged_) return;
+  const Expr rows = problem_.y.reach(bands.band_rows);
+  const Expr width = problem_.x.reach(bands.band_width);
+  staged_ = kernel_.scratch(rows * width * problem_.channel.extent);
+  channel_stride_ = is_planar_ ? rows * width : 1;
+  x_stride_ = is_planar_ ? 1 : problem_.channel.extent;
+  y_stride_ = x_stride_ * width;
+}
+
+std::vector<ReductionAxis> Source::reduction() const {
+  std::vector<ReductionAxis> axes{{problem_.y.tap, y_stride_ * problem_.y.dilation},
+                                  {problem_.x.tap, x_stride_ * problem_.x.dilation}};
+  axes.insert(is_planar_ ? axes.begin() : axes.end(), {problem_.channel, channel_stride_});
+  return axes;
+}
+
+void Source::prepare(const Index& outer, const Band& band, const Expr& is_new, const Band& next,
+                     Lookahead& ahead) const {
+  if (!is_staged_) return;
+  const Problem part = (depthwise_ ? *depthwise_ : problem_).at(outer);
+  kernel_.branch(is_new, [&] { depthwise_ ? stage_depthwise(part, band) : stage(part, band); });
+  ahead.add_input(part, depthwise_ ? part.column : part.channel, next);
+}
+
+Expr Source::offset(const Problem& part, const Band& band, const Expr& row, const Expr& position) const {
+  if (is_staged_) return row * part.y.stride * y_stride_ + position * part.x.stride * x_stride_;
+  const Substitution corner{{part.y.source.at, (band.y + row) * part.y.stride},
+                            {part.x.source.at, (band.x + position) * part.x.stride},
+                            {part.channel.at, 0}};
+  return substitute(part.input.operand(0), corner);
+}
+
+void Source::stage(const Problem& part, const Band& band) const {
+  const Expr top = band.y * part.y.stride - part.y.pad;
+  const Expr left = band.x * part.x.stride - part.x.pad;
+  const Expr width = kernel_.let(part.x.reach(band.width));
+  const bool is_padded = part.x.is_padded();
+  const Expr before = is_padded ? kernel_.let(clamp(-left, 0, width)) : 0;
+  const Expr after = is_padded ? kernel_.let(clamp(part.x.source.extent - left, before, width)) : width;
+  kernel_.loop(part.y.reach(band.rows), [&](const Expr& row) {
+    const auto fill = [&](const Expr& first, const Expr& limit, bool with_input) {
+      const Axis x(limit - first);
+      const Expr& channel = part.channel.at;
+      emit_loops(kernel_, {is_planar_ ? Index{channel, x.at} : Index{x.at, channel}, staged_,
+                           row * y_stride_ + (first + x.at) * x_stride_ + channel * channel_stride_,
+                           with_input ? part.input_at(top + row, left + first + x.at, channel) : constant(DType::f32, 0)});
+    };
+    if (!is_padded && !part.y.is_padded()) return fill(0, width, true);
+    // A row outside the image is all margin.
+    const Expr is_inside = part.y.is_padded() ? part.y.covers(top + row) : boolean(true);
+    if (!before.is(0)) fill(0, before, false);
+    kernel_.branch(is_inside, [&] { fill(before, after, true); });
+    fill(kernel_.let(select(is_inside, after, before)), width, false);
+  });
+}
+
+void Source::stage_depthwise(Problem part, const Band& band) const {
+  part.target = staged_;
+  part.offset = (part.y.result.at - band.y) * y_stride_ + (part.x.result.at - band.x) * x_stride_ + part.column.at;
+  emit_depthwise_band(kernel_, part, band);
+}
+
+}  // namespace isomorph
