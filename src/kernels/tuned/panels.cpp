@@ -31,7 +31,7 @@ std::uint16_t f16_bits(float weight) {
 DType storage_for(std::span<const float> weights, const Machine& machine) {
   if (!streams_from_memory(static_cast<double>(weights.size()), machine) || knob("K_NARROW", 1) == 0) return DType::f32;
   if (std::ranges::all_of(weights, fits_bf16)) return DType::bf16;
-  return machine.converts_f16 && std::ranges::all_of(weights, fits_f16) ? DType::f16 : DType::f32;
+  return machine.lanes < 0 && std::ranges::all_of(weights, fits_f16) ? DType::f16 : DType::f32;
 }
 
 }  // namespace
@@ -47,7 +47,8 @@ Panels::Panels(KernelBuilder& kernel, const Problem& problem, const KnownWeights
       tile_(tile),
       reduction_(std::move(reduction)),
       count_(ceil_div(problem.column.extent, tile.columns)),
-      buffer_(known.tensor != nullptr ? kernel.constants().add(pack(known)) : kernel.scratch(problem.steps() * tile.columns)) {}
+      buffer_(known.tensor != nullptr ? kernel.constants().add(pack(known))
+                                      : kernel.scratch(problem.steps() * tile.columns)) {}
 
 Expr Panels::columns_in(const Expr& panel) const {
   const Expr& columns = problem_.column.extent;
