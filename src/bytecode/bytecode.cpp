@@ -228,6 +228,9 @@ class Translator {
     std::span<const Term> parts;
     if (const auto* variable = pattern.as<PatternVar>()) {
       writer_.emit({Opcode::move, {writer_.place(variable->var)}, {value}});
+      // Algebraic values may come from outside, where nothing checks what they hold.
+      const Var& bound = *variable->var.as<Var>();
+      writer_.expect({{value, bound.type, fmt::format("the pattern variable \"{}\"", bound.name)}}, {});
     } else if (const auto* tuple = pattern.as<PatternTuple>()) {
       parts = tuple->patterns;
     } else if (const auto* data = pattern.as<PatternConstructor>()) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "ir/builder.h"
 #include "support/error.h"
@@ -111,33 +112,41 @@ Signature signature_of(const Term& module) {
   return signature;
 }
 
-const Object* find_feed(std::span<const Feed> feeds, std::string_view name) {
-  const auto found = std::ranges::find(feeds, name, &Feed::name);
-  return found != feeds.end() ? &found->value : nullptr;
+Feeds::Feeds(std::span<const Feed> feeds, const Signature& signature) : sorted_(feeds.size()) {
+  std::ranges::transform(feeds, sorted_.begin(), [](const Feed& feed) { return &feed; });
+  std::ranges::sort(sorted_, {}, &Feed::name);
+  const auto is_fed = [&](const ValueInfo& input) { return find(input.name) != nullptr; };
+  const auto used =
+      std::ranges::count_if(signature.inputs, is_fed) + std::ranges::count_if(signature.overridable, is_fed);
+  if (used != std::ssize(feeds)) refuse_names(signature);
 }
 
-void check_names(const Signature& signature, std::span<const Feed> feeds) {
-  for (const Feed& feed : feeds) {
-    if (find_feed(feeds, feed.name) != &feed.value) {
-      fail({.code = ErrorCode::bad_input,
-            .cause = fmt::format("the input \"{}\" is given twice", feed.name),
-            .remedy = "give each input once"});
-    }
-    const auto has_it = [&](const std::vector<ValueInfo>& values) {
-      return std::ranges::find(values, feed.name, &ValueInfo::name) != values.end();
-    };
-    if (has_it(signature.inputs) || has_it(signature.overridable)) continue;
-    std::string names;
-    for (const ValueInfo& input : signature.inputs)
-      names += fmt::format("{}\"{}\"", names.empty() ? "" : ", ", input.name);
+void Feeds::refuse_names(const Signature& signature) const {
+  std::set<std::string_view> known;
+  for (const ValueInfo& weight : signature.overridable) known.insert(weight.name);
+  std::string names;
+  for (const ValueInfo& input : signature.inputs) {
+    known.insert(input.name);
+    names += fmt::format("{}\"{}\"", names.empty() ? "" : ", ", input.name);
+  }
+  for (const Feed* feed : sorted_) {
+    if (known.contains(feed->name)) continue;
     fail({.code = ErrorCode::bad_input,
-          .cause = fmt::format("the model has no input \"{}\"", feed.name),
+          .cause = fmt::format("the model has no input \"{}\"", feed->name),
           .remedy = names.empty() ? "it takes no inputs" : "its inputs are " + names});
   }
+  fail({.code = ErrorCode::bad_input,
+        .cause = "two feeds, or two of the model's inputs, have one name",
+        .remedy = "give each input once, or call the function with its arguments in order"});
 }
 
-Object argument_for(const ValueInfo& input, std::span<const Feed> feeds) {
-  const Object* value = find_feed(feeds, input.name);
+const Object* Feeds::find(std::string_view name) const {
+  const auto found = std::ranges::lower_bound(sorted_, name, {}, &Feed::name);
+  return found != sorted_.end() && (*found)->name == name ? &(*found)->value : nullptr;
+}
+
+Object Feeds::argument_for(const ValueInfo& input) const {
+  const Object* value = find(input.name);
   if (value == nullptr || (value->kind() == Object::Kind::none && input.kind != Object::Kind::none)) {
     if (!input.optional) refuse(input, "the value is missing", "give a value for every input");
     return {};

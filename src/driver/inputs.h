@@ -12,11 +12,21 @@ Signature signature_of(const ImportedModel& model);
 /// Of `main`, in a module in normal form.
 Signature signature_of(const Term& module);
 
-/// Null if nothing of that name is fed.
-const Object* find_feed(std::span<const Feed> feeds, std::string_view name);
-/// An Error unless each feed names an input, and only one does.
-void check_names(const Signature& signature, std::span<const Feed> feeds);
-/// The feed for `input`. An Error if it is missing, or has the wrong type, rank or size.
-Object argument_for(const ValueInfo& input, std::span<const Feed> feeds);
+/// The feeds of one call, by name.
+class Feeds {
+ public:
+  /// An Error unless each feed names an input, and only one does.
+  Feeds(std::span<const Feed> feeds, const Signature& signature);
+
+  /// Null if nothing of that name is fed.
+  const Object* find(std::string_view name) const;
+  /// The feed for `input`. An Error if it is missing, or has the wrong type, rank or size.
+  Object argument_for(const ValueInfo& input) const;
+
+ private:
+  [[noreturn]] void refuse_names(const Signature& signature) const;
+
+  std::vector<const Feed*> sorted_;
+};
 
 }  // namespace isomorph

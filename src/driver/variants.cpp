@@ -14,12 +14,12 @@ namespace {
 constexpr std::size_t max_variants = 32;
 
 /// Adds what the feeds show of the facts that `variant` needs.
-void learn(const Variant& variant, std::span<const Feed> feeds, ImportOptions& facts) {
+void learn(const Variant& variant, const Feeds& feeds, ImportOptions& facts) {
   const std::vector<ValueInfo>& inputs = variant.signature.inputs;
   for (const StructuralInput& need : variant.needs) {
     const auto input = std::ranges::find(inputs, need.name, &ValueInfo::name);
     ensure(input != inputs.end(), "the importer needs a fact about something that is no input");
-    const Tensor tensor = argument_for(*input, feeds).tensor();
+    const Tensor tensor = feeds.argument_for(*input).tensor();
     const Extents& shape = tensor.shape();
     switch (need.fact) {
       case StructuralInput::Fact::rank: facts.shapes.try_emplace(need.name, shape.size(), std::string()); break;
@@ -30,10 +30,10 @@ void learn(const Variant& variant, std::span<const Feed> feeds, ImportOptions& f
   ensure(encode(facts) != encode(variant.facts), "the importer asks for a fact that it has");
 }
 
-std::vector<Object> execute(const Variant& variant, std::span<const Feed> feeds, Profile* profile) {
+std::vector<Object> execute(const Variant& variant, const Feeds& feeds, Profile* profile) {
   std::vector<Object> arguments;
   arguments.reserve(variant.signature.inputs.size());
-  for (const ValueInfo& input : variant.signature.inputs) arguments.push_back(argument_for(input, feeds));
+  for (const ValueInfo& input : variant.signature.inputs) arguments.push_back(feeds.argument_for(input));
   const Object result =
       variant.machine ? variant.machine->call("main", arguments, profile) : interpret(variant.module, arguments);
   if (result.kind() != Object::Kind::tuple) return {result};
@@ -42,8 +42,8 @@ std::vector<Object> execute(const Variant& variant, std::span<const Feed> feeds,
 
 }  // namespace
 
-std::vector<Object> Variants::run(std::span<const Feed> feeds, Profile* profile) const {
-  check_names(first_.signature, feeds);
+std::vector<Object> Variants::run(std::span<const Feed> given, Profile* profile) const {
+  const Feeds feeds(given, first_.signature);
   const Variant* variant = &first_;
   std::shared_ptr<const Variant> held;
   const auto revise = [&](const auto& change) {
@@ -53,12 +53,12 @@ std::vector<Object> Variants::run(std::span<const Feed> feeds, Profile* profile)
     variant = held.get();
   };
 
-  const auto is_fed = [&](const ValueInfo& weight) { return find_feed(feeds, weight.name) != nullptr; };
+  const auto is_fed = [&](const ValueInfo& weight) { return feeds.find(weight.name) != nullptr; };
   if (std::ranges::any_of(first_.signature.overridable, is_fed)) {
     revise([&](ImportOptions& facts) {
       for (const ValueInfo& weight : first_.signature.overridable) {
         if (!is_fed(weight)) continue;
-        const Extents shape = argument_for(weight, feeds).tensor().shape();
+        const Extents shape = feeds.argument_for(weight).tensor().shape();
         facts.shapes[weight.name].assign(shape.begin(), shape.end());
       }
     });

@@ -32,7 +32,7 @@ class Variants {
 
   const Variant& first() const { return first_; }
   std::vector<std::shared_ptr<const Variant>> others() const;
-  std::vector<Object> run(std::span<const Feed> feeds, Profile* profile) const;
+  std::vector<Object> run(std::span<const Feed> given, Profile* profile) const;
 
  private:
   std::shared_ptr<const Variant> find(const ImportOptions& facts) const;

@@ -49,6 +49,13 @@ std::string place_of(const Launch& launch) {
         .where = place_of(launch)});
 }
 
+[[noreturn]] void refuse_input(const Tensor& tensor, DType dtype, std::int64_t bytes) {
+  fail({.code = ErrorCode::type_mismatch,
+        .cause = fmt::format("{} elements of {} were expected, but the value is {}", bytes / size_of(dtype),
+                             name_of(dtype), describe(tensor.dtype(), tensor.shape())),
+        .remedy = "check what the sequences, references and closures that are passed in hold"});
+}
+
 Tensor allocate_result(const Schedule& schedule, std::int32_t number, const std::vector<std::int64_t>& values) {
   const Buffer& buffer = schedule.buffers[number];
   Extents shape(buffer.shape.size());
@@ -121,8 +128,10 @@ void ScheduleRunner::locate_buffers(const Frame& frame, Workspace& workspace) {
     if (buffer.kind == Buffer::Kind::temporary) continue;
     if (buffer.kind == Buffer::Kind::result)
       frame.registers[buffer.place] = allocate_result(schedule_, number, values_);
-    const auto bytes = frame[buffer.place].tensor().bytes();
-    ensure(std::ssize(bytes) == values_[buffer.bytes], "a tensor does not have the size that its type states");
+    const Tensor& tensor = frame[buffer.place].tensor();
+    const auto bytes = tensor.bytes();
+    if (tensor.dtype() != buffer.dtype || std::ssize(bytes) != values_[buffer.bytes])
+      refuse_input(tensor, buffer.dtype, values_[buffer.bytes]);
     addresses_[number] = const_cast<std::byte*>(bytes.data());
   }
 
