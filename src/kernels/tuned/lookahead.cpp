@@ -1,14 +1,12 @@
 #include "kernels/tuned/lookahead.h"
 
-#include "kernels/tuned/knob.h"
-
 namespace isomorph {
 
 void Lookahead::add(const Expr& formula, const Axis& y, const Axis& x, const Axis& channel, const Expr& first,
                     std::int64_t count, const Band& band) {
   // A small image is still in the cache from the layer before.
   const double bytes = 4 * estimate(y.extent * x.extent * channel.extent);
-  if (x.at.is(0) || bytes < knob("K_AHEAD", 0.25) * static_cast<double>(kernel_.machine().l2_bytes)) return;
+  if (x.at.is(0) || bytes < 0.25 * static_cast<double>(kernel_.machine().l2_bytes)) return;
   std::vector<Expr> loads;
   visit_nodes(formula, [&](const Expr& node) {
     if (node.op() != Op::load) return node.op() != Op::when;
@@ -23,7 +21,7 @@ void Lookahead::add(const Expr& formula, const Axis& y, const Axis& x, const Axi
 }
 
 void Lookahead::add_input(const Problem& problem, const Axis& channel, const Band& band) {
-  if (!channel.extent.as_integer() || knob("K_IN", 1) == 0) return;
+  if (!channel.extent.as_integer()) return;
   const Slide& y = problem.y;
   const Slide& x = problem.x;
   if (y.stride > y.taps() || x.stride > x.taps()) return;
@@ -34,7 +32,7 @@ void Lookahead::add_input(const Problem& problem, const Axis& channel, const Ban
 }
 
 void Lookahead::add_output(const Problem& problem, const Band& band, const Expr& first, std::int64_t count) {
-  if (knob("K_OUT", 1) == 0 || problem.value.dtype() != problem.target.dtype) return;
+  if (problem.value.dtype() != problem.target.dtype) return;
   const Expr touched = select(variable("either", DType::boolean), problem.target[problem.offset], problem.value);
   add(touched, problem.y.result, problem.x.result, problem.column, first, count, band);
 }

@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "kernels/loop_nest.h"
-#include "kernels/tuned/knob.h"
 
 namespace isomorph {
 namespace {
@@ -29,7 +28,7 @@ std::uint16_t f16_bits(float weight) {
 
 /// Weights that were trained in 16 bits lose nothing when stored so again, and take half the traffic.
 DType storage_for(std::span<const float> weights, const Machine& machine) {
-  if (!streams_from_memory(static_cast<double>(weights.size()), machine) || knob("K_NARROW", 1) == 0) return DType::f32;
+  if (!streams_from_memory(static_cast<double>(weights.size()), machine)) return DType::f32;
   if (std::ranges::all_of(weights, fits_bf16)) return DType::bf16;
   return machine.lanes < 0 && std::ranges::all_of(weights, fits_f16) ? DType::f16 : DType::f32;
 }

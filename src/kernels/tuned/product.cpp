@@ -8,7 +8,6 @@
 #include <numeric>
 
 #include "kernels/loop_nest.h"
-#include "kernels/tuned/knob.h"
 #include "kernels/tuned/panels.h"
 
 namespace isomorph {
@@ -64,7 +63,11 @@ class Product {
       const Expr& panel = position.back();
       Lookahead ahead(kernel_);
       source_.prepare(position, band, is_first || panel == 0, bands_.after(kernel_, band), ahead);
-      const Task task{problem_.at(position), band, PixelFinder(kernel_, band), kernel_.let(band.rows * band.width), panel,
+      const Task task{problem_.at(position),
+                      band,
+                      PixelFinder(kernel_, band),
+                      kernel_.let(band.rows * band.width),
+                      panel,
                       panels_->prepare(position, panel)};
       const Expr tiles = kernel_.let(ceil_div(task.pixels, tile_.rows));
       ahead.plan(tiles * panels_->count());
@@ -91,7 +94,9 @@ class Product {
   // Planning
 
   double weight_count() const { return estimate(problem_.steps() * problem_.column.extent); }
-  bool streams_weights() const { return known_.tensor != nullptr && streams_from_memory(weight_count(), kernel_.machine()); }
+  bool streams_weights() const {
+    return known_.tensor != nullptr && streams_from_memory(weight_count(), kernel_.machine());
+  }
   /// A count of rows that only the call decides may be a handful of tokens, or one.
   bool may_have_few_rows() const { return problem_.y.result.extent.is(1) && !problem_.x.result.extent.as_integer(); }
 
@@ -101,8 +106,7 @@ class Product {
     return choose_tile(kernel_.machine(), {.rows = problem_.y.result.extent * problem_.x.result.extent,
                                            .columns = problem_.column.extent,
                                            .steps = std::max(1.0, estimate(problem_.steps())),
-                                           .most_depth = can_share_vectors ? divisor : 1,
-                                           .most_rows = static_cast<int>(knob("K_ROWS", 10))});
+                                           .most_depth = can_share_vectors ? divisor : 1});
   }
 
   /// A band stays in cache while every panel passes over it. The more weights there are, the longer it must be to
@@ -112,21 +116,22 @@ class Product {
     const Slide& x = problem_.x;
     const auto l2 = static_cast<double>(kernel_.machine().l2_bytes);
     const double pixel_bytes = 4 * std::max(1.0, estimate(problem_.channel.extent * y.stride * x.stride));
-    const double light_share = y.taps() * x.taps() > 1 ? knob("K_HALO", 0.125) : knob("K_SMALL", 0.03);
-    const double budget = l2 * (4 * weight_count() > l2 / 2 ? knob("K_BIG", 0.4) : light_share);
-    const double least = known_.tensor == nullptr ? 256 : knob("K_LEAST", 96);
+    const double light_share = y.taps() * x.taps() > 1 ? 0.125 : 0.03;
+    const double budget = l2 * (4 * weight_count() > l2 / 2 ? 0.4 : light_share);
+    const double least = known_.tensor == nullptr ? 256 : 96;
     double pixels = std::clamp(budget / pixel_bytes, least, 1024.0);
     // Threads that shared one band would each compute all of its depthwise convolution.
     if (has_depthwise) pixels = std::min(pixels, std::max(64.0, estimate(y.result.extent * x.result.extent) / 2));
-    return {y.result.extent, x.result.extent, std::llround(pixels), tile_.rows, y.result.extent.is(1) ? std::llround(pixels) : 1024};
+    return {y.result.extent, x.result.extent, std::llround(pixels), tile_.rows,
+            y.result.extent.is(1) ? std::llround(pixels) : 1024};
   }
 
   /// While the tiles pass over one panel, they fetch the next.
   Stream stream_for(const Task& task, const Expr& tiles) const {
     const double usual = std::ceil(estimate(bands_.band_rows * bands_.band_width) / tile_.rows);
-    if (!streams_weights() || (usual <= 1 && knob("K_GEMV", 0) == 0)) return {};
+    if (!streams_weights() || usual <= 1) return {};
     const Buffer next = task.weights.from(problem_.steps() * tile_.columns);
-    const Expr count = may_have_few_rows() ? max(tiles, static_cast<int>(knob("K_FEW", 2))) : Expr(std::llround(usual));
+    const Expr count = may_have_few_rows() ? max(tiles, 3) : Expr(std::llround(usual));
     return spread_stream(kernel_, next, tile_, count);
   }
 
@@ -134,8 +139,8 @@ class Product {
   bool finishes_in_registers() const {
     const Expr& columns = problem_.column.extent;
     const bool has_one_width = columns.as_integer() && (panels_->count().is(1) || (columns % tile_.columns).is(0));
-    return has_one_width && estimate(problem_.steps()) <= knob("K_UNROLL", 128) &&
-           cost_of(problem_.value) * tile_.rows * tile_.vectors < knob("K_UNROLL_SIZE", 600);
+    return has_one_width && estimate(problem_.steps()) <= 128 &&
+           cost_of(problem_.value) * tile_.rows * tile_.vectors < 600;
   }
 
   // Emitting
@@ -143,11 +148,13 @@ class Product {
   void emit_tile(const Task& task, const Expr& first, const Stream& stream) {
     const bool is_always_full = (task.pixels % tile_.rows).is(0);
     // Rows past the band's end repeat its last pixel.
-    const auto clamped = [&](int row) { return is_always_full || row == 0 ? first + row : kernel_.let(min(first + row, task.pixels - 1)); };
+    const auto clamped = [&](int row) {
+      return is_always_full || row == 0 ? first + row : kernel_.let(min(first + row, task.pixels - 1));
+    };
     if (finishes_in_registers()) return finish_in_registers(task, multiply(task, tile_.rows, clamped, stream), clamped);
 
     const Expr rows = is_always_full ? tile_.rows : kernel_.let(min(task.pixels - first, tile_.rows));
-    if (may_have_few_rows() || (streams_weights() && knob("K_EXACT", 0))) {
+    if (may_have_few_rows()) {
       multiply_exactly(task, first, rows, tile_.rows, stream);
     } else {
       spill(multiply(task, tile_.rows, clamped, stream));
@@ -157,13 +164,19 @@ class Product {
 
   /// A tile for each height up to `most`.
   void multiply_exactly(const Task& task, const Expr& first, const Expr& rows, int most, const Stream& stream) {
-    kernel_.branch(most == 1 ? boolean(true) : rows == most,
-                   [&] { spill(multiply(task, most, [&](int row) { return first + row; }, stream)); },
-                   [&] { multiply_exactly(task, first, rows, most - 1, stream); });
+    kernel_.branch(
+        most == 1 ? boolean(true) : rows == most,
+        [&] { spill(multiply(task, most, [&](int row) { return first + row; }, stream)); },
+        [&] { multiply_exactly(task, first, rows, most - 1, stream); });
   }
 
   TileSums multiply(const Task& task, int rows, const std::function<Expr(int)>& pixel, const Stream& stream) {
-    TileOperands operands{.left = source_.buffer(), .panel = task.weights, .stream = stream};
+    TileOperands operands{
+        .left = source_.buffer(),
+        .panel = task.weights,
+    };
+    // One row is bound by memory already.
+    if (rows > 1) operands.stream = stream;
     for (const auto& [axis, stride] : source_.reduction()) operands.steps.push_back({axis.extent, stride});
     for (int i = 0; i < rows; ++i) {
       const auto [row, position] = task.find(pixel(i));
@@ -175,7 +188,8 @@ class Product {
   }
 
   void finish(const Task& task, const std::pair<Expr, Expr>& pixel, const Expr& column, const Expr& total) {
-    task.problem.finish(kernel_, task.band.y + pixel.first, task.band.x + pixel.second, task.panel * tile_.columns + column, total);
+    task.problem.finish(kernel_, task.band.y + pixel.first, task.band.x + pixel.second,
+                        task.panel * tile_.columns + column, total);
   }
 
   void finish_in_registers(const Task& task, const TileSums& sums, const std::function<Expr(int)>& pixel) {
@@ -187,14 +201,16 @@ class Product {
         if (lanes <= 0) continue;
         std::vector<std::int32_t> leading(lanes);
         std::iota(leading.begin(), leading.end(), 0);
-        finish(task, place, part.first + kernel_.lane(lanes), lanes == part.lanes ? part.value : kernel_.shuffle(part.value, part.value, leading));
+        finish(task, place, part.first + kernel_.lane(lanes),
+               lanes == part.lanes ? part.value : kernel_.shuffle(part.value, part.value, leading));
       }
     }
   }
 
   void spill(const TileSums& sums) {
     for (std::size_t row = 0; row < sums.size(); ++row) {
-      for (const Sums& part : sums[row]) kernel_.store(spill_, row * tile_.columns + part.first + kernel_.lane(part.lanes), part.value);
+      for (const Sums& part : sums[row])
+        kernel_.store(spill_, row * tile_.columns + part.first + kernel_.lane(part.lanes), part.value);
     }
   }
 
@@ -203,17 +219,22 @@ class Product {
     const auto finish_rows = [&](const Expr& columns) {
       kernel_.loop(rows, [&](const Expr& row) {
         const auto place = task.find(first + row);
-        const auto finish_vector = [&](const Expr& column) { finish(task, place, column, spill_[row * tile_.columns + column]); };
+        const auto finish_vector = [&](const Expr& column) {
+          finish(task, place, column, spill_[row * tile_.columns + column]);
+        };
         if (!columns.as_integer()) return kernel_.for_vectors(columns, lanes, finish_vector);
         for (std::int64_t column = 0; column < columns.payload(); column += lanes) {
-          finish_vector(column + kernel_.lane(static_cast<int>(std::min<std::int64_t>(lanes, columns.payload() - column))));
+          finish_vector(column +
+                        kernel_.lane(static_cast<int>(std::min<std::int64_t>(lanes, columns.payload() - column))));
         }
       });
     };
     const Expr& columns = problem_.column.extent;
     const Expr here = panels_->columns_in(task.panel);
     if (!columns.as_integer() || here.as_integer()) return finish_rows(kernel_.let(here));
-    kernel_.branch(task.panel < panels_->count() - 1, [&] { finish_rows(tile_.columns); }, [&] { finish_rows(columns % tile_.columns); });
+    kernel_.branch(
+        task.panel < panels_->count() - 1, [&] { finish_rows(tile_.columns); },
+        [&] { finish_rows(columns % tile_.columns); });
   }
 
   KernelBuilder& kernel_;
