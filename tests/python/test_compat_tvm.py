@@ -103,7 +103,7 @@ def test_a_module_with_symbols_tuples_and_calls_between_functions():
             n = T.int64()
             cls = Module
             image, total = cls.split(R.reshape(x, R.shape([1, 1, n, 3])))
-            flat = R.reshape(R.nn.relu(R.nn.conv2d(image, R.const(weights))), (n * 4,))
+            flat = R.reshape(R.nn.relu(R.nn.conv2d(image, R.const(weights))), ("n * 4",))
             return flat, R.astype(total, "int32")
 
         @R.function
@@ -227,6 +227,7 @@ def test_weights_of_one_shape_stay_apart():
         (lambda: tvm.te, "tvm.te"),
         (lambda: relay.nn.dense, "tvm.relay.nn.dense"),
         (lambda: R.call_tir, "tvm.script.relax.call_tir"),
+        (lambda: R.Tensor((2, 3)), "no dtype"),
         (lambda: tvm.target.Target("cuda"), "cuda"),
         (lambda: relay.op.get("nn.wobble"), "nn.wobble"),
     ],

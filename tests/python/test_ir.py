@@ -271,6 +271,8 @@ def test_types_are_inferred():
     x, n = ir.var("x", shape=("n", 1)), ir.symbol("n")
     assert op.concat([x + ir.const(X)] * 2).checked_type == ir.TensorType((2 * n, 3))
     assert transform.infer_types(ir.Module.from_expr(op.sum(x)))["main"].ret_type == ir.TensorType(())
+    typed = transform.infer_types(with_prelude(lambda cons, nil: ir.Function([x], cons(x, nil()))))
+    assert typed["main"].checked_type == ir.infer_type(ir.GlobalVar("main"), typed)
     assert_refused(lambda: (x + ir.const(1)).checked_type, "f32", "i32")
 
 
@@ -346,6 +348,7 @@ def holding_itself():
     [
         lambda: ir.Tuple([1]),
         lambda: ir.Tuple([None]),
+        lambda: ir.Function([1], ir.const(1)),
         lambda: ir.Var("x", object()),
         lambda: ir.TensorType((-2,)),
         lambda: ir.TensorType((2**70,)),

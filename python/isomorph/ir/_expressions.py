@@ -10,7 +10,7 @@ from isomorph import _core
 from isomorph._core import Dim
 from isomorph._error import error
 from isomorph.ir._node import Field, Node, read_attrs, write_attrs
-from isomorph.ir._types import Size, TensorType, Type, TypeVar, data_type, dimensions, symbols_in
+from isomorph.ir._types import FuncType, Size, TensorType, Type, TypeVar, data_type, dimensions, symbols_in
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
@@ -165,6 +165,9 @@ class Tuple(Expr, kind="tuple"):
     def __getitem__(self, index: int) -> Expr:
         return self.fields[index]
 
+    def __len__(self) -> int:
+        return len(self.fields)
+
     def __iter__(self) -> Iterator[Expr]:
         return iter(self.fields)
 
@@ -266,8 +269,16 @@ class Function(Expr, kind="function"):
         attrs: Mapping[str, object] | None = None,
         symbols: Sequence[Size] | None = None,
     ) -> None:
-        bound = symbols_in(param.type_annotation for param in params) if symbols is None else dimensions(symbols)
+        bound = symbols_in(params) if symbols is None else dimensions(symbols)
         super().__init__(params, body, ret_type, type_params, write_attrs(attrs), bound)
+
+    @property
+    def checked_type(self) -> Type:
+        """As `infer_types` or the author declared it; inferred if they did not."""
+        declared = [param.type_annotation for param in self.params if param.type_annotation]
+        if self.ret_type is None or len(declared) < len(self.params):
+            return super().checked_type
+        return FuncType(declared, self.ret_type, self.type_params, symbols=self.symbols)
 
     def with_attr(self, key: str, value: object) -> "Function":
         """This function with one attribute added or replaced."""

@@ -50,6 +50,9 @@ class Node(_core.Node):
     def __hash__(self) -> int:
         return hash(self._address())
 
+    def __bool__(self) -> bool:
+        return True
+
     def __str__(self) -> str:
         return _core.print(self, False)
 

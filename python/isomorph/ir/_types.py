@@ -10,7 +10,7 @@ import numpy as np
 from isomorph import _core
 from isomorph._core import Dim
 from isomorph._error import error
-from isomorph.ir._node import Field, Node, read_attrs, write_attrs
+from isomorph.ir._node import Boxed, Field, Node, read_attrs, write_attrs
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -31,8 +31,9 @@ def dimensions(shape: Iterable[Size]) -> list[int | Dim | None]:
     return [symbol(size) if isinstance(size, str) else size for size in shape]
 
 
-def symbols_in(types: Iterable["Type | None"]) -> list[Dim]:
-    return _core.free_variables(TupleType([known for known in types if known is not None]))[1]
+def symbols_in(parameters: Sequence[Node]) -> list[Dim]:
+    """Of types, or of variables' types."""
+    return _core.free_variables(Boxed(parameters))[1]
 
 
 def data_type(dtype: "DTypeLike") -> np.dtype[Any]:

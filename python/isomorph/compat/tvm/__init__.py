@@ -1,6 +1,7 @@
 """Stands where `tvm` stood, for scripts that build, compare and run Relay and Relax programs. See docs/from-tvm.md."""
 
 from isomorph import Error as TVMError
+from isomorph import __version__
 from isomorph.compat._alias import install_alias, refuse_other_names
 from isomorph.compat.tvm import ir, nd, relax, relay, runtime, script, target, testing, transform
 from isomorph.compat.tvm.relax import build as compile

@@ -7,7 +7,7 @@ from types import FunctionType
 from typing import Any
 
 from isomorph import ir
-from isomorph.compat._alias import refuse_other_names
+from isomorph.compat._alias import not_offered, refuse_other_names
 from isomorph.compat.tvm._operators import const, matmul
 from isomorph.compat.tvm.script import _nn as nn
 from isomorph.compat.tvm.script._parser import FunctionAttributes, as_type, parse_function
@@ -15,7 +15,6 @@ from isomorph.ir import ObjectType as Object
 from isomorph.ir.op import (
     add,
     astype,
-    concat,
     divide,
     equal,
     exp,
@@ -23,7 +22,6 @@ from isomorph.ir.op import (
     log,
     multiply,
     permute_dims,
-    reshape,
     sigmoid,
     sqrt,
     subtract,
@@ -55,11 +53,13 @@ shape = _sizes
 
 
 def Tensor(shape: abc.Iterable[Any] | str | None = None, dtype: str | None = None, ndim: int = -1) -> ir.Type:
-    """A tensor whose rank or data type is not given is an `Object`: `match_cast` it before computing with it."""
+    """A tensor whose rank is not given is an `Object`: `match_cast` it before computing with it."""
     if isinstance(shape, str):
         shape, dtype = None, shape
-    if dtype is None or (shape is None and ndim < 0):
+    if shape is None and ndim < 0:
         return Object()
+    if dtype is None:
+        raise not_offered("tvm.script.relax.Tensor with a shape but no dtype")
     return ir.TensorType([None] * ndim if shape is None else _sizes(shape), dtype)
 
 
@@ -70,6 +70,16 @@ def Tuple(*fields: Any) -> ir.TupleType:
 
 def Callable(params: abc.Iterable[Any], ret: Any, purity: bool = True) -> ir.FuncType:
     return ir.FuncType([as_type(param) for param in params], as_type(ret))
+
+
+def reshape(x: ir.Expr, shape: abc.Iterable[Any]) -> ir.Expr:
+    return ir.op.reshape(x, _sizes(shape))
+
+
+def concat(tensors: abc.Sequence[ir.Expr] | ir.Expr, axis: int = 0) -> ir.Expr:
+    if not isinstance(tensors, abc.Sequence | ir.Tuple):
+        raise not_offered("tvm.script.relax.concat of a tuple that is not written out")
+    return ir.op.concat(list(tensors), axis)
 
 
 def match_cast(value: ir.Expr, struct_info: Any) -> ir.Expr:
