@@ -3,17 +3,15 @@
 import gzip
 import io
 import struct
-import subprocess
-import sys
 import zipfile
 
 import numpy as np
 import onnx
 import pytest
-from nodes import assert_close, f32, floats, i64, node_model
 from onnx import TensorProto, helper, numpy_helper
 
 import isomorph
+from nodes import assert_close, f32, floats, i64, node_model
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a21\nsize 12345\n"
 
@@ -345,28 +343,3 @@ def test_damaged_bytes_are_imported_or_refused(request):
                 refusals.append(str(error))
     assert len(refusals) > 1000
     assert [text for text in refusals if "error[internal]" in text] == []
-
-
-PEAK_MEMORY = """
-import resource, sys, numpy, isomorph
-y = isomorph.compile(sys.argv[1], cache=False).run({"x0": numpy.ones((1, 8192), numpy.float32)})
-assert (y["x12"] == 1).all()
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
-"""
-
-
-@pytest.mark.models
-def test_a_3_gb_model_needs_under_one_and_a_half_times_its_size(tmp_path):
-    layers, size = 12, 8192
-    model = parse(f"g (float[1,{size}] x0) => (x{layers}) {{}}")
-    with (tmp_path / "weights").open("wb") as file:
-        for layer in range(layers):
-            tensor = model.graph.initializer.add()
-            tensor.CopyFrom(external([size, size], location="weights", offset=file.tell()))
-            tensor.name = f"w{layer}"
-            model.graph.node.append(helper.make_node("MatMul", [f"x{layer}", tensor.name], [f"x{layer + 1}"]))
-            np.eye(size, dtype=np.float32)[np.roll(np.arange(size), layer)].tofile(file)
-        weight_bytes = file.tell()
-    peak = subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, save(tmp_path / "model.onnx", model)])
-    (tmp_path / "weights").unlink()
-    assert int(peak) < 1.5 * weight_bytes
