@@ -72,6 +72,9 @@ GROUPS: dict[str, dict[str, Recipe]] = {
     },
     "decoder": {
         "smollm2": exported(exports.smollm2, "fp32"),
+        "distilgpt2": exported(exports.distilgpt2),
+        "whisper-decoder": exported(exports.whisper_decoder),
+        "minilm-optimised": exported(lambda path: exports.optimised_bert(model_path("minilm"), path)),
     },
     "quantised": {
         "resnet50-int8": exported(

@@ -3,6 +3,7 @@
 Each recipe writes one to `path` and returns its cases.
 """
 
+import os
 import shutil
 import subprocess
 import sys
@@ -85,6 +86,20 @@ def whisper_encoder(path: Path) -> Cases:
     return export(AutoModel.from_pretrained(repository).encoder, feeds, path)
 
 
+def empty_past(session: Any) -> Feeds:
+    caches = [value for value in session.get_inputs() if value.name.startswith("past")]
+    return {cache.name: np.zeros((1, cache.shape[1], 0, 64), np.float32) for cache in caches}
+
+
+def decoder_cases(session: Any, ids: Array, **others: Array) -> Cases:
+    """All of `ids` but the last as a prompt, and then the last. `others` are inputs with an entry for each token."""
+    past, inputs = empty_past(session), {"input_ids": ids, **others}
+    prompt = {name: value[:, :-1] for name, value in inputs.items()} | {"attention_mask": np.ones_like(ids[:, :-1])}
+    step = {name: value[:, -1:] for name, value in inputs.items()} | {"attention_mask": np.ones_like(ids)}
+    present = session.run([name.replace("past_key_values", "present") for name in past], prompt | past)
+    return {f"prompt-{ids.size - 1}": prompt | past, "next-token": step | dict(zip(past, present, strict=True))}
+
+
 def smollm2(precision: str, path: Path) -> Cases:
     import onnxruntime
 
@@ -93,13 +108,47 @@ def smollm2(precision: str, path: Path) -> Cases:
         builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-e", "cpu", "-c", scratch]
         options = ["-m", repository, "-p", precision, "-o", str(path.parent), "--extra_options", "hf_token=false"]
         subprocess.run([*builder, *options], check=True, capture_output=True)
+    return decoder_cases(onnxruntime.InferenceSession(path), tokens(repository, 129))
+
+
+def by_optimum(repository: str, task: str, file: str, path: Path) -> None:
+    requirements = Path(__file__).parents[2] / "requirements" / "optimum.txt"
+    with tempfile.TemporaryDirectory() as packages, tempfile.TemporaryDirectory() as folder:
+        install = ["install", "--quiet", "--no-deps", "--target", packages, "-r", str(requirements)]
+        subprocess.run([sys.executable, "-m", "pip", *install], check=True, stdout=sys.stderr)
+        command = [sys.executable, "-m", "optimum.exporters.onnx", "--model", repository, "--task", task, folder]
+        subprocess.run(command, check=True, stdout=sys.stderr, env={**os.environ, "PYTHONPATH": packages})
+        shutil.move(Path(folder, file), path)
+
+
+def distilgpt2(path: Path) -> Cases:
+    import onnxruntime
+
+    repository = "distilbert/distilgpt2"
+    by_optimum(repository, "text-generation-with-past", "model.onnx", path)
     session, ids = onnxruntime.InferenceSession(path), tokens(repository, 129)
-    caches = [value for value in session.get_inputs() if value.name.startswith("past")]
-    past = {cache.name: np.zeros((1, cache.shape[1], 0, 64), np.float32) for cache in caches}
-    prompt = {"input_ids": ids[:, :128], "attention_mask": np.ones((1, 128), np.int64), **past}
-    present = session.run([name.replace("past_key_values", "present") for name in past], prompt)
-    step = {"input_ids": ids[:, 128:], "attention_mask": np.ones_like(ids), **dict(zip(past, present, strict=True))}
-    return {"prompt-128": prompt, "next-token": step}
+    return decoder_cases(session, ids, position_ids=np.arange(129)[None])
+
+
+def whisper_decoder(path: Path) -> Cases:
+    """Both the first step and the later ones, under an If on `use_cache_branch`."""
+    import onnxruntime
+
+    by_optimum("openai/whisper-tiny", "automatic-speech-recognition-with-past", "decoder_model_merged.onnx", path)
+    transcribe_english = np.array([[50258, 50259, 50359, 50363]])
+    sound = np.random.default_rng(0).normal(size=(1, 1500, 384)).astype(np.float32)
+    feeds = {"input_ids": transcribe_english, "encoder_hidden_states": sound, "use_cache_branch": np.array([False])}
+    return {"first-step": feeds | empty_past(onnxruntime.InferenceSession(path))}
+
+
+def optimised_bert(source: Path, path: Path) -> Cases:
+    """As ONNX Runtime's transformer optimiser rewrites it, with operators of the domain com.microsoft."""
+    from onnxruntime.transformers import optimizer
+
+    optimizer.optimize_model(str(source), "bert", opt_level=0).save_model_to_file(str(path))
+    ids = tokens("Xenova/all-MiniLM-L6-v2", 48).repeat(4, axis=0)
+    mask = (np.arange(48) < np.array([[48], [31], [17], [5]])).astype(np.int64)
+    return {"padded-batch": {"input_ids": ids * mask, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}}
 
 
 def quantise(source: Path, path: Path, name: str, images: Array, **options: Any) -> Cases:

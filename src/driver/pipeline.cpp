@@ -9,6 +9,7 @@
 #include "passes/clean_up.h"
 #include "passes/lift_lambdas.h"
 #include "passes/number_strings.h"
+#include "passes/raise_attention.h"
 #include "passes/simplify_graph.h"
 #include "support/interrupt.h"
 
@@ -26,6 +27,7 @@ constexpr std::array graph_passes{
     Pass{"inline-composites", inline_composites},
     Pass{"fold-constants", fold_constants},
     Pass{"number-strings", number_strings},
+    Pass{"raise-attention", raise_attention, 1},
     Pass{"merge-common-subexpressions", merge_common_subexpressions},
     Pass{"simplify-graph", simplify_graph, 1},  // After merging, so that it sees the true use counts.
     Pass{"remove-dead-code", remove_dead_code},

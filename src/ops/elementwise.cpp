@@ -15,13 +15,6 @@ namespace isomorph {
 
 namespace {
 
-std::size_t arity_of(Op op) {
-  if (op == Op::select || op == Op::fma) return 3;
-  const bool is_binary = (op >= Op::add && op <= Op::max) || (op >= Op::equal && op <= Op::shift_right) ||
-                         op == Op::scale || op == Op::pow;
-  return is_binary && op != Op::bit_not ? 2 : 1;
-}
-
 bool accepts(Op op, DType dtype) {
   if (op == Op::select || op == Op::equal) return true;
   if (op >= Op::floor) return is_float(dtype);
@@ -73,6 +66,13 @@ const bool registered = [] {
 Value like(const Value& x, double value) { return scalar(x.dtype(), value); }
 
 }  // namespace
+
+std::size_t arity_of(Op op) {
+  if (op == Op::select || op == Op::fma) return 3;
+  const bool is_binary = (op >= Op::add && op <= Op::max) || (op >= Op::equal && op <= Op::shift_right) ||
+                         op == Op::scale || op == Op::pow;
+  return is_binary && op != Op::bit_not ? 2 : 1;
+}
 
 const OpDef* elementwise_op(Op op) { return find_op(name_of(op)); }
 

@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "ops/contraction.h"
+#include "ops/fused_attention.h"
 #include "ops/indexing.h"
 #include "ops/reduce.h"
 
@@ -125,7 +126,7 @@ class Fuser {
 
   /// Whether a reduction can be computed inside the kernel of `root`, which it is then recorded to be.
   bool admit_reduction(std::size_t i, std::size_t root, Reading reading) {
-    if (calls_[root].anchor || reading > Reading::per_row) return false;
+    if (calls_[root].anchor || reading > Reading::per_row || calls_[i].call->op() == op_of<Attention>()) return false;
     if (reading == Reading::aligned) return same_shape(i, root);
     const auto reduce = match<Reduce>(calls_[i].call);
     if (!reduce || places_[root].row_axes.value_or(reduce->axes) != reduce->axes) return false;

@@ -9,6 +9,7 @@
 
 #include "expr/analysis.h"
 #include "kernels/loop_nest.h"
+#include "kernels/tuned/attention.h"
 #include "ops/axes.h"
 #include "ops/contraction.h"
 #include "passes/buffers.h"
@@ -81,7 +82,7 @@ class RegionLowering {
         assemble(i);
       } else if (calls_[i].anchor) {
         lower_contraction(i);
-      } else {
+      } else if (!try_attention(i)) {
         lower_formula(i);
       }
     }
@@ -264,6 +265,18 @@ class RegionLowering {
     const std::vector<std::size_t> group = group_of(calls_, i);
     add_launch(kernel, method, flops_of(fused), type, group);
     if (!fits) copy(view_of(written, type), wanted, {i});
+  }
+
+  bool try_attention(std::size_t i) {
+    const auto attention = match<Attention>(calls_[i].call);
+    if (!attention || !chooses_layouts_) return false;
+    std::vector<View> operands;
+    while (operands.size() < calls_[i].operands.size()) operands.push_back(operand_view(i, operands.size()));
+    if (!is_tuned_attention(operands)) return false;
+    KernelBuilder kernel(machine_, buffers_);
+    const std::string method = emit_attention(kernel, *attention, operands, place(i, axis_range(0, 4)));
+    add_launch(kernel, method, attention_flops(operands), calls_[i].type, group_of(calls_, i));
+    return true;
   }
 
   static bool is_empty(const TensorType& type) { return product(type.shape).is(0); }

@@ -1,0 +1,373 @@
+// Attention without a tensor of scores. A task takes a block of one head's queries through all the keys that they see.
+//
+// Vectors run along the queries. Keys and values are then read in place, one element at a time, and softmax needs no
+// sum across lanes. Queries too few to fill a vector, as in decoding, go one by one with vectors along the width.
+
+#include "kernels/tuned/attention.h"
+
+#include <cmath>
+#include <numbers>
+#include <numeric>
+
+#include "kernels/loop_nest.h"
+#include "kernels/maths/basics.h"
+#include "kernels/tuned/tile.h"
+#include "ops/axes.h"
+
+namespace isomorph {
+namespace {
+
+using Vectors = std::vector<Expr>;
+using enum Attention::Operand;
+
+constexpr std::int64_t keys_at_once = 96;
+constexpr std::int64_t widest_head = 1024;
+constexpr float lowest = std::numeric_limits<float>::lowest();
+
+/// exp(x) for x up to 0, which needs no guard against overflow.
+Expr weight_of(const Expr& x) {
+  const Expr doublings = x * std::numbers::log2e;
+  const Expr rest = apply(Op::fraction, {doublings});
+  return maths::scale(maths::polynomial(rest, {1, 0.693151312, 0.24016445, 0.0557999131, 0.00901703031, 0.00186713008}),
+                      doublings);
+}
+
+/// The even or the odd lanes of `a` and `b` joined.
+Expr alternate(KernelBuilder& kernel, const Expr& a, const Expr& b, int parity) {
+  std::vector<std::int32_t> pattern(kernel.lanes_of(a));
+  for (std::size_t lane = 0; lane < pattern.size(); ++lane) pattern[lane] = static_cast<int>(2 * lane) + parity;
+  return kernel.shuffle(a, b, pattern);
+}
+
+/// Of as many vectors as each has lanes.
+Vectors transposed(KernelBuilder& kernel, Vectors square) {
+  for (std::size_t done = 1; done < square.size(); done *= 2) {
+    Vectors next;
+    for (const int parity : {0, 1}) {
+      for (std::size_t i = 0; i < square.size(); i += 2)
+        next.push_back(alternate(kernel, square[i], square[i + 1], parity));
+    }
+    square = std::move(next);
+  }
+  return square;
+}
+
+/// Lane `i` is the sum of the lanes of vector `i`.
+Expr lane_sums(KernelBuilder& kernel, Vectors square) {
+  for (; square.size() > 1; square.resize(square.size() / 2)) {
+    for (std::size_t i = 0; i < square.size(); i += 2) {
+      const Expr even = alternate(kernel, square[i], square[i + 1], 0);
+      square[i / 2] = kernel.let(even + alternate(kernel, square[i], square[i + 1], 1));
+    }
+  }
+  return square[0];
+}
+
+class AttentionKernel {
+ public:
+  AttentionKernel(KernelBuilder& kernel, const Attention& op, Views operands, const Destination& destination)
+      : kernel_(kernel),
+        op_(op),
+        operands_(operands),
+        destination_(destination),
+        lanes_(kernel.machine().lanes),
+        wide_{.rows = 6, .vectors = kernel.machine().registers / 8},
+        block_(wide_.vectors * lanes_),
+        row_count_(operands[queries].shape()[2]),
+        key_count_(operands[keys].shape()[2]),
+        key_width_(operands[keys].shape()[3].payload()),
+        value_width_(operands[values].shape()[3].payload()) {}
+
+  std::string emit() {
+    kernel_.contract();
+    const Shape grid{operands_[queries].shape()[0], operands_[queries].shape()[1], ceil_div(row_count_, block_)};
+    // The rows that would fill less than half of a vector.
+    const Expr spare = row_count_ % lanes_;
+    const Expr in_vectors = row_count_ - select(spare * 2 < lanes_, spare, 0);
+    kernel_.tasks(product(grid), [&](const Expr& task, const Expr&) {
+      const Index position = split_position(kernel_, task, grid);
+      head_ = {position[0], position[1]};
+      const Expr top = kernel_.let(position[2] * block_);
+      const Expr end = kernel_.let(min(top + block_, row_count_));
+      const Expr middle = kernel_.let(min(end, in_vectors));
+      if (!in_vectors.is(0)) kernel_.branch(top < middle, [&] { attend_block(top, middle - top, in_vectors); });
+      if (in_vectors.same_as(row_count_)) return;
+      const Expr row = counter("row", row_count_);
+      kernel_.loop(row, middle, end, [&] { attend_row(row_at(row)); });
+    });
+    return "attention " + wide_.name();
+  }
+
+ private:
+  Index row_at(const Expr& row) const { return {head_[0], head_[1], row}; }
+  Expr bound(Attention::Operand which, const Index& row) const { return Attention::bound(operands_, which, row); }
+  Expr shared(Attention::Operand which, const Expr& key, const Expr& column) const {
+    return Attention::shared(operands_, which, row_at(0), key, column);
+  }
+  void store_result(const Expr& row, const Expr& column, const Expr& value) {
+    kernel_.store(destination_.buffer, destination_.offset({head_[0], row, head_[1], column}), value);
+  }
+  /// The most lanes that cover `width` evenly.
+  int lanes_across(std::int64_t width) const { return static_cast<int>(std::gcd(width, lanes_)); }
+
+  // One query
+
+  void attend_row(const Index& row) {
+    const Buffer weights = kernel_.scratch(key_count_ + lanes_);
+    const Expr start = kernel_.let(bound(first, row));
+    const Expr count = kernel_.let(max(bound(limit, row) - start, 0));
+    multiply_row(row, start, count, weights);
+    kernel_.for_vectors(count, lanes_, [&](const Expr& i) {
+      kernel_.store(weights, i, op_.score(operands_, row, start + i, weights[i]));
+    });
+
+    const Expr each = counter("key", count);
+    const Expr extra = Attention::sink_of(operands_, row);
+    const Expr most = kernel_.let(max(max(fold(Combiner::max, each, weights[each]), extra), lowest));
+    kernel_.for_vectors(count, lanes_, [&](const Expr& i) { kernel_.store(weights, i, weight_of(weights[i] - most)); });
+    const Expr total = kernel_.let(fold(Combiner::sum, each, weights[each]) + weight_of(extra - most));
+
+    kernel_.for_vectors(value_width_, 8 * lanes_, [&](const Expr& columns) {
+      const Register sum = kernel_.declare(constant(DType::f32, 0), kernel_.lanes_of(columns));
+      const Expr key = counter("key", key_count_);
+      kernel_.loop(key, start, start + count, [&] {
+        kernel_.write(sum, fma(weights[key - start], shared(values, key, columns), kernel_.read(sum)));
+      });
+      store_result(row[2], columns, op_.unless_blind(kernel_.read(sum) / total, total));
+    });
+  }
+
+  void multiply_row(const Index& row, const Expr& start, const Expr& count, const Buffer& products) {
+    const int lanes = lanes_across(key_width_);
+    const Expr lane = kernel_.lane(lanes);
+    Vectors query;
+    for (std::int64_t column = 0; column < key_width_; column += lanes) {
+      query.push_back(kernel_.let(operands_[queries](joined({row, {column + lane}}))));
+    }
+    kernel_.loop(ceil_div(count, lanes), [&](const Expr& group) {
+      Vectors sums;
+      for (int i = 0; i < lanes; ++i) {
+        const Expr key = kernel_.let(start + min(group * lanes + i, count - 1), key_count_);
+        Expr sum = query[0] * shared(keys, key, lane);
+        for (std::int64_t part = 1; part < std::ssize(query); ++part) {
+          sum = fma(query[part], shared(keys, key, part * lanes + lane), sum);
+        }
+        sums.push_back(kernel_.let(sum));
+      }
+      kernel_.store(products, group * lanes + lane, lane_sums(kernel_, sums));
+    });
+  }
+
+  // A block of queries. Each buffer holds rows of `block_` floats, one for each query.
+
+  struct Block {
+    Expr top;
+    Expr rows;
+    bool may_be_wide;
+    bool may_be_narrow;
+    Buffer queries;
+    Buffer weights;
+    Buffer sums;
+    Buffer most;    ///< The largest score so far, which the weights are relative to.
+    Buffer total;   ///< Of the weights so far.
+    Buffer fading;  ///< What the last rise of `most` multiplies earlier weights by.
+  };
+
+  void attend_block(const Expr& top, const Expr& rows, const Expr& all_rows) {
+    const Expr vectors = ceil_div(all_rows, lanes_);
+    const Block block{top,
+                      kernel_.let(rows),
+                      !provably(vectors < wide_.vectors),
+                      !provably(vectors % wide_.vectors == 0),
+                      kernel_.scratch(key_width_ * block_),
+                      kernel_.scratch(keys_at_once * block_),
+                      kernel_.scratch(value_width_ * block_),
+                      kernel_.scratch(block_),
+                      kernel_.scratch(block_),
+                      kernel_.scratch(block_)};
+    begin_block(block);
+    const auto outermost = [&](Combiner combiner, Attention::Operand which) {
+      const Expr row = counter("row", block.rows);
+      const Expr each = bound(which, row_at(top + row));
+      return each.is_static() ? each : kernel_.let(cast(DType::index, fold(combiner, row, cast(DType::i32, each))));
+    };
+    const Expr start = outermost(Combiner::min, first);
+    const Expr end = outermost(Combiner::max, limit);
+    kernel_.loop(ceil_div(max(end - start, 0), keys_at_once), [&](const Expr& run) {
+      const Expr first_key = kernel_.let(start + run * keys_at_once);
+      const Expr count = kernel_.let(min(end - first_key, keys_at_once));
+      for_tiles(block, [&](const Tile& tile, const Expr& left) { multiply_keys(block, tile, left, first_key, count); });
+      kernel_.for_vectors(block.rows, lanes_, [&](const Expr& at) { weigh(block, at, first_key, count); });
+      for_tiles(block, [&](const Tile& tile, const Expr& left) { add_values(block, tile, left, first_key, count); });
+    });
+    finish_block(block);
+  }
+
+  void begin_block(const Block& block) {
+    const int lanes = lanes_across(key_width_);
+    const Expr lane = kernel_.lane(lanes);
+    kernel_.loop(ceil_div(block.rows, lanes), [&](const Expr& down) {
+      kernel_.loop(key_width_ / lanes, [&](const Expr& across) {
+        Vectors square;
+        for (int i = 0; i < lanes; ++i) {
+          const Expr row = kernel_.let(block.top + min(down * lanes + i, block.rows - 1), row_count_);
+          square.push_back(kernel_.let(operands_[queries](joined({row_at(row), {across * lanes + lane}}))));
+        }
+        for (int i = 0; const Expr& column : transposed(kernel_, square)) {
+          kernel_.store(block.queries, (across * lanes + i++) * block_ + down * lanes + lane, column);
+        }
+      });
+    });
+    kernel_.for_vectors(block.rows, lanes_, [&](const Expr& at) {
+      const Expr extra = Attention::sink_of(operands_, row_at(block.top + at));
+      kernel_.store(block.most, at, max(extra, lowest));
+      kernel_.store(block.total, at, weight_of(extra - max(extra, lowest)));
+      kernel_.loop(value_width_, [&](const Expr& column) {
+        kernel_.store(block.sums, column * block_ + at, constant(DType::f32, 0));
+      });
+    });
+  }
+
+  /// Covers the block's queries with one wide tile or with narrow ones. `body` learns the first query of each.
+  void for_tiles(const Block& block, const std::function<void(const Tile&, const Expr&)>& body) {
+    const auto narrow = [&] {
+      kernel_.loop(ceil_div(block.rows, lanes_), [&](const Expr& vector) { body({.rows = 8}, vector * lanes_); });
+    };
+    const bool may_be_both = block.may_be_wide && block.may_be_narrow;
+    kernel_.branch(
+        may_be_both ? block.rows > block_ - lanes_ : boolean(block.may_be_wide), [&] { body(wide_, 0); }, narrow);
+  }
+
+  /// Adds factor(row, step) * panel[step] to each row of `sums`, for `steps` steps, and stores them in `target`.
+  void multiply(const Vectors& initial, const Expr& queries, const Expr& steps, const Buffer& panel,
+                const std::function<Expr(int, const Expr&)>& factor, const Buffer& target) {
+    std::vector<Register> sums;
+    for (const Expr& value : initial) sums.push_back(kernel_.declare(value, kernel_.lanes_of(queries)));
+    kernel_.loop(steps, [&](const Expr& step) {
+      const Expr held = kernel_.let(panel[step * block_ + queries]);
+      for (int row = 0; row < std::ssize(sums); ++row) {
+        kernel_.write(sums[row], fma(factor(row, step), held, kernel_.read(sums[row])));
+      }
+    });
+    for (int row = 0; row < std::ssize(sums); ++row)
+      kernel_.store(target, row * block_ + queries, kernel_.read(sums[row]));
+  }
+
+  void multiply_keys(const Block& block, const Tile& tile, const Expr& left, const Expr& first_key, const Expr& count) {
+    kernel_.loop(ceil_div(count, tile.rows), [&](const Expr& group) {
+      Index chosen;
+      for (int i = 0; i < tile.rows; ++i) {
+        chosen.push_back(kernel_.let(first_key + min(group * tile.rows + i, count - 1), key_count_));
+      }
+      multiply(
+          Vectors(tile.rows, constant(DType::f32, 0)), left + kernel_.lane(tile.vectors * lanes_), key_width_,
+          block.queries, [&](int row, const Expr& column) { return shared(keys, chosen[row], column); },
+          block.weights.from(group * tile.rows * block_));
+    });
+  }
+
+  /// Turns the products of one vector of queries into weights.
+  void weigh(const Block& block, const Expr& at, const Expr& first_key, const Expr& count) {
+    const Index row = row_at(block.top + at);
+    const Expr start = kernel_.let(cast(DType::i32, bound(first, row)));
+    const Expr end = kernel_.let(cast(DType::i32, bound(limit, row)));
+    const Expr before = kernel_.let(block.most[at]);
+    const Register largest = kernel_.declare(before, kernel_.lanes_of(at));
+    kernel_.loop(count, [&](const Expr& i) {
+      const Expr key = kernel_.let(first_key + i, key_count_);
+      Expr score = op_.score(operands_, row, key, block.weights[i * block_ + at]);
+      if (!bound(first, row).is_static()) score = select(start <= cast(DType::i32, key), score, -HUGE_VAL);
+      if (!bound(limit, row).is_static()) score = select(cast(DType::i32, key) < end, score, -HUGE_VAL);
+      score = kernel_.let(score);
+      kernel_.store(block.weights, i * block_ + at, score);
+      // A NaN is passed over here, and shows in the total.
+      const Expr so_far = kernel_.read(largest);
+      kernel_.write(largest, select(score > so_far, score, so_far));
+    });
+
+    const Expr most = kernel_.read(largest);
+    const Register total = kernel_.declare(constant(DType::f32, 0), kernel_.lanes_of(at));
+    kernel_.loop(count, [&](const Expr& i) {
+      const Expr weight = kernel_.let(weight_of(block.weights[i * block_ + at] - most));
+      kernel_.store(block.weights, i * block_ + at, weight);
+      kernel_.write(total, kernel_.read(total) + weight);
+    });
+    const Expr fading = kernel_.let(weight_of(before - most));
+    kernel_.store(block.most, at, most);
+    kernel_.store(block.fading, at, fading);
+    kernel_.store(block.total, at, fma(block.total[at], fading, kernel_.read(total)));
+  }
+
+  void add_values(const Block& block, const Tile& tile, const Expr& left, const Expr& first_key, const Expr& count) {
+    const Expr at = left + kernel_.lane(tile.vectors * lanes_);
+    const auto add_columns = [&](const Expr& column, std::int64_t columns) {
+      const Buffer sums = block.sums.from(column * block_);
+      Vectors faded;
+      for (int i = 0; i < columns; ++i) faded.push_back(sums[i * block_ + at] * block.fading[at]);
+      const auto value = [&](int i, const Expr& step) {
+        return shared(values, kernel_.let(first_key + step, key_count_), column + i);
+      };
+      multiply(faded, at, count, block.weights, value, sums);
+    };
+    const std::int64_t rest = value_width_ % tile.rows;
+    kernel_.loop(value_width_ / tile.rows, [&](const Expr& group) { add_columns(group * tile.rows, tile.rows); });
+    if (rest > 0) add_columns(value_width_ - rest, rest);
+  }
+
+  void finish_block(const Block& block) {
+    const int lanes = lanes_across(value_width_);
+    const Expr lane = kernel_.lane(lanes);
+    kernel_.loop(ceil_div(block.rows, lanes), [&](const Expr& down) {
+      const Expr at = down * lanes + lane;
+      const Expr total = kernel_.let(block.total[at]);
+      const Expr factor = kernel_.let(1.0 / total);
+      kernel_.loop(value_width_ / lanes, [&](const Expr& across) {
+        Vectors square;
+        for (int i = 0; i < lanes; ++i) {
+          square.push_back(
+              kernel_.let(op_.unless_blind(block.sums[(across * lanes + i) * block_ + at] * factor, total)));
+        }
+        // Backward, so that the last row overwrites those beyond it.
+        square = transposed(kernel_, square);
+        for (int i = lanes - 1; i >= 0; --i) {
+          const Expr row = kernel_.let(block.top + min(down * lanes + i, block.rows - 1), row_count_);
+          store_result(row, across * lanes + lane, square[i]);
+        }
+      });
+    });
+  }
+
+  KernelBuilder& kernel_;
+  const Attention& op_;
+  Views operands_;
+  const Destination& destination_;
+  int lanes_;
+  Tile wide_;
+  int block_;
+  Expr row_count_;
+  Expr key_count_;
+  std::int64_t key_width_;
+  std::int64_t value_width_;
+  Index head_;  ///< The task's batch and head.
+};
+
+}  // namespace
+
+bool is_tuned_attention(Views operands) {
+  const auto suits = [&](Attention::Operand which) {
+    const std::int64_t width = operands[which].shape()[3].as_integer().value_or(0);
+    return width > 0 && width <= widest_head && !product(operands[which].shape()).is(0);
+  };
+  return suits(queries) && suits(keys) && suits(values);
+}
+
+std::string emit_attention(KernelBuilder& kernel, const Attention& op, Views operands, const Destination& destination) {
+  return AttentionKernel(kernel, op, operands, destination).emit();
+}
+
+Expr attention_flops(Views operands) {
+  const Shape& known = operands[keys].shape();
+  return product(with(operands[queries].shape(), 3, known[2])) * (known[3] + operands[values].shape()[3]) * 2;
+}
+
+}  // namespace isomorph
