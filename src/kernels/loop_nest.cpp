@@ -55,6 +55,7 @@ class LoopNest {
     first_row_axis_ = nest_.counters.size() - rows.size();
     for (const Expr& axis : rows) row_size_ *= estimate(axis.extent());
     choose_vector_axis(!folds.empty());
+    if (folds.empty()) keep_gathered_lines();
   }
 
   void emit_loops() { descend(0, nest_.offset, nest_.value); }
@@ -152,6 +153,16 @@ class LoopNest {
         break;
       }
     }
+  }
+
+  /// In a transposition each lane reads its own cache line. The axis that runs along those lines goes inside the
+  /// vectors, so that the lines are used up before they are lost.
+  void keep_gathered_lines() {
+    if (!vector_axis_.defined() || stride_along(nest_.value, vector_axis_) <= 4) return;
+    const auto along_lines =
+        std::ranges::find_if(nest_.counters, [&](const Expr& axis) { return stride_along(nest_.value, axis) == 1; });
+    if (along_lines == nest_.counters.end()) return;
+    std::rotate(along_lines, along_lines + 1, nest_.counters.end());
   }
 
   /// Gives the axes [level, end) the one value that the task names.

@@ -106,11 +106,15 @@ def pointwise(graph):
 
 
 def winograd(graph):
-    stride, taps = graph.pick((1, [3, 3]), (1, [3, 3]), (2, [3, 3]), (1, [5, 5]), (1, [1, 3]), (1, [3, 2]))
+    stride, taps = graph.pick(
+        (1, [3, 3]), (1, [3, 3]), (2, [3, 3]), (1, [5, 5]), (1, [1, 3]), (1, [1, 7]), (2, [5, 4]), (1, [3, 2])
+    )
     channels, outputs = graph.pick(30, 32, 48, 64), graph.pick(24, 32, 52, 80)
-    x = graph.image(channels, [stride * graph.between(12, 22), stride * graph.between(12, 26)], True)
+    x = graph.image(channels, [stride * graph.between(13, 22), stride * graph.between(13, 26)], True)
     pads = [graph.between(0, tap - 1) for tap in taps * 2]
-    return graph.activation(graph.conv(x, outputs, channels, taps, strides=[stride] * 2, pads=pads))
+    dilations = [graph.pick(1, 1, 2, 3) if stride == 1 and tap <= 5 else 1 for tap in taps]
+    y = graph.conv(x, outputs, channels, taps, strides=[stride] * 2, pads=pads, dilations=dilations)
+    return graph.activation(y)
 
 
 def depthwise(graph):

@@ -10,6 +10,7 @@
 namespace isomorph {
 namespace {
 
+/// More would lose too many digits.
 constexpr int most_points = 6;
 
 std::vector<double> pairs_for(int points) {
@@ -67,16 +68,14 @@ void interpolate(std::span<const Expr> products, std::vector<Expr>& results) {
 
 }  // namespace
 
-bool ToomCook::exists(int outputs, int taps, int stride) {
-  const int longest = (taps + stride - 1) / stride;
-  return stride <= taps && (outputs == 1 || outputs + longest - 1 <= most_points) && (outputs > 1 || taps <= most_points);
-}
-
 ToomCook::ToomCook(int outputs, int taps, int stride)
     : outputs_(outputs), stride_(stride), inputs_(((outputs - 1) * stride) + taps) {
-  // One output, or one tap, saves nothing: such a phase is just its plain products.
-  for (int first = 0; first < (outputs == 1 ? taps : stride); ++first) {
-    phases_.push_back({first, outputs == 1 ? 1 : (taps - first + stride - 1) / stride});
+  // With one output there is nothing to save, and each tap is a phase: one plain product.
+  const int longest = outputs == 1 ? 1 : most_points + 1 - outputs;
+  for (int residue = 0; residue < std::min(stride, taps); ++residue) {
+    for (int first = residue; first < taps; first += longest * stride) {
+      phases_.push_back({first, std::min(longest, (taps - first + stride - 1) / stride)});
+    }
   }
   for (const Phase& phase : phases_) {
     const auto add_weight = [&](int uses) -> std::vector<double>& {
@@ -92,7 +91,8 @@ ToomCook::ToomCook(int outputs, int taps, int stride)
       double spread = 1;
       for (const double other : finite) spread *= other == point ? 1 : point - other;
       std::vector<double>& weight = add_weight(1);
-      for (int tap = 0; tap < phase.taps; ++tap) weight[phase.first_tap + (tap * stride)] = std::pow(point, tap) / spread;
+      for (int tap = 0; tap < phase.taps; ++tap)
+        weight[phase.first_tap + (tap * stride)] = std::pow(point, tap) / spread;
     }
     if (points(phase) % 2 == 0) add_weight(1)[phase.first_tap + ((phase.taps - 1) * stride)] = 1;
   }

@@ -9,11 +9,9 @@ namespace isomorph {
 
 /// A way to get `outputs` neighbouring results of a one-dimensional correlation from few products:
 /// results = output(input(window) * weights), where each weight is a combination of the taps.
-/// A strided correlation is the sum of one unstrided correlation for each phase.
+/// A strided or long correlation is a sum of phases: short, unstrided ones.
 class ToomCook {
  public:
-  /// Whether each phase needs at most six points. More would lose too many digits.
-  static bool exists(int outputs, int taps, int stride);
   ToomCook(int outputs, int taps, int stride);
 
   int outputs() const { return outputs_; }

@@ -9,7 +9,6 @@
 #include <numeric>
 
 #include "kernels/loop_nest.h"
-#include "kernels/tuned/knob.h"
 #include "kernels/tuned/lookahead.h"
 #include "kernels/tuned/panels.h"
 #include "kernels/tuned/tile.h"
@@ -17,6 +16,24 @@
 
 namespace isomorph {
 namespace {
+
+/// How patches cover one direction. With dilation, `dilation` interleaved patches make up a group.
+struct Patches {
+  Patches(const Slide& slide, int outputs) : dilation(slide.dilation), outputs(outputs), extent(slide.result.extent) {}
+
+  Expr count() const { return ceil_div(extent, outputs * dilation) * dilation; }
+  /// A patch's first result.
+  Expr start(const Expr& patch) const { return patch / dilation * outputs * dilation + patch % dilation; }
+  /// How many of the results of the patch at `first` exist.
+  Expr size(KernelBuilder& kernel, const Expr& first) const {
+    return (extent % (outputs * dilation)).is(0) ? outputs
+                                                 : kernel.let(min(ceil_div(extent - first, dilation), outputs));
+  }
+
+  std::int64_t dilation;
+  int outputs;
+  Expr extent;
+};
 
 struct Plan {
   ToomCook y;
@@ -33,7 +50,7 @@ int most_depth(const Problem& problem) { return static_cast<int>(std::gcd(proble
 
 /// Weights come from memory while the arithmetic runs, but do not hide behind it entirely.
 double with_weight_traffic(double arithmetic, double weight_count, const Machine& machine) {
-  const double bytes_per_product = knob("K_BW", 3) * machine.lanes / 16;
+  const double bytes_per_product = 3.0 * machine.lanes / 16;
   const double traffic = 4 * weight_count / bytes_per_product;
   return std::max(arithmetic, traffic) + (0.25 * std::min(arithmetic, traffic));
 }
@@ -52,26 +69,28 @@ Plan plan_for(const Problem& problem, const Machine& machine, int height, int wi
     return ToomCook(outputs, static_cast<int>(slide.taps()), static_cast<int>(slide.stride));
   };
   Plan plan{along(problem.y, height), along(problem.x, width)};
-  const Expr patches = ceil_div(problem.y.result.extent, height) * ceil_div(problem.x.result.extent, width);
+  const Expr patches = Patches(problem.y, height).count() * Patches(problem.x, width).count();
   const double channels = estimate(problem.channel.extent);
   const double columns = estimate(problem.column.extent);
   const auto points = static_cast<double>(plan.points());
   const double weight_count = static_cast<double>(plan.weight_points()) * channels * columns;
-  plan.tile = choose_tile(
-      machine, {patches, problem.column.extent, channels, most_depth(problem), static_cast<int>(knob("K_WROWS", 14))});
+  plan.tile = choose_tile(machine, {patches, problem.column.extent, channels, most_depth(problem), 10});
 
   // Weights that stay in cache beside a short band are best; otherwise a long band pays for fetching them again.
   const auto l2 = static_cast<double>(machine.l2_bytes);
-  const double patch_bytes = 4 * points * (channels + plan.tile.columns);
-  const double room =
-      4 * weight_count < knob("K_WFIT", 0.4) * l2 ? knob("K_WSMALL", 0.2) * l2 : knob("K_WBIG", 0.6) * l2;
-  plan.band_patches = std::llround(std::clamp(room / patch_bytes, knob("K_WLEAST", 20), 64.0));
+  const double pixels = height * width * static_cast<double>(problem.y.stride * problem.x.stride);
+  const double patch_bytes =
+      4 * ((points * (channels + plan.tile.columns)) + (2 * pixels * channels) + (height * width * columns));
+  const double spare = (0.6 * l2) - (4 * weight_count);
+  const double tile_bytes = patch_bytes * plan.tile.rows;
+  const double tiles = spare > 0.7 * tile_bytes ? std::min(spare, 0.15 * l2) / tile_bytes
+                                                : std::max(0.75 * l2 / tile_bytes, 18.0 / plan.tile.rows);
+  plan.band_patches = std::clamp<std::int64_t>(std::llround(tiles), 1, 8) * plan.tile.rows;
 
   const auto vectors = [&](double count) { return std::ceil(count / machine.lanes); };
-  const double forward = knob("K_WF", 3.5) *
-                         (points + (plan.y.products() * width * static_cast<double>(problem.x.stride))) *
-                         vectors(channels);
-  const double backward = knob("K_WB", 3) * (points + (height * plan.x.products())) * vectors(columns);
+  const double forward =
+      3.5 * (points + (plan.y.products() * width * static_cast<double>(problem.x.stride))) * vectors(channels);
+  const double backward = 3 * (points + (height * plan.x.products())) * vectors(columns);
   const double arithmetic = (plan.tile.cost * points * channels) + (estimate(patches) * (forward + backward));
   plan.cost = with_weight_traffic(arithmetic, weight_count, machine);
   return plan;
@@ -79,14 +98,15 @@ Plan plan_for(const Problem& problem, const Machine& machine, int height, int wi
 
 std::optional<Plan> choose_plan(const Problem& problem, const Machine& machine) {
   std::optional<Plan> best;
-  double least = knob("K_WGAIN", 0.9) * direct_cost(problem, machine);
+  double least = 0.9 * direct_cost(problem, machine);
   const auto fits = [](const Slide& slide, int outputs) {
-    return slide.dilation == 1 && slide.taps() <= 12 && slide.stride <= 2 && (outputs == 1 || slide.taps() > 1) &&
-           ToomCook::exists(outputs, static_cast<int>(slide.taps()), static_cast<int>(slide.stride));
+    return slide.taps() <= 12 && slide.stride <= (slide.dilation == 1 ? 2 : 1) &&
+           (outputs == 1 || slide.taps() > slide.stride);
   };
   for (int height = 1; height <= 5; ++height) {
     for (int width = 1; width <= 5; ++width) {
       if (height * width == 1 || !fits(problem.y, height) || !fits(problem.x, width)) continue;
+
       Plan plan = plan_for(problem, machine, height, width);
       if (plan.cost >= least) continue;
       least = plan.cost;
@@ -106,9 +126,11 @@ class Winograd {
         lanes_(kernel.machine().lanes),
         channels_(problem.channel.extent.payload()),
         panels_((problem.column.extent.payload() + tile_.columns - 1) / tile_.columns),
-        bands_(ceil_div(problem.y.result.extent, plan_.y.outputs()),
-               ceil_div(problem.x.result.extent, plan_.x.outputs()), plan_.band_patches, tile_.rows,
-               plan_.band_patches * 3 / 2),
+        down_(problem.y, plan_.y.outputs()),
+        across_(problem.x, plan_.x.outputs()),
+        bands_(down_.count(), across_.count(), plan_.band_patches, tile_.rows,
+               provably(across_.count() * 2 <= plan_.band_patches * 3) ? across_.count().bounds().high
+                                                                       : plan_.band_patches),
         // An odd number of cache lines keeps a tile's rows out of each other's cache sets.
         input_pitch_(((plan_.points() * channels_ + 15) / 16 | 1) * 16),
         product_pitch_(((plan_.points() * tile_.columns + 15) / 16 | 1) * 16),
@@ -166,13 +188,16 @@ class Winograd {
   }
 
   Band pixels_of(const Band& patches) const {
-    const int height = plan_.y.outputs();
-    const int width = plan_.x.outputs();
-    return {patches.y * height, patches.x * width, patches.rows * height, patches.width * width};
+    return {down_.start(patches.y), across_.start(patches.x), patches.rows * down_.outputs,
+            patches.width * across_.outputs};
   }
 
-  std::int64_t patch_step() const { return plan_.x.outputs() * problem_.x.stride; }
-  Expr source_width(const Expr& patches) const { return (patches - 1) * patch_step() + plan_.x.inputs(); }
+  /// At least the source positions from the start of one patch to the end of the last of `count`.
+  Expr source_width(const Expr& count) const {
+    const Slide& x = problem_.x;
+    return ((count - 1) * across_.outputs + (x.dilation - 1) * (across_.outputs - 1)) * x.stride +
+           (plan_.x.inputs() - 1) * x.dilation + 1;
+  }
   /// Between the two directions of a transform: one vector for each position and row.
   Expr halfway_at(const Expr& position, const Expr& row, const Expr& vector) const {
     return (position * plan_.y.products() + row) * lanes_ + kernel_.lane(kernel_.lanes_of(vector));
@@ -180,25 +205,27 @@ class Winograd {
 
   /// Down the columns first, which neighbouring patches share, and then along each patch's rows.
   void transform_inputs(const Problem& part, const Band& band) {
-    const Expr left = band.x * patch_step() - part.x.pad;
+    const Expr first = kernel_.let(across_.start(band.x));
+    const Expr left = first * part.x.stride - part.x.pad;
     kernel_.loop(band.rows, [&](const Expr& row) {
-      const Expr top = (band.y + row) * plan_.y.outputs() * part.y.stride - part.y.pad;
+      const Expr top = down_.start(band.y + row) * part.y.stride - part.y.pad;
       kernel_.for_vectors(channels_, lanes_, [&](const Expr& channels) {
         kernel_.loop(source_width(band.width), [&](const Expr& position) {
           std::vector<Expr> window;
           for (int i = 0; i < plan_.y.inputs(); ++i) {
-            window.push_back(
-                kernel_.let(when(part.y.covers(top + i) && part.x.covers(left + position),
-                                 part.input_at(top + i, left + position, channels), constant(DType::f32, 0))));
+            const Expr y = top + i * part.y.dilation;
+            window.push_back(kernel_.let(when(part.y.covers(y) && part.x.covers(left + position),
+                                              part.input_at(y, left + position, channels), constant(DType::f32, 0))));
           }
           for (int i = 0; const Expr& value : plan_.y.input(window))
             kernel_.store(halfway_, halfway_at(position, i++, channels), value);
         });
         kernel_.loop(band.width, [&](const Expr& patch) {
+          const Expr start = kernel_.let((across_.start(band.x + patch) - first) * part.x.stride);
           kernel_.loop(plan_.y.products(), [&](const Expr& y) {
             std::vector<Expr> window;
             for (int i = 0; i < plan_.x.inputs(); ++i)
-              window.push_back(kernel_.let(halfway_[halfway_at(patch * patch_step() + i, y, channels)]));
+              window.push_back(kernel_.let(halfway_[halfway_at(start + i * part.x.dilation, y, channels)]));
             const Buffer to =
                 inputs_.from((row * band.width + patch) * input_pitch_ + y * plan_.x.products() * channels_);
             for (int x = 0; const Expr& value : plan_.x.input(window))
@@ -212,7 +239,8 @@ class Winograd {
   /// Rows past the band's last patch hold leftovers, and their products are never read.
   void multiply(const Problem& part, const Band& band, const Expr& panel) {
     const std::int64_t size = channels_ * tile_.columns;
-    const Expr tiles = kernel_.let(ceil_div(band.rows * band.width, tile_.rows));
+    const Expr patches = kernel_.let(band.rows * band.width);
+    const Expr tiles = kernel_.let(ceil_div(patches, tile_.rows));
     Lookahead inputs(kernel_);
     inputs.add_input(part, part.channel, pixels_of(bands_.after(kernel_, band)));
     inputs.plan(tiles * plan_.points() * panels_);
@@ -220,7 +248,8 @@ class Winograd {
     outputs.add_output(part, pixels_of(band), panel * tile_.columns, tile_.columns);
     outputs.plan(tiles * plan_.points());
     const double usual_tiles = std::ceil(estimate(bands_.band_rows * bands_.band_width) / tile_.rows);
-    const bool streams = streams_from_memory(static_cast<double>(size * plan_.weight_points() * panels_), kernel_.machine());
+    const bool streams =
+        streams_from_memory(static_cast<double>(size * plan_.weight_points() * panels_), kernel_.machine());
     kernel_.loop(plan_.y.products(), [&](const Expr& y) {
       kernel_.loop(plan_.x.products(), [&](const Expr& x) {
         const Expr point = y * plan_.x.products() + x;
@@ -231,15 +260,33 @@ class Winograd {
           TileOperands operands{.left = inputs_.from(tile * tile_.rows * input_pitch_ + point * channels_),
                                 .steps = {{channels_, 1}},
                                 .panel = weights_.from((panel * plan_.weight_points() + weight) * size)};
-          for (int row = 0; row < tile_.rows; ++row) operands.rows.emplace_back(row * input_pitch_);
-          if (streams) operands.stream = spread_stream(kernel_, operands.panel.from(size), tile_, std::llround(usual_tiles)).after(tile * channels_);
-          for (int row = 0; const std::vector<Sums>& sums : multiply_tile(kernel_, tile_, operands)) {
-            const Buffer to = products_.from((tile * tile_.rows + row++) * product_pitch_ + point * tile_.columns);
-            for (const Sums& part : sums) kernel_.store(to, part.first + kernel_.lane(part.lanes), part.value);
-          }
+
+          if (streams)
+            operands.stream = spread_stream(kernel_, operands.panel.from(size), tile_, std::llround(usual_tiles))
+                                  .after(tile * channels_);
+          const Buffer to = products_.from(tile * tile_.rows * product_pitch_ + point * tile_.columns);
+          const Expr left = (patches % tile_.rows).is(0) ? tile_.rows : patches - tile * tile_.rows;
+          multiply_rows(operands, to, left, tile_.rows);
         });
       });
     });
+  }
+
+  /// With a tile of `rows` or, if only a few are `left`, a lower one.
+  void multiply_rows(TileOperands operands, const Buffer& to, const Expr& left, int rows) {
+    const int fewer = rows - ((tile_.rows + 2) / 3);
+    const auto emit_tile = [&] {
+      Tile tile = tile_;
+      tile.rows = rows;
+      for (int row = 0; row < rows; ++row) operands.rows.emplace_back(row * input_pitch_);
+      for (int row = 0; const std::vector<Sums>& sums : multiply_tile(kernel_, tile, operands)) {
+        for (const Sums& part : sums)
+          kernel_.store(to, row * product_pitch_ + part.first + kernel_.lane(part.lanes), part.value);
+        ++row;
+      }
+    };
+    kernel_.branch(fewer < 1 ? boolean(true) : left > fewer, emit_tile,
+                   [&, operands] { multiply_rows(operands, to, left, fewer); });
   }
 
   void transform_outputs(const Problem& part, const Band& band, const Expr& panel) {
@@ -249,10 +296,9 @@ class Winograd {
     kernel_.loop(band.rows, [&](const Expr& row) {
       kernel_.loop(band.width, [&](const Expr& patch) {
         const Buffer products = products_.from((row * band.width + patch) * product_pitch_);
-        const Expr top = (band.y + row) * plan_.y.outputs();
-        const Expr left = (band.x + patch) * plan_.x.outputs();
-        const Band results{top, left, clipped(part.y, top, plan_.y.outputs()),
-                           clipped(part.x, left, plan_.x.outputs())};
+        const Expr top = kernel_.let(down_.start(band.y + row));
+        const Expr left = kernel_.let(across_.start(band.x + patch));
+        const Band results{top, left, down_.size(kernel_, top), across_.size(kernel_, left)};
         const Register is_spoilt = kernel_.declare(boolean(false), 1);
         kernel_.for_vectors(count, lanes_, [&](const Expr& column) {
           const Expr probe = transform_patch(part, results, products.from(column), panel * tile_.columns + column);
@@ -263,8 +309,9 @@ class Winograd {
     });
   }
 
-  Expr clipped(const Slide& slide, const Expr& first, int count) const {
-    return (slide.result.extent % count).is(0) ? count : kernel_.let(min(slide.result.extent - first, count));
+  void finish(const Problem& part, const Band& results, const Expr& y, const Expr& x, const Expr& columns,
+              const Expr& total) {
+    part.finish(kernel_, results.y + y * part.y.dilation, results.x + x * part.x.dilation, columns, total);
   }
 
   /// Returns a value that is NaN if the transforms met or made anything that is not finite.
@@ -284,8 +331,7 @@ class Winograd {
       const Expr all = std::accumulate(totals.begin() + 1, totals.end(), totals.front());
       kernel_.write(probe, fma(all, 0.0, kernel_.read(probe)));
       for (int x = 0; x < plan_.x.outputs(); ++x) {
-        kernel_.branch(x == 0 ? boolean(true) : x < results.width,
-                       [&] { part.finish(kernel_, results.y + y, results.x + x, columns, totals[x]); });
+        kernel_.branch(x < results.width, [&] { finish(part, results, y, x, columns, totals[x]); });
       }
     });
     return kernel_.read(probe);
@@ -295,8 +341,9 @@ class Winograd {
   void compute_directly(const Problem& part, const Band& results, const Expr& first, const Expr& count) {
     kernel_.loop(results.rows, [&](const Expr& y) {
       kernel_.loop(results.width, [&](const Expr& x) {
-        const Expr row = (results.y + y) * part.y.stride + part.y.tap.at - part.y.pad;
-        const Expr position = (results.x + x) * part.x.stride + part.x.tap.at - part.x.pad;
+        const Expr row = results.y * part.y.stride + (y * part.y.stride + part.y.tap.at) * part.y.dilation - part.y.pad;
+        const Expr position =
+            results.x * part.x.stride + (x * part.x.stride + part.x.tap.at) * part.x.dilation - part.x.pad;
         const auto sum_over = [](const Axis& axis, const Expr& term) {
           return axis.at.is(0) ? term : fold(Combiner::sum, axis.at, term);
         };
@@ -308,7 +355,7 @@ class Winograd {
             static_cast<int>(std::gcd(std::gcd<std::int64_t>(lanes_, tile_.columns), part.column.extent.payload()));
         kernel_.loop(count / lanes, [&](const Expr& vector) {
           const Expr columns = first + vector * lanes + kernel_.lane(lanes);
-          part.finish(kernel_, results.y + y, results.x + x, columns, substitute(total, {{part.column.at, columns}}));
+          finish(part, results, y, x, columns, substitute(total, {{part.column.at, columns}}));
         });
       });
     });
@@ -321,6 +368,8 @@ class Winograd {
   int lanes_;
   std::int64_t channels_;
   std::int64_t panels_;
+  Patches down_;
+  Patches across_;
   Bands bands_;  ///< Of patches.
   std::int64_t input_pitch_;
   std::int64_t product_pitch_;
