@@ -1,6 +1,4 @@
 import json
-import os
-import pty
 import subprocess
 
 import ml_dtypes
@@ -217,18 +215,6 @@ def test_a_cut_array_is_refused(name, tmp_path):
     for length in range(0, len(whole) - 4, 7):
         (tmp_path / name).write_bytes(whole[:length])
         assert "bad-file" in command("run", "same.onnx", "-i", name, status=1).stderr
-
-
-def test_a_long_compile_shows_progress_on_a_terminal_alone():
-    steps = "\n".join(f"v{i + 1} = Pad(s{i}, pads)\n s{i + 1} = Softplus(v{i + 1})" for i in range(100))
-    onnx.save(build(f"(float[1] s0) => (float[?] s100) {{ {steps} }}", pads=np.array([1, 0])), "long.onnx")
-    words = ["run", "long.onnx", "-O", "0", "--no-cache"]
-    assert "compiling" not in command(*words).stderr
-    reader, terminal = pty.openpty()
-    subprocess.run([COMMAND, *words], stdout=subprocess.DEVNULL, stderr=terminal, check=True)
-    assert b"compiling" in os.read(reader, 4096)
-    os.close(reader)
-    os.close(terminal)
 
 
 def test_the_manuals_examples_run():

@@ -1,5 +1,6 @@
 """One notion of sameness drives the constant pool, common subexpressions, kernel sharing and the kernel cache."""
 
+import os
 import re
 import shutil
 
@@ -107,3 +108,14 @@ def test_a_model_does_not_follow_its_file(tmp_path):
     model = isomorph.compile(tmp_path / "m.onnx", opt_level=0)
     (tmp_path / "m.onnx").write_bytes(b"")
     assert_multiplies(model, [X + 3])
+
+
+def test_a_cache_that_is_too_large_loses_its_oldest_executables(empty_cache):
+    (empty_cache / "models").mkdir(parents=True)
+    entries = [empty_cache / "models" / name for name in ["a" * 32, "b" * 32, "not-ours"]]
+    for age, entry in enumerate(entries):
+        entry.touch()
+        os.truncate(entry, 6 << 30)
+        os.utime(entry, (1000 - age, 1000 - age))
+    isomorph.compile(build("(float[1] x) => (float[] y) { y = Add(x, w) }", w=np.arange(1 << 20, dtype=np.float32)))
+    assert [entry.exists() for entry in entries] == [True, False, True]
