@@ -25,7 +25,7 @@ def stream_table(threads: int, rounds: int) -> Table:
     run = open_isomorph(models.model_path("ocr-rec"), usual, threads)
     run(usual)
     widths = np.random.default_rng(0).integers(NARROWEST, WIDEST + 1, rounds * LINES_IN_A_ROUND)
-    random_seconds, usual_seconds, memory = 0.0, 0.0, []
+    random_seconds, usual_seconds, memory = 0.0, 0.0, [megabytes("VmRSS")]
     for width in widths:
         random_seconds += seconds_of(partial(run, pages(1, LINE_HEIGHT, int(width))))
         run(usual)  # The call that is timed must not be the first at its size.
@@ -33,17 +33,18 @@ def stream_table(threads: int, rounds: int) -> Table:
         memory.append(megabytes("VmRSS"))
     ratio = (random_seconds / widths.mean()) / (usual_seconds / usual_width)
 
-    table = Table("Model", "Lines", "Widths", "Time per pixel, over one width's", "Memory halfway", "Memory at the end")
-    halfway, end = memory[len(memory) // 2], memory[-1]
-    table.add(
-        "ocr-rec", str(len(widths)), f"{NARROWEST}-{WIDEST}", f"{ratio:.2f}", f"{halfway:.0f} MB", f"{end:.0f} MB"
+    table = Table(
+        "Model", "Lines", "Widths", "Time per pixel, over one width's", "MB gained in first half", "In second"
     )
+    halfway = memory[len(memory) // 2]
+    gains = [f"{gain:.1f}" for gain in (halfway - memory[0], memory[-1] - halfway)]
+    table.add("ocr-rec", str(len(widths)), f"{NARROWEST}-{WIDEST}", f"{ratio:.2f}", *gains)
     return table
 
 
 def scaling_table(threads: int, rounds: int) -> Table:
     """Ten times the batch, and ten times the pixels."""
-    table = Table("Model", "Small input", "Ten times as large", "Small ms", "Large ms", "Ratio")
+    table = Table("Model", "Batch x height x width", "Ten times as large", "Small ms", "Large ms", "Ratio")
     for name, small, large in [
         ("ocr-det", (1, 320, 320), (10, 320, 320)),
         ("ocr-det", (1, 320, 320), (1, 640, 1600)),

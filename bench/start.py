@@ -21,7 +21,9 @@ def first_result(engine: str, name: str, threads: int, cache: str) -> tuple[floa
 
 
 def start_table(names: list[str], threads: int, rounds: int) -> Table:
-    table = Table("Model", "ONNX Runtime", "Cold start", "Cached start", "ONNX Runtime's memory", "Our memory")
+    table = Table(
+        "Model", "ONNX Runtime s", "Cold s", "Ratio", "Cached s", "Ratio", "ONNX Runtime MB", "Our MB", "Ratio"
+    )
     for name in names:
         with tempfile.TemporaryDirectory() as cache:
             cold, _ = first_result(OURS, name, threads, cache)
@@ -30,12 +32,6 @@ def start_table(names: list[str], threads: int, rounds: int) -> Table:
                 for _ in range(max(1, rounds // 3))
             ]
         peer, peer_memory, cached, memory = map(statistics.median, zip(*turns, strict=True))
-        table.add(
-            name,
-            f"{peer:.3f} s",
-            f"{cold:.1f} s, {cold / peer:.1f}x",
-            f"{cached:.3f} s, {cached / peer:.2f}x",
-            f"{peer_memory:.0f} MB",
-            f"{memory:.0f} MB, {memory / peer_memory:.2f}x",
-        )
+        times = [f"{peer:.3f}", f"{cold:.2f}", f"{cold / peer:.1f}", f"{cached:.3f}", f"{cached / peer:.2f}"]
+        table.add(name, *times, f"{peer_memory:.0f}", f"{memory:.0f}", f"{memory / peer_memory:.2f}")
     return table

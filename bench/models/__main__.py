@@ -1,7 +1,6 @@
 """Downloads or exports models of the set."""
 
 import argparse
-import os
 
 from bench.models import GROUPS, RECIPES, is_made, model_path, select
 
@@ -12,7 +11,6 @@ def main() -> None:
     parser.add_argument("--download", action="store_true", help="only print the names of those that need the exporter")
     arguments = parser.parse_args()
 
-    os.environ["YOLO_OFFLINE"] = "true"  # Keeps Ultralytics from sending usage events or installing packages.
     names = select(arguments.names or GROUPS)
     twins = [twin for name in names if (twin := RECIPES[name].float_twin)]
     for name in select(twins + names):

@@ -1,5 +1,7 @@
 import pytest
 
+import bench  # noqa: F401  # Switches off other packages' telemetry before any test imports them.
+
 
 def pytest_addoption(parser):
     parser.addoption("--models", action="store_true", help="also run the tests of large and exported models")
