@@ -142,7 +142,27 @@ class Emitter {
   Value* compute(const Instruction& instruction, Values operands) {
     const llvm::IRBuilderBase::FastMathFlagGuard guard(builder_);
     builder_.getFastMathFlags().setAllowContract(instruction.immediate == 1);
-    return arithmetic_.compute(instruction.op, instruction.dtype, dtype_of(instruction, operands.size() - 1), operands);
+    const DType last = dtype_of(instruction, operands.size() - 1);
+    const auto lanes = static_cast<unsigned>(instruction.lanes);
+    const bool may_trap = !is_float(last) && (instruction.op == Op::divide || instruction.op == Op::remainder);
+    if (std::has_single_bit(lanes) || may_trap || instruction.dtype == DType::index)
+      return arithmetic_.compute(instruction.op, instruction.dtype, last, operands);
+
+    // The back end takes comparisons of odd widths apart lane by lane, so such values are computed with spare lanes.
+    llvm::SmallVector<Value*, 3> padded;
+    for (Value* operand : operands) padded.push_back(with_spare_lanes(operand));
+    Value* wide = arithmetic_.compute(instruction.op, instruction.dtype, last, padded);
+    Value* result = builder_.CreateShuffleVector(wide, llvm::createSequentialMask(0, lanes, 0));
+    padded_[result] = wide;
+    return result;
+  }
+
+  Value* with_spare_lanes(Value* vector) {
+    const auto lanes = static_cast<unsigned>(lanes_of(vector));
+    if (lanes == 1) return vector;
+    if (Value* known = padded_.lookup(vector)) return known;
+    if (Value* splatted = llvm::getSplatValue(vector)) return splat(splatted, static_cast<int>(std::bit_ceil(lanes)));
+    return builder_.CreateShuffleVector(vector, llvm::createSequentialMask(0, lanes, std::bit_ceil(lanes) - lanes));
   }
 
   Value* splat(Value* value, int lanes) {
@@ -345,6 +365,7 @@ class Emitter {
   Arithmetic arithmetic_;
   int vector_registers_;
   std::vector<Value*> values_;  ///< By instruction.
+  llvm::DenseMap<Value*, Value*> padded_;
   llvm::SmallVector<Scope> scopes_;
   BasicBlock* exit_ = nullptr;
   llvm::PHINode* status_ = nullptr;

@@ -33,6 +33,17 @@ void visit_weighted(const Expr& value, const std::function<void(const Expr&, con
   }
 }
 
+/// With each fold computed once for `row_size` elements.
+double operations_in(const Expr& value, double row_size) {
+  constexpr double function = 12;
+  double count = 1;
+  visit_weighted(value, [&](const Expr& node, const Expr& fold, double times) {
+    if (node.dtype() != DType::index)
+      count += (fold.defined() ? times / row_size : 1) * (node.op() >= Op::pow ? function : 1);
+  });
+  return count;
+}
+
 std::vector<Expr> outermost_folds(const Expr& value) {
   std::vector<Expr> folds;
   visit_nodes(value, [&](const Expr& node) {
@@ -58,6 +69,8 @@ class LoopNest {
     if (folds.empty()) keep_gathered_lines();
   }
 
+  double operations_per_element() const { return operations_in(nest_.value, row_size_); }
+
   void emit_loops() { descend(0, nest_.offset, nest_.value); }
 
   /// A task is one value of each outer axis and a run of values of the next.
@@ -68,7 +81,7 @@ class LoopNest {
                            [&](const Expr&, const Expr&) { emit_loops(); });
     }
     std::size_t split = first_row_axis_ - 1;
-    double work = row_size_ > 1 ? 16 * row_size_ : cost_of(nest_.value);
+    double work = operations_per_element() * row_size_;
     const auto keeps_vectors = [&] { return nest_.counters[split].same_as(vector_axis_); };
     while (split > 0 && work * estimate(nest_.counters[split].extent()) < operations_per_task) {
       work *= estimate(nest_.counters[split--].extent());
@@ -217,7 +230,12 @@ double probe(const Expr& offset, const Expr& variable, std::int64_t position) {
 
 }  // namespace
 
-void emit_kernel(KernelBuilder& kernel, Assignment assignment) { LoopNest(kernel, std::move(assignment)).emit_tasks(); }
+double emit_kernel(KernelBuilder& kernel, Assignment assignment) {
+  LoopNest nest(kernel, std::move(assignment));
+  nest.emit_tasks();
+  return nest.operations_per_element();
+}
+
 void emit_loops(KernelBuilder& kernel, Assignment assignment) { LoopNest(kernel, std::move(assignment)).emit_loops(); }
 
 Index counters_over(std::span<const Expr> shape) {
@@ -268,13 +286,6 @@ double stride_along(const Expr& value, const Expr& variable) {
   return stride;
 }
 
-double cost_of(const Expr& value) {
-  constexpr double function = 12;
-  double cost = 1;
-  visit_weighted(value, [&](const Expr& node, const Expr&, double times) {
-    if (node.dtype() != DType::index) cost += times * (node.op() >= Op::pow ? function : 1);
-  });
-  return cost;
-}
+double cost_of(const Expr& value) { return operations_in(value, 1); }
 
 }  // namespace isomorph

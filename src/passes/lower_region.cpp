@@ -10,6 +10,7 @@
 #include "expr/analysis.h"
 #include "kernels/loop_nest.h"
 #include "kernels/tuned/attention.h"
+#include "kernels/tuned/epilogue.h"
 #include "ops/axes.h"
 #include "ops/contraction.h"
 #include "passes/buffers.h"
@@ -136,7 +137,7 @@ class RegionLowering {
     const auto epilogue = [this, end, anchor](const Index& at, const Expr& sum) {
       formulas_.clear();
       sums_[anchor] = sum;
-      return element(end, at);
+      return shorten_epilogue(element(end, at), machine_, buffers_);
     };
     FusedContraction fused{calls_[anchor].call, calls_[anchor].type, operand_view(anchor, 0), operand_view(anchor, 1),
                            epilogue};
@@ -286,9 +287,9 @@ class RegionLowering {
     const Index at = counters_over(from.shape());
     Assignment assignment{.target = to.buffer, .offset = to.offset(at), .value = from(at)};
     for (const std::int64_t axis : order_in(to.buffer[assignment.offset], at)) assignment.counters.push_back(at[axis]);
-    const Expr flops = product(from.shape()) * static_cast<std::int64_t>(std::min(cost_of(assignment.value), 1e6));
     KernelBuilder kernel(machine_, buffers_);
-    emit_kernel(kernel, std::move(assignment));
+    const double operations = emit_kernel(kernel, std::move(assignment));
+    const Expr flops = product(from.shape()) * static_cast<std::int64_t>(std::min(operations, 1e6));
     std::string method;
     for (const std::size_t i : group) {
       if (method.empty() || calls_[i].call->op()->access == Access::window) method = calls_[i].call->op()->name;
