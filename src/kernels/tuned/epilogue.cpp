@@ -15,8 +15,8 @@ Expr one_plus_exp_of_minus(const Expr& x, const Machine& machine) {
   const Expr doublings = x * -std::numbers::log2e;
   if (machine.lanes >= 16) {
     // Machines this wide split and scale a float in one instruction each.
-    const Expr mantissa = polynomial(apply(Op::fraction, {doublings}),
-                                     {1, 0.693151295, 0.240164444, 0.0557999127, 0.00901702978, 0.00186713017});
+    const Expr mantissa = maths::polynomial(apply(Op::fraction, {doublings}),
+                                            {1, 0.693151295, 0.240164444, 0.0557999127, 0.00901702978, 0.00186713017});
     return apply(Op::scale, {mantissa, doublings}) + 1;
   }
   // Adding `shifter` leaves the nearest integer, plus the exponent's bias, in the low bits. The ends give 0 and
@@ -24,8 +24,8 @@ Expr one_plus_exp_of_minus(const Expr& x, const Machine& machine) {
   constexpr double shifter = 0x1.8p23 + 127;
   const Expr bounded = clamp(doublings, -127, 128);
   const Expr shifted = bounded + shifter;
-  const Expr mantissa = polynomial(bounded - (shifted - shifter),
-                                   {1, 0.693146978, 0.240222421, 0.0555073375, 0.00967151286, 0.00132647271});
+  const Expr mantissa = maths::polynomial(bounded - (shifted - shifter),
+                                          {1, 0.693146978, 0.240222421, 0.0555073375, 0.00967151286, 0.00132647271});
   return fma(mantissa, bitcast(DType::f32, bitcast(DType::u32, shifted) << 23), 1);
 }
 
