@@ -12,6 +12,7 @@
 #include "passes/infer_types.h"
 #include "passes/lift_lambdas.h"
 #include "passes/normalize.h"
+#include "passes/simplify_graph.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -104,6 +105,7 @@ void bind_passes(nb::module_& module) {
   bind_pass(module, "merge_common_subexpressions", merge_common_subexpressions);
   bind_pass(module, "remove_dead_code", remove_dead_code);
   bind_pass(module, "remove_unused_functions", remove_unused_functions);
+  bind_pass(module, "simplify_graph", simplify_graph);
   bind_pass(module, "lift_lambdas", lift_lambdas);
 }
 

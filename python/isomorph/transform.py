@@ -20,6 +20,7 @@ __all__ = [
     "normalize",
     "remove_dead_code",
     "remove_unused_functions",
+    "simplify_graph",
 ]
 
 
@@ -46,6 +47,11 @@ def fold_constants(module: ir.Module) -> ir.Module:
 def merge_common_subexpressions(module: ir.Module) -> ir.Module:
     """Merges equal constants, and bindings that compute the same value without an effect."""
     return _core.merge_common_subexpressions(normalize(module))
+
+
+def simplify_graph(module: ir.Module) -> ir.Module:
+    """Applies the algebraic rewrites that precede fusion, after inlining composites."""
+    return _core.simplify_graph(inline_composites(module))
 
 
 def remove_dead_code(module: ir.Module) -> ir.Module:

@@ -34,7 +34,18 @@ std::uint32_t write_nodes(const Expr& expr, std::unordered_map<const ExprNode*, 
 
 Encoding encode(const Term& term, StructuralOptions options, EncodingTables& tables,
                 std::map<std::uint32_t, CodeTrace>* traces) {
-  return Encoder(options, tables, traces).run(term);
+  if (!options.map_free_vars) return Encoder(options, tables, traces).run(term);
+
+  // Free symbols are ranked by first use. If several are first used in one formula, a second walk is needed.
+  const EncodingTables before = tables;
+  Encoder first(options, tables, traces);
+  Encoding encoding = first.run(term);
+  if (!first.has_tied_symbols()) return encoding;
+  tables = before;
+  if (traces != nullptr) traces->clear();
+  Encoder second(options, tables, traces);
+  for (const Expr& symbol : order_by_role(first.mentions())) second.rank_of(symbol);
+  return second.run(term);
 }
 
 Encoding Encoder::run(const Term& root) {
@@ -242,6 +253,12 @@ std::int64_t Encoder::rank_of(const Expr& symbol) {
   return rank;
 }
 
+void Encoder::note_mention(const Expr& dimension, std::span<const Expr> symbols) {
+  if (!options_.map_free_vars) return;
+  const auto bound = std::ranges::find_if(symbols, [&](const Expr& symbol) { return rank_of(symbol) > 0; });
+  if (bound != symbols.begin()) mentions_.push_back({dimension, {symbols.begin(), bound}, {bound, symbols.end()}});
+}
+
 void Encoder::write_integer(std::int64_t value) {
   out().open(tag_for("integer"));
   describe(Sort::payload, {}, nullptr);
@@ -255,6 +272,7 @@ void Encoder::write_expr(const Expr& expr) {
     out().close_shared();
   } else if (expr.op() == Op::variable) {
     use({.symbol = expr});
+    note_mention(expr, {&expr, 1});
   } else if (expr.op() == Op::constant && expr.dtype() == DType::index) {
     write_integer(expr.payload());
   } else if (const Number known = unit_->occurrences.find(occurrence_key(expr))) {
@@ -275,8 +293,11 @@ void Encoder::write_formula(const Expr& expr) {
     return true;
   });
   std::ranges::sort(variables, {}, &Expr::payload);
+  const std::int64_t ranked_before = last_free_rank_;
   for (const Expr& variable : variables) rank_of(variable);
+  has_tied_symbols_ = has_tied_symbols_ || last_free_rank_ > ranked_before + 1;
   std::ranges::sort(variables, {}, [&](const Expr& variable) { return rank_of(variable); });
+  note_mention(expr, variables);
 
   out().open(tag_for("formula"));
   describe(Sort::payload, {}, nullptr);

@@ -7,6 +7,7 @@
 
 #include "ir/adt.h"
 #include "ir/encoding/record_writer.h"
+#include "ir/encoding/symbol_order.h"
 #include "ir/occurrences.h"
 
 namespace isomorph {
@@ -19,6 +20,13 @@ class Encoder {
       : options_(options), tables_(tables), traces_(traces) {}
 
   Encoding run(const Term& root);
+
+  /// Symbols are ranked by binding, after the free ones, which are ranked as they are first asked for.
+  std::int64_t rank_of(const Expr& symbol);
+  /// Whether only their age decided the order of some free symbols.
+  bool has_tied_symbols() const { return has_tied_symbols_; }
+  /// Kept only with `map_free_vars`.
+  const std::vector<Mention>& mentions() const { return mentions_; }
 
  private:
   using Number = RecordWriter::Number;
@@ -86,7 +94,7 @@ class Encoder {
   void open_variable(const Term& variable);
   void bind_symbol(const Expr& symbol);
   void write_sort(const Variable& variable);
-  std::int64_t rank_of(const Expr& symbol);
+  void note_mention(const Expr& dimension, std::span<const Expr> symbols);
   void write_expr(const Expr& expr);
   void write_formula(const Expr& expr);
   void write_integer(std::int64_t value);
@@ -114,10 +122,11 @@ class Encoder {
   Unit* unit_ = nullptr;
   std::unordered_map<Term, FinishedUnit> finished_;
 
-  // Symbols are ranked by binding, after the free ones, which are ranked by first use.
   std::unordered_map<const ExprNode*, std::int64_t> ranks_;
   std::vector<std::pair<const ExprNode*, std::int64_t>> earlier_ranks_;
   std::int64_t last_free_rank_ = -Interval::infinity;
+  bool has_tied_symbols_ = false;
+  std::vector<Mention> mentions_;
 };
 
 }  // namespace isomorph

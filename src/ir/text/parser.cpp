@@ -12,6 +12,14 @@
 #include "ir/text/spelling.h"
 
 namespace isomorph {
+namespace {
+
+/// A variable called `%"add"` leaves `add` to the operator.
+std::string variable_key(const Token& name) {
+  return name.kind == Token::Kind::quoted_name && find_op(name.text) != nullptr ? "%" + name.text : "_" + name.text;
+}
+
+}  // namespace
 
 Term parse(std::string_view text, std::string_view source_name) { return Parser(text, source_name).module(); }
 
@@ -89,7 +97,8 @@ Recursion<Term> Parser::parenthesised(Reader item, Term (*make_tuple)(std::vecto
 Recursion<Term> Parser::labelled(Reader item) {
   const Token token = in_.peek();
   const std::int64_t label = in_.take_integer();
-  if (in_.accept("=")) {
+  // In `x: #1 = y` the sign belongs to the binding.
+  if (in_.peek().begin == token.end && in_.accept("=")) {
     Term term = co_await (this->*item)();
     labels_[label] = std::move(term);
   } else if (!labels_.contains(label)) {
@@ -162,7 +171,8 @@ Recursion<Term> Parser::primary() {
 Term Parser::name() {
   const Token token = in_.take();
   const bool is_qualified = in_.peek().is(".") && in_.peek(1).is_name();
-  if (const Meaning* meaning = find(Space::var, token.text); meaning != nullptr && !is_qualified) return meaning->term;
+  if (const Meaning* meaning = find(Space::var, variable_key(token)); meaning != nullptr && !is_qualified)
+    return meaning->term;
   if (const OpDef* op = find_op(token.text); op != nullptr && !is_qualified) return operator_term(op);
   if (is_qualified || constructors_.contains(token.text)) return constructor(token);
   in_.fail_at(token, fmt::format("no variable, operator or constructor called {} is in scope", in_quotes(token.text)),
@@ -226,6 +236,7 @@ Recursion<Binding> Parser::binding() {
   Binding binding{.checked = in_.accept("checked")};
   if (binding.checked) binding.symbols = symbols();
   if (!in_.peek().is_name()) in_.unexpected("a binding or `return`");
+  const std::string key = variable_key(in_.peek());
   binding.var = co_await declaration();
   in_.expect("=");
   const bool is_recursive = in_.peek().is("fn") || (in_.peek().is("#") && in_.peek(2).is("=") && in_.peek(3).is("fn"));
@@ -233,7 +244,7 @@ Recursion<Binding> Parser::binding() {
   binding.value = co_await expression();
   if (!is_recursive) {
     for (const Expr& symbol : binding.symbols) bind(Space::symbol, symbol.name(), {.symbol = symbol});
-    bind(Space::var, binding.var.as<Var>()->name, {binding.var});
+    bind(Space::var, key, {binding.var});
   }
   co_return std::move(binding);
 }
@@ -243,10 +254,11 @@ Recursion<Term> Parser::declaration() {
     in_.fail_at(in_.peek(), "a reserved word cannot name a variable",
                 fmt::format("write it as %\"{}\"", in_.peek().text));
   }
-  Var var{in_.take_name("a variable").text};
+  const Token name = in_.take_name("a variable");
+  Var var{name.text};
   if (in_.accept(":")) var.type = co_await type();
-  Term term = var;
-  bind(Space::var, var.name, {term});
+  Term term = std::move(var);
+  bind(Space::var, variable_key(name), {term});
   co_return std::move(term);
 }
 

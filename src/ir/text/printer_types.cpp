@@ -17,6 +17,10 @@ bool has_usual_bounds(const Expr& symbol) {
   return symbol.bounds().low == 0 && symbol.bounds().high == Interval::infinity;
 }
 
+bool is_plain_name(const Type& type) {
+  return is<TypeVar>(type) || (is<GlobalTypeVar>(type) && type.as<GlobalTypeVar>()->kind == TypeKind::adt_handle);
+}
+
 std::string spell_bound(std::int64_t bound) {
   if (bound == Interval::infinity) return "inf";
   return bound == -Interval::infinity ? "-inf" : std::to_string(bound);
@@ -173,7 +177,7 @@ bool Printer::leaf_type(const Term& type) {
     page_ << "]";
   } else if (const auto* map = type.as<MapType>()) {
     page_ << "map[" << name_of(map->key) << ", " << name_of(map->value) << "]";
-  } else if (const auto* global = type.as<GlobalTypeVar>(); global != nullptr && global->kind == TypeKind::adt_handle) {
+  } else if (const auto* global = type.as<GlobalTypeVar>(); global != nullptr && is_plain_name(type)) {
     page_ << (is_reserved(global->name) || now_.taken_names.contains(global->name) ? "@" : "")
           << spell_name(global->name);
   } else if (is<ObjectType>(type)) {
@@ -194,8 +198,7 @@ Recursion<> Printer::type(const Term& type) {
     page_ << "sequence[" << name_of(node->dtype);
     return wrapper_type(", ", node->element);
   }
-  if (const auto* node = type.as<TypeCall>(); node != nullptr && is<GlobalTypeVar, TypeVar>(node->callee))
-    return type_call(*node);
+  if (const auto* node = type.as<TypeCall>(); node != nullptr && is_plain_name(node->callee)) return type_call(*node);
   if (const auto* node = type.as<TypeRelation>(); node != nullptr && is<EnvFunc>(node->relation) &&
                                                   node->attrs.empty() && node->input_count >= 0 &&
                                                   node->input_count <= std::ssize(node->args)) {

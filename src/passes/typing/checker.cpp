@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <unordered_set>
-
 #include "ir/dimensions.h"
 #include "ir/node_list.h"
 #include "ir/text.h"
@@ -19,24 +17,6 @@ namespace {
 using Urgency = Solver::Urgency;
 
 Type condition_type() { return TensorType{DType::boolean, {}}; }
-
-/// Whether a value of this type could hold a reference, through which its sizes might be changed.
-bool may_hold_reference(const Type& type, const Module& module) {
-  bool found = false;
-  std::unordered_set<std::string> seen;
-  for (std::vector<Type> pending{type}; !pending.empty();) {
-    const Type next = std::move(pending.back());
-    pending.pop_back();
-    post_order_visit(next, [&](const Type& part) {
-      found = found || is<RefType>(part);
-      if (!is<GlobalTypeVar>(part) || !seen.insert(part.as<GlobalTypeVar>()->name).second) return;
-      for (const Term& constructor : find_type_data(module, part.as<GlobalTypeVar>()->name).constructors) {
-        pending.emplace_back(TupleType{constructor.as<Constructor>()->fields});
-      }
-    });
-  }
-  return found;
-}
 
 }  // namespace
 
@@ -119,7 +99,7 @@ Type Checker::outside(const Type& type, const Let* block) {
       if (const auto home = homes_.find(symbol.node()); home != homes_.end() && home->second == block)
         forgotten.emplace_back(symbol, Expr());
     }
-    if (!forgotten.empty() && may_hold_reference(inside, module_)) {
+    if (!forgotten.empty() && rules_.may_hold_reference(inside)) {
       ill_typed(
           fmt::format("{} leaves the block that binds {}", solver_.show(inside), in_quotes(forgotten[0].first.name())),
           "a reference's sizes must be known wherever it goes: create it from a value whose type has ? for them");

@@ -65,7 +65,7 @@ class Checker {
 
   const Module& module_;
   Solver solver_;
-  TypeRules rules_{solver_};
+  TypeRules rules_{module_, solver_};
   std::map<std::string, Type> signatures_;
   std::unordered_map<Term, Facts> vars_;
   std::unordered_map<const ExprNode*, const Let*> homes_;  ///< The block that binds each symbol.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "ir/node_list.h"
 #include "ir/traverse.h"
@@ -26,9 +27,38 @@ bool are_alike(const TensorType* a, const TensorType* b) {
   return a != nullptr && b != nullptr && a->dtype == b->dtype && a->shape.size() == b->shape.size();
 }
 
+/// Whether `vague` is `precise` with some sizes undefined.
+bool only_forgets_sizes(const Type& precise, const Type& vague) {
+  if (const auto* tensor = vague.as<TensorType>(); are_alike(precise.as<TensorType>(), tensor)) {
+    return std::ranges::equal(precise.as<TensorType>()->shape, tensor->shape, [](const Expr& size, const Expr& shown) {
+      return !shown.defined() || shown.same_as(size);
+    });
+  }
+  if (precise.node()->kind != vague.node()->kind || !is<TypeCall, TupleType, OptionalType>(vague))
+    return same_type(precise, vague);
+  return std::ranges::equal(children_of(precise), children_of(vague), only_forgets_sizes);
+}
+
 bool leave_to_run_time(bool* needs_check) { return needs_check != nullptr && (*needs_check = true); }
 
 }  // namespace
+
+bool TypeRules::may_hold_reference(const Type& type) const {
+  bool found = false;
+  std::unordered_set<std::string> seen;
+  for (std::vector<Type> pending{type}; !pending.empty();) {
+    const Type next = std::move(pending.back());
+    pending.pop_back();
+    post_order_visit(next, [&](const Type& part) {
+      found = found || is<RefType>(part);
+      if (!is<GlobalTypeVar>(part) || !seen.insert(part.as<GlobalTypeVar>()->name).second) return;
+      for (const Term& constructor : find_type_data(module_, part.as<GlobalTypeVar>()->name).constructors) {
+        pending.emplace_back(TupleType{constructor.as<Constructor>()->fields});
+      }
+    });
+  }
+  return found;
+}
 
 void TypeRules::fit(const Type& actual, const Type& expected, bool* needs_check) {
   solver_.add([=, this](Urgency urgency) -> Type {
@@ -61,7 +91,7 @@ bool TypeRules::fit_known(const Type& actual, const Type& expected, bool* needs_
   } else if (is<FuncType>(actual) && is<FuncType>(expected)) {
     if (actual.as<FuncType>()->params.size() != expected.as<FuncType>()->params.size()) return false;
     fit_function(actual, *expected.as<FuncType>());
-  } else {
+  } else if (!only_forgets_sizes(actual, expected) || (!same_type(actual, expected) && may_hold_reference(actual))) {
     solver_.unify(actual, expected);
   }
   return true;

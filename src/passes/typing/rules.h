@@ -13,7 +13,10 @@ class TypeRules {
  public:
   using Receiver = std::function<void(const Type&)>;
 
-  explicit TypeRules(Solver& solver) : solver_(solver) {}
+  TypeRules(const Module& module, Solver& solver) : module_(module), solver_(solver) {}
+
+  /// Whether a value of this type could hold a reference, through which its sizes might be changed.
+  bool may_hold_reference(const Type& type) const;
 
   /// Requires that a value of type `actual` can serve as `expected`. Sizes that may or may not agree are an Error,
   /// unless there is a flag to say that they must be checked at run time.
@@ -50,6 +53,7 @@ class TypeRules {
   void deliver(const FuncType& function, const Instance& instance, const Receiver& receive);
   void relate(const Type& constraint);
 
+  const Module& module_;
   Solver& solver_;
   bool checked_at_entry_ = false;  ///< Set and never read: a function checks its arguments anyway.
 };
