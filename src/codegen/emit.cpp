@@ -34,6 +34,8 @@ llvm::Function* declare_function(llvm::Module& module, const std::string& symbol
   function->addFnAttr("prefer-vector-width", "512");
   function->addFnAttr("min-legal-vector-width", "512");
   function->addFnAttr("no-builtins");
+  // A spilt vector that straddles two pages is ten times slower to read back.
+  function->addFnAttr(llvm::Attribute::getWithStackAlignment(module.getContext(), llvm::Align(64)));
   return function;
 }
 
@@ -102,14 +104,13 @@ class Emitter {
       case Step::shuffle: return arithmetic_.shuffle(operands.front(), operands.back(), instruction.pattern);
       case Step::any: return builder_.CreateOrReduce(operands[0]);
       case Step::load: return load(instruction, operands);
-      case Step::declare: return stack_slot(type());
-      case Step::read:
-        return builder_.CreateLoad(llvm::cast<llvm::AllocaInst>(operands[0])->getAllocatedType(), operands[0]);
+      case Step::declare: return stack_slot(arithmetic_.type_of(instruction.dtype, padded_lanes(instruction.lanes)));
+      case Step::read: return read(llvm::cast<llvm::AllocaInst>(operands[0]), instruction.lanes);
       case Step::loop: return open_loop(operands[0], operands[1]);
       case Step::store: store(dtype_of(instruction, 2), operands); break;
       case Step::prefetch: prefetch(operands[0], operands[1], instruction.immediate); break;
       case Step::evict: evict(); break;
-      case Step::write: builder_.CreateStore(operands[1], operands[0]); break;
+      case Step::write: builder_.CreateStore(with_spare_lanes(operands[1]), operands[0]); break;
       case Step::branch: open_branch(operands[0], instruction.immediate == 1); break;
       case Step::otherwise: otherwise(); break;
       case Step::close: close(); break;
@@ -143,26 +144,34 @@ class Emitter {
     const llvm::IRBuilderBase::FastMathFlagGuard guard(builder_);
     builder_.getFastMathFlags().setAllowContract(instruction.immediate == 1);
     const DType last = dtype_of(instruction, operands.size() - 1);
-    const auto lanes = static_cast<unsigned>(instruction.lanes);
     const bool may_trap = !is_float(last) && (instruction.op == Op::divide || instruction.op == Op::remainder);
-    if (std::has_single_bit(lanes) || may_trap || instruction.dtype == DType::index)
+    if (may_trap || instruction.dtype == DType::index)
       return arithmetic_.compute(instruction.op, instruction.dtype, last, operands);
-
-    // The back end takes comparisons of odd widths apart lane by lane, so such values are computed with spare lanes.
     llvm::SmallVector<Value*, 3> padded;
     for (Value* operand : operands) padded.push_back(with_spare_lanes(operand));
-    Value* wide = arithmetic_.compute(instruction.op, instruction.dtype, last, padded);
-    Value* result = builder_.CreateShuffleVector(wide, llvm::createSequentialMask(0, lanes, 0));
-    padded_[result] = wide;
-    return result;
+    return without_spare_lanes(arithmetic_.compute(instruction.op, instruction.dtype, last, padded), instruction.lanes);
   }
 
+  Value* read(llvm::AllocaInst* slot, int lanes) {
+    return without_spare_lanes(builder_.CreateLoad(slot->getAllocatedType(), slot), lanes);
+  }
+
+  /// The back end takes registers and comparisons of odd widths apart lane by lane, so those get spare lanes.
+  static int padded_lanes(int lanes) { return static_cast<int>(std::bit_ceil(static_cast<unsigned>(lanes))); }
+
   Value* with_spare_lanes(Value* vector) {
-    const auto lanes = static_cast<unsigned>(lanes_of(vector));
-    if (lanes == 1) return vector;
+    const int lanes = lanes_of(vector);
+    if (lanes == padded_lanes(lanes)) return vector;
     if (Value* known = padded_.lookup(vector)) return known;
-    if (Value* splatted = llvm::getSplatValue(vector)) return splat(splatted, static_cast<int>(std::bit_ceil(lanes)));
-    return builder_.CreateShuffleVector(vector, llvm::createSequentialMask(0, lanes, std::bit_ceil(lanes) - lanes));
+    if (Value* splatted = llvm::getSplatValue(vector)) return splat(splatted, padded_lanes(lanes));
+    return builder_.CreateShuffleVector(vector, llvm::createSequentialMask(0, lanes, padded_lanes(lanes) - lanes));
+  }
+
+  Value* without_spare_lanes(Value* padded, int lanes) {
+    if (lanes_of(padded) == lanes) return padded;
+    Value* exact = builder_.CreateShuffleVector(padded, llvm::createSequentialMask(0, lanes, 0));
+    padded_[exact] = padded;
+    return exact;
   }
 
   Value* splat(Value* value, int lanes) {

@@ -6,7 +6,6 @@
 #include <map>
 
 #include "kernels/loop_nest.h"
-#include "kernels/tuned/knob.h"
 #include "kernels/tuned/problem.h"
 
 namespace isomorph {
@@ -16,8 +15,8 @@ namespace {
 constexpr std::int64_t most_held_taps = 7;
 
 int choose_run(const Problem& problem, const Machine& machine, const Expr& width) {
-  const int most = std::min<int>(knob("K_RUN", 10),
-                                 machine.registers - 2 - static_cast<int>(std::min(problem.x.taps(), most_held_taps)));
+  const int most =
+      std::min<int>(10, machine.registers - 2 - static_cast<int>(std::min(problem.x.taps(), most_held_taps)));
   if (!width.as_integer()) return std::min(most, 8);
   int best = 1;
   const auto cost = [&](int run) { return std::ceil(estimate(width) / run) * (std::max(run, 6) + 2); };
@@ -99,7 +98,7 @@ void emit_depthwise_band(KernelBuilder& kernel, const Problem& problem, const Ba
       const Expr left = first * x.stride - x.pad;
       const auto emit_tile = [&](bool is_interior) { tile.emit(band.y + row, first, limit, is_interior); };
       // Few tiles of a narrow image are clear of both edges, so those would not repay their own code.
-      if (estimate(x.result.extent) < knob("K_INTERIOR", 4) * run) return emit_tile(false);
+      if (estimate(x.result.extent) < 4 * run) return emit_tile(false);
       kernel.branch(
           left >= 0 && left + x.reach(run) <= x.source.extent && first + run <= limit, [&] { emit_tile(true); },
           [&] { emit_tile(false); });
