@@ -101,6 +101,11 @@ def test_runaway_recursion_is_an_error(run, body):
     assert assert_refused(lambda: run(f"def main(x: f32[3]) -> f32[3] {{ {body} }}", X), "recursion").code == "limit"
 
 
+def test_blocks_nested_too_deep_are_refused():
+    body = "if c { return " * 20_000 + "exp(x)" + " } else { return x }" * 20_000
+    assert_refused(lambda: isomorph.compile(parse(f"def main(c: bool[], x: f32[3]) {{ return {body} }}")), "1000 deep")
+
+
 def test_the_machine_works_after_an_error():
     model = isomorph.compile(parse("def main(x: f32[3], n: i32[]) { return @nth(Cons(x, Nil()), n) }"))
     assert_refused(lambda: model.call("main", X, np.int32(1)), "match")
