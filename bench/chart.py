@@ -5,7 +5,7 @@ from html import escape
 
 from bench.speed import Result
 
-WIDTH, LEFT, RIGHT, TOP, BAR, GAP = 760, 150, 50, 92, 15, 12
+WIDTH, LEFT, RIGHT, TOP, BAR, GAP = 780, 190, 50, 92, 15, 12
 COLOURS = ["#1f6fb2", "#7db8e6", "#e0a030", "#8a8a8a"]
 
 

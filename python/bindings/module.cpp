@@ -19,9 +19,7 @@ void raise_in_python(const std::exception_ptr& thrown, void* error_class) {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
     if (PyErr_Occurred() != nullptr) return;
-    const auto printable = [](std::string_view text) {
-      return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
-    };
+    const auto printable = [](std::string_view text) { return decode(text, "backslashreplace"); };
     const auto& [code, cause, remedy, where] = error.diagnostic();
     const nb::object raised = nb::handle(static_cast<PyObject*>(error_class))(
         printable(error.what()), printable(name_of(code)), printable(cause), printable(remedy), printable(where));

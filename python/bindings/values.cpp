@@ -102,9 +102,11 @@ std::shared_ptr<PyObject> share(nb::handle object) {
           }};
 }
 
-nb::object to_text(std::string_view bytes) {
-  return checked(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "surrogateescape"));
+nb::object decode(std::string_view bytes, const char* error_handler) {
+  return checked(PyUnicode_DecodeUTF8(bytes.data(), static_cast<Py_ssize_t>(bytes.size()), error_handler));
 }
+
+nb::object to_text(std::string_view bytes) { return decode(bytes, "surrogateescape"); }
 
 std::string from_text(nb::handle text) {
   if (PyBytes_Check(text.ptr())) return {PyBytes_AsString(text.ptr()), nb::len(text)};

@@ -34,6 +34,8 @@ nb::list list_of(const auto& items, auto&& convert) {
 /// A reference that may be copied and dropped without the GIL.
 std::shared_ptr<PyObject> share(nb::handle object);
 
+/// As bytes.decode.
+nb::object decode(std::string_view bytes, const char* error_handler);
 /// Bytes that are no UTF-8 survive the round trip, as in file names.
 nb::object to_text(std::string_view bytes);
 /// Of a str or bytes object; anything else is an Error.
