@@ -68,7 +68,7 @@ Layout read_header(std::string_view header) {
   Layout layout{.column_major = entry(header, "'fortran_order'", ':', ',').ends_with("True")};
   for (auto sizes = entry(header, "'shape'", '(', ')'); !sizes.empty();) layout.shape.push_back(take_number(sizes));
   const std::string_view type = entry(header, "'descr'", '\'', '\'');
-  const std::string_view code = type.substr(type.empty() ? 0 : 1);
+  const std::string_view code = type.find_first_of("<>|=") == 0 ? type.substr(1) : "";
   if (const auto* known = std::ranges::find(codes, code, &Code::first); known != codes.end()) {
     layout.dtype = known->second;
     layout.item_bytes = size_of(layout.dtype);
@@ -101,7 +101,7 @@ std::u32string utf32_of(std::string_view utf8) {
     if ((byte & 0xc0U) == 0x80 && !text.empty()) {
       text.back() = (text.back() << 6) | (byte & 0x3fU);
     } else {
-      text += byte & (0x7fU >> std::countl_one(byte));
+      text += static_cast<char32_t>(byte & (0x7fU >> std::countl_one(byte)));
     }
   }
   return text;
@@ -136,7 +136,7 @@ Tensor decode_npy(std::string_view bytes) {
   if (needed > static_cast<double>(bytes.size())) malformed("the file is cut short");
   Tensor tensor = Tensor::allocate(layout.dtype, layout.shape);
   if (layout.dtype != DType::string && layout.swap_bytes == 1 && !layout.column_major) {
-    std::copy_n(bytes.data(), tensor.bytes().size(), reinterpret_cast<char*>(tensor.mutable_data()));
+    std::copy_n(bytes.begin(), tensor.bytes().size(), reinterpret_cast<char*>(tensor.mutable_data()));
     return tensor;
   }
   for (std::int64_t position = 0; position < tensor.count(); ++position) {

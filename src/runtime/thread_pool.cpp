@@ -10,6 +10,8 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <cstdlib>
+#include <fstream>
 #include <system_error>
 #include <thread>
 
@@ -154,8 +156,15 @@ Pool& shared_pool() {
 }  // namespace
 
 int default_threads() {
-  cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? std::min(CPU_COUNT(&allowed), max_threads) : max_threads;
+  std::int64_t threads = max_threads;
+  const auto at_most = [&](std::int64_t limit) { threads = limit > 0 ? std::min(threads, limit) : threads; };
+  if (cpu_set_t allowed; sched_getaffinity(0, sizeof allowed, &allowed) == 0) at_most(CPU_COUNT(&allowed));
+  if (const char* wanted = std::getenv("OMP_NUM_THREADS")) at_most(std::strtol(wanted, nullptr, 10));
+  // A container sees all the host's CPUs, and threads beyond its quota would only spin it away.
+  std::int64_t quota = 0;
+  std::int64_t period = 0;
+  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) at_most((quota + period - 1) / period);
+  return static_cast<int>(threads);
 }
 
 Fault run_in_parallel(const Job& job) { return shared_pool().run(job); }

@@ -9,7 +9,7 @@ namespace isomorph {
 
 constexpr int max_threads = 256;
 
-/// The number of CPUs that the process may use.
+/// The number of CPUs that the process may use, by its affinity, its container's quota and OMP_NUM_THREADS.
 int default_threads();
 
 struct Job {

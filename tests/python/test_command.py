@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 
 import ml_dtypes
@@ -118,6 +119,13 @@ def test_bench(empty_cache):
     assert (cold["runs"], cold["threads"]) == (7, 2)
     assert 0 < cold["min_ms"] <= cold["median_ms"] <= cold["p90_ms"]
     assert "median" in command("bench", "model.onnx", "--seconds", "0").stdout
+
+
+def test_the_default_thread_count(monkeypatch):
+    pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0))), COMMAND, "run", "model.onnx", "--json"]
+    assert json.loads(subprocess.check_output(pinned))["threads"] == 1
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert report("run", "model.onnx")["threads"] == 1
 
 
 def test_profile(tmp_path):

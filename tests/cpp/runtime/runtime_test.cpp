@@ -3,13 +3,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <fstream>
 #include <random>
 #include <thread>
 
 #include "runtime/arena_plan.h"
 #include "runtime/executable.h"
-#include "runtime/pages.h"
+#include "runtime/schedule_runner.h"
 #include "runtime/thread_pool.h"
 #include "support/error.h"
 
@@ -83,14 +84,25 @@ TEST(ThreadPool, WorksInAForkedChild) {
   EXPECT_EQ(status, 0);
 }
 
-TEST(PagesDeathTest, AGuardFaultsJustOutside) {
-  const auto touch = [](std::byte* address) { *static_cast<volatile std::byte*>(address) = {}; };
-  const Pages at_end = Pages::guarded(100, true);
-  const Pages at_start = Pages::guarded(100, false);
-  touch(at_end.data() + 99);
-  touch(at_start.data());
-  EXPECT_DEATH(touch(at_end.data() + 100), "");
-  EXPECT_DEATH(touch(at_start.data() - 1), "");
+/// Runs a kernel that reads the byte at `offset` in a temporary of 100 bytes, and then exits.
+void read_under_guard(const char* side, std::int64_t offset) {
+  setenv("ISOMORPH_GUARD", side, 1);
+  const KernelFunction kernel = [](const std::int64_t* arguments, std::int64_t, std::int64_t, void*) -> std::int32_t {
+    _exit(*std::bit_cast<std::uint8_t*>(arguments[0]));
+  };
+  vm::Schedule schedule{.buffers = {{vm::Buffer::Kind::temporary, 2}}, .launches = {{0, {{3, 0}}, 1, 0, 0, 0}}};
+  for (const std::int64_t value : Extents{0, 1, 100, offset}) {
+    schedule.scalars.push_back({vm::ScalarOp::constant, DType::index, value});
+  }
+  vm::Workspace workspace{.kernels = {&kernel, 1}};
+  vm::ScheduleRunner(schedule).run({}, workspace);
+}
+
+TEST(GuardDeathTest, PoisonsABufferAndFaultsJustOutside) {
+  EXPECT_EXIT(read_under_guard("end", 99), testing::ExitedWithCode(0xff), "");
+  EXPECT_EXIT(read_under_guard("start", 0), testing::ExitedWithCode(0xff), "");
+  EXPECT_EXIT(read_under_guard("end", 100), testing::KilledBySignal(SIGSEGV), "");
+  EXPECT_EXIT(read_under_guard("start", -1), testing::KilledBySignal(SIGSEGV), "");
 }
 
 TEST(Object, ADeepOneIsFreedWithoutRecursion) {
