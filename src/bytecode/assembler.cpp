@@ -60,9 +60,14 @@ std::int32_t Assembler::schedule(LoweredRegion region, const SymbolSlots& slots,
     for (const auto& [value, storage] : launch.arguments) {
       arguments.push_back({scalars.argument(value), static_cast<std::int32_t>(storage)});
     }
-    schedule.launches.push_back({kernel(std::move(launch.kernel)), std::move(arguments), scalars.value(launch.tasks),
-                                 scalars.value(launch.scratch_bytes), scalars.value(launch.flops),
-                                 scalars.value(launch.bytes), std::move(launch.method), std::move(launch.origins)});
+    schedule.launches.push_back({kernel(std::move(launch.kernel)),
+                                 std::move(arguments),
+                                 scalars.value(launch.tasks),
+                                 scalars.value(launch.run),
+                                 scalars.value(launch.scratch_bytes),
+                                 {scalars.value(launch.flops), scalars.value(launch.bytes)},
+                                 std::move(launch.method),
+                                 std::move(launch.origins)});
   }
   schedule.scalars = scalars.program();
   return append(bytecode_.program.schedules, std::move(schedule));

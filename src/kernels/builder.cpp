@@ -103,6 +103,7 @@ Expr KernelBuilder::any(const Expr& condition) { return code_->pin(code_->any(co
 Launch KernelBuilder::finish() {
   Launch launch = code_->finish();
   launch.tasks = tasks_;
+  launch.run = run_;
   launch.scratch_bytes = scratch_count_ * size_of(DType::f32);
   return launch;
 }

@@ -59,6 +59,8 @@ class KernelBuilder {
 
   /// The kernel's outermost loop, which threads share. `body` also learns whether this is its thread's first task.
   void tasks(const Expr& count, const std::function<void(const Expr& task, const Expr& is_first)>& body);
+  /// Says that tasks share their set-up in runs of `count`.
+  void set_run(const Expr& count) { run_ = count; }
   void loop(const Expr& extent, const LoopBody& body);
   /// Over the part [first, limit) of a counter's extent.
   void loop(const Expr& counter, const Expr& first, const Expr& limit, const Body& body);
@@ -99,6 +101,7 @@ class KernelBuilder {
   Constants& constants_;
   std::unique_ptr<Vectoriser> code_;
   Expr tasks_ = 1;
+  Expr run_ = 1;
   Expr scratch_count_ = 0;
 };
 

@@ -20,6 +20,8 @@ struct Launch {
   std::vector<Argument> arguments;
   /// Tasks are independent and of about equal cost, and neighbours share data: give each thread one run of them.
   Expr tasks = 1;
+  /// Tasks come in runs of this many that share set-up work, which a thread repeats if it starts inside one.
+  Expr run = 1;
   Expr scratch_bytes = 0;
 
   /// The plain arithmetic that the kernel stands for and the memory that it touches: for profiles, and to tell

@@ -272,9 +272,9 @@ double stride_along(const Expr& value, const Expr& variable) {
   constexpr std::int64_t reach = 4;  // Far enough to see through a repeat.
   double heaviest = 0;
   double stride = 0;
-  visit_weighted(value, [&](const Expr& node, const Expr&, double times) {
+  visit_weighted(value, [&](const Expr& node, const Expr& fold, double) {
     if (node.op() != Op::load) return;
-    double weight = times;
+    double weight = fold.defined() ? 1 : 1.01;  // A row's own element says more than a reduction over the row.
     visit_nodes(node.operand(0), [&](const Expr& part) {
       if (part.extent().defined()) weight *= estimate(part.extent());
       return !part.is_static();

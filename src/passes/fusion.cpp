@@ -39,7 +39,10 @@ class Fuser {
     for (std::size_t i = calls_.size(); i-- > 0;) {
       if (calls_[i].kind != ContractionKind::none) grow_epilogue(i);
     }
-    for (std::size_t i = 0; i < calls_.size(); ++i) chain_depthwise(i);
+    for (std::size_t i = 0; i < calls_.size(); ++i) {
+      chain_depthwise(i);
+      places_[i].normalises = normalises(i);
+    }
     for (std::size_t i = calls_.size(); i-- > 0;) place(i);
   }
 
@@ -52,6 +55,7 @@ class Fuser {
     /// The nearest call after it that changes the index. Calls in one frame are read at one index.
     std::size_t frame = 0;
     std::size_t views = 0;  ///< In a row, from here on.
+    bool normalises = false;
     // Of a root:
     std::size_t size = 1;
     std::optional<Axes> row_axes;
@@ -85,6 +89,16 @@ class Fuser {
     const FusedCall& user = calls_[last.users[0]];
     last.feeds_pointwise = user.kind == ContractionKind::pointwise && user.operands[1] != end &&
                            estimate(product(std::span(last.type.shape).subspan(2))) >= least_pixels;
+  }
+
+  /// Whether the call combines rows with their own reductions, or carries on from one that does.
+  bool normalises(std::size_t i) const {
+    if (access(i) != Access::elementwise || places_[i].epilogue_end) return false;
+    return std::ranges::any_of(calls_[i].operands, [&](const auto& operand) {
+      if (!operand) return false;
+      if (same_shape(*operand, i)) return places_[*operand].normalises && calls_[*operand].users.back() == i;
+      return is_row_value(*operand, i) && follows_reduction(*operand);
+    });
   }
 
   Reading reading_by(std::size_t user, std::size_t operand) const {
@@ -135,10 +149,11 @@ class Fuser {
     return true;
   }
 
-  bool has_contraction_piece(const FusedCall& concat) const {
-    return std::ranges::any_of(concat.operands, [&](std::optional<std::size_t> piece) {
+  /// Whether an operand, perhaps through invertible views, comes from a kernel that could not be fused into the call.
+  bool has_costly_operand(const FusedCall& call) const {
+    return std::ranges::any_of(call.operands, [&](std::optional<std::size_t> piece) {
       while (piece && is_invertible(*calls_[*piece].call)) piece = calls_[*piece].operands[0];
-      return piece && (calls_[*piece].anchor || access(*piece) == Access::window);
+      return piece && (calls_[*piece].anchor || access(*piece) == Access::window || places_[*piece].normalises);
     });
   }
 
@@ -156,9 +171,10 @@ class Fuser {
       return join(i, places_[*place.epilogue_end].root, Reading::aligned);
     if (call.feeds_pointwise) return join(i, places_[call.users[0]].root, Reading::aligned);
     if (call.call->op() == op_of<Concat>()) {
-      call.is_assembled = has_contraction_piece(call) || call.operands.size() > most_gathered_pieces;
+      call.is_assembled = has_costly_operand(call) || call.operands.size() > most_gathered_pieces;
     }
     if (!call.anchor && !call.is_result && !call.is_assembled && !call.users.empty()) try_to_join(i);
+    if (call.is_stored && is_invertible(*call.call)) call.is_assembled = has_costly_operand(call);
   }
 
   void try_to_join(std::size_t i) {
@@ -180,6 +196,8 @@ class Fuser {
       return join(i, root, reading);
     }
     if (!root || places_[*root].size >= most_calls || reading == Reading::repeated) return;
+    // Elsewhere than in a kernel of its own shape, its reductions could not follow it.
+    if (places_[i].normalises && (reading != Reading::aligned || calls_[*root].anchor)) return;
     if (access(i) == Access::window && !is_plain_shuffle(i)) {
       if (!admit_reduction(i, *root, reading)) return;
     } else if (reading == Reading::per_row && (calls_[*root].anchor || !follows_reduction(i))) {

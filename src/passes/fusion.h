@@ -25,7 +25,8 @@ struct FusedCall {
   std::optional<std::size_t> anchor;
   /// Whether this ends a depthwise convolution that the pointwise one after it computes in cache.
   bool feeds_pointwise = false;
-  /// For a stored Concat: whether each piece is written to its place, instead of one kernel gathering them.
+  /// For a stored Concat or invertible view: whether its operands are written to their places in it, instead of one
+  /// kernel gathering them.
   bool is_assembled = false;
 };
 

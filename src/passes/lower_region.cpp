@@ -91,9 +91,9 @@ class RegionLowering {
   }
 
  private:
-  /// The piece of a concatenation that a value is, perhaps after some invertible views (the last of them first).
+  /// The piece of an assembled value that a value is, perhaps after some invertible views (the last of them first).
   struct Home {
-    std::size_t concat;
+    std::size_t whole;
     std::size_t piece;
     std::vector<std::size_t> views;
   };
@@ -149,12 +149,13 @@ class RegionLowering {
 
   // Places
 
-  std::int64_t concat_axis(std::size_t concat) const { return match<Concat>(calls_[concat].call)->axis; }
+  bool is_concat(std::size_t i) const { return calls_[i].call->op() == op_of<Concat>(); }
 
-  void claim_pieces(std::size_t concat) {
-    for (std::size_t piece = 0; piece < calls_[concat].operands.size(); ++piece) {
-      Home home{concat, piece, {}};
-      std::optional<std::size_t> source = calls_[concat].operands[piece];
+  void claim_pieces(std::size_t whole) {
+    for (std::size_t piece = 0; piece < calls_[whole].operands.size(); ++piece) {
+      Home home{whole, piece, {}};
+      if (!is_concat(whole)) home.views.push_back(whole);
+      std::optional<std::size_t> source = calls_[whole].operands[piece];
       for (; source && !calls_[*source].is_stored && is_invertible(*calls_[*source].call);
            source = calls_[*source].operands[0]) {
         home.views.push_back(*source);
@@ -183,27 +184,28 @@ class RegionLowering {
     return offset;
   }
 
-  Destination piece_of(std::size_t concat, std::size_t piece) {
-    const std::int64_t axis = concat_axis(concat);
-    Index& starts = piece_starts_[concat];
-    for (const Term& arg : std::span(calls_[concat].call->args).subspan(starts.size())) {
+  Destination piece_of(std::size_t whole, std::size_t piece) {
+    if (!is_concat(whole)) return *values_[whole].place;
+    const std::int64_t axis = match<Concat>(calls_[whole].call)->axis;
+    Index& starts = piece_starts_[whole];
+    for (const Term& arg : std::span(calls_[whole].call->args).subspan(starts.size())) {
       starts.push_back((starts.empty() ? 0 : starts.back()) + Value(arg).shape()[axis]);
     }
-    return buffers_.part_of(*values_[concat].place, calls_[concat].type.shape.size(), axis,
+    return buffers_.part_of(*values_[whole].place, calls_[whole].type.shape.size(), axis,
                             piece == 0 ? 0 : starts[piece - 1]);
   }
 
   /// The value's place inside its concatenation, if `inner` can be its innermost axis there.
   std::optional<Destination> place_at_home(std::size_t i, std::int64_t inner) {
     const Home& home = *values_[i].home;
-    const Shape& whole = calls_[home.concat].type.shape;
-    for (std::int64_t axis = std::ssize(whole) - 1; axis >= 0 && !values_[home.concat].place; --axis) {
-      const Axes order = with_innermost(whole.size(), axis);
-      if (is_innermost(through_views(home, dense_offsets(whole, order)), calls_[i].type.shape, inner))
-        place(home.concat, order);
+    const Shape& shape = calls_[home.whole].type.shape;
+    for (std::int64_t axis = std::ssize(shape) - 1; axis >= 0 && !values_[home.whole].place; --axis) {
+      const Axes order = with_innermost(shape.size(), axis);
+      if (is_innermost(through_views(home, dense_offsets(shape, order)), calls_[i].type.shape, inner))
+        place(home.whole, order);
     }
-    if (!values_[home.concat].place) return std::nullopt;
-    Destination piece = piece_of(home.concat, home.piece);
+    if (!values_[home.whole].place) return std::nullopt;
+    Destination piece = piece_of(home.whole, home.piece);
     piece.offset = through_views(home, piece.offset);
     if (!is_innermost(piece.offset, calls_[i].type.shape, inner)) return std::nullopt;
     return piece;
@@ -221,7 +223,7 @@ class RegionLowering {
         std::find_if(order.rbegin(), order.rend(), [&](std::int64_t axis) { return !type.shape[axis].is(1); });
     if (value.home && !order.empty()) value.place = place_at_home(i, inner == order.rend() ? 0 : *inner);
     value.is_at_home = value.place.has_value();
-    if (value.is_at_home) filled_pieces_.emplace(value.home->concat, value.home->piece);
+    if (value.is_at_home) filled_pieces_.emplace(value.home->whole, value.home->piece);
     return value.is_at_home ? *value.place : value.place.emplace(buffers_.allocate(type, order));
   }
 
@@ -245,9 +247,11 @@ class RegionLowering {
   }
 
   void assemble(std::size_t i) {
+    if (!is_concat(i) && !values_[i].place) return lower_formula(i);
     if (!values_[i].place) place(i, preferred_order(i, {calls_[i].type, operand_view(i, 0).read}));
     for (std::size_t piece = 0; piece < calls_[i].operands.size(); ++piece) {
-      if (!filled_pieces_.contains({i, piece})) copy(operand_view(i, piece), piece_of(i, piece), {i});
+      if (!filled_pieces_.contains({i, piece}))
+        copy(is_concat(i) ? operand_view(i, piece) : formula_view(i), piece_of(i, piece), {i});
     }
   }
 

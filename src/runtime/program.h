@@ -32,13 +32,18 @@ struct Argument {
   std::int32_t buffer;
 };
 
+struct Work {
+  Scalar flops;
+  Scalar bytes;
+};
+
 struct Launch {
   std::int32_t kernel;
   std::vector<Argument> arguments;
   Scalar tasks;
+  Scalar run;
   Scalar scratch_bytes;
-  Scalar flops;
-  Scalar bytes;
+  Work work;
   std::string method;
   std::vector<std::string> origins;
 };

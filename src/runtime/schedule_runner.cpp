@@ -115,7 +115,7 @@ void ScheduleRunner::plan(const std::int64_t* sizes, int threads) {
     if (tasks <= 0) continue;
     scratch_stride_ = std::max(scratch_stride_, round_up(checked(launch.scratch_bytes, launch), 128));
     const std::int64_t time =
-        std::max(values_[launch.flops] / flops_per_nanosecond, values_[launch.bytes] / bytes_per_nanosecond);
+        std::max(values_[launch.work.flops] / flops_per_nanosecond, values_[launch.work.bytes] / bytes_per_nanosecond);
     splits_[i] = {.threads = static_cast<int>(std::min<std::int64_t>({time / least_share_nanoseconds, tasks, threads})),
                   .grain = 1 + tasks / (1 + std::max<std::int64_t>(time, 0) / least_piece_nanoseconds)};
   }
@@ -160,12 +160,12 @@ void ScheduleRunner::start(std::size_t position, const Workspace& workspace, std
   const auto begun = workspace.profile != nullptr ? Clock::now() : Clock::time_point();
   const KernelFunction kernel = workspace.kernels[launch.kernel];
   const Fault fault = threads > 1 ? run_in_parallel({kernel, arguments_.data(), tasks, splits_[position].grain, scratch,
-                                                     scratch_stride_, threads})
+                                                     scratch_stride_, threads, values_[launch.run]})
                                   : static_cast<Fault>(kernel(arguments_.data(), 0, tasks, scratch));
   if (fault != Fault::none) fail_with(fault, place_of(launch));
   if (workspace.profile != nullptr) {
     workspace.profile->push_back({&launch, &launch.method, &launch.origins, begun, Clock::now() - begun,
-                                  values_[launch.flops], values_[launch.bytes], tasks, std::max(threads, 1)});
+                                  values_[launch.work.flops], values_[launch.work.bytes], tasks, std::max(threads, 1)});
   }
   if (splits_[position].grain < tasks) check_interrupt();
 }

@@ -97,7 +97,8 @@ class Pool {
     const Job& job = own.job;
     for (std::int64_t begin = share.next.load(std::memory_order_relaxed); begin < share.end;) {
       const std::int64_t left = share.end - begin;
-      const std::int64_t end = share.end - (left / 4 >= job.grain ? left / 4 : 0);
+      const std::int64_t cut = (share.end - (left / 4 >= job.grain ? left / 4 : 0) + job.run - 1) / job.run * job.run;
+      const std::int64_t end = std::min(cut, share.end);
       if (!share.next.compare_exchange_weak(begin, end, std::memory_order_relaxed)) continue;
       const std::int32_t fault = job.kernel(job.arguments, begin, end, job.scratch + number * job.scratch_stride);
       if (fault > own.fault) own.fault = fault;

@@ -20,6 +20,7 @@ struct Job {
   std::byte* scratch;
   std::int64_t scratch_stride;  ///< From one thread's scratch to the next.
   int threads;                  ///< At most `tasks`, the caller included.
+  std::int64_t run = 1;         ///< A share is cut only at multiples of this.
 };
 
 /// Runs `job` on the pool that the whole process shares, or on the caller alone while the pool is busy. Thread `i`

@@ -57,6 +57,7 @@ class Product {
   std::string emit() {
     Shape grid = problem_.outer_extents();
     grid.insert(grid.end(), {bands_.down, bands_.across, panels_->count()});
+    if (source_.is_staged()) kernel_.set_run(panels_->count());
     kernel_.tasks(product(grid), [&](const Expr& number, const Expr& is_first) {
       const Index position = split_position(kernel_, number, grid);
       const Band band = bands_.at(kernel_, position.end()[-3], position.end()[-2]);

@@ -22,6 +22,7 @@ class Source {
   Source(KernelBuilder& kernel, const Problem& problem, const Problem* depthwise);
 
   bool has_adjacent_channels() const { return is_staged_ ? !is_planar_ : channel_stride_.is(1); }
+  bool is_staged() const { return is_staged_; }
   std::string_view method() const;
   /// Makes room for the largest band. Call it before what follows.
   void reserve(const Bands& bands);

@@ -87,6 +87,10 @@ Plan plan_for(const Problem& problem, const Machine& machine, int height, int wi
                                                 : std::max(0.75 * l2 / tile_bytes, 18.0 / plan.tile.rows);
   plan.band_patches = std::clamp<std::int64_t>(std::llround(tiles), 1, 8) * plan.tile.rows;
 
+  // With one panel, only bands give a second thread work.
+  if (columns <= plan.tile.columns)
+    plan.band_patches = std::min<std::int64_t>(plan.band_patches, std::llround(std::ceil(estimate(patches) / 2)));
+
   const auto vectors = [&](double count) { return std::ceil(count / machine.lanes); };
   const double forward =
       3.5 * (points + (plan.y.products() * width * static_cast<double>(problem.x.stride))) * vectors(channels);
@@ -143,6 +147,7 @@ class Winograd {
     halfway_ = kernel_.scratch(max(source_width(bands_.band_width), plan_.x.products()) * plan_.y.products() * lanes_);
     Shape grid = problem_.outer_extents();
     grid.insert(grid.end(), {bands_.down, bands_.across, panels_});
+    kernel_.set_run(panels_);
     kernel_.tasks(product(grid), [&](const Expr& task, const Expr& is_first) {
       const Index position = split_position(kernel_, task, grid);
       const Problem part = problem_.at(position);
