@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "runtime/builtins/arguments.h"
@@ -18,15 +19,34 @@ struct Box {
         right(std::max(corners[1], corners[3])),
         area((bottom - top) * (right - left)) {}
 
-  /// Whether the intersection over the union exceeds `limit`.
-  bool overlaps(const Box& other, float limit) const {
-    const float height = std::min(bottom, other.bottom) - std::max(top, other.top);
-    const float width = std::min(right, other.right) - std::max(left, other.left);
-    const float shared = std::max(height, 0.0F) * std::max(width, 0.0F);
-    return shared > 0 && shared / (area + other.area - shared) > limit;
+  float top, left, bottom, right, area;
+};
+
+/// Boxes side by side, so that testing them vectorises. Unused places hold empty boxes, which overlap nothing.
+struct Shelf {
+  static constexpr std::size_t size = 16;
+
+  void put(std::size_t place, const Box& box) {
+    top[place] = box.top;
+    left[place] = box.left;
+    bottom[place] = box.bottom;
+    right[place] = box.right;
+    area[place] = box.area;
   }
 
-  float top, left, bottom, right, area;
+  /// Whether the intersection over the union of `box` and any of these exceeds `limit`.
+  bool overlaps(const Box box, float limit) const {
+    int count = 0;
+    for (std::size_t i = 0; i < size; ++i) {
+      const float height = std::min(bottom[i], box.bottom) - std::max(top[i], box.top);
+      const float width = std::min(right[i], box.right) - std::max(left[i], box.left);
+      const float shared = height * width;
+      count += int{height > 0} & int{width > 0} & int{shared / (box.area + area[i] - shared) > limit};
+    }
+    return count > 0;
+  }
+
+  std::array<float, size> top{}, left{}, bottom{}, right{}, area{};
 };
 
 struct Limits {
@@ -44,15 +64,16 @@ std::vector<std::int64_t> survivors(std::span<const float> boxes, std::span<cons
   }
   std::ranges::make_heap(waiting);
 
-  std::vector<Box> kept;
+  std::vector<Shelf> kept;
   std::vector<std::int64_t> positions;
-  for (; !waiting.empty() && std::ssize(kept) < limits.count; waiting.pop_back()) {
+  for (; !waiting.empty() && std::ssize(positions) < limits.count; waiting.pop_back()) {
     check_interrupt();
     std::ranges::pop_heap(waiting);
     const std::int64_t position = -waiting.back().second;
     const Box box(boxes.subspan(4 * position, 4));
-    if (std::ranges::any_of(kept, [&](const Box& better) { return box.overlaps(better, limits.overlap); })) continue;
-    kept.push_back(box);
+    if (std::ranges::any_of(kept, [&](const Shelf& better) { return better.overlaps(box, limits.overlap); })) continue;
+    if (positions.size() % Shelf::size == 0) kept.emplace_back();
+    kept.back().put(positions.size() % Shelf::size, box);
     positions.push_back(position);
   }
   return positions;

@@ -82,7 +82,11 @@ Object distinct_rows(Arguments arguments) {
   const auto row = [&](std::int64_t number) { return keys.subspan(number * width, width); };
   std::vector<std::int64_t> order(table.shape()[0]);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::ranges::lexicographical_compare, row);
+  if (width == 1) {
+    std::ranges::stable_sort(order, {}, [&](std::int64_t number) { return keys[number]; });
+  } else {
+    std::ranges::stable_sort(order, std::ranges::lexicographical_compare, row);
+  }
 
   std::vector<Keys> groups;
   for (std::size_t first = 0, next = 1; first < order.size(); ++next) {
