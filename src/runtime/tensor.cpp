@@ -159,7 +159,7 @@ Tensor Tensor::copy() const {
   if (dtype() == DType::string) {
     std::ranges::copy(elements<std::string>(), result.mutable_elements<std::string>().begin());
   } else {
-    std::ranges::copy(bytes(), result.mutable_data());
+    std::copy_n(bytes().data(), bytes().size(), result.mutable_data());  // GCC 12's ranges::copy goes byte by byte.
   }
   return result;
 }
