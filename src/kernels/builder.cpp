@@ -108,10 +108,12 @@ Launch KernelBuilder::finish() {
   return launch;
 }
 
-double estimate(const Expr& size) {
+namespace {
+
+/// `of` estimates an operand.
+double estimate_from(const Expr& size, const auto& of) {
   constexpr double typical_symbol = 384;
   if (const auto integer = size.as_integer()) return static_cast<double>(*integer);
-  const auto of = [&](std::size_t position) { return estimate(size.operand(position)); };
   if (size.dtype() != DType::index) return size.op() == Op::cast ? of(0) : typical_symbol;
   switch (size.op()) {
     case Op::add: return of(0) + of(1);
@@ -122,6 +124,21 @@ double estimate(const Expr& size) {
     case Op::select: return std::max(of(1), of(2));
     default: return std::min(typical_symbol, static_cast<double>(size.bounds().high));
   }
+}
+
+/// A size may use one part many times over.
+double estimate_once(const Expr& size, std::unordered_map<const ExprNode*, double>& known) {
+  if (const auto found = known.find(size.node()); found != known.end()) return found->second;
+  const std::function<double(std::size_t)> of = [&](std::size_t k) { return estimate_once(size.operand(k), known); };
+  const double typical = estimate_from(size, of);
+  return known[size.node()] = typical;
+}
+
+}  // namespace
+
+double estimate(const Expr& size) {
+  std::unordered_map<const ExprNode*, double> known;
+  return estimate_once(size, known);
 }
 
 }  // namespace isomorph

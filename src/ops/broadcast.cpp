@@ -31,6 +31,17 @@ std::size_t highest_rank(std::span<const Shape> shapes) {
 
 bool cannot_be_one(const Expr& extent) { return provably(extent != 1); }
 
+/// Adds the dimensions that were broadcast to give `extent`, each once, so that meeting one of them again (as each
+/// residual connection does) leaves the expression as it is.
+void add_parts(const Expr& extent, Shape& parts) {
+  if (extent.op() == Op::select && extent.operand(0).same_as(extent.operand(2) == 1)) {
+    add_parts(extent.operand(2), parts);
+    add_parts(extent.operand(1), parts);
+  } else if (std::ranges::none_of(parts, [&](const Expr& part) { return part.same_as(extent); })) {
+    parts.push_back(extent);
+  }
+}
+
 /// What dimensions broadcast to, with the checks that they do.
 Expr common_extent(const Shape& met) {
   auto anchor = std::ranges::find_if(met, [](const Expr& extent) { return extent.as_integer().has_value(); });
@@ -39,7 +50,9 @@ Expr common_extent(const Shape& met) {
   if (anchor != met.end()) {
     common = *anchor;
   } else {
-    for (const Expr& extent : met) common = common.is(1) ? extent : select(common == 1, extent, common);
+    Shape parts;
+    for (const Expr& extent : met) add_parts(extent, parts);
+    for (const Expr& extent : parts) common = common.is(1) ? extent : select(common == 1, extent, common);
   }
   for (const Expr& extent : met) {
     require_that(extent == common || extent == 1, "sizes {} and {} cannot be broadcast together", {extent, common});

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "expr/analysis.h"
 #include "onnx/node.h"
 #include "ops/broadcast.h"
 #include "ops/check.h"
@@ -22,6 +23,10 @@ void expect_count(std::size_t given, std::size_t needed, std::string_view what) 
   if (given != needed) invalid(fmt::format("there are {} {}, but {} are needed", given, what, needed));
 }
 
+Expr at_unit_sizes(const Expr& size) {
+  return map_nodes(size, [](const Expr& node) { return node.is_symbol() ? Expr(1) : node; });
+}
+
 /// Where a bound of a slice lies on an axis, kept within [low, high].
 Expr slice_bound(const Expr& bound, const Expr& extent, const Expr& low, const Expr& high) {
   // Exporters write "to the end" as some large number.
@@ -29,8 +34,8 @@ Expr slice_bound(const Expr& bound, const Expr& extent, const Expr& low, const E
   if (const auto number = bound.as_integer()) {
     if (*number >= endless || (*number >= large && try_assume(extent <= *number))) return high;
     if (*number <= -endless || (*number <= -large && try_assume(extent < -*number))) return min(low, high);
-  } else if (provably(0 <= bound)) {
-    // A bound that was computed from shapes hardly ever lies past the end.
+  } else if (provably(0 <= bound) && !(high.as_integer() && provably(at_unit_sizes(bound) > high))) {
+    // A bound that was computed from shapes hardly ever lies past the end, unless the smallest input takes it there.
     if (try_assume(bound <= high)) return bound;
   }
   const Expr finite = bound.bounds().low < -endless ? clamp(bound, -endless, endless) : bound;
