@@ -121,8 +121,8 @@ void import_main_graph(ImportContext& context, ImportedModel& result) {
 }
 
 std::string placed(const std::string& where, const OnnxSource& source) {
-  return where.empty() || source.path.empty() || where == source.path ? (where.empty() ? source.path : where)
-                                                                      : fmt::format("{} in {}", where, source.path);
+  if (where.empty() || where == source.path) return source.path;
+  return source.path.empty() ? where : fmt::format("{} in {}", where, source.path);
 }
 
 ModelProto read_placed_model(const OnnxSource& source) {

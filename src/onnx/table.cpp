@@ -51,7 +51,7 @@ later one in which its meaning or its operands changed. `isomorph inspect model.
   mean the same as opset 7.
 - Element types are bool, string, integers of 2 to 64 bits, float64, float32, float16, bfloat16 and the 8-, 6- and
   4-bit floats. Complex tensors are refused.
-- Functions defined in the model are expanded where they are called.
+- Functions defined in the model are expanded where they are called. Nodes that no output depends on are left out.
 - Sizes, slice bounds, pads and repeat counts may be computed at run time. An input that decides the program's
   structure, such as a list of axes or Resize's scales, compiles the model once for each value that it is given.
 )";

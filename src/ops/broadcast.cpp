@@ -60,6 +60,11 @@ Expr common_extent(const Shape& met) {
   return common;
 }
 
+Expr simplest(const Shape& met) {
+  const auto plain = std::ranges::find_if(met, &Expr::is_symbol);
+  return plain != met.end() ? *plain : met.front();
+}
+
 bool assume_equal(const Shape& met) {
   if (std::ranges::any_of(met, cannot_be_one)) return false;
   Expr equal = boolean(true);
@@ -107,7 +112,7 @@ std::vector<Value> broadcast(std::vector<Value> operands, std::size_t kept_axes)
     const Shape met = meeting_at(shapes, depth);
     if (met.size() < 2) continue;
     const bool equal = assume_equal(met);
-    const Expr common = equal ? met.front() : common_extent(met);
+    const Expr common = equal ? simplest(met) : common_extent(met);
     for (std::size_t i = 0; i < shapes.size(); ++i) {
       const std::size_t axis = shapes[i].size() - depth;
       if (depth > shapes[i].size() || shapes[i][axis].is(1)) continue;

@@ -113,6 +113,12 @@ Expr Transpose::element(const Index& at, const View& x) const {
 TensorType Slice::infer(const TensorType& x) const {
   for (const auto* list : {&starts, &steps, &shape}) expect_rank(x, std::ssize(*list), std::ssize(*list));
   expect_extents(shape);
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const Expr last = starts[axis] + (shape[axis] - 1) * steps[axis];
+    if (provably(0 < shape[axis] && (min(starts[axis], last) < 0 || x.shape[axis] <= max(starts[axis], last)))) {
+      bad_shape(fmt::format("a slice reaches outside axis {} of {}", axis, to_string(x)));
+    }
+  }
   return {x.dtype, shape};
 }
 

@@ -51,6 +51,7 @@ Expr Reduce::element(const Index& at, const View& x) const {
 Value reduce(Combiner combiner, const Value& x, const Axes& axes) {
   Axes ascending = normalize_axes(axes, x.rank());
   std::erase_if(ascending, [&](std::int64_t axis) { return x.shape()[axis].is(1); });
+
   std::ranges::sort(ascending);
   return ascending.empty() ? x : emit(Reduce{combiner, ascending}, {x});
 }
@@ -59,8 +60,11 @@ Value mean(const Value& x, const Axes& axes) {
   Expr count = 1;
   for (const std::int64_t axis : normalize_axes(axes, x.rank())) count = count * x.shape()[axis];
   if (count.is(1)) return x;
-  const Value sum = reduce(Combiner::sum, widened(x), axes);
-  return cast(x.dtype(), sum / dimension(sum.dtype(), count));
+  // The mean of integers fits their type though their sum may not, and that of none is 0.
+  const bool is_whole = is_integer(x.dtype());
+  const DType wide = !is_whole ? accumulator_of(x.dtype()) : is_signed(x.dtype()) ? DType::i64 : DType::u64;
+  const Value sum = reduce(Combiner::sum, cast(wide, x), axes);
+  return cast(x.dtype(), sum / dimension(wide, is_whole ? max(count, 1) : count));
 }
 
 }  // namespace isomorph

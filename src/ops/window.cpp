@@ -43,7 +43,7 @@ Shape Window::positions(std::span<const Expr> space, Overhang overhang) const {
     const std::int64_t stride = strides[axis];
     const Expr padded = before[axis] + space[axis] + after[axis];
     const Expr room = padded - span(axis);
-    require_that(room >= (overhang == Overhang::never ? 0 : 1 - stride),
+    require_that(room >= (overhang == Overhang::never ? 0 : std::min<std::int64_t>(1 - stride, -1)),
                  "a window of size {} does not fit in an axis of size {}, padding included", {span(axis), padded});
     if (overhang == Overhang::if_last) {
       const Expr last = ceil_div(room, stride);

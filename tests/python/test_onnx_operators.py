@@ -81,6 +81,49 @@ def test_one_resize_serves_every_size(scales, mapping, options):
     assert compile_count(compiled) <= 1
 
 
+@pytest.mark.parametrize("options", FILTERS[:4], ids=lambda options: options["nearest_mode"])
+def test_nearest_resize_breaks_ties_as_onnxruntime_does(options):
+    model, _ = node_model("Resize", [floats(1), None, None, i64(1)], 19, fed=4, **options)
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "length"
+    compiled = isomorph.compile(model)
+    for length, size in itertools.product([6, 14, 20, 26], [3, 6, 21, 46, 64]):
+        feeds = {"x0": floats(length), "x3": i64(size)}
+        assert_close(compiled.run(feeds).values(), onnxruntime_outputs(model, feeds))
+
+
+@pytest.mark.parametrize(
+    ("op_type", "inputs", "options"),
+    [
+        ("ReduceSum", [floats(2, 3), i64(1, -1)], {}),
+        ("Squeeze", [floats(1, 3), i64(0, 0)], {}),
+        ("ReduceMean", [np.full(4, 2**30, np.int32)], {}),
+        ("ReduceMean", [np.zeros((0, 2), np.int32), i64(0)], {}),
+        ("ReduceMax", [np.zeros((0, 2), np.int32), i64(0)], {}),
+        ("MaxPool", [floats(1, 1, 2)], {"kernel_shape": [3]}),
+        ("AveragePool", [floats(1, 1, 3, 1)], {"kernel_shape": [3, 2], "strides": [3, 2]}),
+        ("Conv", [floats(1, 0, 4), floats(2, 0, 3), floats(2)], {}),
+        ("Gemm", [floats(2, 0), floats(0, 3), floats(3)], {}),
+        ("Gemm", [floats(2, 3), floats(3, 2), f32(np.nan)], {"beta": 0.0}),
+        ("Softmax", [floats(3, 0)], {}),
+        ("Pow", [f32(-1, -2), i64(2**24 + 1, 3)], {}),
+        ("Clip", [floats(5), np.float32(1), np.float32(-1)], {}),
+        ("Tile", [floats(2, 3), i64(0, 2)], {}),
+        ("Gather", [floats(0, 3), i64()], {}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+@pytest.mark.parametrize("symbolic", [False, True])
+def test_edge_case(op_type, inputs, options, symbolic):
+    assert_like_onnxruntime(op_type, inputs, 19, symbolic=symbolic, **options)
+
+
+def test_minus_one_beside_a_zero_is_an_error_unless_the_zero_is_a_symbolic_size():
+    inputs = [floats(0, 3, 2), i64(0, -1)]
+    assert run_node("Reshape", inputs, 14, symbolic=True)[0].shape == (0, 6)
+    with pytest.raises(isomorph.Error, match="cannot be worked out"):
+        run_node("Reshape", inputs, 14)
+
+
 def test_slice_bounds_fed_at_run_time():
     model, _ = node_model("Slice", [floats(5), i64(0), i64(0), None, i64(1)], 13, fed=5, symbolic=False)
     compiled = isomorph.compile(model)

@@ -1,6 +1,7 @@
 // Elementwise arithmetic, comparisons and logic.
 
 #include <array>
+#include <cmath>
 #include <limits>
 
 #include "onnx/node.h"
@@ -116,13 +117,16 @@ Value constant_power(const Value& x, double exponent) {
 
 Value power(const Value& base, const Value& exponent) {
   const Tensor* fixed = exponent.constant();
-  if (fixed != nullptr && fixed->count() == 1 && fixed->dtype() != DType::string) {
+  const bool is_scalar = fixed != nullptr && fixed->count() == 1 && fixed->dtype() != DType::string;
+  if (is_scalar) {
     if (const Value cheap = constant_power(widened(base), fixed->real_at(0))) {
       return reshape(cast(base.dtype(), cheap), broadcast_shape(base.shape(), exponent.shape()));
     }
   }
   if (is_integer(base.dtype()) && is_integer(exponent.dtype())) return integer_power(base, exponent);
-  const bool fits_f32 = is_float(base.dtype()) && base.dtype() != DType::f64 && exponent.dtype() != DType::f64;
+  const bool is_small = is_scalar && std::abs(fixed->real_at(0)) <= 1 << 24 && is_integer(exponent.dtype());
+  const bool fits_f32 =
+      accumulator_of(base.dtype()) == DType::f32 && (is_small || accumulator_of(exponent.dtype()) == DType::f32);
   const DType wide = fits_f32 ? DType::f32 : DType::f64;
   return cast(base.dtype(), apply(Op::pow, {cast(wide, base), cast(wide, exponent)}));
 }

@@ -1,6 +1,7 @@
 #include <limits>
 
 #include "onnx/node.h"
+#include "onnx/operators/axis_set.h"
 #include "ops/check.h"
 #include "ops/dims.h"
 #include "ops/elementwise.h"
@@ -35,7 +36,7 @@ Value log_sum_exp(const Value& input, const Axes& axes) {
 
 Value apply_reduction(const OnnxNode& node, Reduction reduction, Axes axes, bool none_means_all) {
   const Value x = node.input(0);
-  if (axes.empty() && none_means_all) axes = axis_range(0, x.rank());
+  axes = axes.empty() && none_means_all ? axis_range(0, x.rank()) : axis_set(axes, x.rank());
   const Value result = cast(x.dtype(), reduction(x, axes));
   return node.flag("keepdims", true) ? result : squeeze(result, axes);
 }

@@ -77,9 +77,15 @@ Value source_positions(const Method& method, const Stretch& stretch, DType real)
 
 Value rounded(Rounding rounding, const Value& positions, const Value& scale) {
   const auto ceil = [](const Value& x) { return apply(Op::ceil, {x}); };
+  const auto up_from = [&](double threshold) {
+    const Value whole = floor(positions);
+    return whole + cast(whole.dtype(), less(threshold, positions - whole));
+  };
+  // A tie stays one though the scale was rounded.
+  constexpr double slack = 1e-6;
   switch (rounding) {
-    case Rounding::prefer_floor: return ceil(positions - 0.5);
-    case Rounding::prefer_ceil: return floor(positions + 0.5);
+    case Rounding::prefer_floor: return up_from(0.5 + slack);
+    case Rounding::prefer_ceil: return up_from(0.5 - slack);
     case Rounding::floor: return floor(positions);
     case Rounding::ceil: return ceil(positions);
     case Rounding::by_direction: break;

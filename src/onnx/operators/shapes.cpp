@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "onnx/node.h"
+#include "onnx/operators/axis_set.h"
 #include "ops/broadcast.h"
 #include "ops/check.h"
 #include "ops/dims.h"
@@ -47,9 +48,12 @@ Value import_reshape(const OnnxNode& node) {
                target);
   if (missing_count.is(0)) return reshape(x, known);
 
-  require_that(missing_count == 0 || !(product(known) == 0) || product(x.shape()) == 0,
-               fmt::format("the -1 in the shape {} cannot be worked out", shape_holes(target.size())), target);
   const Expr missing = missing_extent(x.shape(), known);
+  // A symbolic size that cancels, such as the batch, may be zero. Any other zero leaves the -1 open.
+  if (product(known).is(0) || !provably(missing * product(known) == product(x.shape()))) {
+    require_that(missing_count == 0 || product(known) != 0,
+                 fmt::format("the -1 in the shape {} cannot be worked out", shape_holes(target.size())), target);
+  }
   Shape shape;
   for (std::size_t axis = 0; axis < known.size(); ++axis)
     shape.push_back(select(is_missing[axis], missing, known[axis]));
@@ -66,7 +70,7 @@ Value import_flatten(const OnnxNode& node) {
 /// Without axes, every size of 1 goes, so that the sizes decide the rank.
 Value squeeze_axes(const OnnxNode& node, Axes axes) {
   const Value x = node.input(0);
-  if (!axes.empty()) return squeeze(x, axes);
+  if (!axes.empty()) return squeeze(x, axis_set(axes, x.rank()));
   for (std::int64_t axis = 0; axis < x.rank(); ++axis) {
     if (x.shape()[axis].is(1)) {
       axes.push_back(axis);

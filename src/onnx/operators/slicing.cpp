@@ -19,6 +19,9 @@ namespace {
 /// No axis is this long, and sums of a few such numbers do not overflow.
 constexpr std::int64_t endless = std::int64_t{1} << 56;
 
+/// Exporters write "to the end" as some large number.
+constexpr std::int64_t large = 1'000'000;
+
 void expect_count(std::size_t given, std::size_t needed, std::string_view what) {
   if (given != needed) invalid(fmt::format("there are {} {}, but {} are needed", given, what, needed));
 }
@@ -29,8 +32,6 @@ Expr at_unit_sizes(const Expr& size) {
 
 /// Where a bound of a slice lies on an axis, kept within [low, high].
 Expr slice_bound(const Expr& bound, const Expr& extent, const Expr& low, const Expr& high) {
-  // Exporters write "to the end" as some large number.
-  constexpr std::int64_t large = 1'000'000;
   if (const auto number = bound.as_integer()) {
     if (*number >= endless || (*number >= large && try_assume(extent <= *number))) return high;
     if (*number <= -endless || (*number <= -large && try_assume(extent < -*number))) return min(low, high);
@@ -52,7 +53,9 @@ Value strided_slice(const Value& x, const Index& starts, const Index& ends, cons
     const Expr step = clamp(steps[i], -endless, endless);
     require_that(step != 0, "the step of a slice cannot be 0");
     const Expr backward = select(step < 0, 1, 0);
-    const Expr start = slice_bound(starts[i], extent, 0, extent - backward);
+    // Left as it is, a small start gives x[1:] the same size as x[:-1]. Past the end, it selects nothing.
+    const bool is_plain = provably(0 < step && 0 <= starts[i] && starts[i] < large);
+    const Expr start = is_plain ? starts[i] : slice_bound(starts[i], extent, 0, extent - backward);
     const Expr end = slice_bound(ends[i], extent, -backward, extent - backward);
     const Expr distance = select(step < 0, start - end, end - start);
     op.starts[axis] = start;
