@@ -3,6 +3,7 @@
 #include <new>
 
 #include "commands.h"
+#include "onnx/import.h"
 #include "report.h"
 
 namespace isomorph::cli {
@@ -58,8 +59,13 @@ int dispatch(int count, char** words) {
   add_timing_flags(profiling, arguments);
   profiling.add_option("--trace", arguments.trace, "Write a trace that Perfetto opens")->type_name("FILE");
   profiling.add_flag("--passes", arguments.passes, "Compile afresh, and show the time of each compiler pass too");
-  add_model_flags(add_command("inspect", inspect, "Describe a model, and list all that stops it from compiling"),
-                  arguments);
+  CLI::App& inspecting = add_command("inspect", inspect, "Describe a model, and list all that stops it from compiling");
+  add_model_flags(inspecting, arguments);
+  const auto list_operators = [] {
+    std::fputs(describe_onnx_operators().c_str(), stdout);
+    throw CLI::Success();
+  };
+  inspecting.add_flag_callback("--operators", list_operators, "List the supported operators instead, and exit");
 
   try {
     app.parse(count, words);

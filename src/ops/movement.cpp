@@ -115,7 +115,9 @@ TensorType Slice::infer(const TensorType& x) const {
   expect_extents(shape);
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     const Expr last = starts[axis] + (shape[axis] - 1) * steps[axis];
-    if (provably(0 < shape[axis] && (min(starts[axis], last) < 0 || x.shape[axis] <= max(starts[axis], last)))) {
+    // A symbolic start may be the counter of a loop that never runs.
+    if (starts[axis].as_integer() &&
+        provably(0 < shape[axis] && (min(starts[axis], last) < 0 || x.shape[axis] <= max(starts[axis], last)))) {
       bad_shape(fmt::format("a slice reaches outside axis {} of {}", axis, to_string(x)));
     }
   }
