@@ -137,7 +137,18 @@ def test_slice_bounds_fed_at_run_time():
 
 
 @pytest.mark.parametrize(
-    ("start", "end", "step"), [(1, MOST, 1), (-2, 10**9, 1), (0, -1, 2), (-1, LEAST, -1), (3, -(10**7), -2), (2, 4, 1)]
+    ("start", "end", "step"),
+    [
+        (1, MOST, 1),
+        (-2, 10**9, 1),
+        (0, -1, 2),
+        (-1, LEAST, -1),
+        (3, -(10**7), -2),
+        (2, 4, 1),
+        (MOST, LEAST, -MOST),
+        (LEAST, MOST, MOST),
+        (MOST, 0, 1),
+    ],
 )
 def test_one_slice_serves_every_size(start, end, step):
     model, _ = node_model("Slice", [floats(5), i64(start), i64(end), i64(0), i64(step)], 13, symbolic=True)

@@ -54,7 +54,7 @@ Value strided_slice(const Value& x, const Index& starts, const Index& ends, cons
     require_that(step != 0, "the step of a slice cannot be 0");
     const Expr backward = select(step < 0, 1, 0);
     // Left as it is, a small start gives x[1:] the same size as x[:-1]. Past the end, it selects nothing.
-    const bool is_plain = provably(0 < step && 0 <= starts[i] && starts[i] < large);
+    const bool is_plain = provably(0 < step) && starts[i].bounds().low >= 0 && starts[i].bounds().high < large;
     const Expr start = is_plain ? starts[i] : slice_bound(starts[i], extent, 0, extent - backward);
     const Expr end = slice_bound(ends[i], extent, -backward, extent - backward);
     const Expr distance = select(step < 0, start - end, end - start);
