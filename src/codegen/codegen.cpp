@@ -23,7 +23,7 @@ constexpr const char* passes =
     "function(mem2reg,early-cse,simplifycfg<no-speculate-blocks>,loop-mssa(licm),early-cse,adce)";
 
 /// Compiling shares it; linking needs it alone.
-std::shared_mutex llvm_in_use;  // NOLINT(*-non-const-global-variables)
+std::shared_mutex llvm_in_use;
 
 template <class T>
 std::unique_ptr<T, void (*)(T*)> own(T* handle, void (*dispose)(T*)) {
@@ -76,7 +76,7 @@ std::string compile(const Kernel& kernel, const Cpu& cpu, const std::string& sym
   emit_kernel(module.get(), kernel, cpu, symbol);
   optimise(module.get(), machine.get());
 
-  if (const char* folder = std::getenv("ISOMORPH_DUMP_ASM")) {  // NOLINT(concurrency-mt-unsafe)
+  if (const char* folder = std::getenv("ISOMORPH_DUMP_ASM")) {
     const auto copy = own(LLVMCloneModule(module.get()), LLVMDisposeModule);
     std::ofstream(folder + ("/" + symbol) + ".s") << run_back_end(copy.get(), machine.get(), LLVMAssemblyFile);
   }

@@ -228,9 +228,8 @@ class Emitter {
 
   Value* zero_word() {
     if (zero_word_ == nullptr) {
-      zero_word_ =
-          new llvm::GlobalVariable(*function_->getParent(), builder_.getInt64Ty(), true,  // NOLINT(*-owning-memory)
-                                   llvm::GlobalValue::PrivateLinkage, builder_.getInt64(0));
+      zero_word_ = new llvm::GlobalVariable(*function_->getParent(), builder_.getInt64Ty(), true,
+                                            llvm::GlobalValue::PrivateLinkage, builder_.getInt64(0));
     }
     return zero_word_;
   }

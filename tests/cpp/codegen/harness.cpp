@@ -60,7 +60,7 @@ Library::Library(const std::vector<Kernel>& kernels, const Cpu& cpu) {
 }
 
 std::int32_t Library::run(std::size_t kernel, const std::vector<std::int64_t>& arguments, std::int64_t tasks) const {
-  const auto function = std::bit_cast<KernelFunction>(dlsym(handle_.get(), symbol_of(kernel).c_str()));
+  const auto function = reinterpret_cast<KernelFunction>(dlsym(handle_.get(), symbol_of(kernel).c_str()));
   return function(arguments.data(), 0, tasks, nullptr);
 }
 

@@ -60,9 +60,9 @@ Kernel tile_kernel(int rows, int vectors, int lanes) {
 
 /// The instructions of the block that multiplies.
 std::vector<std::string> inner_loop(const Kernel& kernel, const std::string& target) {
-  setenv("ISOMORPH_DUMP_ASM", testing::TempDir().c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
+  setenv("ISOMORPH_DUMP_ASM", testing::TempDir().c_str(), 1);
   isomorph_code_generator.compile(kernel, parse_target(target).cpu, "isomorph_tile");
-  unsetenv("ISOMORPH_DUMP_ASM");  // NOLINT(concurrency-mt-unsafe)
+  unsetenv("ISOMORPH_DUMP_ASM");
   std::ifstream assembly(testing::TempDir() + "isomorph_tile.s");
   std::vector<std::string> block;
   bool multiplies = false;

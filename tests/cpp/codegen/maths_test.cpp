@@ -106,7 +106,7 @@ const auto functions = std::to_array<Function>({
 
 template <class T>
 void check_bounds(DType dtype, const std::string& target) {
-  static std::mt19937_64 random(1);  // NOLINT(*-msc51-cpp, *-msc32-c, bugprone-random-generator-seed)
+  static std::mt19937_64 random(1);
   const auto [a, b] = samples<T>(random);
   for (const Function& function : functions) {
     std::vector operands{Tensor::of(dtype, {std::ssize(a)}, a)};
