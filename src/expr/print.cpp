@@ -16,9 +16,14 @@ constexpr auto op_names = std::to_array<std::string_view>(
      "asin",        "acos",     "atan",     "sinh",       "cosh",      "tanh",    "asinh",    "acosh",   "atanh"});
 static_assert(op_names.size() == static_cast<std::size_t>(Op::atanh) + 1);
 
-std::string joined(std::span<const Expr> exprs) {
+/// Shared nodes are spelled out at each use, so the text of a deep expression would grow exponentially.
+constexpr int most_depth = 6;
+
+std::string text_of(const Expr& expr, int depth);
+
+std::string joined(std::span<const Expr> exprs, int depth) {
   std::string text;
-  for (const Expr& expr : exprs) text += (text.empty() ? "" : ", ") + to_string(expr);
+  for (const Expr& expr : exprs) text += (text.empty() ? "" : ", ") + text_of(expr, depth);
   return text;
 }
 
@@ -35,18 +40,18 @@ std::string_view infix_of(Op op) {
   }
 }
 
-std::string as_operand(const Expr& expr) {
-  return infix_of(expr.op()).empty() ? to_string(expr) : "(" + to_string(expr) + ")";
+std::string as_operand(const Expr& expr, int depth) {
+  return infix_of(expr.op()).empty() ? text_of(expr, depth) : "(" + text_of(expr, depth) + ")";
 }
 
-std::string polynomial_text(const Expr& expr) {
+std::string polynomial_text(const Expr& expr, int depth) {
   std::string text;
   for (const auto& [coefficient, factors] : terms_of(expr)) {
     std::string term = std::to_string(coefficient).substr(coefficient < 0 ? 1 : 0);
     if (term == "1" && !factors.empty()) term.clear();
     const bool alone = term.empty() && factors.size() == 1 && (coefficient > 0 || !text.empty());
     for (const Expr& factor : factors) {
-      term += (term.empty() ? "" : " * ") + (alone ? to_string(factor) : as_operand(factor));
+      term += (term.empty() ? "" : " * ") + (alone ? text_of(factor, depth) : as_operand(factor, depth));
     }
     if (!text.empty()) text += coefficient < 0 ? " - " : " + ";
     text += text.empty() && coefficient < 0 ? "-" + term : term;
@@ -54,11 +59,7 @@ std::string polynomial_text(const Expr& expr) {
   return text;
 }
 
-}  // namespace
-
-std::string_view name_of(Op op) { return op_names.at(static_cast<std::size_t>(op)); }
-
-std::string to_string(const Expr& expr) {
+std::string text_of(const Expr& expr, int depth) {
   if (!expr.defined()) return "?";
   if (const auto real = expr.as_real()) return fmt::format("{:#}", *real);
   if (expr.op() == Op::constant) {
@@ -66,15 +67,22 @@ std::string to_string(const Expr& expr) {
     return std::to_string(expr.payload());
   }
   if (expr.op() == Op::variable) return expr.name();
-  if (expr.dtype() == DType::index && (expr.op() == Op::add || expr.op() == Op::multiply)) return polynomial_text(expr);
+  if (++depth > most_depth) return "...";
+  if (expr.dtype() == DType::index && (expr.op() == Op::add || expr.op() == Op::multiply))
+    return polynomial_text(expr, depth);
   if (const std::string_view infix = infix_of(expr.op()); !infix.empty()) {
-    return fmt::format("{} {} {}", as_operand(expr.operand(0)), infix, as_operand(expr.operand(1)));
+    return fmt::format("{} {} {}", as_operand(expr.operand(0), depth), infix, as_operand(expr.operand(1), depth));
   }
-  if (expr.op() == Op::load) return fmt::format("input{}[{}]", expr.payload(), to_string(expr.operand(0)));
+  if (expr.op() == Op::load) return fmt::format("input{}[{}]", expr.payload(), text_of(expr.operand(0), depth));
   return fmt::format("{}({})", expr.op() == Op::cast ? name_of(expr.dtype()) : name_of(expr.op()),
-                     joined(expr.operands()));
+                     joined(expr.operands(), depth));
 }
 
-std::string to_string(std::span<const Expr> shape) { return "[" + joined(shape) + "]"; }
+}  // namespace
+
+std::string_view name_of(Op op) { return op_names.at(static_cast<std::size_t>(op)); }
+
+std::string to_string(const Expr& expr) { return text_of(expr, 0); }
+std::string to_string(std::span<const Expr> shape) { return "[" + joined(shape, 0) + "]"; }
 
 }  // namespace isomorph

@@ -46,6 +46,12 @@ TEST(Index, LanesOfAnAlignedVectorAgree) {
   EXPECT_TRUE(mentions(vector * 16 + lane < 60, lane));
 }
 
+TEST(Index, DeepExpressionsAreAbbreviated) {
+  Expr size = symbol("n");
+  for (int i = 0; i < 40; ++i) size = select(symbol("m") < size, size, size / 2);
+  EXPECT_LT(to_string(size).size(), 10'000);
+}
+
 TEST(Index, OverflowIsAnError) { EXPECT_THROW(Expr(std::int64_t{1} << 62) * 4, Error); }
 
 /// An expression beside the value that plain arithmetic gives it.
