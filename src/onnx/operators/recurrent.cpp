@@ -131,8 +131,7 @@ class Recurrence {
         direction_(node.choice("direction", {"forward", "reverse", "bidirectional"})),
         directions_(direction_ == bidirectional ? 2 : 1),
         batch_first_(node.opset() >= 14 && node.flag("layout")) {
-    expect_rank(node.input(0).tensor_type(), 3, 3);
-    expect_rank(node.input(2).tensor_type(), 3, 3);
+    for (std::size_t input = 0; input < 3; ++input) expect_rank(node.input(input).tensor_type(), 3, 3);
     x_ = widened(time_first(node.input(0)));
     hidden_ = node.has("hidden_size") ? node.integer("hidden_size") : node.input(2).shape()[2];
     if (const Value lengths = node.optional_input(4)) {
@@ -214,7 +213,7 @@ class Recurrence {
 
   Values run(std::int64_t which) const {
     const Direction direction = direction_of(which);
-    const Value weights = part_of(node_.input(1), "W", which, {hidden_ * cell_.gates, x_.shape()[2]});
+    const Value weights = part_of(node_.input(1), "W", which, {hidden_ * cell_.gates, node_.input(1).shape()[2]});
     const Value rows = reshape(x_, {steps() * batch(), x_.shape()[2]});
     const Value projected = reshape(matmul(rows, transpose(weights, {1, 0})) + cell_.bias(direction),
                                     {steps(), batch(), hidden_ * cell_.gates});
