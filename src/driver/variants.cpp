@@ -13,13 +13,19 @@ namespace {
 
 constexpr std::size_t max_variants = 32;
 
+/// A tensor itself, or one that has the rank of a sequence's elements.
+Tensor example_of(const Object& argument) {
+  if (argument.kind() != Object::Kind::sequence) return argument.tensor();
+  return argument.fields().empty() ? Tensor::zeros(DType::f32, {0}) : argument.fields().front().tensor();
+}
+
 /// Adds what the feeds show of the facts that `variant` needs.
 void learn(const Variant& variant, const Feeds& feeds, ImportOptions& facts) {
   const std::vector<ValueInfo>& inputs = variant.signature.inputs;
   for (const StructuralInput& need : variant.needs) {
     const auto input = std::ranges::find(inputs, need.name, &ValueInfo::name);
     ensure(input != inputs.end(), "the importer needs a fact about something that is no input");
-    const Tensor tensor = feeds.argument_for(*input).tensor();
+    const Tensor tensor = example_of(feeds.argument_for(*input));
     const Extents& shape = tensor.shape();
     switch (need.fact) {
       case StructuralInput::Fact::rank: facts.shapes.try_emplace(need.name, shape.size(), std::string()); break;

@@ -29,6 +29,18 @@ bool is_huge(const Expr& expr) {
       terms_of(expr), [](const Monomial& term) { return term.coefficient >= huge || term.coefficient <= -huge; });
 }
 
+/// Whether a product could outgrow 64 bits at ordinary sizes, as a hash of a loop's counter is meant to.
+bool may_wrap(const Expr& product) {
+  constexpr std::int64_t steepest = std::int64_t{1} << 24;
+  return std::ranges::any_of(terms_of(product), [](const Monomial& term) {
+    const auto is_cubed = [&](const Expr& factor) {
+      return std::ranges::count(term.factors, factor.node(), &Expr::node) > 2;
+    };
+    return (!term.factors.empty() && std::abs(term.coefficient) > steepest) ||
+           std::ranges::any_of(term.factors, is_cubed);
+  });
+}
+
 Expr as_condition(const Expr& value) {
   const bool from_condition = value.op() == Op::select && value.operand(1).is(1) && value.operand(2).is(0);
   return from_condition ? value.operand(0) : value != 0;
@@ -164,8 +176,8 @@ class Lifter {
     if (is_huge(a) || is_huge(b)) return std::nullopt;
     switch (op) {
       case Op::add:
-      case Op::subtract:
-      case Op::multiply: return Number{apply(op, {a, b})};
+      case Op::subtract: return Number{apply(op, {a, b})};
+      case Op::multiply: return may_wrap(a * b) ? Lifted() : Number{a * b};
       case Op::negate:
       case Op::abs: return Number{apply(op, {a})};
       case Op::divide: return Number{dtype == DType::index ? a / b : divide_toward_zero(a, b)};

@@ -124,11 +124,19 @@ void Ports::add_input(const ValueInfoProto& input, bool has_initializer) {
 
   OnnxPort port = declared_port(input.name, input.type);
   const TypeProto& content = input.type.kind == Kind::optional ? input.type.element[0] : input.type;
-  if ((is_fixed || is_shaped) && content.kind != Kind::tensor) {
+  const bool lists_tensors = input.type.kind == Kind::sequence && input.type.element[0].kind == Kind::tensor;
+  if ((is_fixed || (is_shaped && !lists_tensors)) && content.kind != Kind::tensor) {
     bad_option(fmt::format("the input \"{}\" is no tensor", port.name), "leave it out of shapes and constants");
   }
   if (is_fixed) return scope_.define_input(input.name, fixed_input(port, constant->second));
   if (is_shaped) port.shape = refined(port, shape->second);
+
+  if (lists_tensors && is_shaped) {
+    port.type = SequenceType{*port.dtype, TensorType{*port.dtype, Shape(port.shape->size())}};
+  } else if (lists_tensors && !port.shape) {
+    context.unranked_sequences.push_back(
+        {port.name, StructuralInput::Fact::rank, "the model does not give the rank of its elements"});
+  }
 
   Value value;
   if (input.type.kind != Kind::tensor) {

@@ -128,8 +128,12 @@ void GraphScope::note_unranked_outputs(const NodeProto& branch) {
 
 void GraphScope::settle_ranks_for(const NodeProto& node) {
   for (const std::string_view name : node.inputs) {
+    if (value(name).type().as<ObjectType>() == nullptr) continue;
     const auto found = context_.unranked.find(value(name).term());
-    if (found == context_.unranked.end()) continue;
+    if (found == context_.unranked.end()) {
+      if (context_.unranked_sequences.empty()) continue;
+      context_.postpone_for(context_.unranked_sequences);
+    }
     if (found->second.empty()) {
       unsupported(fmt::format("the rank of \"{}\" depends on the branch that an If takes as it runs", name));
     }

@@ -29,6 +29,8 @@ class ImportContext {
   std::vector<StructuralInput> structural_inputs;
   /// The results of Ifs whose branches differ in rank, each with the inputs that decide the branch.
   std::unordered_map<Term, std::vector<StructuralInput>> unranked;
+  /// The inputs that are sequences of tensors of unknown rank.
+  std::vector<StructuralInput> unranked_sequences;
   std::int64_t seeds_drawn = 0;
 
  private:

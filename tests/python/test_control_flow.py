@@ -101,6 +101,18 @@ def test_nested_loops_collect_many_values():
     assert_agrees(model, {"rows": np.array(2), "columns": np.array(3)})
 
 
+def test_arithmetic_on_the_counter_wraps():
+    model = build("""(int64 trips) => (int64[] hashes) <int64 k = {2000000011}> {
+      hashes = Loop (trips, "") <body = b (int64 i, bool go) => (bool on, int64 hash) {
+        on = Identity (go)
+        scaled = Mul (i, k)
+        square = Mul (scaled, scaled)
+        hash = Div (square, k)
+      }>
+    }""")
+    assert_agrees(model, {"trips": np.array(5)})
+
+
 SUMS = """body = b (float[2] total, float[2] item) => (float[2] next, float[2] seen) {
   next = Add (total, item)
   seen = Identity (next)
@@ -143,6 +155,14 @@ def test_a_position_outside_a_sequence_names_the_node():
     compiled = isomorph.compile(build("(seq(float[2]) s, int64 at) => (float[2] item) { item = SequenceAt (s, at) }"))
     with pytest.raises(isomorph.Error, match=r'(?s)SequenceAt "item".*position 2 is outside a sequence of 2'):
         compiled.run({"s": [floats(2)] * 2, "at": np.array(2)})
+
+
+def test_a_sequence_of_unknown_rank_is_specialised():
+    model = build("""(seq(float[]) items) => (seq(float[]) negated) {
+      negated = SequenceMap (items) <body = b (float[] item) => (float[] result) { result = Neg (item) }>
+    }""")
+    assert_agrees(model, {"items": [floats(2), floats(3)]}, {"items": [floats(2, 2)]})
+    assert_gives(model, [({"items": []}, [[]])])
 
 
 def test_a_loop_fills_an_empty_sequence():
