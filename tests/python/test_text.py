@@ -44,6 +44,15 @@ def test_special_values_survive():
     ir.assert_structural_equal(ir.parse(str(module)), module)
 
 
+def test_a_formula_with_shared_parts_stays_short():
+    size = n = ir.symbol("n")
+    for _ in range(40):
+        size = (size * size) // (n + 2)
+    module = ir.Module.from_expr(ir.var("x", shape=(n, size)))
+    assert len(str(module)) < 10_000
+    ir.assert_structural_equal(ir.parse(str(module)), module)
+
+
 def test_the_range_of_a_symbol_counts_and_survives():
     free, bounded = (
         ir.parse(f"isomorph 1 def f<n{bounds}>(x: f32[n]) {{ return x }}") for bounds in ("", " in [1, 8]")

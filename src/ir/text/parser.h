@@ -71,6 +71,7 @@ class Parser {
   Expr dimension();
   Expr operation(std::size_t level);
   Expr factor();
+  Expr abbreviated();
   Expr literal();
   Expr function_of_dimensions(const Token& name);
 

@@ -228,6 +228,8 @@ Expr Parser::factor() {
   } else if (in_.accept("(")) {
     result = operation(0);
     in_.expect(")");
+  } else if (in_.accept("with")) {
+    result = abbreviated();
   } else if (const Token name = in_.take_name("a dimension"); in_.accept("(")) {
     result = function_of_dimensions(name);
   } else if (const Meaning* meaning = find(Space::symbol, name.text)) {
@@ -240,6 +242,24 @@ Expr Parser::factor() {
                 "use it in a parameter's shape, or bind it as in `checked<n> y: f32[n] = x`");
   }
   --depth_;
+  return result;
+}
+
+/// After `with`: names for parts of the expression that comes last.
+Expr Parser::abbreviated() {
+  const std::size_t scopes = scopes_.size();
+  std::vector<Expr>* const outer = std::exchange(implied_symbols_, nullptr);
+  in_.expect("(");
+  while (in_.peek(1).is("=")) {
+    const Token name = in_.take_name("a name");
+    in_.take();
+    bind(Space::symbol, name.text, {.symbol = operation(0)});
+    in_.expect(",");
+  }
+  Expr result = operation(0);
+  in_.expect(")");
+  implied_symbols_ = outer;
+  close_scopes(scopes);
   return result;
 }
 

@@ -6,6 +6,7 @@
 #include "ir/dimensions.h"
 #include "ir/node_list.h"
 #include "ir/op.h"
+#include "ir/text/formula.h"
 #include "ir/text/printer.h"
 #include "ir/text/spelling.h"
 
@@ -246,12 +247,15 @@ void Printer::dimension(const Expr& dimension) {
     page_ << (is_plain ? text : fmt::format("{}({})", name_of(dimension.dtype()), text));
     return;
   }
-  Substitution stand_ins;
-  for (const Expr& symbol : is_symbol(dimension) ? std::vector{dimension} : symbols_of({&dimension, 1})) {
+  const auto use_symbol = [&](const Expr& symbol) {
     if (now_.occurrences.find(occurrence_key(symbol)) == 0) now_.occurrences.capture(occurrence_key(symbol), 1);
-    stand_ins.emplace_back(symbol, named(symbol));
+    return named(symbol);
+  };
+  if (!dimension.defined() || dimension.is_symbol()) {
+    page_ << (dimension.defined() ? use_symbol(dimension).name() : "?");
+  } else {
+    page_ << spell_formula(dimension, use_symbol, [&] { return unique_name("", "d"); });
   }
-  page_ << (is_symbol(dimension) ? named(dimension).name() : to_string(substitute(dimension, stand_ins)));
 }
 
 void Printer::dimensions(const std::vector<Expr>& dimensions) {
