@@ -14,14 +14,12 @@ class Merger final : public BlockRebuilder {
 
   std::optional<Value> simplify(Binding& binding) override {
     if (!is<Call, Tuple, TupleGetItem, Closure>(binding.value) || has_effect(binding.value)) return std::nullopt;
-    // Without operands, the same constructor may make values of different types.
-    if (const auto* call = binding.value.as<Call>(); call != nullptr && call->op() == nullptr && call->args.empty()) {
-      return std::nullopt;
-    }
     const auto [entry, is_new] = available_.try_emplace(StructuralKey(binding.value), binding.var);
-    if (!is_new) return Value(entry->second);
-    added_.back().push_back(entry->first);
-    return std::nullopt;
+    if (is_new) added_.back().push_back(entry->first);
+    // One call of a constructor may make values of different types.
+    const Value earlier(entry->second);
+    const bool serves = !is_new && (binding.checked || same_type(earlier.type(), Value(binding.var).type()));
+    return serves ? std::optional(earlier) : std::nullopt;
   }
 
   void on_block_start() override { added_.emplace_back(); }

@@ -40,7 +40,8 @@ struct Abbreviator {
 
 }  // namespace
 
-std::string spell_formula(const Expr& formula, const std::function<Expr(const Expr&)>& named, const std::function<std::string()>& new_name) {
+std::string spell_formula(const Expr& formula, const std::function<Expr(const Expr&)>& named,
+                          const std::function<std::string()>& new_name) {
   Abbreviator abbreviator{named, new_name};
   visit_nodes(formula, [&](const Expr& node) {
     for (const Expr& operand : node.operands()) ++abbreviator.parts[operand.node()].uses;

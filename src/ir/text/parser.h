@@ -90,7 +90,7 @@ class Parser {
   std::unordered_map<std::string, std::vector<Term>> constructors_;
   /// While a function's parameters are read: where a new name in a dimension is added.
   std::vector<Expr>* implied_symbols_ = nullptr;
-  /// Of dimensions and lists of attributes, which are freed recursively.
+  /// Of dimensions and attributes, which other code walks recursively.
   int depth_ = 0;
 };
 

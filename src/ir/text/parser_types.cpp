@@ -289,7 +289,7 @@ Expr Parser::function_of_dimensions(const Token& name) {
 void Parser::deepen() {
   constexpr int deepest = 256;
   if (++depth_ > deepest)
-    in_.fail_at(in_.peek(), fmt::format("dimensions and lists nest at most {} deep", deepest), "simplify it");
+    in_.fail_at(in_.peek(), fmt::format("dimensions and attributes nest at most {} deep", deepest), "simplify it");
 }
 
 Recursion<Attr> Parser::attribute() {
@@ -300,7 +300,9 @@ Recursion<Attr> Parser::attribute() {
     while (in_.more("]", items.empty())) items.push_back(co_await attribute());
     --depth_;
   } else if (in_.accept("{")) {
+    deepen();
     attr = co_await dict();
+    --depth_;
   } else if (in_.peek().is("$") && in_.peek(1).is("dim")) {
     in_.take();
     in_.take();
