@@ -42,7 +42,7 @@ std::string Checker::describe_place() {
   const std::string& name = binding->var.as<Var>()->name;
   const auto* call = binding->value.as<Call>();
   if (is<Var, Constant>(binding->value))
-    return text + (name.empty() ? ", in a function's result" : ", in the binding of " + spell_name(name));
+    return text + (name.empty() ? ", in a result or an unnamed binding" : ", in the binding of " + spell_name(name));
   text += ", in " + (name.empty() ? "" : spell_name(name) + " = ");
   if (call == nullptr) return text + std::string(binding->value.node()->kind->name);
   const std::string callee = print(call->callee, {.elide_tensors = true});

@@ -74,6 +74,18 @@ Expr precondition(const Call& call, const Shape& given, const Shape& result) {
   return holds;
 }
 
+void require_precondition(const Call& call, const Shape& given, const Shape& result) {
+  const Check check{precondition(call, given, result), false,
+                    fmt::format("{} cannot make a tensor of shape {} from one of shape {}", call.op()->name, shape_holes(result.size()), shape_holes(given.size())),
+                    joined({result, given})};
+  // A loop over the rows of an empty tensor is right though its body is not, so that waits until it runs.
+  if (product(given).is(0) && !provably(check.condition)) {
+    emit(check, {});
+  } else {
+    require_that(check.condition, check.message, check.sizes);
+  }
+}
+
 }  // namespace
 
 std::vector<Binding> guarded_call(const Call& call, std::vector<Value> operands) {
@@ -84,13 +96,7 @@ std::vector<Binding> guarded_call(const Call& call, std::vector<Value> operands)
   operands = broadcast_operands(call, std::move(operands));
   const Value result = builder.call(call.op(), operands, call.attrs);
   std::vector<Binding> bindings = builder.finish(result).as<Let>()->bindings;
-  if (call.op()->element && !operands.empty()) {
-    const Shape& given = operands.front().shape();
-    require_that(precondition(call, given, result.shape()),
-                 fmt::format("{} cannot make a tensor of shape {} from one of shape {}", call.op()->name,
-                             shape_holes(result.rank()), shape_holes(given.size())),
-                 joined({result.shape(), given}));
-  }
+  if (call.op()->element && !operands.empty()) require_precondition(call, operands.front().shape(), result.shape());
   const Term checks = builder.finish(result);
   bindings.insert(bindings.end() - 1, checks.as<Let>()->bindings.begin(), checks.as<Let>()->bindings.end());
   return bindings;

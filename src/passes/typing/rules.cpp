@@ -39,6 +39,18 @@ bool only_forgets_sizes(const Type& precise, const Type& vague) {
   return std::ranges::equal(children_of(precise), children_of(vague), only_forgets_sizes);
 }
 
+/// Whether a check at run time can tell a value of this type from others. Data, closures and references do not carry theirs.
+bool can_be_recognised(const Type& type) {
+  if (is<TupleType, OptionalType>(type)) return std::ranges::all_of(children_of(type), can_be_recognised);
+  return is<TensorType, IndexType, SequenceType, MapType, ObjectType>(type);
+}
+
+/// The importer gives `()` for the element of a sequence that has none.
+bool is_empty_sequence(const Type& type) {
+  const auto* sequence = type.as<SequenceType>();
+  return sequence != nullptr && is<TupleType>(sequence->element) && children_of(sequence->element).empty();
+}
+
 bool leave_to_run_time(bool* needs_check) { return needs_check != nullptr && (*needs_check = true); }
 
 }  // namespace
@@ -76,7 +88,7 @@ void TypeRules::fit(const Type& actual, const Type& expected, bool* needs_check)
 
 bool TypeRules::fit_known(const Type& actual, const Type& expected, bool* needs_check) {
   if (actual == expected || is<ObjectType>(expected)) return true;
-  if (is<ObjectType>(actual)) return as_tensor(expected) != nullptr && leave_to_run_time(needs_check);
+  if (is<ObjectType>(actual)) return can_be_recognised(expected) && leave_to_run_time(needs_check);
   if (const TensorType* tensor = as_tensor(expected)) {
     if (as_tensor(actual) == nullptr || !fit_tensor(*as_tensor(actual), *tensor, needs_check)) return false;
     return !is<IndexType>(expected) || same_type(actual, expected) || leave_to_run_time(needs_check);
@@ -86,6 +98,7 @@ bool TypeRules::fit_known(const Type& actual, const Type& expected, bool* needs_
   } else if (const auto* optional = expected.as<OptionalType>()) {
     fit(is<OptionalType>(actual) ? actual.as<OptionalType>()->element : actual, optional->element);
   } else if (is<SequenceType>(actual) && is<SequenceType>(expected)) {
+    if (is_empty_sequence(actual)) return true;
     if (actual.as<SequenceType>()->dtype != expected.as<SequenceType>()->dtype) return false;
     fit(actual.as<SequenceType>()->element, expected.as<SequenceType>()->element);
   } else if (is<FuncType>(actual) && is<FuncType>(expected)) {
@@ -141,8 +154,8 @@ Type TypeRules::join(const Type& a, const Type& b) {
 }
 
 Type TypeRules::join_known(const Type& a, const Type& b) {
-  if (a == b || is<ObjectType>(a)) return a;
-  if (is<ObjectType>(b)) return b;
+  if (a == b || is<ObjectType>(a) || (is<SequenceType>(a) && is_empty_sequence(b))) return a;
+  if (is<ObjectType>(b) || (is<SequenceType>(b) && is_empty_sequence(a))) return b;
   if (are_alike(as_tensor(a), as_tensor(b))) {
     TensorType joined = *as_tensor(a);
     for (std::size_t axis = 0; axis < joined.shape.size(); ++axis) {
