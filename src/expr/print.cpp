@@ -3,6 +3,7 @@
 #include <array>
 
 #include "expr/analysis.h"
+#include "expr/print.h"
 
 namespace isomorph {
 namespace {
@@ -67,7 +68,7 @@ std::string text_of(const Expr& expr, int depth) {
     return std::to_string(expr.payload());
   }
   if (expr.op() == Op::variable) return expr.name();
-  if (++depth > most_depth) return "...";
+  if (depth-- == 0) return "...";
   if (expr.dtype() == DType::index && (expr.op() == Op::add || expr.op() == Op::multiply))
     return polynomial_text(expr, depth);
   if (const std::string_view infix = infix_of(expr.op()); !infix.empty()) {
@@ -82,7 +83,8 @@ std::string text_of(const Expr& expr, int depth) {
 
 std::string_view name_of(Op op) { return op_names.at(static_cast<std::size_t>(op)); }
 
-std::string to_string(const Expr& expr) { return text_of(expr, 0); }
-std::string to_string(std::span<const Expr> shape) { return "[" + joined(shape, 0) + "]"; }
+std::string to_string(const Expr& expr) { return text_of(expr, most_depth); }
+std::string to_full_string(const Expr& expr) { return text_of(expr, std::numeric_limits<int>::max()); }
+std::string to_string(std::span<const Expr> shape) { return "[" + joined(shape, most_depth) + "]"; }
 
 }  // namespace isomorph

@@ -44,6 +44,14 @@ def test_special_values_survive():
     ir.assert_structural_equal(ir.parse(str(module)), module)
 
 
+def test_a_deep_formula_is_written_in_full():
+    size = n = ir.symbol("n")
+    for _ in range(12):
+        size = size * 3 // (n + 2)
+    module = ir.Module.from_expr(ir.var("x", shape=(n, size)))
+    ir.assert_structural_equal(ir.parse(str(module)), module)
+
+
 def test_a_formula_with_shared_parts_stays_short():
     size = n = ir.symbol("n")
     for _ in range(40):

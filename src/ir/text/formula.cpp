@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "expr/analysis.h"
+#include "expr/print.h"
 
 namespace isomorph {
 namespace {
@@ -26,7 +27,7 @@ struct Abbreviator {
     part.shown = expr.is_symbol() ? named(expr) : rebuild(expr, std::move(operands));
     if (part.uses > 1 && part.size > large) {
       const std::string name = new_name();
-      definitions += name + "=" + to_string(part.shown) + ", ";
+      definitions += name + "=" + to_full_string(part.shown) + ", ";
       part = {expr.dtype() == DType::index ? symbol(name, expr.bounds()) : variable(name, expr.dtype())};
     }
     return part;
@@ -47,7 +48,7 @@ std::string spell_formula(const Expr& formula, const std::function<Expr(const Ex
     for (const Expr& operand : node.operands()) ++abbreviator.parts[operand.node()].uses;
     return true;
   });
-  const std::string text = to_string(abbreviator.abbreviate(formula).shown);
+  const std::string text = to_full_string(abbreviator.abbreviate(formula).shown);
   return abbreviator.definitions.empty() ? text : "with(" + abbreviator.definitions + text + ")";
 }
 

@@ -76,7 +76,8 @@ Expr precondition(const Call& call, const Shape& given, const Shape& result) {
 
 void require_precondition(const Call& call, const Shape& given, const Shape& result) {
   const Check check{precondition(call, given, result), false,
-                    fmt::format("{} cannot make a tensor of shape {} from one of shape {}", call.op()->name, shape_holes(result.size()), shape_holes(given.size())),
+                    fmt::format("{} cannot make a tensor of shape {} from one of shape {}", call.op()->name,
+                                shape_holes(result.size()), shape_holes(given.size())),
                     joined({result, given})};
   // A loop over the rows of an empty tensor is right though its body is not, so that waits until it runs.
   if (product(given).is(0) && !provably(check.condition)) {

@@ -39,7 +39,8 @@ bool only_forgets_sizes(const Type& precise, const Type& vague) {
   return std::ranges::equal(children_of(precise), children_of(vague), only_forgets_sizes);
 }
 
-/// Whether a check at run time can tell a value of this type from others. Data, closures and references do not carry theirs.
+/// Whether a check at run time can tell a value of this type from others. Data, closures and references do not carry
+/// theirs.
 bool can_be_recognised(const Type& type) {
   if (is<TupleType, OptionalType>(type)) return std::ranges::all_of(children_of(type), can_be_recognised);
   return is<TensorType, IndexType, SequenceType, MapType, ObjectType>(type);
