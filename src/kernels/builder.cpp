@@ -138,7 +138,9 @@ double estimate_once(const Expr& size, std::unordered_map<const ExprNode*, doubl
 
 double estimate(const Expr& size) {
   std::unordered_map<const ExprNode*, double> known;
-  return estimate_once(size, known);
+  const double typical = estimate_once(size, known);
+  // A difference of guesses may come out empty, and callers divide by sizes.
+  return size.as_integer() ? typical : std::max(typical, 1.0);
 }
 
 }  // namespace isomorph

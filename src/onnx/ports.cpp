@@ -183,7 +183,8 @@ OnnxDimension Ports::dimension_to_show(const Expr& inferred, const OnnxDimension
 void Ports::add_output(std::string_view name, const Value& value) {
   OnnxPort port{std::string(name), ObjectType{}};
   try {
-    if (const auto found = declared_.find(name); found != declared_.end()) port = declared_port(name, *found->second);
+    const auto found = declared_.find(name);
+    if (found != declared_.end() && found->second->kind != Kind::unknown) port = declared_port(name, *found->second);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the declaration is only a hint.
   }
   if (value) port.type = value.type();

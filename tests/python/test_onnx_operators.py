@@ -5,11 +5,10 @@ import itertools
 import numpy as np
 import onnx
 import pytest
-from nodes import assert_close, assert_like_onnxruntime, f32, floats, i64, node_model, onnxruntime_outputs, run_node
-
 
 import isomorph
 from isomorph.testing import compile_count
+from nodes import assert_close, assert_like_onnxruntime, f32, floats, i64, node_model, onnxruntime_outputs, run_node
 
 LEAST, MOST = -(2**63), 2**63 - 1
 
@@ -155,6 +154,18 @@ def test_one_slice_serves_every_size(start, end, step):
     compiled = isomorph.compile(model)
     for size in range(7):
         assert_close(compiled.run({"x0": floats(size)}).values(), [floats(size)[start:end:step]])
+
+
+def test_softmax_over_a_slice_that_is_empty_at_large_sizes():
+    model = parse("""
+        g (float[n,3] x) => (y) <int64[1] start = {-2}, int64[1] end = {100}> {
+            last = Slice(x, start, end)
+            y = Softmax<axis = 0>(last)
+        }""")
+    compiled = isomorph.compile(model)
+    for rows in 1, 7, 101, 500:
+        feeds = {"x": floats(rows, 3)}
+        assert_close(compiled.run(feeds).values(), onnxruntime_outputs(model, feeds))
 
 
 @pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "wrap"])

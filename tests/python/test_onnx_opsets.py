@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from nodes import assert_close, assert_like_onnxruntime, f32, floats, i64, node_model, run_node
 
 import isomorph
+from nodes import assert_close, assert_like_onnxruntime, f32, floats, i64, node_model, run_node
 
 ROOT = Path(__file__).parents[2]
 X = floats(2, 3, 4)
@@ -64,7 +64,9 @@ OLD_MEANINGS = [
 ]
 
 
-@pytest.mark.parametrize(("op_type", "opset", "inputs", "options"), OLD_MEANINGS, ids=lambda x: str(x)[:20].split("[")[0])
+@pytest.mark.parametrize(
+    ("op_type", "opset", "inputs", "options"), OLD_MEANINGS, ids=lambda x: str(x)[:20].split("[")[0]
+)
 def test_meaning_in_opset(op_type, opset, inputs, options):
     assert_like_onnxruntime(op_type, inputs, opset, **options)
 
@@ -95,7 +97,9 @@ def test_every_operator_is_imported_in_every_opset_from_7():
 
 
 def test_the_list_of_operators_is_current():
-    listed = subprocess.run([ROOT / "build/default/isomorph", "inspect", "--operators"], capture_output=True, check=True)
+    listed = subprocess.run(
+        [ROOT / "build/default/isomorph", "inspect", "--operators"], capture_output=True, check=True
+    )
     assert listed.stdout.decode() == (ROOT / "docs/operators.md").read_text()
 
 
