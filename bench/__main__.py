@@ -6,13 +6,14 @@ import sys
 
 from bench import models
 from bench.chart import chart
+from bench.drift import drift_table
 from bench.forests import forest_table
 from bench.report import DOCS, Table, setting, write_section
 from bench.sizes import scaling_table, stream_table
 from bench.speed import speed_table
 from bench.start import start_table
 
-PARTS = ["speed", "start", "stream", "scaling", "forests"]
+PARTS = ["speed", "start", "stream", "scaling", "forests", "bf16"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -44,12 +45,19 @@ def main() -> int:
 
     print(setting())
     subject, most_threads, all_right = " ".join(arguments.names), max(arguments.threads), True
-    if "speed" in parts:
-        table, results = speed_table(names, arguments.threads, rounds)
+    quantised = [name for name in names if models.RECIPES[name].float_twin]
+    floats = [name for name in names if name not in quantised]
+    if "speed" in parts and floats:
+        table, results = speed_table(floats, arguments.threads, rounds)
         all_right = all(result.is_right for result in results)
         publish(f"speed {subject}", table)
         if arguments.write:
             (DOCS / f"speed-{'-'.join(arguments.names)}.svg").write_text(chart(results, setting()))
+    for part, members, marker in [("speed", quantised, "quantised"), ("bf16", floats, "bf16")]:
+        if members and part in (arguments.only or ["speed"]):
+            table, results = drift_table(members, arguments.threads, rounds)
+            all_right &= all(result.is_right for result in results)
+            publish(marker, table)
     if "start" in parts:
         publish(f"start {subject}", start_table(names, most_threads, rounds))
     if "stream" in parts and "ocr-rec" in names:

@@ -11,10 +11,10 @@ Feeds = dict[str, Array]
 Run = Callable[[Feeds], Iterable[Array]]
 
 
-def open_isomorph(model: Path, feeds: Feeds, threads: int) -> Run:
+def open_isomorph(model: Path, feeds: Feeds, threads: int, precision: str = "f32") -> Run:
     import isomorph
 
-    compiled = isomorph.compile(model, threads=threads)
+    compiled = isomorph.compile(model, precision=precision, threads=threads)
     return lambda feeds: compiled.run(feeds).values()
 
 
@@ -36,7 +36,7 @@ def open_onnxruntime(model: Path, feeds: Feeds, threads: int) -> Run:
     return lambda feeds: session.run(None, feeds)
 
 
-def open_openvino(model: Path, feeds: Feeds, threads: int) -> Run:
+def open_openvino(model: Path, feeds: Feeds, threads: int, precision: str = "f32") -> Run:
     import openvino
 
     core = openvino.Core()
@@ -46,11 +46,15 @@ def open_openvino(model: Path, feeds: Feeds, threads: int) -> Run:
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_HYPER_THREADING": True,
-        "INFERENCE_PRECISION_HINT": "f32",  # It picks bf16 unasked.
+        "INFERENCE_PRECISION_HINT": precision,  # It picks bf16 unasked.
     }
     request = core.compile_model(graph, "CPU", settings).create_infer_request()
     return lambda feeds: request.infer(feeds, share_inputs=True).to_tuple()
 
 
 OURS, ONNX_RUNTIME, OPENVINO = "isomorph", "ONNX Runtime", "OpenVINO"
-ENGINES = {OURS: open_isomorph, ONNX_RUNTIME: open_onnxruntime, OPENVINO: open_openvino}
+ENGINES: dict[str, Callable[[Path, Feeds, int], Run]] = {
+    OURS: open_isomorph,
+    ONNX_RUNTIME: open_onnxruntime,
+    OPENVINO: open_openvino,
+}

@@ -41,18 +41,13 @@ def open_engines(name: str, feeds: Feeds, threads: int) -> dict[str, Run]:
 
 
 def race_model(name: str, threads: int, rounds: int) -> Iterator[Result]:
-    twin = models.RECIPES[name].float_twin
-    distance = accuracy.drift if twin else accuracy.error
     for case, feeds in models.cases(name).items():
-        expected = accuracy.reference(models.model_path(twin or name))(feeds)
+        expected = accuracy.reference(models.model_path(name))(feeds)
         runs = open_engines(name, feeds, threads)
-        errors = {engine: distance(run(feeds), expected) for engine, run in runs.items()}
+        errors = {engine: accuracy.error(run(feeds), expected) for engine, run in runs.items()}
         seconds = dict(zip(runs, race([partial(run, feeds) for run in runs.values()], rounds), strict=True))
-        if twin:
-            bound = accuracy.DRIFT_BOUND * errors[ONNX_RUNTIME]
-        else:
-            # Where ONNX Runtime disagrees with itself, this measure says nothing; the tests have their own.
-            bound = accuracy.ERROR_BOUND if errors[ONNX_RUNTIME] < accuracy.ERROR_BOUND else math.inf
+        # Where ONNX Runtime disagrees with itself, this measure says nothing; the tests have their own.
+        bound = accuracy.ERROR_BOUND if errors[ONNX_RUNTIME] < accuracy.ERROR_BOUND else math.inf
         label = name if case == "default" else f"{name} {case}"
         yield Result(label, threads, seconds, errors, errors[OURS] <= bound)
 

@@ -17,6 +17,7 @@ struct Arguments {
 
   std::vector<std::string> inputs;
   std::string target = "host";
+  std::string precision = "f32";
   int opt_level = 3;
   int threads = 0;
   std::optional<std::int64_t> seed;

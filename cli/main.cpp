@@ -28,6 +28,7 @@ void add_run_flags(CLI::App& command, Arguments& arguments) {
   add_model_flags(command, arguments);
   add_list(command, "-i,--input", arguments.inputs, "[NAME=]FILE", "Read a .npy or .npz file; other inputs are random");
   command.add_option("--target", arguments.target, "host, x86-64, x86-64-v2, x86-64-v3 or x86-64-v4");
+  command.add_option("--precision", arguments.precision, "f32, or bf16 for faster and coarser products");
   command.add_option("-O,--opt-level", arguments.opt_level,
                      "0 has no fusion, layout change or tuned kernel; default 3");
   command.add_option("-t,--threads", arguments.threads, "Default: one for each CPU");

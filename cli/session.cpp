@@ -101,6 +101,7 @@ std::pair<std::string, std::string> split_assignment(const std::string& text) {
 CompileOptions options_of(const Arguments& arguments) {
   CompileOptions options{.outputs = arguments.values,
                          .target = arguments.target,
+                         .precision = arguments.precision,
                          .opt_level = arguments.opt_level,
                          .threads = arguments.threads,
                          .seed = arguments.seed,

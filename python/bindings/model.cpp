@@ -30,9 +30,10 @@ UserPass to_pass(nb::handle name, nb::handle function) {
 }
 
 void init_options(CompileOptions* self, const nb::dict& shapes, const nb::dict& constants, const nb::list& outputs,
-                  nb::handle target, int opt_level, int threads, std::optional<std::int64_t> seed, bool cache,
-                  const nb::list& passes) {
+                  nb::handle target, nb::handle precision, int opt_level, int threads, std::optional<std::int64_t> seed,
+                  bool cache, const nb::list& passes) {
   CompileOptions options{.target = from_text(target),
+                         .precision = from_text(precision),
                          .opt_level = opt_level,
                          .threads = threads,
                          .seed = seed,
@@ -149,8 +150,8 @@ void bind_model(nb::module_& module) {
   using Unlocked = nb::call_guard<nb::gil_scoped_release>;
   bind_object(module);
   nb::class_<CompileOptions>(module, "Options")
-      .def("__init__", init_options, "shapes"_a, "constants"_a, "outputs"_a, "target"_a, "opt_level"_a, "threads"_a,
-           "seed"_a.none(), "cache"_a, "passes"_a);
+      .def("__init__", init_options, "shapes"_a, "constants"_a, "outputs"_a, "target"_a, "precision"_a, "opt_level"_a,
+           "threads"_a, "seed"_a.none(), "cache"_a, "passes"_a);
   nb::class_<Source>(module, "Source")
       .def_static("file", [](const nb::bytes& path) { return Source{.path = from_text(path)}; })
       .def_static("memory", [](const nb::bytes& content) {

@@ -17,6 +17,7 @@ class Options:
         constants: dict[str, Any],
         outputs: list[str],
         target: str,
+        precision: str,
         opt_level: int,
         threads: int,
         seed: int | None,

@@ -120,6 +120,7 @@ def compile(
     constants: Mapping[str, Any] | None = None,
     outputs: Sequence[str] | None = None,
     target: str = "host",
+    precision: str = "f32",
     *,
     opt_level: int = 3,
     threads: int | None = None,
@@ -137,6 +138,8 @@ def compile(
         constants: Inputs that are fixed now, such as `{"sr": 16000}`. `run` no longer takes them.
         outputs: The names of the values to return, which may be intermediate ones.
         target: "host" for this CPU, or "x86-64", "x86-64-v3" or "x86-64-v4".
+        precision: "bf16" rounds the factors of convolutions and matrix products to bfloat16, and sums in f32. If the
+            target has no dot products for that, the model runs in f32, with a warning.
         opt_level: From 0 to 3. At 0 there is no fusion, layout change or tuned kernel.
         threads: How many threads a run may use; by default, one for each CPU. Any count gives the same bits.
         seed: Makes random operators repeat.
@@ -146,7 +149,7 @@ def compile(
     Raises:
         Error: The file is missing or damaged, it has unsupported operators (all are listed), or an option is wrong.
     """
-    settings = options(shapes, constants, outputs, target, opt_level, threads, seed, cache, passes)
+    settings = options(shapes, constants, outputs, target, precision, opt_level, threads, seed, cache, passes)
     compiled = _core.compile(source if isinstance(source, _core.Node) else onnx_source(source), settings)
     for message in compiled.warnings():
         warnings.warn(message, stacklevel=2)

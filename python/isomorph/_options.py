@@ -68,6 +68,7 @@ def options(
     constants: Mapping[str, Any] | None = None,
     outputs: Sequence[str] | None = None,
     target: str = "host",
+    precision: str = "f32",
     opt_level: int = 3,
     threads: int | None = None,
     seed: int | None = None,
@@ -79,6 +80,7 @@ def options(
     named = outputs is None or (isinstance(outputs, tuple | list) and len(outputs) > 0)
     require(named, "outputs", outputs, "give a list of names, or None for the model's own outputs")
     require(isinstance(target, str), "target", target, 'give a name such as "host" or "x86-64-v3"')
+    require(isinstance(precision, str), "precision", precision, 'give "f32" or "bf16"')
     require(is_integer(opt_level, 0, 3), "opt_level", opt_level, "give 0, 1, 2 or 3")
     require(threads is None or is_integer(threads, 1, 2**31 - 1), "threads", threads, "give 1 or more, or None for all")
     require(seed is None or is_integer(seed, -(2**63)), "seed", seed, "give an integer that fits 64 bits, or None")
@@ -88,6 +90,7 @@ def options(
         constants=dict(constants or {}),
         outputs=list(outputs or ()),
         target=target,
+        precision=precision,
         opt_level=int(opt_level),
         threads=int(threads or 0),
         seed=None if seed is None else int(seed),

@@ -36,7 +36,7 @@ Value* Arithmetic::compute(Op op, DType result, DType operand, Values operands) 
   Value* first = operands.front();
   if (op == Op::select) return builder_.CreateSelect(first, operands[1], operands[2]);
   if (op == Op::bitcast && result != DType::boolean && operand != DType::boolean) {
-    return builder_.CreateBitCast(first, type_of(result, lanes_of(first)));
+    return builder_.CreateBitCast(first, type_of(result, lanes_of(first) * size_of(operand) / size_of(result)));
   }
   if (op == Op::cast || op == Op::bitcast) return convert(first, operand, result);
   return is_float(operand) ? on_floats(op, operands) : on_integers(op, operand, operands);

@@ -11,6 +11,7 @@
 #include <bit>
 
 #include "codegen/arithmetic.h"
+#include "codegen/dot.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -54,6 +55,7 @@ class Emitter {
   Emitter(llvm::Function* function, const Kernel& kernel, const Cpu& cpu)
       : function_(function),
         kernel_(kernel),
+        cpu_(cpu),
         builder_(function->getContext()),
         arithmetic_(builder_, cpu),
         vector_registers_(cpu.has("avx512f") ? 32 : 16) {}
@@ -99,6 +101,8 @@ class Emitter {
       case Step::begin: return function_->getArg(begin);
       case Step::end: return function_->getArg(end);
       case Step::compute: return compute(instruction, operands);
+      case Step::dot: return emit_dot(builder_, cpu_, static_cast<Dot>(instruction.immediate), operands);
+      case Step::convert: return convert(operands[0], static_cast<DType>(instruction.immediate), type());
       case Step::splat: return splat(operands[0], instruction.lanes);
       case Step::iota: return iota(instruction);
       case Step::shuffle: return arithmetic_.shuffle(operands.front(), operands.back(), instruction.pattern);
@@ -172,6 +176,12 @@ class Emitter {
     Value* exact = builder_.CreateShuffleVector(padded, llvm::createSequentialMask(0, lanes, 0));
     padded_[exact] = padded;
     return exact;
+  }
+
+  Value* convert(Value* value, DType narrow, llvm::Type* result) {
+    llvm::Type* type = result->getWithNewType(narrow == DType::f16 ? builder_.getHalfTy() : builder_.getBFloatTy());
+    if (result->isFPOrFPVectorTy()) return builder_.CreateFPExt(builder_.CreateBitCast(value, type), result);
+    return builder_.CreateBitCast(builder_.CreateFPTrunc(value, type), result);
   }
 
   Value* splat(Value* value, int lanes) {
@@ -369,6 +379,7 @@ class Emitter {
 
   llvm::Function* function_;
   const Kernel& kernel_;
+  const Cpu& cpu_;
   llvm::IRBuilder<> builder_;
   Arithmetic arithmetic_;
   int vector_registers_;

@@ -11,6 +11,8 @@
 #include "passes/clean_up.h"
 #include "passes/lift_lambdas.h"
 #include "passes/number_strings.h"
+#include "passes/precision.h"
+#include "passes/quantization.h"
 #include "passes/raise_attention.h"
 #include "passes/simplify_graph.h"
 #include "support/error.h"
@@ -42,6 +44,7 @@ struct Pass {
   std::string_view name;
   Term (*run)(const Term&);
   int least_level = 0;
+  bool needs_bf16 = false;
 };
 
 constexpr std::array graph_passes{
@@ -50,9 +53,12 @@ constexpr std::array graph_passes{
     Pass{"inline-composites", inline_composites},
     Pass{"fold-constants", fold_constants},
     Pass{"number-strings", number_strings},
+    Pass{"widen-halves", widen_halves, 1},
     Pass{"raise-attention", raise_attention, 1},
     Pass{"merge-common-subexpressions", merge_common_subexpressions},
-    Pass{"simplify-graph", simplify_graph, 1},  // After merging, so that it sees the true use counts.
+    Pass{"keep-quantized", keep_quantized, 1},
+    Pass{"simplify-graph", simplify_graph, 1},            // After merging, so that it sees the true use counts.
+    Pass{"multiply-in-bf16", multiply_in_bf16, 1, true},  // After scales have been absorbed, so that they round once.
     Pass{"remove-dead-code", remove_dead_code},
     Pass{"spill-weights", spill_weights},  // Again, for what simplifying has folded.
     Pass{"lift-lambdas", lift_lambdas},    // Last, so that a lambda's body has been simplified in its context.
@@ -60,9 +66,13 @@ constexpr std::array graph_passes{
 
 }  // namespace
 
+bool uses_bf16(const CompileOptions& options) {
+  return options.precision == "bf16" && options.opt_level > 0 && parse_target(options.target).machine.has_bf16_dots;
+}
+
 Bytecode Compilation::to_bytecode(Term module, const Machine& machine, bool parameters_are_assumed) {
   for (const Pass& pass : graph_passes) {
-    if (options_.opt_level < pass.least_level) continue;
+    if (options_.opt_level < pass.least_level || (pass.needs_bf16 && !uses_bf16(options_))) continue;
     begin(pass.name);
     module = pass.run(module);
   }

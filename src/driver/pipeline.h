@@ -10,6 +10,9 @@
 
 namespace isomorph {
 
+/// Whether bf16 is both asked for and possible.
+bool uses_bf16(const CompileOptions& options);
+
 /// One run of the compiler. It tells the user of each stage, and times it.
 class Compilation {
  public:

@@ -21,6 +21,9 @@ CompileOptions settled(CompileOptions options) {
   if (options.opt_level < 0 || options.opt_level > 3) {
     bad_option(fmt::format("opt_level is {}", options.opt_level), "use a level from 0 to 3");
   }
+  if (options.precision != "f32" && options.precision != "bf16") {
+    bad_option(fmt::format("precision is \"{}\"", options.precision), "use f32 or bf16");
+  }
   if (options.threads < 0 || options.threads > max_threads) {
     bad_option(fmt::format("threads is {}", options.threads), fmt::format("use from 1 to {} threads", max_threads));
   }
@@ -32,6 +35,16 @@ CompileOptions settled(CompileOptions options) {
                "use the target host");
   }
   return options;
+}
+
+Signature with_warnings(Signature signature, const CompileOptions& options) {
+  if (options.precision == "bf16" && !uses_bf16(options)) {
+    signature.warnings.push_back(
+        fmt::format("the model runs in f32, not bf16, because {}",
+                    options.opt_level == 0 ? "opt_level is 0"
+                                           : fmt::format("the target {} has no bf16 dot products", options.target)));
+  }
+  return signature;
 }
 
 std::optional<Executable> find_executable(const std::string& entry) {
@@ -72,7 +85,7 @@ Variant VariantCompiler::compile(const OnnxSource& source, const ImportOptions& 
   Compilation compilation(options_);
   compilation.begin("import");
   ImportedModel imported = import_onnx(source, facts);
-  Signature signature = signature_of(imported);
+  Signature signature = with_warnings(signature_of(imported), options_);
   if (!imported.structural_inputs.empty()) return {facts, std::move(signature), imported.structural_inputs};
   Executable executable = compilation.build(after_user_passes(compilation, std::move(imported.module)), !facts.general);
   executable.signature = std::move(signature);
@@ -95,15 +108,15 @@ Variant VariantCompiler::compile(const Term& module) {
   compilation.begin("normalize");
   const Term normal = after_user_passes(compilation, normalize(module));
   Executable executable = compilation.build(normal, false);
-  executable.signature = signature_of(normal);
+  executable.signature = with_warnings(signature_of(normal), options_);
   record(compilation);
   return load({}, std::move(executable));
 }
 
 std::string VariantCompiler::entry_name(const OnnxSource& source, const ImportOptions& facts) const {
   if (!options_.cache || !options_.passes.empty()) return "";
-  std::string key =
-      fmt::format("{} {} {} ", build_digest(), options_.opt_level, parse_target(options_.target).describe());
+  std::string key = fmt::format("{} {} {} {} ", build_digest(), options_.opt_level, options_.precision,
+                                parse_target(options_.target).describe());
   try {
     for (const std::string& path : external_files_of(source))
       key += digest_of_pieces(MappedFile::open(path)->bytes()).hex();

@@ -6,6 +6,7 @@
 #include "eval/operators.h"
 #include "ir/dimensions.h"
 #include "ops/dims.h"
+#include "ops/quantized.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -34,6 +35,9 @@ bool has_only_constants(const Call& call) {
 
 bool is_worth_folding(const Call& call, const Type& type) {
   if (type.as<TensorType>() == nullptr && type.as<TupleType>() == nullptr) return false;
+  // The codes of weights are kept for the kernels that read them as they are.
+  const bool dequantizes = call.op() == op_of<Dequantize>() || call.op() == op_of<DequantizeBlocks>();
+  if (dequantizes && as_tensor(type)->shape.size() >= 2) return false;
   double operand_bytes = 0;
   std::vector<TensorType> operands;
   for (const Term& arg : call.args) {

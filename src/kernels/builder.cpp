@@ -8,13 +8,14 @@
 namespace isomorph {
 
 KernelBuilder::KernelBuilder(const Machine& machine, Constants& constants)
-    : machine_(machine), constants_(constants), code_(std::make_unique<Vectoriser>(machine.lanes)) {}
+    : machine_(machine), constants_(constants), code_(std::make_unique<Vectoriser>(machine)) {}
 
 KernelBuilder::~KernelBuilder() = default;
 
-Buffer KernelBuilder::scratch(const Expr& count) {
+Buffer KernelBuilder::scratch(const Expr& count, DType dtype) {
   constexpr int line = 16;
-  return {.start = std::exchange(scratch_count_, scratch_count_ + ceil_div(count, line) * line)};
+  const Expr lines = ceil_div(count, line * size_of(DType::f32) / size_of(dtype));
+  return Buffer{.start = std::exchange(scratch_count_, scratch_count_ + lines * line)}.as(dtype);
 }
 
 void KernelBuilder::contract() { code_->contract(); }
@@ -96,6 +97,19 @@ void KernelBuilder::prefetch(const Buffer& source, const Expr& bytes, int level)
 Expr KernelBuilder::shuffle(const Expr& a, const Expr& b, const std::vector<std::int32_t>& pattern) {
   const Vectoriser::Id first = code_->emit(a);
   return code_->pin(code_->shuffle(first, a.same_as(b) ? first : code_->emit(b), pattern));
+}
+
+Expr KernelBuilder::reinterpret(DType dtype, const Expr& value) {
+  const int lanes = lanes_of(value) * size_of(value.dtype()) / size_of(dtype);
+  return code_->pin(code_->add({Step::compute, Op::bitcast, dtype, lanes, 0, {code_->emit(value)}}));
+}
+
+Expr KernelBuilder::dot(Dot kind, const Expr& sums, const Expr& a, const Expr& b) {
+  const int lanes = lanes_of(sums);
+  std::vector<Vectoriser::Id> operands;
+  for (const Expr* operand : {&sums, &a, &b})
+    operands.push_back(code_->emit(*operand, lanes_of(*operand) > 1 ? 1 : lanes));
+  return code_->pin(code_->add({Step::dot, Op::constant, sums.dtype(), lanes, static_cast<int>(kind), operands}));
 }
 
 Expr KernelBuilder::any(const Expr& condition) { return code_->pin(code_->any(code_->emit(condition))); }

@@ -22,6 +22,8 @@ struct Buffer {
 
   Expr operator[](const Expr& offset) const { return load(dtype, id, start + offset); }
   Buffer from(const Expr& offset) const { return {id, dtype, start + offset}; }
+  /// The same memory as elements of another type, whose size must divide the distance to the start.
+  Buffer as(DType other) const { return {id, other, start * size_of(dtype) / size_of(other)}; }
 };
 
 /// The buffers whose content is known at compile time.
@@ -52,8 +54,8 @@ class KernelBuilder {
 
   const Machine& machine() const { return machine_; }
   Constants& constants() const { return constants_; }
-  /// Room for `count` floats that each thread has to itself.
-  Buffer scratch(const Expr& count);
+  /// Room for `count` elements, of at most 32 bits, that each thread has to itself.
+  Buffer scratch(const Expr& count, DType dtype = DType::f32);
   /// Marks the kernel as a contraction: it may fuse multiplies with adds, and flushes denormals.
   void contract();
 
@@ -90,6 +92,10 @@ class KernelBuilder {
   void prefetch(const Buffer& source, const Expr& bytes, int level);
   /// Lane `i` is lane `pattern[i]` of `a` and `b` joined.
   Expr shuffle(const Expr& a, const Expr& b, const std::vector<std::int32_t>& pattern);
+  /// The bits of a vector as elements of another size.
+  Expr reinterpret(DType dtype, const Expr& value);
+  /// See Step::dot. A scalar factor serves every lane.
+  Expr dot(Dot kind, const Expr& sums, const Expr& a, const Expr& b);
   /// Whether `condition` holds in any lane.
   Expr any(const Expr& condition);
 

@@ -8,6 +8,14 @@
 
 namespace isomorph {
 
+/// The factors that share a 32-bit word, and so one lane of a dot product's sums.
+enum class Dot : std::uint8_t {
+  bytes,        ///< Four u8 times four i8, into an i32.
+  small_bytes,  ///< Likewise, but each pair goes into its own i16 half of the word, which must not overflow.
+  shorts,       ///< Two i16 times two i16, into an i32.
+  bf16,         ///< Two bf16 times two bf16, into an f32. Denormals may be flushed.
+};
+
 /// What an instruction of the loop IR does. Operands are the numbers of earlier instructions.
 enum class Step : std::uint8_t {
   constant,  ///< A scalar: `immediate` as in Expr::payload.
@@ -18,7 +26,13 @@ enum class Step : std::uint8_t {
   end,
   /// `op` on operands with equal lanes: one up to Op::scale, but not a leaf, `when`, `require` or `fold`.
   /// With `immediate` 1, a float operation may be contracted with a neighbour that has it too.
+  /// A bitcast may change the count of lanes.
   compute,
+  /// (sums, a, b): each sum plus the products of the factors in its word of `a` and `b`, which may have any type with
+  /// that many bits. `immediate` is the Dot.
+  dot,
+  /// (value): between f32 and the bits of the 16-bit float type in `immediate`, for a Machine that `converts` it.
+  convert,
   splat,    ///< (scalar)
   iota,     ///< 0, 1, 2, ...
   shuffle,  ///< (a, b): lane `i` is lane `pattern[i]` of the two joined. One lane gives a scalar.

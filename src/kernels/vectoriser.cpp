@@ -55,7 +55,7 @@ std::vector<Instruction> tidy(std::vector<Instruction> code) {
 
 }  // namespace
 
-Vectoriser::Vectoriser(int machine_lanes) : machine_lanes_(machine_lanes) {}
+Vectoriser::Vectoriser(const Machine& machine) : machine_(machine) {}
 
 Vectoriser::Id Vectoriser::add(Instruction instruction) {
   launch_.kernel.code.push_back(std::move(instruction));
@@ -130,6 +130,10 @@ Vectoriser::Id Vectoriser::emit_compute(const Expr& expr) {
   if (expr.op() == Op::select || is_native(expr.op(), expr.dtype(), last)) {
     return compute(expr.op(), carrier_of(expr.dtype()), std::move(operands));
   }
+  if (expr.op() == Op::cast && converts(last, expr.dtype())) {
+    const auto narrow = static_cast<std::int64_t>(last == DType::f32 ? expr.dtype() : last);
+    return add({Step::convert, Op::constant, carrier_of(expr.dtype()), at(operands[0]).lanes, narrow, operands});
+  }
   std::vector<Expr> carriers;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     const Expr& operand = expr.operand(i);
@@ -141,6 +145,13 @@ Vectoriser::Id Vectoriser::emit_compute(const Expr& expr) {
   const Id result = emit(expand(expr.op(), expr.dtype(), last, carriers), spread_of(expr).lanes);
   launch_.kernel.flushes_denormals = contracts;
   return result;
+}
+
+bool Vectoriser::converts(DType from, DType to) const {
+  if (from != DType::f32) return from == DType::f16 && to == DType::f32 && machine_.converts_f16;
+  // The instruction for bf16 flushes denormals.
+  return to == DType::f16 ? machine_.converts_f16
+                          : to == DType::bf16 && machine_.converts_bf16 && launch_.kernel.flushes_denormals;
 }
 
 Vectoriser::Id Vectoriser::compute(Op op, DType dtype, std::vector<Id> operands) {

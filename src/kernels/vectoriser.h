@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernels/launch.h"
+#include "support/target.h"
 
 namespace isomorph {
 
@@ -16,7 +17,7 @@ class Vectoriser {
   using Body = std::function<void()>;
   using LoopBody = std::function<void(const Expr&)>;
 
-  explicit Vectoriser(int machine_lanes);
+  explicit Vectoriser(const Machine& machine);
 
   Id add(Instruction instruction);
   const Instruction& at(Id id) const { return launch_.kernel.code[id]; }
@@ -62,6 +63,7 @@ class Vectoriser {
   Id value_of(const Expr& expr);
   Id emit_node(const Expr& expr);
   Id emit_compute(const Expr& expr);
+  bool converts(DType from, DType to) const;
   Id emit_load(const Expr& expr);
   Id emit_nearby_loads(const Expr& expr);
   Id emit_when(const Expr& expr);
@@ -79,7 +81,7 @@ class Vectoriser {
   void scoped(const Body& body);
   void masked(Id mask, const Body& body);
 
-  int machine_lanes_;
+  Machine machine_;
   Launch launch_;
   std::unordered_map<const ExprNode*, Known> known_;
   std::vector<const ExprNode*> learned_;  ///< The keys of `known_`, oldest first.

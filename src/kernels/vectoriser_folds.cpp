@@ -60,7 +60,7 @@ Vectoriser::Id Vectoriser::emit_fold_across_lanes(const Expr& expr) {
 
   const Id outer_mask = std::exchange(mask_, none);
   // Several vectors at a time hide the latency of combining.
-  const int lanes = machine_lanes_;
+  const int lanes = machine_.lanes;
   const int wide = estimate(extent) >= 16 * lanes ? 4 * lanes : lanes;
   const Id wide_total = declare(expr.dtype(), wide);
   write(wide_total, emit(neutral));

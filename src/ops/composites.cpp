@@ -8,6 +8,7 @@
 #include "ops/dims.h"
 #include "ops/elementwise.h"
 #include "ops/nn.h"
+#include "ops/rounding.h"
 #include "ops/window.h"
 
 namespace isomorph {
@@ -80,7 +81,7 @@ struct AsType {
   static constexpr std::array fields{"dtype"};
   DType dtype;
 
-  Value body(const Value& x) const { return cast(dtype, x); }
+  Value body(const Value& x) const { return explicit_cast(dtype, x); }
 };
 
 struct Relu {

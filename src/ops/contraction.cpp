@@ -4,6 +4,7 @@
 
 #include "ops/broadcast.h"
 #include "ops/check.h"
+#include "ops/conversion.h"
 #include "ops/define.h"
 #include "ops/dims.h"
 #include "ops/elementwise.h"
@@ -20,9 +21,31 @@ void expect_factors(const TensorType& a, const TensorType& b) {
   if (!is_float(a.dtype) && !is_integer(a.dtype)) bad_type(fmt::format("{} should hold numbers", to_string(a)));
 }
 
-Expr sum_of_products(const Index& counters, const Expr& a, const Expr& b) {
-  const DType wide = accumulator_of(a.dtype());
-  return cast(a.dtype(), fold_all(Combiner::sum, counters, cast(wide, a) * cast(wide, b)));
+DType sum_of(DType factor, std::size_t operands) {
+  if (operands == 3) return DType::i32;
+  return factor == DType::bf16 ? DType::f32 : factor;
+}
+
+DType infer_sum(std::string_view op, std::span<const TensorType> operands) {
+  if (operands.size() == 3) {
+    expect_dtype(operands[0], DType::u8);
+    expect_dtype(operands[1], DType::i8);
+    expect_dtype(operands[2], DType::u8);
+    expect_rank(operands[2], 0, 0);
+  } else {
+    detail::expect_operands(op, operands.size(), 2);
+    expect_factors(operands[0], operands[1]);
+  }
+  return sum_of(operands[0].dtype, operands.size());
+}
+
+/// `a` counts only where it is `inside`.
+Expr sum_of_products(Views operands, const Index& counters, const Expr& a, const Expr& b,
+                     const Expr& inside = boolean(true)) {
+  const DType result = sum_of(a.dtype(), operands.size());
+  const DType wide = accumulator_of(result);
+  const Expr factor = operands.size() == 3 ? cast(wide, a) - cast(wide, operands[2]({})) : cast(wide, a);
+  return cast(result, fold_all(Combiner::sum, counters, when(inside, factor, constant(wide, 0)) * cast(wide, b)));
 }
 
 Shape batch_of(const Shape& shape) { return part(shape, 0, std::ssize(shape) - 2); }
@@ -64,8 +87,10 @@ struct Landing {
 
 }  // namespace
 
-TensorType MatMul::infer(const TensorType& a, const TensorType& b) const {
-  expect_factors(a, b);
+TensorType MatMul::infer(std::span<const TensorType> operands) const {
+  const DType dtype = infer_sum(name, operands);
+  const TensorType& a = operands[0];
+  const TensorType& b = operands[1];
   expect_rank(a, 2);
   expect_rank(b, 2);
   const Expr& columns = a.shape.back();
@@ -75,18 +100,22 @@ TensorType MatMul::infer(const TensorType& a, const TensorType& b) const {
                           to_string(rows)));
   }
   const Shape batch = elementwise_shape(std::array{batch_of(a.shape), batch_of(b.shape)});
-  return {a.dtype, joined({batch, {a.shape.end()[-2], b.shape.back()}})};
+  return {dtype, joined({batch, {a.shape.end()[-2], b.shape.back()}})};
 }
 
-Expr MatMul::element(const Index& at, const View& a, const View& b) const {
+Expr MatMul::element(const Index& at, Views operands) const {
+  const View& a = operands[0];
+  const View& b = operands[1];
   const Expr k = step_through("k", a.shape().back());
   const Index batch = batch_of(at);
   const Expr left = a(joined({broadcast_index(batch, batch_of(a.shape())), {at.end()[-2], k}}));
-  return sum_of_products({k}, left, b(joined({broadcast_index(batch, batch_of(b.shape())), {k, at.back()}})));
+  return sum_of_products(operands, {k}, left, b(joined({broadcast_index(batch, batch_of(b.shape())), {k, at.back()}})));
 }
 
-TensorType Conv::infer(const TensorType& x, const TensorType& weights) const {
-  expect_factors(x, weights);
+TensorType Conv::infer(std::span<const TensorType> operands) const {
+  const DType dtype = infer_sum(name, operands);
+  const TensorType& x = operands[0];
+  const TensorType& weights = operands[1];
   for (const auto* operand : {&x, &weights}) expect_rank(*operand, std::ssize(space) + 2, std::ssize(space) + 2);
   const auto taps = constant_extents(tail(weights.shape, 2));
   if (!taps) bad_shape(fmt::format("the weights {} should have a kernel of fixed size", to_string(weights)));
@@ -96,18 +125,20 @@ TensorType Conv::infer(const TensorType& x, const TensorType& weights) const {
     bad_shape(fmt::format("the weights {}, in {} groups, do not fit the channels of {}", to_string(weights), groups,
                           to_string(x)));
   }
-  return {x.dtype, joined({{x.shape[0], weights.shape[0]}, space})};
+  return {dtype, joined({{x.shape[0], weights.shape[0]}, space})};
 }
 
-Expr Conv::element(const Index& at, const View& x, const View& weights) const {
+Expr Conv::element(const Index& at, Views operands) const {
+  const View& x = operands[0];
+  const View& weights = operands[1];
   const Shape& sizes = weights.shape();
   const Expr channel = step_through("channel", sizes[1]);
   const Expr group = groups == 1 ? 0 : at[1] / (sizes[0] / groups);
   const WindowReads reads({*constant_extents(tail(sizes, 2)), strides, dilations, pads}, tail(at, 2), space,
                           tail(x.shape(), 2));
   const Expr element = x(joined({{at[0], group * sizes[1] + channel}, reads.positions}));
-  return sum_of_products(joined({{channel}, reads.taps}), when(reads.inside, element, constant(x.dtype(), 0)),
-                         weights(joined({{at[1], channel}, reads.taps})));
+  return sum_of_products(operands, joined({{channel}, reads.taps}), element,
+                         weights(joined({{at[1], channel}, reads.taps})), reads.inside);
 }
 
 TensorType OverlapAdd::infer(const TensorType& columns) const {
@@ -138,12 +169,12 @@ Expr OverlapAdd::element(const Index& at, const View& columns) const {
               fold_all(Combiner::sum, steps, when(lands, cast(wide, columns(index)), constant(wide, 0))));
 }
 
-Value matmul(const Value& a, const Value& b) {
+Value matmul(const Value& a, const Value& b, const Value& zero_point) {
   expect_rank(a.tensor_type(), 1);
   expect_rank(b.tensor_type(), 1);
-  if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, {0}), b), {b.rank() == 1 ? -1 : -2});
-  if (b.rank() == 1) return squeeze(matmul(a, unsqueeze(b, {1})), {-1});
-  expect_factors(a.tensor_type(), b.tensor_type());
+  if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, {0}), b, zero_point), {b.rank() == 1 ? -1 : -2});
+  if (b.rank() == 1) return squeeze(matmul(a, unsqueeze(b, {1}), zero_point), {-1});
+  if (!zero_point) expect_factors(a.tensor_type(), b.tensor_type());
 
   const Expr& columns = a.shape().back();
   const Expr& rows = b.shape().end()[-2];
@@ -151,7 +182,8 @@ Value matmul(const Value& a, const Value& b) {
   const Expr& depth = rows.as_integer() ? rows : columns;
   const Value left = widened(require_shape(a, with(a.shape(), a.rank() - 1, depth), "the left operand"));
   const Value right = widened(require_shape(b, with(b.shape(), b.rank() - 2, depth), "the right operand"));
-  return cast(a.dtype(), emit(MatMul{}, broadcast({left, right}, 2)));
+  const std::vector<Value> factors = broadcast({left, right}, 2);
+  return zero_point ? emit(MatMul{}, {factors[0], factors[1], zero_point}) : cast(a.dtype(), emit(MatMul{}, factors));
 }
 
 Value conv(const Value& x, const Value& weights, const Window& window, std::int64_t groups) {

@@ -6,13 +6,16 @@
 
 namespace isomorph {
 
+// Both contractions sum in their operands' type, except that bf16 gives f32. With a third operand, a u8 zero point of
+// rank 0 that is taken from each element of the first, u8 times i8 gives i32.
+
 /// [batch..., m, k] times [batch..., k, n]. Ranks are at least 2; batch dimensions broadcast as elementwise ones do.
 struct MatMul {
   static constexpr std::string_view name = "matmul";
   static constexpr Access access = Access::window;
 
-  TensorType infer(const TensorType& a, const TensorType& b) const;
-  Expr element(const Index& at, const View& a, const View& b) const;
+  TensorType infer(std::span<const TensorType> operands) const;
+  Expr element(const Index& at, Views operands) const;
 };
 
 /// Correlates [batch, channels, space...] with weights [outputs, channels / groups, taps...], without bias.
@@ -27,8 +30,8 @@ struct Conv {
   Shape space;  ///< The result's extents, which imply the padding after the last element.
   std::int64_t groups;
 
-  TensorType infer(const TensorType& x, const TensorType& weights) const;
-  Expr element(const Index& at, const View& x, const View& weights) const;
+  TensorType infer(std::span<const TensorType> operands) const;
+  Expr element(const Index& at, Views operands) const;
 };
 
 /// The second half of a transposed convolution, whose first half is a 1x1 Conv. The operand is
@@ -50,6 +53,6 @@ struct OverlapAdd {
 };
 
 /// As numpy.matmul.
-Value matmul(const Value& a, const Value& b);
+Value matmul(const Value& a, const Value& b, const Value& zero_point = {});
 
 }  // namespace isomorph

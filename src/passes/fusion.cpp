@@ -8,8 +8,10 @@
 #include <unordered_map>
 
 #include "ops/contraction.h"
+#include "ops/elementwise.h"
 #include "ops/fused_attention.h"
 #include "ops/indexing.h"
+#include "ops/quantized.h"
 #include "ops/reduce.h"
 
 namespace isomorph {
@@ -30,6 +32,14 @@ enum class Reading : std::uint8_t {
 };
 
 TensorType tensor_type_of(const Term& atom) { return Value(atom).tensor_type(); }
+
+/// Such a call is cheap to repeat, and its operand is the better one to store.
+bool widens(const FusedCall& call) {
+  const OpDef* op = call.call->op();
+  if (op != op_of<Dequantize>() && op != op_of<Cast>()) return false;
+  const DType source = tensor_type_of(call.call->args[0]).dtype;
+  return call.type.dtype == DType::f32 && size_of(source) <= 2 && source != DType::boolean;
+}
 
 class Fuser {
  public:
@@ -73,7 +83,7 @@ class Fuser {
       const std::size_t next = waiting.extract(waiting.begin()).value();
       if (access(next) != Access::elementwise || !same_shape(next, anchor) || places_[next].epilogue_end) break;
       members.push_back(next);
-      if (waiting.empty()) length = members.size();
+      if (waiting.empty() && (!widens(calls_[next]) || calls_[next].is_result)) length = members.size();
       waiting.insert(calls_[next].users.begin(), calls_[next].users.end());
     }
     members.resize(length);
@@ -85,7 +95,7 @@ class Fuser {
     constexpr double least_pixels = 128;  // Threads that share one band would each compute all of it.
     FusedCall& last = calls_[end];
     if (!last.anchor || calls_[*last.anchor].kind != ContractionKind::depthwise) return;
-    if (last.is_result || last.users.size() != 1 || last.type.dtype != DType::f32) return;
+    if (last.is_result || last.users.size() != 1 || !(last.type.shape[1] * size_of(last.type.dtype) % 4).is(0)) return;
     const FusedCall& user = calls_[last.users[0]];
     last.feeds_pointwise = user.kind == ContractionKind::pointwise && user.operands[1] != end &&
                            estimate(product(std::span(last.type.shape).subspan(2))) >= least_pixels;
@@ -105,7 +115,10 @@ class Fuser {
     const Place& place = places_[user];
     const FusedCall& call = calls_[user];
     if (call.kind == ContractionKind::depthwise) return Reading::repeated;
-    if (call.kind != ContractionKind::none) return Reading::once;  // It is staged.
+    if (call.kind != ContractionKind::none) {
+      const bool is_staged = call.operands[0] == operand || call.operands[1] == operand;
+      return is_staged ? Reading::once : Reading::repeated;
+    }
     const Reading moved = std::max(place.reading, Reading::once);
     switch (access(user)) {
       case Access::elementwise:
@@ -190,7 +203,7 @@ class Fuser {
       reading = std::max(reading, reading_by(user, i));
       views = std::max(views, places_[user].views);
     }
-    const bool is_free = access(i) == Access::view || call.call->op() == op_of<Iota>();
+    const bool is_free = access(i) == Access::view || call.call->op() == op_of<Iota>() || widens(call);
     if (is_free && views < most_views) {
       places_[i].views = views + 1;
       return join(i, root, reading);
@@ -242,7 +255,7 @@ std::vector<FusedCall> fuse(const Region& region, int opt_level) {
       std::vector<std::size_t>& users = calls[found->second].users;
       if (users.empty() || users.back() != calls.size()) users.push_back(calls.size());
     }
-    if (opt_level > 0 && call.call->args.size() == 2 && call.call->op()->access == Access::window) {
+    if (opt_level > 0 && call.call->args.size() >= 2 && call.call->op()->access == Access::window) {
       call.kind = classify(*call.call, tensor_type_of(call.call->args[0]), tensor_type_of(call.call->args[1]));
     }
     call.is_assembled = call.call->op() == op_of<Concat>() && call.operands.size() > most_gathered_pieces;

@@ -141,6 +141,7 @@ class RegionLowering {
     };
     FusedContraction fused{calls_[anchor].call, calls_[anchor].type, operand_view(anchor, 0), operand_view(anchor, 1),
                            epilogue};
+    for (std::size_t i = 2; i < calls_[anchor].operands.size(); ++i) fused.extras.push_back(operand_view(anchor, i));
     if (const auto& input = calls_[anchor].operands[0]; input && calls_[*input].feeds_pointwise) {
       fused.producer = std::make_shared<FusedContraction>(contraction_of(*input));
     }

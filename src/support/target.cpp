@@ -51,8 +51,14 @@ Cpu parse_cpu(std::string_view name) {
   return cpu;
 }
 
-Machine usual_machine(int lanes) {
-  return lanes == 16 ? Machine{.lanes = 16, .registers = 32, .l2_bytes = 1 << 20} : Machine{.lanes = lanes};
+Machine usual_machine(int lanes, const Cpu& cpu) {
+  Machine machine{.lanes = lanes, .converts_f16 = cpu.has("f16c"), .converts_bf16 = cpu.has("avx512bf16")};
+  if (lanes == 16) {
+    machine.registers = 32;
+    machine.l2_bytes = 1 << 20;
+    machine.has_byte_dots = machine.has_bf16_dots = true;
+  }
+  return machine;
 }
 
 }  // namespace
@@ -62,6 +68,8 @@ bool Cpu::has(std::string_view feature) const { return std::ranges::find(feature
 std::string Target::describe() const {
   std::string text = cpu.triple;
   for (const std::string& feature : cpu.features) text += " +" + feature;
+  if (machine.has_byte_dots) text += " byte-dots";
+  if (machine.has_bf16_dots) text += " bf16-dots";
   return fmt::format("{} lanes={} registers={} l1={} l2={}", text, machine.lanes, machine.registers, machine.l1_bytes,
                      machine.l2_bytes);
 }
@@ -72,12 +80,14 @@ Target parse_target(std::string_view name) {
   const Cpu cpu = parse_cpu(cpu_name);
   if (!suffix.empty()) {
     for (const int lanes : {4, 8, 16}) {
-      if (suffix == fmt::format("/lanes={}", lanes)) return {usual_machine(lanes), cpu};
+      if (suffix == fmt::format("/lanes={}", lanes)) return {usual_machine(lanes, cpu), cpu};
     }
     unknown_target(name);
   }
 
-  Machine machine = usual_machine(cpu.has("avx512f") ? 16 : (cpu.has("avx") ? 8 : 4));
+  Machine machine = usual_machine(cpu.has("avx512f") ? 16 : (cpu.has("avx") ? 8 : 4), cpu);
+  machine.has_byte_dots = cpu.has(machine.lanes == 16 ? "avx512vnni" : "avxvnni");
+  machine.has_bf16_dots = cpu.has("avx512bf16");
   if (cpu_name == "host") {
     if (const std::int64_t l1 = sysconf(_SC_LEVEL1_DCACHE_SIZE); l1 > 0) machine.l1_bytes = l1;
     if (const std::int64_t l2 = sysconf(_SC_LEVEL2_CACHE_SIZE); l2 > 0) machine.l2_bytes = l2;

@@ -13,6 +13,11 @@ struct Machine {
   int registers = 16;  ///< Vector registers.
   std::int64_t l1_bytes = 32 << 10;
   std::int64_t l2_bytes = 512 << 10;
+  bool has_byte_dots = false;  ///< Whether dot products of bytes are one instruction.
+  bool has_bf16_dots = false;
+  /// Whether one instruction converts to and from the type. These two are set only if the CPU has it.
+  bool converts_f16 = false;
+  bool converts_bf16 = false;
 };
 
 /// The instruction set that code is emitted for.
@@ -32,7 +37,7 @@ struct Target {
 };
 
 /// Reads "host" (detected features), "x86-64", "x86-64-v3" or "x86-64-v4". A suffix such as "host/lanes=16" plans
-/// for the usual machine with 4, 8 or 16 lanes while emitting for the named CPU.
+/// for the usual machine with 4, 8 or 16 lanes (the last has dot products) while emitting for the named CPU.
 Target parse_target(std::string_view name);
 
 }  // namespace isomorph

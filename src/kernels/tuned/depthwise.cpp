@@ -44,7 +44,7 @@ class DepthwiseTile {
       const Expr tap = counter("tap", y.taps());
       std::vector<Register> sums;
       for (int i = 0; i < run_; ++i)
-        sums.push_back(kernel_.declare(constant(DType::f32, 0), kernel_.lanes_of(columns)));
+        sums.push_back(kernel_.declare(constant(problem_.factors.sum, 0), kernel_.lanes_of(columns)));
       kernel_.loop(tap, first_tap, tap_limit,
                    [&] { add_kernel_row(sums, top + tap * y.dilation, tap, first, columns, is_interior); });
       for (int i = 0; i < run_; ++i) {
@@ -55,6 +55,14 @@ class DepthwiseTile {
   }
 
  private:
+  // Integers fill only the low half of each word, which is enough for the upper halves' product to be zero.
+  Expr weight() const {
+    return problem_.factors.dot ? cast(DType::i32, cast(DType::u16, problem_.weight)) : problem_.weight;
+  }
+  Expr centred(const Expr& input) const {
+    return problem_.factors.dot ? cast(DType::i32, input) - problem_.zero_point : input;
+  }
+
   void add_kernel_row(const std::vector<Register>& sums, const Expr& source_row, const Expr& y_tap, const Expr& first,
                       const Expr& columns, bool is_interior) {
     const Slide& x = problem_.x;
@@ -62,9 +70,8 @@ class DepthwiseTile {
     kernel_.loop(x.taps() / held, [&](const Expr& first_tap) {
       std::vector<Expr> weights;
       for (std::int64_t tap = 0; tap < held; ++tap) {
-        weights.push_back(kernel_.let(
-            substitute(problem_.weight,
-                       {{problem_.y.tap.at, y_tap}, {x.tap.at, first_tap + tap}, {problem_.column.at, columns}})));
+        weights.push_back(kernel_.let(substitute(
+            weight(), {{problem_.y.tap.at, y_tap}, {x.tap.at, first_tap + tap}, {problem_.column.at, columns}})));
       }
       std::map<std::int64_t, std::vector<std::pair<int, std::int64_t>>> uses;  // By distance: pixel and tap.
       for (int i = 0; i < run_; ++i) {
@@ -73,8 +80,9 @@ class DepthwiseTile {
       for (const auto& [distance, users] : uses) {
         const Expr position = first * x.stride + first_tap * x.dilation + distance - x.pad;
         kernel_.branch(is_interior ? boolean(true) : x.covers(position), [&] {
-          const Expr input = kernel_.let(problem_.input_at(source_row, position, columns));
-          for (const auto& [i, tap] : users) kernel_.write(sums[i], fma(input, weights[tap], kernel_.read(sums[i])));
+          const Expr input = kernel_.let(centred(problem_.input_at(source_row, position, columns)));
+          for (const auto& [i, tap] : users)
+            kernel_.write(sums[i], problem_.factors.multiply_add(kernel_, input, weights[tap], kernel_.read(sums[i])));
         });
       }
     });

@@ -5,7 +5,7 @@ namespace isomorph {
 void Lookahead::add(const Expr& formula, const Axis& y, const Axis& x, const Axis& channel, const Expr& first,
                     std::int64_t count, const Band& band) {
   // A small image is still in the cache from the layer before.
-  const double bytes = 4 * estimate(y.extent * x.extent * channel.extent);
+  const double bytes = size_of(formula.dtype()) * estimate(y.extent * x.extent * channel.extent);
   if (x.at.is(0) || bytes < 0.25 * static_cast<double>(kernel_.machine().l2_bytes)) return;
   std::vector<Expr> loads;
   visit_nodes(formula, [&](const Expr& node) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
 
 #include "kernels/loop_nest.h"
 
@@ -30,7 +31,7 @@ std::uint16_t f16_bits(float weight) {
 DType storage_for(std::span<const float> weights, const Machine& machine) {
   if (!streams_from_memory(static_cast<double>(weights.size()), machine)) return DType::f32;
   if (std::ranges::all_of(weights, fits_bf16)) return DType::bf16;
-  return machine.lanes < 0 && std::ranges::all_of(weights, fits_f16) ? DType::f16 : DType::f32;
+  return machine.converts_f16 && std::ranges::all_of(weights, fits_f16) ? DType::f16 : DType::f32;
 }
 
 }  // namespace
@@ -39,15 +40,31 @@ bool streams_from_memory(double count, const Machine& machine) {
   return count * sizeof(float) > static_cast<double>(machine.l2_bytes) / 8;
 }
 
+Tensor in_fewest_bits(const Tensor& weights, const Machine& machine) {
+  const DType dtype = storage_for(weights.elements<float>(), machine);
+  if (dtype == DType::f32) return weights;
+  Tensor narrow = Tensor::allocate(dtype, weights.shape());
+  std::ranges::transform(weights.elements<float>(), narrow.mutable_elements<std::uint16_t>().begin(),
+                         dtype == DType::f16 ? f16_bits : bf16_bits);
+  return narrow;
+}
+
 Panels::Panels(KernelBuilder& kernel, const Problem& problem, const KnownWeights& known, const Tile& tile,
                std::vector<ReductionAxis> reduction)
     : kernel_(kernel),
       problem_(problem),
       tile_(tile),
       reduction_(std::move(reduction)),
-      count_(ceil_div(problem.column.extent, tile.columns)),
-      buffer_(known.tensor != nullptr ? kernel.constants().add(pack(known))
-                                      : kernel.scratch(problem.steps() * tile.columns)) {}
+      count_(ceil_div(problem.column.extent, tile.columns)) {
+  if (known.tensor == nullptr) {
+    buffer_ = kernel.scratch(problem.steps() * tile.columns, problem.factors.dot ? DType::i32 : DType::f32);
+    if (needs_totals()) totals_ = kernel.scratch(tile.columns, DType::i32);
+    return;
+  }
+  const Tensor packed = pack(known);
+  buffer_ = kernel.constants().add(packed);
+  if (needs_totals()) totals_ = kernel.constants().add(totals_of(packed));
+}
 
 Expr Panels::columns_in(const Expr& panel) const {
   const Expr& columns = problem_.column.extent;
@@ -55,31 +72,90 @@ Expr Panels::columns_in(const Expr& panel) const {
 }
 
 Tensor Panels::pack(const KnownWeights& known) const {
+  const int per_word = problem_.factors.per_word();
   std::vector<std::int64_t> rows{0};
-  for (const auto& [axis, unused] : reduction_) {
+  std::vector<std::int64_t> channels{0};  // The first of each row.
+  for (const auto& [axis, unused, is_channel] : reduction_) {
     const std::int64_t tap_stride = axis.at.same_as(problem_.y.tap.at) ? known.y : known.x;
-    rows = stepped(rows, axis.extent.payload(), axis.at.same_as(problem_.channel.at) ? known.channel : tap_stride);
+    rows = stepped(rows, axis.extent.payload(), is_channel ? known.channel * per_word : tap_stride);
+    channels = stepped(channels, axis.extent.payload(), is_channel ? per_word : 0);
   }
-  const std::span<const float> weights = known.tensor->elements<float>();
+  const Tensor& given = *known.tensor;
+  const DType words = size_of(given.dtype()) * per_word == 2 ? DType::i16 : DType::i32;
   const std::int64_t columns = problem_.column.extent.payload();
-  Tensor packed = Tensor::allocate(storage_for(weights, kernel_.machine()),
+  Tensor packed = Tensor::allocate(per_word > 1 ? words : storage_for(given.elements<float>(), kernel_.machine()),
                                    {std::ssize(known.starts), count_.payload(), std::ssize(rows), tile_.columns});
   const auto fill = [&](auto* to, auto encode) {
     for (const std::int64_t start : known.starts) {
       for (std::int64_t first = 0; first < columns; first += tile_.columns) {
         to = pack_panel(to, tile_, std::ssize(rows), first, columns, [&](std::int64_t step, std::int64_t column) {
-          return encode(weights[start + rows[step] + (column * known.column)]);
+          return encode(start + rows[step] + (column * known.column), step);
         });
       }
     }
   };
-  if (packed.dtype() == DType::f32) {
-    fill(packed.mutable_elements<float>().data(), std::identity{});
-  } else {
-    fill(packed.mutable_elements<std::uint16_t>().data(), packed.dtype() == DType::f16 ? f16_bits : bf16_bits);
+  const auto fill_floats = [&](auto* to, auto encode) {
+    fill(to, [&, weights = given.elements<float>()](std::int64_t at, std::int64_t) { return encode(weights[at]); });
+  };
+  const auto fill_words = [&]<class Word, class Weight>(Word* to, std::span<const Weight> weights) {
+    fill(to, [&, limit = problem_.channel.extent.payload()](std::int64_t at, std::int64_t step) {
+      std::array<Weight, sizeof(Word) / sizeof(Weight)> parts{};
+      for (std::int64_t i = 0; i < std::ssize(parts) && channels[step] + i < limit; ++i)
+        parts[i] = weights[at + (i * known.channel)];
+      return std::bit_cast<Word>(parts);
+    });
+  };
+  auto* halves = reinterpret_cast<std::uint16_t*>(packed.mutable_data());
+  auto* wholes = reinterpret_cast<std::uint32_t*>(packed.mutable_data());
+  switch (given.dtype() == DType::bf16 ? DType::u32 : packed.dtype()) {
+    case DType::f32: fill_floats(packed.mutable_elements<float>().data(), std::identity{}); break;
+    case DType::f16: fill_floats(halves, f16_bits); break;
+    case DType::bf16: fill_floats(halves, bf16_bits); break;
+    case DType::i16: fill_words(halves, given.elements<std::int8_t>()); break;
+    case DType::i32: fill_words(wholes, given.elements<std::int8_t>()); break;
+    default: fill_words(wholes, given.elements<std::uint16_t>());
   }
-  known.tensor->release_pages();
+  given.release_pages();
   return packed;
+}
+
+Tensor Panels::totals_of(const Tensor& packed) const {
+  const Extents& shape = packed.shape();
+  Tensor totals = Tensor::zeros(DType::i32, {shape[0] * shape[1], tile_.columns});
+  const std::span<std::uint32_t> sums = totals.mutable_elements<std::uint32_t>();
+  const auto* weight = reinterpret_cast<const std::int8_t*>(packed.bytes().data());
+  const int run = tile_.depth * problem_.factors.per_word();
+  for (std::int64_t panel = 0; panel < totals.shape()[0]; ++panel) {
+    for (std::int64_t step = 0; step < shape[2]; step += tile_.depth) {
+      for (std::uint32_t& sum : sums.subspan(panel * tile_.columns, tile_.columns)) {
+        sum = std::accumulate(weight, weight + run, sum);
+        weight += run;
+      }
+    }
+  }
+  for (std::uint32_t& sum : sums) sum *= problem_.zero_point.as_integer().value_or(1);
+  return totals;
+}
+
+void Panels::total_at_run_time() const {
+  const Factors& factors = problem_.factors;
+  const int lanes = kernel_.machine().lanes;
+  const Expr ones = word_of(factors.input, 0, factors.per_word(), [](const Expr&) { return Expr(1); });
+  kernel_.loop(tile_.vectors, [&](const Expr& vector) {
+    const Register total = kernel_.declare(constant(DType::i32, 0), lanes);
+    kernel_.loop(problem_.steps(), [&](const Expr& step) {
+      const Expr weights = read_weights(kernel_, buffer_, step * tile_.columns + vector * lanes, factors);
+      kernel_.write(total, factors.multiply_add(kernel_, ones, weights, kernel_.read(total)));
+    });
+    kernel_.store(totals_, vector * lanes + kernel_.lane(lanes), kernel_.read(total) * problem_.zero_point);
+  });
+}
+
+Expr Panels::corrected(const Expr& sum, const Index& outer, const Expr& panel, const Expr& column) const {
+  if (!needs_totals()) return sum;
+  if (totals_.id == Buffer::scratch) return sum - totals_[column];
+  const Expr total = totals_[(KnownWeights::set_at(problem_, outer) * count_ + panel) * tile_.columns + column];
+  return sum - (problem_.zero_point.as_integer() ? total : total * problem_.zero_point);
 }
 
 Buffer Panels::prepare(const Index& outer, const Expr& panel) const {
@@ -87,15 +163,23 @@ Buffer Panels::prepare(const Index& outer, const Expr& panel) const {
     return buffer_.from((KnownWeights::set_at(problem_, outer) * count_ + panel) * problem_.steps() * tile_.columns);
   }
   Assignment copy{.target = buffer_, .offset = 0};
-  for (const auto& [axis, unused] : reduction_) {
+  Expr word;
+  for (const auto& [axis, unused, is_channel] : reduction_) {
+    if (is_channel) word = axis.at;
     copy.counters.push_back(axis.at);
     copy.offset = copy.offset * axis.extent + axis.at;
   }
   const Axis column(kernel_.let(columns_in(panel)));
   copy.counters.push_back(column.at);
   copy.offset = copy.offset * tile_.columns + column.at;
-  copy.value = substitute(problem_.at(outer).weight, {{problem_.column.at, panel * tile_.columns + column.at}});
+  const auto weight = [&, formula = problem_.at(outer).weight](const Expr& channel) {
+    return substitute(formula,
+                      {{problem_.column.at, panel * tile_.columns + column.at}, {problem_.channel.at, channel}});
+  };
+  const Factors& factors = problem_.factors;
+  copy.value = factors.dot ? word_of(factors.weight, word, problem_.channel.extent, weight) : weight(word);
   emit_loops(kernel_, std::move(copy));
+  if (needs_totals()) total_at_run_time();
   return buffer_;
 }
 

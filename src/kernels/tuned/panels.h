@@ -18,17 +18,26 @@ class Panels {
   Expr columns_in(const Expr& panel) const;
   /// Makes a panel ready for the outer index `outer`.
   Buffer prepare(const Index& outer, const Expr& panel) const;
+  /// A tile's `sum` of plain inputs, as that of inputs less their zero point.
+  Expr corrected(const Expr& sum, const Index& outer, const Expr& panel, const Expr& column) const;
 
  private:
+  bool needs_totals() const { return problem_.zero_point.defined() && !problem_.zero_point.is(0); }
   Tensor pack(const KnownWeights& known) const;
+  Tensor totals_of(const Tensor& packed) const;
+  void total_at_run_time() const;
 
   KernelBuilder& kernel_;
   const Problem& problem_;
   Tile tile_;
   std::vector<ReductionAxis> reduction_;
   Expr count_;
-  Buffer buffer_;
+  Buffer buffer_;  ///< An element is one step of one column.
+  Buffer totals_;  ///< Of each column's weights; times the zero point unless only the weights are known.
 };
+
+/// f32 weights in 16 bits, if that loses nothing and saves traffic.
+Tensor in_fewest_bits(const Tensor& weights, const Machine& machine);
 
 /// Whether so many weights are read from beyond the core's own cache on each run.
 bool streams_from_memory(double count, const Machine& machine);

@@ -76,14 +76,16 @@ Problem with_adjacent_columns(Problem problem, Constants& constants) {
   const std::int64_t channels = problem.channel.extent.payload();
   const std::int64_t columns = problem.column.extent.payload();
   const std::int64_t pitch = (columns + 15) / 16 * 16;
-  Tensor packed = Tensor::zeros(DType::f32, {problem.y.taps(), problem.x.taps(), channels, pitch});
-  float* row = packed.mutable_elements<float>().data();
+  Tensor packed = Tensor::zeros(known.tensor->dtype(), {problem.y.taps(), problem.x.taps(), channels, pitch});
+  const int size = size_of(packed.dtype());
+  std::byte* row = packed.mutable_data();
   for (std::int64_t y = 0; y < problem.y.taps(); ++y) {
     for (std::int64_t x = 0; x < problem.x.taps(); ++x) {
-      for (std::int64_t channel = 0; channel < channels; ++channel, row += pitch) {
-        const float* from = known.tensor->elements<float>().data() + known.starts[0] + (y * known.y) + (x * known.x) +
-                            (channel * known.channel);
-        for (std::int64_t column = 0; column < columns; ++column) row[column] = from[column * known.column];
+      for (std::int64_t channel = 0; channel < channels; ++channel, row += pitch * size) {
+        const std::int64_t first = known.starts[0] + (y * known.y) + (x * known.x) + (channel * known.channel);
+        for (std::int64_t column = 0; column < columns; ++column) {
+          std::copy_n(&known.tensor->bytes()[(first + (column * known.column)) * size], size, row + (column * size));
+        }
       }
     }
   }

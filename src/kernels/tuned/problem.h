@@ -3,7 +3,7 @@
 #include <string>
 
 #include "expr/analysis.h"
-#include "kernels/builder.h"
+#include "kernels/tuned/factors.h"
 
 namespace isomorph {
 
@@ -42,16 +42,20 @@ struct Problem {
   Axis channel;
   Axis column;
 
-  Expr input;   ///< Of the outer counters, source positions and channel; if depthwise, of the column instead.
-  Expr weight;  ///< Of the outer counters, taps, channel and column.
+  Expr input;       ///< Of the outer counters, source positions and channel; if depthwise, of the column instead.
+  Expr weight;      ///< Of the outer counters, taps, channel and column.
+  Expr zero_point;  ///< If defined, an i32 that is taken from each input.
+  Factors factors;
   Expr sum = variable("sum", DType::f32);
   Buffer target;
   Expr offset;  ///< Of the outer counters, result positions and column.
   Expr value;   ///< Of those and `sum`.
 
   Shape outer_extents() const;
+  /// That one pixel's channels take.
+  Expr words() const { return ceil_div(channel.extent, factors.per_word()); }
   /// Of the reduction.
-  Expr steps() const { return y.tap.extent * x.tap.extent * channel.extent; }
+  Expr steps() const { return y.tap.extent * x.tap.extent * words(); }
   /// The problem at one outer index.
   Problem at(const Index& outer_position) const;
   Expr input_at(const Expr& row, const Expr& position, const Expr& channels) const;

@@ -51,7 +51,7 @@ class Product {
         bands_(plan_bands(depthwise != nullptr)) {
     source_.reserve(bands_);
     panels_.emplace(kernel, problem_, known_, tile_, source_.reduction());
-    spill_ = kernel.scratch(tile_.rows * tile_.columns);
+    spill_ = kernel.scratch(tile_.rows * tile_.columns, problem_.factors.sum);
   }
 
   std::string emit() {
@@ -64,7 +64,8 @@ class Product {
       const Expr& panel = position.back();
       Lookahead ahead(kernel_);
       source_.prepare(position, band, is_first || panel == 0, bands_.after(kernel_, band), ahead);
-      const Task task{problem_.at(position),
+      const Task task{position,
+                      problem_.at(position),
                       band,
                       PixelFinder(kernel_, band),
                       kernel_.let(band.rows * band.width),
@@ -78,11 +79,15 @@ class Product {
         emit_tile(task, tile * tile_.rows, next_panel.after(tile * problem_.steps()));
       });
     });
-    return fmt::format("{} {}", source_.method(), tile_.name());
+    const Factors& factors = problem_.factors;
+    const std::string types =
+        factors.dot ? fmt::format(" {} into {}", name_of(factors.input), name_of(factors.sum)) : "";
+    return fmt::format("{} {}{}", source_.method(), tile_.name(), types);
   }
 
  private:
   struct Task {
+    Index position;
     Problem problem;
     Band band;
     PixelFinder find;
@@ -103,7 +108,7 @@ class Product {
 
   Tile plan_tile() const {
     const bool can_share_vectors = source_.has_adjacent_channels() && known_.tensor != nullptr;
-    const auto divisor = static_cast<int>(std::gcd(problem_.channel.extent.as_integer().value_or(1), 4));
+    const auto divisor = static_cast<int>(std::gcd(problem_.words().as_integer().value_or(1), 4));
     return choose_tile(kernel_.machine(), {.rows = problem_.y.result.extent * problem_.x.result.extent,
                                            .columns = problem_.column.extent,
                                            .steps = std::max(1.0, estimate(problem_.steps())),
@@ -116,7 +121,7 @@ class Product {
     const Slide& y = problem_.y;
     const Slide& x = problem_.x;
     const auto l2 = static_cast<double>(kernel_.machine().l2_bytes);
-    const double pixel_bytes = 4 * std::max(1.0, estimate(problem_.channel.extent * y.stride * x.stride));
+    const double pixel_bytes = 4 * std::max(1.0, estimate(problem_.words() * y.stride * x.stride));
     const double light_share = y.taps() * x.taps() > 1 ? 0.125 : 0.03;
     const double budget = l2 * (4 * weight_count() > l2 / 2 ? 0.4 : light_share);
     const double least = known_.tensor == nullptr ? 256 : 96;
@@ -175,10 +180,11 @@ class Product {
     TileOperands operands{
         .left = source_.buffer(),
         .panel = task.weights,
+        .factors = problem_.factors,
     };
     // One row is bound by memory already.
     if (rows > 1) operands.stream = stream;
-    for (const auto& [axis, stride] : source_.reduction()) operands.steps.push_back({axis.extent, stride});
+    for (const auto& [axis, stride, is_channel] : source_.reduction()) operands.steps.push_back({axis.extent, stride});
     for (int i = 0; i < rows; ++i) {
       const auto [row, position] = task.find(pixel(i));
       operands.rows.push_back(source_.offset(task.problem, task.band, row, position));
@@ -190,7 +196,8 @@ class Product {
 
   void finish(const Task& task, const std::pair<Expr, Expr>& pixel, const Expr& column, const Expr& total) {
     task.problem.finish(kernel_, task.band.y + pixel.first, task.band.x + pixel.second,
-                        task.panel * tile_.columns + column, total);
+                        task.panel * tile_.columns + column,
+                        panels_->corrected(total, task.position, task.panel, column));
   }
 
   void finish_in_registers(const Task& task, const TileSums& sums, const std::function<Expr(int)>& pixel) {

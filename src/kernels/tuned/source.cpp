@@ -20,10 +20,16 @@ Source::Source(KernelBuilder& kernel, const Problem& problem, const Problem* dep
     x_stride_ = stride_of(problem.x.source.at, problem.x.taps() > 1);
     channel_stride_ = stride_of(problem.channel.at, true);
     // Channels far apart take a cache line each, which only a short reduction can afford.
-    const bool is_compact = channel_stride_.defined() && (channel_stride_.is(1) || channel_stride_.is(0) || estimate(problem.steps()) <= 64);
+    const bool is_compact = channel_stride_.defined() &&
+                            (channel_stride_.is(1) || channel_stride_.is(0) || estimate(problem.steps()) <= 64);
     is_staged_ = !y_stride_.defined() || !x_stride_.defined() || !is_compact;
+    if (problem.factors.dot && !is_staged_) {
+      const bool has_words = channel_stride_.is(1) && (problem.channel.extent % problem.factors.per_word()).is(0);
+      is_staged_ = !has_words || input.dtype() != problem.factors.input;
+    }
   }
-  is_planar_ = is_staged_ && stride_along(input, problem.x.source.at) == 1 && stride_along(input, problem.channel.at) > 1;
+  is_planar_ =
+      is_staged_ && stride_along(input, problem.x.source.at) == 1 && stride_along(input, problem.channel.at) > 1;
 }
 
 std::string_view Source::method() const {
@@ -35,16 +41,18 @@ void Source::reserve(const Bands& bands) {
   if (!is_staged_) return;
   const Expr rows = problem_.y.reach(bands.band_rows);
   const Expr width = problem_.x.reach(bands.band_width);
-  staged_ = kernel_.scratch(rows * width * problem_.channel.extent);
+  const int per_word = problem_.factors.per_word();
+  staged_ = kernel_.scratch(rows * width * problem_.words() * per_word, problem_.factors.input);
   channel_stride_ = is_planar_ ? rows * width : 1;
-  x_stride_ = is_planar_ ? 1 : problem_.channel.extent;
+  x_stride_ = (is_planar_ ? 1 : problem_.words()) * per_word;
   y_stride_ = x_stride_ * width;
 }
 
 std::vector<ReductionAxis> Source::reduction() const {
   std::vector<ReductionAxis> axes{{problem_.y.tap, y_stride_ * problem_.y.dilation},
                                   {problem_.x.tap, x_stride_ * problem_.x.dilation}};
-  axes.insert(is_planar_ ? axes.begin() : axes.end(), {problem_.channel, channel_stride_});
+  axes.insert(is_planar_ ? axes.begin() : axes.end(),
+              {Axis(problem_.words()), channel_stride_ * problem_.factors.per_word(), true});
   return axes;
 }
 
@@ -72,24 +80,42 @@ void Source::stage(const Problem& part, const Band& band) const {
   const Expr before = is_padded ? kernel_.let(clamp(-left, 0, width)) : 0;
   const Expr after = is_padded ? kernel_.let(clamp(part.x.source.extent - left, before, width)) : width;
   kernel_.loop(part.y.reach(band.rows), [&](const Expr& row) {
-    const auto fill = [&](const Expr& first, const Expr& limit, bool with_input) {
-      const Axis x(limit - first);
-      const Expr& channel = part.channel.at;
-      emit_loops(kernel_, {is_planar_ ? Index{channel, x.at} : Index{x.at, channel}, staged_,
-                           row * y_stride_ + (first + x.at) * x_stride_ + channel * channel_stride_,
-                           with_input ? part.input_at(top + row, left + first + x.at, channel) : constant(DType::f32, 0)});
+    const auto input = [&](const Expr& x, const Expr& channel) { return part.input_at(top + row, left + x, channel); };
+    const auto padding = [&](const Expr&, const Expr&) {
+      return part.zero_point.defined() ? part.zero_point : constant(DType::f32, 0);
     };
-    if (!is_padded && !part.y.is_padded()) return fill(0, width, true);
+    if (!is_padded && !part.y.is_padded()) return fill(row, 0, width, input);
     // A row outside the image is all margin.
     const Expr is_inside = part.y.is_padded() ? part.y.covers(top + row) : boolean(true);
-    if (!before.is(0)) fill(0, before, false);
-    kernel_.branch(is_inside, [&] { fill(before, after, true); });
-    fill(kernel_.let(select(is_inside, after, before)), width, false);
+    if (!before.is(0)) fill(row, 0, before, padding);
+    kernel_.branch(is_inside, [&] { fill(row, before, after, input); });
+    fill(row, kernel_.let(select(is_inside, after, before)), width, padding);
   });
+}
+
+void Source::fill(const Expr& row, const Expr& first, const Expr& limit,
+                  const std::function<Expr(const Expr&, const Expr&)>& input) const {
+  const Axis x(limit - first);
+  const Expr pixel = row * y_stride_ + (first + x.at) * x_stride_;
+  const Expr& channels = problem_.channel.extent;
+  const auto element = [&](const Expr& channel) { return cast(staged_.dtype, input(first + x.at, channel)); };
+  const int per_word = problem_.factors.per_word();
+  if (is_planar_) {
+    const Axis word(problem_.words());
+    const Expr value = per_word == 1 ? element(word.at) : word_of(staged_.dtype, word.at, channels, element);
+    return emit_loops(
+        kernel_, {{word.at, x.at}, staged_.as(value.dtype()), pixel / per_word + word.at * channel_stride_, value});
+  }
+  emit_loops(kernel_,
+             {{x.at, problem_.channel.at}, staged_, pixel + problem_.channel.at, element(problem_.channel.at)});
+  if ((channels % per_word).is(0)) return;
+  const Axis spare(x_stride_ - channels);
+  emit_loops(kernel_, {{x.at, spare.at}, staged_, pixel + channels + spare.at, constant(staged_.dtype, 0)});
 }
 
 void Source::stage_depthwise(Problem part, const Band& band) const {
   part.target = staged_;
+  part.value = cast(staged_.dtype, part.value);
   part.offset = (part.y.result.at - band.y) * y_stride_ + (part.x.result.at - band.x) * x_stride_ + part.column.at;
   emit_depthwise_band(kernel_, part, band);
 }

@@ -68,7 +68,8 @@ class TileEmitter {
         levels_(merged(operands.steps)),
         lanes_(kernel.machine().lanes) {
     if (2 * tile.rows * tile.vectors > kernel.machine().registers) kernel.evict();
-    for (int i = 0; i < tile.rows * tile.vectors; ++i) sums_.push_back(kernel.declare(constant(DType::f32, 0), lanes_));
+    for (int i = 0; i < tile.rows * tile.vectors; ++i)
+      sums_.push_back(kernel.declare(constant(operands.factors.sum, 0), lanes_));
   }
 
   std::vector<std::vector<Sums>> emit() {
@@ -97,7 +98,9 @@ class TileEmitter {
     kernel_.loop(steps.count / at_once, [&](const Expr& i) {
       const Expr first = step * steps.count + i * at_once;
       const Stream here = operands_.stream.after(first);
-      const int touches = here.bytes_per_step.as_integer() ? static_cast<int>((here.bytes_per_step.payload() * at_once + 63) / 64) : here.touches * at_once / tile_.depth;
+      const int touches = here.bytes_per_step.as_integer()
+                              ? static_cast<int>((here.bytes_per_step.payload() * at_once + 63) / 64)
+                              : here.touches * at_once / tile_.depth;
       for (int touch = 0; touch < touches; ++touch) {
         kernel_.prefetch(here.buffer, here.start + kernel_.let(here.bytes_per_step * at_once * touch / touches), 2);
       }
@@ -114,21 +117,23 @@ class TileEmitter {
   }
 
   void multiply(const Expr& step, const Expr& shift) {
-    const auto weights = [&](int vector) {
-      return kernel_.let(cast(DType::f32, operands_.panel[step * tile_.columns + vector * lanes_ + kernel_.lane(lanes_)]));
-    };
+    const Factors& factors = operands_.factors;
     const auto input = [&](int row) {
-      const Expr few = kernel_.let(operands_.left[operands_.rows[row] + shift + kernel_.lane(tile_.depth)]);
+      const Expr few =
+          kernel_.let(operands_.left[operands_.rows[row] + shift + kernel_.lane(tile_.depth * factors.per_word())]);
+      const Expr words = factors.dot ? kernel_.reinterpret(DType::i32, few) : few;
       std::vector<std::int32_t> repeated;
       for (int lane = 0; lane < lanes_; ++lane) repeated.push_back(lane % tile_.depth);
-      return kernel_.shuffle(few, few, repeated);
+      return kernel_.shuffle(words, words, repeated);
     };
     std::vector<Expr> held;
-    for (int vector = 0; vector < tile_.vectors; ++vector) held.push_back(weights(vector));
+    for (int vector = 0; vector < tile_.vectors; ++vector)
+      held.push_back(read_weights(kernel_, operands_.panel, step * tile_.columns + vector * lanes_, factors));
     for (int row = 0; row < tile_.rows; ++row) {
       const Expr spread = input(row);
       for (int vector = 0; vector < tile_.vectors; ++vector) {
-        kernel_.write(sum(row, vector), fma(spread, held[vector], kernel_.read(sum(row, vector))));
+        kernel_.write(sum(row, vector),
+                      factors.multiply_add(kernel_, spread, held[vector], kernel_.read(sum(row, vector))));
       }
     }
   }
@@ -165,6 +170,13 @@ Tile choose_tile(const Machine& machine, const TileRequest& request) {
     }
   }
   return best;
+}
+
+Expr read_weights(KernelBuilder& kernel, const Buffer& panel, const Expr& offset, const Factors& factors) {
+  const Expr stored = panel[offset + kernel.lane(kernel.machine().lanes)];
+  if (!factors.dot) return kernel.let(cast(DType::f32, stored));
+  // Pairs of weights that are multiplied in 16 bits are stored in 8.
+  return kernel.let(panel.dtype == DType::i16 ? cast(DType::i16, kernel.reinterpret(DType::i8, stored)) : stored);
 }
 
 std::vector<std::vector<Sums>> multiply_tile(KernelBuilder& kernel, const Tile& tile, const TileOperands& operands) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/builder.h"
+#include "kernels/tuned/factors.h"
 
 // The inner loop of every dense contraction: a tile of sums that stay in registers.
 
@@ -57,6 +57,7 @@ struct TileOperands {
   std::vector<Steps> steps;  ///< Outermost first.
   Buffer panel;              ///< As `pack_panels` lays it out.
   Stream stream;
+  Factors factors;
 };
 
 /// Some neighbouring columns of one row of a tile.
@@ -66,6 +67,9 @@ struct Sums {
   int lanes;
 };
 
+/// One vector of a panel, as `factors` multiply it.
+Expr read_weights(KernelBuilder& kernel, const Buffer& panel, const Expr& offset, const Factors& factors);
+
 /// The sums, for each row.
 std::vector<std::vector<Sums>> multiply_tile(KernelBuilder& kernel, const Tile& tile, const TileOperands& operands);
 
@@ -73,7 +77,7 @@ std::vector<std::vector<Sums>> multiply_tile(KernelBuilder& kernel, const Tile& 
 /// `weight(step, column)` is not asked for columns from `columns` on, which are zero.
 template <class Element, class Weight>
 Element* pack_panel(Element* to, const Tile& tile, std::int64_t steps, std::int64_t first, std::int64_t columns,
-                  const Weight& weight) {
+                    const Weight& weight) {
   for (std::int64_t step = 0; step < steps; step += tile.depth) {
     for (std::int64_t column = first; column < first + tile.columns; ++column) {
       for (int part = 0; part < tile.depth; ++part) *to++ = column < columns ? weight(step + part, column) : Element{};

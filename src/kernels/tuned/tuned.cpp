@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "kernels/loop_nest.h"
+#include "kernels/tuned/blocks.h"
 #include "kernels/tuned/problem.h"
-#include "ops/contraction.h"
+#include "ops/quantized.h"
 
 namespace isomorph {
 namespace {
@@ -16,6 +17,8 @@ bool is_depthwise(const Conv& conv, const TensorType& weights) {
 void set_result(Problem& problem, const FusedContraction& fused, const Destination& destination, const Index& at) {
   problem.target = destination.buffer;
   problem.offset = destination.offset(at);
+  problem.sum = variable("sum", fused.type.dtype);
+  if (!fused.extras.empty()) problem.zero_point = cast(DType::i32, fused.extras[0]({}));
   problem.value = fused.epilogue(at, problem.sum);
 }
 
@@ -38,6 +41,7 @@ Problem describe_conv(const FusedContraction& fused, const Conv& conv, const Des
     tap.push_back(slide.tap.at);
     result.push_back(slide.result.at);
   }
+  if (depthwise) problem.factors = Factors::of(fused.left.dtype(), {.has_byte_dots = false});
   if (!fused.producer) problem.input = fused.left(source);
   problem.weight = fused.right(tap);
   set_result(problem, fused, destination, result);
@@ -74,6 +78,7 @@ Problem describe_matmul(const FusedContraction& fused, const Destination& destin
 /// Vectors run along the columns of the operand that is packed, so that one should be constant or lie that way.
 bool prefers_transposed(const FusedContraction& fused, const Constants& constants) {
   const Destination nowhere{.offset = [](const Index&) { return Expr(0); }};
+  if (!fused.extras.empty()) return false;
   const auto cost = [&](bool transposed) {
     const Problem problem = describe_matmul(fused, nowhere, transposed);
     const double columns = estimate(problem.column.extent);
@@ -90,15 +95,18 @@ bool prefers_transposed(const FusedContraction& fused, const Constants& constant
 
 ContractionKind classify(const Call& call, const TensorType& left, const TensorType& right) {
   const auto is_empty = [](const Expr& extent) { return extent.is(0); };
-  if (left.dtype != DType::f32 || std::ranges::any_of(right.shape, is_empty)) return ContractionKind::none;
-  if (std::ranges::any_of(left.shape, is_empty)) return ContractionKind::none;
+  if (std::ranges::any_of(left.shape, is_empty) || std::ranges::any_of(right.shape, is_empty))
+    return ContractionKind::none;
+  if (call.op() == op_of<BlockMatMul>())
+    return has_packable_blocks(call) ? ContractionKind::general : ContractionKind::none;
+  if (left.dtype != DType::f32 && left.dtype != DType::bf16 && call.args.size() != 3) return ContractionKind::none;
   if (call.op() == op_of<MatMul>()) return ContractionKind::general;
   const auto conv = match<Conv>(&call);
   const auto is_known = [](const Expr& extent) { return extent.as_integer().has_value(); };
   if (!conv || conv->space.empty() || conv->space.size() > 2 || !std::ranges::all_of(right.shape, is_known)) {
     return ContractionKind::none;
   }
-  if (is_depthwise(*conv, right)) return ContractionKind::depthwise;
+  if (is_depthwise(*conv, right)) return left.dtype == DType::bf16 ? ContractionKind::none : ContractionKind::depthwise;
   for (std::size_t i = 0; i < conv->space.size(); ++i) {
     const bool keeps_pixels = conv->strides[i] == 1 && conv->pads[i].is(0) && conv->space[i].same_as(left.shape[i + 2]);
     if (!keeps_pixels || !right.shape[i + 2].is(1) || conv->groups != 1) return ContractionKind::general;
@@ -113,25 +121,25 @@ std::size_t vector_axis_of(const FusedContraction& fused, const Constants& const
 
 std::string emit_contraction(KernelBuilder& kernel, const FusedContraction& fused, const Destination& destination) {
   kernel.contract();
+  if (fused.call->op() == op_of<BlockMatMul>()) return emit_block_product(kernel, fused, destination);
   const auto conv = match<Conv>(fused.call);
-  if (!conv) {
-    return emit_product(kernel, describe_matmul(fused, destination, prefers_transposed(fused, kernel.constants())),
-                        nullptr);
-  }
-  const Problem problem = describe_conv(fused, *conv, destination);
-  if (is_depthwise(*conv, fused.right.type)) return emit_depthwise(kernel, problem);
+  Problem problem = conv ? describe_conv(fused, *conv, destination)
+                         : describe_matmul(fused, destination, prefers_transposed(fused, kernel.constants()));
+  if (conv && is_depthwise(*conv, fused.right.type)) return emit_depthwise(kernel, problem);
+  problem.factors = Factors::of(fused.left.dtype(), kernel.machine());
   if (fused.producer) {
     const Destination staged{.offset = [](const Index&) { return Expr(0); }};
     const Problem depthwise = describe_conv(*fused.producer, *match<Conv>(fused.producer->call), staged);
     return emit_product(kernel, problem, &depthwise);
   }
-  const std::string method = try_winograd(kernel, problem);
+  const std::string method = conv && !problem.factors.dot ? try_winograd(kernel, problem) : "";
   return method.empty() ? emit_product(kernel, problem, nullptr) : method;
 }
 
 Expr flops_of(const FusedContraction& fused) {
-  const bool is_conv = fused.call->op() == op_of<Conv>();
-  const Expr depth = is_conv ? product(std::span(fused.right.shape()).subspan(1)) : fused.left.shape().back();
+  Expr depth = fused.left.shape().back();
+  if (fused.call->op() == op_of<Conv>()) depth = product(std::span(fused.right.shape()).subspan(1));
+  if (fused.call->op() == op_of<BlockMatMul>()) depth = depth * fused.right.shape()[1];
   return product(fused.type.shape) * depth * 2 + (fused.producer ? flops_of(*fused.producer) : 0);
 }
 

@@ -12,7 +12,7 @@
 
 namespace isomorph {
 
-/// A Conv or MatMul with the steps that were fused around it.
+/// A Conv, MatMul or BlockMatMul with the steps that were fused around it.
 struct FusedContraction {
   const Call* call;
   TensorType type;  ///< Of the call's own result.
@@ -22,6 +22,7 @@ struct FusedContraction {
   std::function<Expr(const Index&, const Expr&)> epilogue;
   /// If set, a depthwise convolution whose results, computed in cache, take the place of `left`.
   std::shared_ptr<const FusedContraction> producer;
+  std::vector<View> extras;  ///< The call's other operands.
 };
 
 /// Where a result goes.

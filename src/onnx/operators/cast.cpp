@@ -5,6 +5,7 @@
 #include "ops/conversion.h"
 #include "ops/dims.h"
 #include "ops/elementwise.h"
+#include "ops/rounding.h"
 #include "ops/strings.h"
 #include "support/narrow_float.h"
 #include "support/narrow_format.h"
@@ -58,7 +59,7 @@ const bool registered = register_onnx(import_casts);
 }  // namespace
 
 Value cast_number(DType dtype, const Value& x, bool saturate) {
-  if (!saturate || !is_float(dtype) || bits_of(dtype) != 8 || dtype == DType::f8e8m0) return cast(dtype, x);
+  if (!saturate || !is_float(dtype) || bits_of(dtype) != 8 || dtype == DType::f8e8m0) return explicit_cast(dtype, x);
   const double largest = decode_narrow(dtype, format_of(dtype).largest());
   return cast(dtype, min(max(is_float(x.dtype()) ? widened(x) : cast(DType::f32, x), -largest), largest));
 }

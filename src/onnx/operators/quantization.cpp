@@ -1,41 +1,61 @@
+#include "onnx/operators/quantization.h"
+
 #include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
 
 #include "onnx/operators/cast.h"
 #include "onnx/operators/window.h"
 #include "ops/broadcast.h"
-#include "ops/contraction.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 
 namespace isomorph {
 namespace {
 
+constexpr std::string_view parameter_name = "the scale or zero point";
+
+bool is_single(const Value& parameter, std::int64_t block = 0) {
+  return product(parameter.shape()).is(1) && (block == 0 || parameter.rank() <= 1);
+}
+
+Value per_block(const Value& parameter, const Value& x, std::int64_t axis, std::int64_t block) {
+  if (block < 0) invalid("block_size is negative");
+  return require_shape(parameter, with(x.shape(), axis, ceil_div(x.shape()[axis], block)), parameter_name);
+}
+
 /// A scale or zero point, shaped to broadcast against `x`: one for all, for each slice along `axis`, or for each block.
 Value spread(const Value& parameter, const Value& x, std::int64_t axis, std::int64_t block = 0) {
-  constexpr std::string_view what = "the scale or zero point";
-  if (product(parameter.shape()).is(1) && (block == 0 || parameter.rank() <= 1)) return reshape(parameter, {});
+  if (!parameter) return {};
+  if (is_single(parameter, block)) return reshape(parameter, {});
   axis = normalize_axis(axis, x.rank());
   const Expr& extent = x.shape()[axis];
-  if (block == 0) return along_axis(require_shape(parameter, {extent}, what), axis, x.rank());
-  if (block < 0) invalid("block_size is negative");
+  if (block == 0) return along_axis(require_shape(parameter, {extent}, parameter_name), axis, x.rank());
   std::vector<std::int64_t> factors(x.rank(), 1);
   factors[axis] = block;
-  const Value per_block = require_shape(parameter, with(x.shape(), axis, ceil_div(extent, block)), what);
-  return slice(emit(Repeat{factors}, {per_block}), axis, 0, extent);
+  return slice(emit(Repeat{factors}, {per_block(parameter, x, axis, block)}), axis, 0, extent);
 }
 
-/// The input at `position` in the type `dtype`, spread as the node's attributes say. Empty if it is left out.
-Value parameter_of(const OnnxNode& node, std::size_t position, DType dtype) {
-  const Value parameter = node.optional_input(position);
-  if (!parameter) return {};
-  return spread(cast(dtype, parameter), node.input(0), node.integer("axis", 1), node.integer("block_size", 0));
+Value spread(const Value& parameter, const OnnxNode& node) {
+  return spread(parameter, node.input(0), node.integer("axis", 1), node.integer("block_size", 0));
 }
 
-/// `steps` is f32. It is rounded before the zero point is added, so that ties do not depend on that.
-Value saturated_integers(DType dtype, const Value& steps, const Value& zero_point) {
-  if (!is_integer(dtype)) bad_type(fmt::format("{} is no type to quantise to", name_of(dtype)));
-  const Value whole = apply(Op::round, {steps});
-  return cast(dtype, zero_point ? whole + cast(DType::f32, zero_point) : whole);
+Value zero_input(const OnnxNode& node, std::size_t position, DType dtype) {
+  const Value zero = node.optional_input(position);
+  if (zero && zero.dtype() != dtype) {
+    invalid(fmt::format("the zero point holds {}, but its tensor holds {}", name_of(zero.dtype()), name_of(dtype)));
+  }
+  return zero;
+}
+
+/// A scale that something is divided by.
+Value divisor_input(const OnnxNode& node, std::size_t position) {
+  const Value scale = scale_input(node, position);
+  if (scale.constant() != nullptr && std::ranges::count(scale.constant()->elements<float>(), 0.0F) > 0) {
+    invalid("the scale to quantise with is zero");
+  }
+  return scale;
 }
 
 /// The type that a scale's arithmetic is done in.
@@ -43,89 +63,171 @@ DType precision_of(const Value& scale) {
   return is_float(scale.dtype()) && scale.dtype() != DType::f8e8m0 ? scale.dtype() : DType::f32;
 }
 
-Value quantize(const OnnxNode& node) {
+Value import_quantize(const OnnxNode& node) {
   const Value given_zero = node.optional_input(2);
   const DType dtype = node.dtype("output_dtype", given_zero ? given_zero.dtype() : DType::u8);
-  if (given_zero && given_zero.dtype() != dtype) invalid("output_dtype is not the type of the zero point");
+  const Value zero = spread(zero_input(node, 2, dtype), node);
   const DType precision = node.dtype("precision", precision_of(node.input(1)));
   const bool saturate = node.flag("saturate", true);
-  const Value steps = cast(DType::f32, cast(precision, node.input(0)) / parameter_of(node, 1, precision));
-  const Value zero_point = parameter_of(node, 2, DType::f32);
-  if (!is_float(dtype)) return saturated_integers(dtype, steps, zero_point);
-  return cast_number(dtype, zero_point ? steps + zero_point : steps, saturate);
+  const Value scale = spread(cast(precision, divisor_input(node, 1)), node);
+  const Value steps = cast(DType::f32, cast(precision, node.input(0)) / scale);
+  if (!is_float(dtype)) return quantize(dtype, steps, zero);
+  return cast_number(dtype, zero ? steps + cast(DType::f32, zero) : steps, saturate);
 }
 
-Value dequantize(const OnnxNode& node) {
-  const DType exact = is_float(node.input(0).dtype()) ? DType::f32 : DType::i32;
-  const Value x = cast(exact, node.input(0));
-  const Value zero_point = parameter_of(node, 2, exact);
-  const Value steps = cast(DType::f32, zero_point ? x - zero_point : x);
-  return cast(node.dtype("output_dtype", precision_of(node.input(1))), steps * parameter_of(node, 1, DType::f32));
+Value numbers_of(const OnnxNode& node) {
+  const Value codes = node.input(0);
+  const Value scale = scale_input(node, 1);
+  const Value zero = zero_input(node, 2, codes.dtype());
+  if (is_float(codes.dtype())) {
+    const Value steps = cast(DType::f32, codes);
+    return (zero ? steps - spread(cast(DType::f32, zero), node) : steps) * spread(scale, node);
+  }
+  const std::int64_t block = node.integer("block_size", 0);
+  if (block == 0 || is_single(scale, block)) return dequantize({codes, spread(zero, node), spread(scale, node)});
+  const std::int64_t axis = normalize_axis(node.integer("axis", 1), codes.rank());
+  const Value zeros = zero ? per_block(zero, codes, axis, block) : scalar(codes.dtype(), 0);
+  return emit(DequantizeBlocks{axis, block}, {codes, per_block(scale, codes, axis, block), zeros});
 }
 
-Outputs quantize_dynamically(const OnnxNode& node) {
-  const Value x = node.input(0);
+Value import_dequantize(const OnnxNode& node) {
+  return cast(node.dtype("output_dtype", precision_of(node.input(1))), numbers_of(node));
+}
+
+Value centred(const Quantized& x) {
+  const DType dtype = x.codes.dtype();
+  if (!is_integer(dtype)) unsupported(fmt::format("the operands should hold integers, not {}", name_of(dtype)));
+  return x.zero ? cast(DType::i32, x.codes) - cast(DType::i32, x.zero) : cast(DType::i32, x.codes);
+}
+
+Value exact_matmul(const Quantized& a, const Quantized& b) {
+  return suit_integer_kernels(a, b) ? integer_matmul(a, b) : matmul(centred(a), centred(b));
+}
+
+/// A parameter of a product's operand or result `x`. A vector of them runs along `axis`, which counts from the end.
+Value for_matrix(const Value& parameter, const Value& x, std::int64_t axis) {
+  if (!parameter || (parameter.rank() > 1 && !is_single(parameter))) return parameter;
+  return spread(parameter, x, axis);
+}
+
+Quantized matrix_input(const OnnxNode& node, std::size_t codes, std::size_t zero, std::int64_t axis) {
+  const Value matrix = node.input(codes);
+  return {matrix, for_matrix(zero_input(node, zero, matrix.dtype()), matrix, axis)};
+}
+
+Value requantize(const Value& sums, const Value& factor, const Value& zero) {
+  return quantize(zero.dtype(), cast(DType::f32, sums) * factor, zero);
+}
+
+Value import_qlinear_matmul(const OnnxNode& node) {
+  const Value sums = exact_matmul(matrix_input(node, 0, 2, -2), matrix_input(node, 3, 5, -1));
+  const Value left = for_matrix(scale_input(node, 1), sums, -2);
+  const Value both = left * for_matrix(scale_input(node, 4), sums, -1);
+  return requantize(sums, both / for_matrix(divisor_input(node, 6), sums, -2), for_matrix(node.input(7), sums, -2));
+}
+
+Value exact_conv(const OnnxNode& node, std::size_t weights_at, std::size_t data_zero, std::size_t weight_zero) {
+  const auto operand = [&](std::size_t position, std::size_t zero, std::int64_t axis) {
+    const Value codes = node.input(position);
+    return Quantized{codes, spread(zero_input(node, zero, codes.dtype()), codes, axis)};
+  };
+  Quantized x = operand(0, data_zero, 1);
+  const Quantized weights = operand(weights_at, weight_zero, 0);
+  const Window window = read_conv_window(node, 0, weights_at);
+  const std::int64_t groups = node.integer("group", 1);
+  if (!suit_integer_kernels(x, weights)) {
+    const Value data = centred(x);
+    return conv(data, centred(weights), window, groups);
+  }
+  if (groups < 1) invalid("group should be at least 1");
+  x.codes = require_shape(x.codes, with(x.codes.shape(), 1, weights.codes.shape()[1] * groups), "the input");
+  const Shape space = window.positions(tail(x.codes.shape(), 2));
+  return integer_conv({window.strides, window.dilations, window.before, space, groups}, x, weights);
+}
+
+Value import_qlinear_conv(const OnnxNode& node) {
+  Value sums = exact_conv(node, 3, 2, 5);
+  if (const Value bias = node.optional_input(8)) sums = sums + spread(bias, sums, 1);
+  const Value left = require_shape(spread(scale_input(node, 1), sums, 1), {}, "the input's scale");
+  const Value both = left * spread(scale_input(node, 4), sums, 1);
+  const Value factor = both / spread(divisor_input(node, 6), sums, 1);
+  return requantize(sums, factor, spread(node.input(7), sums, 1));
+}
+
+void import_quantization(OnnxTable& onnx) {
+  onnx.add("QuantizeLinear", Since{10}, import_quantize);
+  onnx.add("DequantizeLinear", Since{10}, import_dequantize);
+  onnx.add("DynamicQuantizeLinear", Since{11}, [](const OnnxNode& node) {
+    const Quantized y = quantize_dynamically(node.input(0));
+    return Outputs{y.codes, y.scale, y.zero};
+  });
+  onnx.add("MatMulInteger", Since{10}, [](const OnnxNode& node) {
+    const Quantized a = matrix_input(node, 0, 2, -2);
+    return exact_matmul(a, matrix_input(node, 1, 3, -1));
+  });
+  onnx.add("ConvInteger", Since{10}, [](const OnnxNode& node) { return exact_conv(node, 1, 2, 3); });
+  onnx.add("QLinearMatMul", Since{10}, import_qlinear_matmul, "8-bit float operands");
+  onnx.add("QLinearConv", Since{10}, import_qlinear_conv);
+}
+
+/// ONNX Runtime's quantiser writes these for 4 and 16 bits before opset 21.
+void import_microsoft_conversions(OnnxTable& onnx) {
+  onnx.add("QuantizeLinear", Since{1}, import_quantize);
+  onnx.add("DequantizeLinear", Since{1}, import_dequantize);
+}
+
+const bool registered =
+    register_onnx(import_quantization) && register_onnx(import_microsoft_conversions, "com.microsoft");
+
+Value single(const Value& parameter) {
+  return parameter ? require_shape(is_single(parameter) ? reshape(parameter, {}) : parameter, {}, parameter_name)
+                   : Value();
+}
+
+}  // namespace
+
+Value scale_input(const OnnxNode& node, std::size_t position) {
+  const Value given = node.input(position);
+  if (!is_float(given.dtype()) && given.dtype() != DType::i32) {
+    invalid(fmt::format("the scale holds {}, not floats", name_of(given.dtype())));
+  }
+  const Value scale = cast(DType::f32, given);
+  if (const Tensor* known = scale.constant()) {
+    if (!std::ranges::all_of(known->elements<float>(), [](float element) { return std::isfinite(element); })) {
+      invalid("a scale is infinite or NaN");
+    }
+  }
+  return scale;
+}
+
+Quantized per_tensor(const OnnxNode& node, const QuantizedInput& input) {
+  const Value codes = node.input(input.codes);
+  return {codes, single(zero_input(node, input.zero, codes.dtype())), single(scale_input(node, input.scale))};
+}
+
+Quantized per_axis(const OnnxNode& node, const QuantizedInput& input, std::int64_t axis) {
+  const Value codes = node.input(input.codes);
+  return {codes, spread(zero_input(node, input.zero, codes.dtype()), codes, axis),
+          spread(scale_input(node, input.scale), codes, axis)};
+}
+
+Value quantize_output(const OnnxNode& node, const Value& x, std::size_t position, DType dtype) {
+  const Value zero = single(node.optional_input(position + 1));
+  return quantize(zero ? zero.dtype() : dtype, x / single(divisor_input(node, position)), zero);
+}
+
+Quantized quantize_dynamically(const Value& x) {
   const auto extreme = [&](Combiner combiner) { return reshape(reduce(combiner, x, axis_range(0, x.rank())), {}); };
   const Value lowest = min(extreme(Combiner::min), 0);
   const Value range = max(extreme(Combiner::max), 0) - lowest;
   const Value scale = select(equal(range, 0), scalar(x.dtype(), 1), range / 255);
-  const Value zero_point = saturated_integers(DType::u8, -lowest / scale, {});
-  return {saturated_integers(DType::u8, x / scale, zero_point), scale, zero_point};
+  const Value zero = quantize(DType::u8, -lowest / scale, {});
+  return {quantize(DType::u8, x / scale, zero), zero, scale};
 }
 
-Value centred(const Value& x, const Value& zero_point) {
-  if (!is_integer(x.dtype())) unsupported(fmt::format("the operands should hold integers, not {}", name_of(x.dtype())));
-  return zero_point ? cast(DType::i32, x) - cast(DType::i32, zero_point) : cast(DType::i32, x);
+Value scaled_matmul(const Quantized& a, const Quantized& b) {
+  const Value scale = a.scale * b.scale;
+  return cast(DType::f32, exact_matmul(a, b)) * scale;
 }
 
-/// A vector of parameters for a left operand has one for each row.
-Value per_row(const Value& parameter) {
-  if (!parameter || parameter.rank() != 1) return parameter;
-  return product(parameter.shape()).is(1) ? reshape(parameter, {}) : unsqueeze(parameter, {1});
-}
-
-Value integer_product(const OnnxNode& node, std::size_t right, std::size_t left_zero, std::size_t right_zero) {
-  return matmul(centred(node.input(0), per_row(node.optional_input(left_zero))),
-                centred(node.input(right), node.optional_input(right_zero)));
-}
-
-Value integer_convolution(const OnnxNode& node, std::size_t weights, std::size_t data_zero, std::size_t weight_zero) {
-  const auto operand = [&](std::size_t position, std::size_t zero, std::int64_t axis) {
-    const Value zero_point = node.optional_input(zero);
-    return centred(node.input(position), zero_point ? spread(zero_point, node.input(position), axis) : zero_point);
-  };
-  const Value data = operand(0, data_zero, 1);
-  return conv(data, operand(weights, weight_zero, 0), read_conv_window(node, 0, weights), node.integer("group", 1));
-}
-
-Value requantize(const Value& sums, const Value& left, const Value& right, const Value& result,
-                 const Value& zero_point) {
-  const Value factor = widened(left) * widened(right) / widened(result);
-  return saturated_integers(zero_point.dtype(), cast(DType::f32, sums) * factor, zero_point);
-}
-
-void import_quantization(OnnxTable& onnx) {
-  onnx.add("QuantizeLinear", Since{10}, quantize);
-  onnx.add("DequantizeLinear", Since{10}, dequantize);
-  onnx.add("DynamicQuantizeLinear", Since{11}, quantize_dynamically);
-  onnx.add("MatMulInteger", Since{10}, [](const OnnxNode& node) { return integer_product(node, 1, 2, 3); });
-  onnx.add("ConvInteger", Since{10}, [](const OnnxNode& node) { return integer_convolution(node, 1, 2, 3); });
-  onnx.add(
-      "QLinearMatMul", Since{10},
-      [](const OnnxNode& node) {
-        return requantize(integer_product(node, 3, 2, 5), per_row(node.input(1)), node.input(4), per_row(node.input(6)),
-                          per_row(node.input(7)));
-      },
-      "8-bit float operands");
-  onnx.add("QLinearConv", Since{10}, [](const OnnxNode& node) {
-    const Value sums = integer_convolution(node, 3, 2, 5);
-    const auto per_channel = [&](std::size_t position) { return spread(node.input(position), sums, 1); };
-    return requantize(node.optional_input(8) ? sums + per_channel(8) : sums, reshape(node.input(1), {}), per_channel(4),
-                      per_channel(6), per_channel(7));
-  });
-}
-
-const bool registered = register_onnx(import_quantization);
-
-}  // namespace
 }  // namespace isomorph

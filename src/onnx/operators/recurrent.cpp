@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "onnx/node.h"
+#include "onnx/operators/quantization.h"
 #include "ops/broadcast.h"
 #include "ops/contraction.h"
 #include "ops/control.h"
@@ -53,10 +53,15 @@ Activation activation_named(std::string name, Parameters& alphas, Parameters& be
   invalid(fmt::format("there is no activation named {}", name));
 }
 
+/// Weights without a scale are plain floats.
+Value times(const Value& x, const Quantized& weights) {
+  return weights.scale ? scaled_matmul(quantize_dynamically(x), weights) : matmul(x, weights.codes);
+}
+
 /// The weights and functions of one direction.
 struct Direction {
   Expr hidden;
-  Value recurrence;  ///< [hidden, gates * hidden]
+  Quantized recurrence;  ///< [hidden, gates * hidden]
   Value input_bias;
   Value recurrence_bias;
   Value peepholes;
@@ -86,7 +91,7 @@ Value both_biases(const Direction& direction) { return direction.input_bias + di
 
 Cell simple_cell(const OnnxNode& /*node*/) {
   return {1, 1, {"Tanh"}, both_biases, [](const Direction& d, const Value& x, const Values& states) {
-            return Values{d.activate(0, x + matmul(states[0], d.recurrence))};
+            return Values{d.activate(0, x + times(states[0], d.recurrence))};
           }};
 }
 
@@ -98,11 +103,11 @@ Cell gru_cell(const OnnxNode& node) {
   };
   const auto step = [=](const Direction& d, const Value& x, const Values& states) {
     const Value& h = states[0];
-    const Value recurrent = matmul(h, d.gate(d.recurrence, 0, reset_last ? 3 : 2));
+    const Value recurrent = matmul(h, d.gate(d.recurrence.codes, 0, reset_last ? 3 : 2));
     const Value update = d.activate(0, d.gate(x, 0) + d.gate(recurrent, 0));
     const Value reset = d.activate(0, d.gate(x, 1) + d.gate(recurrent, 1));
     const Value past = reset_last ? reset * (d.gate(recurrent, 2) + d.gate(d.recurrence_bias, 2))
-                                  : matmul(reset * h, d.gate(d.recurrence, 2));
+                                  : matmul(reset * h, d.gate(d.recurrence.codes, 2));
     const Value candidate = d.activate(1, d.gate(x, 2) + past);
     return Values{(1.0 - update) * candidate + update * h};
   };
@@ -111,7 +116,7 @@ Cell gru_cell(const OnnxNode& node) {
 
 Cell lstm_cell(const OnnxNode& node) {
   const auto step = [coupled = node.flag("input_forget")](const Direction& d, const Value& x, const Values& states) {
-    const Value sums = x + matmul(states[0], d.recurrence);
+    const Value sums = x + times(states[0], d.recurrence);
     const auto open = [&](std::int64_t gate, const Value& cell) {
       return d.activate(0, d.peepholes ? d.gate(sums, gate) + d.gate(d.peepholes, gate) * cell : d.gate(sums, gate));
     };
@@ -125,15 +130,16 @@ Cell lstm_cell(const OnnxNode& node) {
 
 class Recurrence {
  public:
-  Recurrence(const OnnxNode& node, Cell cell)
+  Recurrence(const OnnxNode& node, Cell cell, bool is_quantized = false)
       : node_(node),
+        is_quantized_(is_quantized),
         cell_(std::move(cell)),
         direction_(node.choice("direction", {"forward", "reverse", "bidirectional"})),
         directions_(direction_ == bidirectional ? 2 : 1),
         batch_first_(node.opset() >= 14 && node.flag("layout")) {
     for (std::size_t input = 0; input < 3; ++input) expect_rank(node.input(input).tensor_type(), 3, 3);
     x_ = widened(time_first(node.input(0)));
-    hidden_ = node.has("hidden_size") ? node.integer("hidden_size") : node.input(2).shape()[2];
+    hidden_ = node.has("hidden_size") ? node.integer("hidden_size") : node.input(2).shape()[is_quantized ? 1 : 2];
     if (const Value lengths = node.optional_input(4)) {
       lengths_ = unsqueeze(cast(DType::i64, require_shape(lengths, {batch()}, "sequence_lens")), {1});
     }
@@ -183,13 +189,25 @@ class Recurrence {
     return widened(row_of(require_shape(input, joined({{directions_}, shape}), name), which));
   }
 
+  /// The input at `position` for one direction, as [depth, gates * hidden].
+  Quantized weights_of(std::size_t position, std::int64_t which, const Expr& depth) const {
+    const Expr width = hidden_ * cell_.gates;
+    const std::string_view name = position == 1 ? "W" : "R";
+    if (!is_quantized_) return {transpose(part_of(node_.input(position), name, which, {width, depth}), {1, 0})};
+    const auto parameter = [&](const Value& all) {
+      return part_of(all, "a scale or zero point", which, all.rank() < 2 ? Shape{} : Shape{width});
+    };
+    return {part_of(node_.input(position), name, which, {depth, width}), parameter(node_.input(7 + (2 * position))),
+            parameter(scale_input(node_, 6 + (2 * position)))};
+  }
+
   Direction direction_of(std::int64_t which) const {
     const Expr width = hidden_ * cell_.gates;
     const Value biases = part_of(node_.optional_input(3), "B", which, {width * 2});
     const Value peepholes = node_.optional_input(7);
     const std::size_t count = cell_.default_activations.size();
     return {.hidden = hidden_,
-            .recurrence = transpose(part_of(node_.input(2), "R", which, {width, hidden_}), {1, 0}),
+            .recurrence = weights_of(2, which, hidden_),
             .input_bias = slice(biases, 0, 0, width),
             .recurrence_bias = slice(biases, 0, width, width),
             .peepholes = peepholes ? part_of(peepholes, "P", which, {hidden_ * 3}) : Value(),
@@ -213,10 +231,10 @@ class Recurrence {
 
   Values run(std::int64_t which) const {
     const Direction direction = direction_of(which);
-    const Value weights = part_of(node_.input(1), "W", which, {hidden_ * cell_.gates, node_.input(1).shape()[2]});
+    const Quantized weights = weights_of(1, which, node_.input(1).shape()[is_quantized_ ? 1 : 2]);
     const Value rows = reshape(x_, {steps() * batch(), x_.shape()[2]});
-    const Value projected = reshape(matmul(rows, transpose(weights, {1, 0})) + cell_.bias(direction),
-                                    {steps(), batch(), hidden_ * cell_.gates});
+    const Value projected =
+        reshape(times(rows, weights) + cell_.bias(direction), {steps(), batch(), hidden_ * cell_.gates});
     const bool reversed = direction_ == backward || which == 1;
     const bool keeps_all = node_.has_output(0);
     const auto step = [&](const Expr& trip, const Values& states) {
@@ -239,6 +257,7 @@ class Recurrence {
   }
 
   const OnnxNode& node_;
+  bool is_quantized_;
   Cell cell_;
   std::size_t direction_;
   std::int64_t directions_;
@@ -255,7 +274,12 @@ void import_recurrent(OnnxTable& onnx) {
   onnx.add("LSTM", Since{7}, [](const OnnxNode& node) { return Recurrence(node, lstm_cell(node)).outputs(); });
 }
 
-const bool registered = register_onnx(import_recurrent);
+void import_quantized_lstm(OnnxTable& onnx) {
+  onnx.add("DynamicQuantizeLSTM", Since{1},
+           [](const OnnxNode& node) { return Recurrence(node, lstm_cell(node), true).outputs(); });
+}
+
+const bool registered = register_onnx(import_recurrent) && register_onnx(import_quantized_lstm, "com.microsoft");
 
 }  // namespace
 }  // namespace isomorph

@@ -79,8 +79,8 @@ struct Pooling {
   bool rounds_up;
   Shape positions;
 
-  explicit Pooling(const OnnxNode& node)
-      : x(node.input(0)),
+  Pooling(const OnnxNode& node, Value input)
+      : x(std::move(input)),
         space(space_of(x)),
         window(read_window(node, space)),
         rounds_up(node.flag("ceil_mode") && auto_pad_of(node) == AutoPad::none),
@@ -106,12 +106,6 @@ Value window_sizes(const Pooling& pooling, DType dtype, bool counts_padding) {
     unsupported("ONNX's tests and ONNX Runtime disagree on count_include_pad for a dilated window that ceil_mode adds");
   }
   return pool(Combiner::sum, full(dtype, counted, 1), window, pooling.positions);
-}
-
-Value average_pool(const OnnxNode& node) {
-  const Pooling pooling(node);
-  const Value sums = pooling.sums_of(widened(pooling.x));
-  return cast(pooling.x.dtype(), sums / window_sizes(pooling, sums.dtype(), node.flag("count_include_pad")));
 }
 
 /// For each window, the position within its image of the first element that equals `maxima`.
@@ -152,7 +146,7 @@ Value to_column_major(Value place, const Shape& space) {
 }
 
 Outputs max_pool(const OnnxNode& node) {
-  const Pooling pooling(node);
+  const Pooling pooling(node, node.input(0));
   const bool column_major = node.flag("storage_order");
   const Value maxima = pool(Combiner::max, pooling.x, pooling.window, pooling.positions);
   if (!node.has_output(1)) return maxima;
@@ -183,11 +177,11 @@ void import_windows(OnnxTable& onnx) {
   onnx.add("Conv", Since{1}, import_conv);
   onnx.add("ConvTranspose", Since{1}, import_conv_transpose);
   onnx.add(
-      "AveragePool", Since{1}, average_pool,
+      "AveragePool", Since{1}, [](const OnnxNode& node) { return average_pool(node, node.input(0)); },
       "Not `count_include_pad` with both `dilations` and `ceil_mode`, where ONNX's tests and ONNX Runtime disagree.");
   onnx.add("MaxPool", Since{1}, max_pool);
   onnx.add("LpPool", Since{2}, [](const OnnxNode& node) {
-    return lp_norm(node, [&](const Value& terms) { return Pooling(node).sums_of(terms); });
+    return lp_norm(node, [&](const Value& terms) { return Pooling(node, terms).sums_of(terms); });
   });
   onnx.add("GlobalAveragePool", Since{1},
            [](const OnnxNode& node) { return mean(node.input(0), space_axes(node.input(0))); });
@@ -201,6 +195,12 @@ void import_windows(OnnxTable& onnx) {
 const bool registered = register_onnx(import_windows);
 
 }  // namespace
+
+Value average_pool(const OnnxNode& node, const Value& x) {
+  const Pooling pooling(node, x);
+  const Value sums = pooling.sums_of(widened(pooling.x));
+  return cast(pooling.x.dtype(), sums / window_sizes(pooling, sums.dtype(), node.flag("count_include_pad")));
+}
 
 Window read_window(const OnnxNode& node, std::span<const Expr> space, const std::vector<std::int64_t>& taps) {
   const std::int64_t rank = std::ssize(space);

@@ -12,4 +12,7 @@ Window read_window(const OnnxNode& node, std::span<const Expr> space, const std:
 /// The window of a convolution whose data and weights are the inputs at these positions.
 Window read_conv_window(const OnnxNode& node, std::size_t data, std::size_t weights);
 
+/// AveragePool of `x`, as the node's attributes say.
+Value average_pool(const OnnxNode& node, const Value& x);
+
 }  // namespace isomorph

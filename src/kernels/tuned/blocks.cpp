@@ -1,0 +1,313 @@
+// Products with weights that are quantised in blocks. The weights stay packed, and a tile takes them apart in
+// registers. It keeps two sets of sums: those of the present block, and the scaled totals.
+
+#include "kernels/tuned/blocks.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "kernels/loop_nest.h"
+#include "kernels/tuned/panels.h"
+#include "ops/axes.h"
+#include "ops/broadcast.h"
+#include "ops/quantized.h"
+
+namespace isomorph {
+namespace {
+
+constexpr int vectors = 2;
+constexpr int word_bytes = 4;
+constexpr int prefetch_distance = 2048;
+
+const Tensor* operand_of(const Call& call, std::size_t position) {
+  const auto* known = call.args[position].as<Constant>();
+  return known != nullptr ? &known->tensor : nullptr;
+}
+
+/// Moves the fields of a word so that a shift and a mask leave four neighbours, one in each byte.
+template <int Bits>
+std::uint32_t in_planes(std::uint32_t word) {
+  std::uint32_t result = 0;
+#pragma GCC unroll 16
+  for (int i = 0; i < 32 / Bits; ++i) {
+    result |= ((word >> (i * Bits)) & ((1U << Bits) - 1)) << ((i % 4 * 8) + (i / 4 * Bits));
+  }
+  return result;
+}
+
+class BlockProduct {
+ public:
+  BlockProduct(KernelBuilder& kernel, const FusedContraction& fused, const Destination& destination)
+      : kernel_(kernel),
+        fused_(fused),
+        destination_(destination),
+        bits_(static_cast<int>(match<BlockMatMul>(fused.call)->bits)),
+        lanes_(kernel.machine().lanes),
+        width_(vectors * lanes_),
+        columns_(fused.right.shape()[0].payload()),
+        blocks_(fused.right.shape()[1].payload()),
+        words_(fused.right.shape()[2].payload() / word_bytes),
+        block_(words_ * 32 / bits_),
+        panels_((columns_ + width_ - 1) / width_),
+        is_integral_(fused.left.dtype() == DType::i8),
+        sum_(is_integral_ ? DType::i32 : DType::f32),
+        row_shape_(part(fused.type.shape, 0, std::ssize(fused.type.shape) - 1)),
+        codes_(kernel.constants().add(pack_codes())),
+        scales_(kernel.constants().add(pack_parameters(*operand_of(*fused.call, 2)))) {
+    const Tensor& zeros = *operand_of(*fused.call, 3);
+    if (zeros.count() == 1) {
+      shared_zero_ = constant(sum_, zeros.real_at(0));
+    } else {
+      zeros_ = kernel.constants().add(pack_parameters(zeros));
+    }
+  }
+
+  std::string emit() {
+    const Machine& machine = kernel_.machine();
+    const int height = std::min(6, (machine.registers - 4) / (2 * vectors));
+    const std::int64_t row_bytes = blocks_ * block_ * size_of(fused_.left.dtype());
+    const std::int64_t most_rows = std::clamp<std::int64_t>(machine.l2_bytes / 3 / row_bytes / height, 1, 32) * height;
+    const Expr all_rows = product(row_shape_);
+    const Expr band_rows = min(all_rows, most_rows);
+    staged_ = kernel_.scratch(band_rows * blocks_ * block_, fused_.left.dtype());
+    row_scales_ = kernel_.scratch(band_rows * blocks_);
+    row_sums_ = kernel_.scratch(band_rows * blocks_, DType::i32);
+    spill_ = kernel_.scratch(height * width_);
+
+    const Shape grid{ceil_div(all_rows, most_rows), panels_};
+    kernel_.tasks(product(grid), [&](const Expr& task, const Expr& is_first) {
+      const Index position = split_position(kernel_, task, grid);
+      const Expr top = position[0] * most_rows;
+      const Expr rows = kernel_.let(min(all_rows - top, most_rows));
+      kernel_.branch(is_first || position[1] == 0,
+                     [&] { kernel_.loop(rows, [&](const Expr& row) { stage(top, row); }); });
+      kernel_.loop(rows / height, [&](const Expr& tile) { emit_tile(top, tile * height, height, position[1]); });
+      kernel_.loop(rows % height,
+                   [&](const Expr& row) { emit_tile(top, rows / height * height + row, 1, position[1]); });
+    });
+    return fmt::format("{}-bit blocks {}x{} {}", bits_, height, vectors, name_of(sum_));
+  }
+
+ private:
+  using Registers = std::vector<Register>;
+
+  // Weights
+
+  /// As [panel][block][word][column].
+  Tensor pack_codes() const {
+    const Tensor& codes = *operand_of(*fused_.call, 1);
+    const auto rearrange = bits_ == 2 ? in_planes<2> : (bits_ == 4 ? in_planes<4> : in_planes<8>);
+    const std::int64_t depth = blocks_ * words_;
+    Tensor packed = Tensor::zeros(DType::i32, {panels_, depth, width_});
+    std::uint32_t* to = packed.mutable_elements<std::uint32_t>().data();
+    const std::byte* from = codes.bytes().data();
+    for (std::int64_t column = 0; column < columns_; ++column) {
+      for (std::int64_t step = 0; step < depth; ++step, from += word_bytes) {
+        std::uint32_t word = 0;
+        std::copy_n(from, word_bytes, reinterpret_cast<std::byte*>(&word));
+        to[(((column / width_ * depth) + step) * width_) + (column % width_)] = rearrange(word);
+      }
+    }
+    codes.release_pages();
+    return packed;
+  }
+
+  /// Scales or zeros, as [panel][block][column].
+  Tensor pack_parameters(const Tensor& given) const {
+    const Extents& shape = given.shape();
+    const std::int64_t per_column = shape.empty() ? 1 : shape.back();
+    const std::int64_t column_stride = shape.size() == 2 && shape[0] > 1 ? per_column : 0;
+    Tensor packed = Tensor::zeros(DType::f32, {panels_, blocks_, width_});
+    const std::span<float> to = packed.mutable_elements<float>();
+    for (std::int64_t column = 0; column < columns_; ++column) {
+      for (std::int64_t block = 0; block < blocks_; ++block) {
+        const double value = given.real_at((column * column_stride) + (per_column > 1 ? block : 0));
+        to[(((column / width_ * blocks_) + block) * width_) + (column % width_)] = static_cast<float>(value);
+      }
+    }
+    given.release_pages();
+    return in_fewest_bits(packed, kernel_.machine());
+  }
+
+  // Rows
+
+  void stage(const Expr& top, const Expr& row) {
+    const Index at = split_position(kernel_, top + row, row_shape_);
+    const Axis block(blocks_);
+    const Axis element(block_);
+    const Expr number = row * blocks_ + block.at;
+    const Expr offset = number * block_ + element.at;
+    emit_loops(kernel_, {{block.at, element.at}, staged_, offset, fused_.left(joined({at, {block.at, element.at}}))});
+    const View& scales = fused_.extras.back();
+    emit_loops(kernel_,
+               {{block.at}, row_scales_, number, scales(broadcast_index(joined({at, {block.at, 0}}), scales.shape()))});
+    if (!is_integral_) return;
+    // The zeros multiply these.
+    const Expr total = fold(Combiner::sum, element.at, cast(DType::i32, staged_[offset]));
+    emit_loops(kernel_, {{block.at}, row_sums_, number, shared_zero_.defined() ? total * -shared_zero_ : total});
+  }
+
+  // Tiles
+
+  Registers declare(int rows, const std::function<Expr(int)>& initial) {
+    Registers registers;
+    for (int i = 0; i < rows * vectors; ++i) registers.push_back(kernel_.declare(initial(i / vectors), lanes_));
+    return registers;
+  }
+
+  Expr read_columns(const Buffer& source, const Expr& step, int vector) {
+    return source[step * width_ + vector * lanes_ + kernel_.lane(lanes_)];
+  }
+
+  void emit_tile(const Expr& top, const Expr& first, int rows, const Expr& panel) {
+    if (rows > 1) kernel_.evict();
+    const Registers totals = declare(rows, [](int) { return constant(DType::f32, 0); });
+    kernel_.loop(blocks_,
+                 [&](const Expr& block) { add_block(totals, first * blocks_ + block, panel * blocks_ + block); });
+    for (int i = 0; i < rows * vectors; ++i) {
+      kernel_.store(spill_, i * lanes_ + kernel_.lane(lanes_), kernel_.read(totals[i]));
+    }
+    const Expr columns = columns_ % width_ == 0 ? width_ : kernel_.let(min(columns_ - panel * width_, width_));
+    const Axis column(columns_);
+    kernel_.loop(rows, [&](const Expr& row) {
+      const Index at = joined({split_position(kernel_, top + first + row, row_shape_), {column.at}});
+      const Expr sum = variable("sum", DType::f32);
+      const Expr value = fused_.epilogue(at, sum);
+      kernel_.for_vectors(columns, lanes_, [&](const Expr& lanes) {
+        const Substitution here{{column.at, panel * width_ + lanes}, {sum, spill_[row * width_ + lanes]}};
+        const Expr offset = column.at.is(0) ? destination_.offset(at) + lanes : destination_.offset(at);
+        kernel_.store(destination_.buffer, substitute(offset, here), substitute(value, here));
+      });
+    });
+  }
+
+  /// `left` and `right` number the block among those of the band's rows and those of the panels.
+  void add_block(const Registers& totals, const Expr& left, const Expr& right) {
+    const int rows = static_cast<int>(totals.size()) / vectors;
+    const bool starts_corrected = is_integral_ && shared_zero_.defined();
+    const Registers sums =
+        declare(rows, [&](int row) { return starts_corrected ? row_sums_[left + row * blocks_] : constant(sum_, 0); });
+    const std::int64_t run = is_integral_ ? std::gcd(words_, std::int64_t{bits_}) : 1;  // At most 32 products.
+    kernel_.loop(words_ / run, [&](const Expr& trip) {
+      const Expr word = right * words_ + trip * run;
+      for (std::int64_t line = 0; line < run * width_ * word_bytes; line += 64) {
+        kernel_.prefetch(codes_.from(word * width_), line + prefetch_distance, 1);
+      }
+      const Expr input = left * block_ + trip * run * (32 / bits_);
+      is_integral_ ? add_integers(sums, input, word, static_cast<int>(run)) : add_floats(sums, input, word, right);
+    });
+
+    for (int vector = 0; vector < vectors; ++vector) {
+      const Expr scale = kernel_.let(cast(DType::f32, read_columns(scales_, right, vector)));
+      for (int row = 0; row < rows; ++row) {
+        const Expr block = left + row * blocks_;
+        const Register total = totals[(row * vectors) + vector];
+        Expr sum = cast(DType::f32, kernel_.read(sums[(row * vectors) + vector]));
+        if (is_integral_ && !starts_corrected)
+          sum = fma(zeros_at(right, vector), -cast(DType::f32, row_sums_[block]), sum);
+        kernel_.write(total, fma(sum, scale * row_scales_[block], kernel_.read(total)));
+      }
+    }
+  }
+
+  Expr zeros_at(const Expr& block, int vector) {
+    return shared_zero_.defined() ? shared_zero_ : cast(DType::f32, read_columns(zeros_, block, vector));
+  }
+
+  /// Gives `add` each sum, with its row's offset in the staged band and its weights.
+  void for_each_sum(const Registers& sums, const std::function<Expr(int)>& weights_of,
+                    const std::function<Expr(const Expr& sum, std::int64_t row, const Expr& weights)>& add) {
+    std::vector<Expr> weights;
+    for (int vector = 0; vector < vectors; ++vector) weights.push_back(kernel_.let(weights_of(vector)));
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+      const auto row = static_cast<std::int64_t>(i / vectors);
+      kernel_.write(sums[i], add(kernel_.read(sums[i]), row * blocks_ * block_, weights[i % vectors]));
+    }
+  }
+
+  std::vector<Expr> read_words(const Expr& word) {
+    std::vector<Expr> words;
+    for (int vector = 0; vector < vectors; ++vector) words.push_back(kernel_.let(read_columns(codes_, word, vector)));
+    return words;
+  }
+
+  void add_integers(const Registers& sums, const Expr& input, const Expr& first, int run) {
+    // Without an instruction for bytes, 32 products of small codes can be summed in 16 bits.
+    const bool is_halved = bits_ < 8 && !kernel_.machine().has_byte_dots;
+    const int rows = static_cast<int>(sums.size()) / vectors;
+    const Registers parts = is_halved ? declare(rows, [](int) { return constant(DType::i32, 0); }) : sums;
+    const int planes = 8 / bits_;
+    const Expr mask = constant(DType::i32, std::int64_t{0x01010101} * ((1 << bits_) - 1));
+    const Buffer quads = staged_.from(input).as(DType::i32);
+    for (int word = 0; word < run; ++word) {
+      const std::vector<Expr> words = read_words(first + word);
+      for (int plane = 0; plane < planes; ++plane) {
+        for_each_sum(
+            parts, [&](int vector) { return (words[vector] >> (plane * bits_)) & mask; },
+            [&](const Expr& sum, std::int64_t row, const Expr& weights) {
+              const Expr quad = quads[(row / word_bytes) + (word * planes) + plane];
+              return kernel_.dot(is_halved ? Dot::small_bytes : Dot::bytes, sum, weights, quad);
+            });
+      }
+    }
+    for (std::size_t i = 0; is_halved && i < sums.size(); ++i) {
+      const Expr halves = kernel_.read(parts[i]);
+      kernel_.write(sums[i], kernel_.dot(Dot::shorts, kernel_.read(sums[i]), halves, constant(DType::i32, 0x10001)));
+    }
+  }
+
+  void add_floats(const Registers& sums, const Expr& input, const Expr& word, const Expr& block) {
+    const std::vector<Expr> words = read_words(word);
+    std::vector<Expr> zeros;
+    for (int vector = 0; vector < vectors; ++vector) zeros.push_back(kernel_.let(zeros_at(block, vector)));
+    for (int i = 0; i < 32 / bits_; ++i) {
+      const int shift = (i % 4 * 8) + (i / 4 * bits_);
+      for_each_sum(
+          sums,
+          [&](int vector) { return cast(DType::f32, (words[vector] >> shift) & ((1 << bits_) - 1)) - zeros[vector]; },
+          [&](const Expr& sum, std::int64_t row, const Expr& weights) {
+            return fma(staged_[input + row + i], weights, sum);
+          });
+    }
+  }
+
+  KernelBuilder& kernel_;
+  const FusedContraction& fused_;
+  const Destination& destination_;
+  int bits_;
+  int lanes_;
+  int width_;  ///< Of a panel.
+  std::int64_t columns_;
+  std::int64_t blocks_;
+  std::int64_t words_;  ///< Of one column in one block.
+  std::int64_t block_;
+  std::int64_t panels_;
+  bool is_integral_;
+  DType sum_;
+  Shape row_shape_;
+
+  Buffer codes_;
+  Buffer scales_;
+  Buffer zeros_;
+  Expr shared_zero_;  ///< Stands for `zeros_` if it is defined.
+  Buffer staged_;
+  Buffer row_scales_;
+  Buffer row_sums_;
+  Buffer spill_;
+};
+
+}  // namespace
+
+bool has_packable_blocks(const Call& call) {
+  return std::ranges::all_of(std::array{1, 2, 3},
+                             [&](int position) { return operand_of(call, position) != nullptr; }) &&
+         operand_of(call, 1)->shape()[2] % word_bytes == 0;
+}
+
+std::string emit_block_product(KernelBuilder& kernel, const FusedContraction& fused, const Destination& destination) {
+  return BlockProduct(kernel, fused, destination).emit();
+}
+
+}  // namespace isomorph

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "ir/builder.h"
+
+namespace isomorph {
+
+constexpr bool is_half(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
+
+/// A cast that the program asks for, and that therefore always rounds. A plain Cast to f16 or bf16 only marks where a
+/// tensor may be stored that way: the compiler may go on in f32.
+Value explicit_cast(DType dtype, const Value& x);
+
+}  // namespace isomorph

@@ -1,0 +1,78 @@
+#include "passes/precision.h"
+
+#include <algorithm>
+
+#include "kernels/tuned/tuned.h"
+#include "ops/contraction.h"
+#include "ops/elementwise.h"
+#include "ops/movement.h"
+#include "ops/rounding.h"
+#include "passes/clean_up.h"
+#include "passes/rewriter.h"
+
+namespace isomorph {
+namespace {
+
+/// The f32 value that `x` was narrowed from, if nothing asked for that rounding.
+Value unrounded(const Value& x, const RewriteContext& context) {
+  const Call* call = context.producer(x);
+  return match<Cast>(call) && Value(call->args[0]).dtype() == DType::f32 ? Value(call->args[0]) : Value();
+}
+
+std::optional<Value> widen(const Call& call, const RewriteContext& context) {
+  const OpDef& op = *call.op();
+  if (!op.element || op.name == "bitcast") return std::nullopt;
+  std::vector<Value> operands(call.args.begin(), call.args.end());
+  std::vector<Type> types;
+  bool has_halves = false;
+  bool has_stored_halves = false;
+  for (const Value& x : operands) {
+    types.push_back(x.type());
+    if (!is_half(x.dtype())) continue;
+    has_halves = true;
+    has_stored_halves |= !unrounded(x, context) && (x.constant() == nullptr || x.rank() > 0);
+  }
+  const bool only_moves = op.access == Access::view || op.access == Access::gather || &op == op_of<Cast>();
+  if (!has_halves || (only_moves && has_stored_halves)) return std::nullopt;
+
+  for (Value& x : operands) {
+    if (is_half(x.dtype())) x = unrounded(x, context) ? unrounded(x, context) : cast(DType::f32, x);
+  }
+  const DType dtype = as_tensor(op.infer(call.attrs, types))->dtype;
+  return cast(dtype, &op == op_of<Cast>() ? operands[0] : Builder::current().call(&op, operands, call.attrs));
+}
+
+/// Rounds before the views that lead to `x`, so that the kernel that computes it can store it narrow.
+Value in_bf16(const Value& x, const RewriteContext& context, int depth = 4) {
+  const Call* call = context.producer(x);
+  const bool moves = call != nullptr && call->op() != nullptr && call->op()->element &&
+                     (call->op()->access == Access::view || call->op() == op_of<Concat>());
+  if (!moves || depth == 0 || context.uses(x) != 1) return cast(DType::bf16, x);
+  const Call view = *call;
+  std::vector<Value> operands;
+  for (const Term& arg : view.args) {
+    if (context.uses(Value(arg)) != 1) return cast(DType::bf16, x);
+  }
+  for (const Term& arg : view.args) operands.push_back(in_bf16(Value(arg), context, depth - 1));
+  return Builder::current().call(view.op(), operands, view.attrs);
+}
+
+std::optional<Value> narrow_factors(const Call& call, const RewriteContext& context) {
+  if (call.op() != op_of<Conv>() && call.op() != op_of<MatMul>()) return std::nullopt;
+  const Value left(call.args[0]);
+  const Value right(call.args[1]);
+  const ContractionKind kind = classify(call, left.tensor_type(), right.tensor_type());
+  if (left.dtype() != DType::f32 || kind == ContractionKind::none || kind == ContractionKind::depthwise) {
+    return std::nullopt;
+  }
+  const Value rounded = in_bf16(left, context);
+  return Builder::current().call(call.op(), {rounded, in_bf16(right, context)}, call.attrs);
+}
+
+}  // namespace
+
+Term widen_halves(const Term& module) { return rewrite(module, widen); }
+
+Term multiply_in_bf16(const Term& module) { return merge_common_subexpressions(rewrite(module, narrow_factors)); }
+
+}  // namespace isomorph

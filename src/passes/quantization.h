@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ir/term.h"
+
+namespace isomorph {
+
+/// Keeps quantised tensors as codes. Views and maxima are taken of the codes, contractions of dequantised operands
+/// become integer ones or read their weights packed, and the scales between two quantised tensors become one.
+Term keep_quantized(const Term& module);
+
+}  // namespace isomorph

@@ -1,0 +1,208 @@
+"""ONNX Runtime's quantised operators against ONNX Runtime. Weights have 7 bits, so that its sums cannot saturate."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from graphs import assert_refused
+from nodes import floats, i64, node_model, onnxruntime_outputs
+from onnx import helper
+
+import isomorph
+
+U8, I8 = np.uint8, np.int8
+F = np.float32
+
+
+def codes(dtype, *shape, seed=0, bits=8):
+    middle, half = (128 if dtype == U8 else 0), 2 ** (bits - 1)
+    return np.random.default_rng(seed).integers(middle - half, middle + half, shape).astype(dtype)
+
+
+def weights(dtype, *shape, seed=1):
+    return codes(dtype, *shape, seed=seed, bits=7)
+
+
+def scales(*shape, size=0.01):
+    return np.random.default_rng(2).uniform(size / 2, size * 2, shape).astype(F)
+
+
+def zero(dtype, offset):
+    return dtype(offset + (128 if dtype == U8 else 0))
+
+
+def tensor(dtype, *shape, seed=0):
+    return [codes(dtype, *shape, seed=seed), F(0.02 + 0.013 * seed), zero(dtype, 9 - 20 * seed)]
+
+
+def microsoft_model(op_type, inputs, *, opset=None, **options):
+    """`opset` is an attribute here."""
+    model, feeds = node_model(op_type, inputs, 21, **options)
+    if opset:
+        model.graph.node[0].attribute.append(helper.make_attribute("opset", opset))
+    model.graph.node[0].domain = "com.microsoft"
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    return model, feeds
+
+
+def assert_like_onnxruntime(op_type, inputs, *, tolerance=1e-5, **options):
+    """Codes are within one step, and few differ at all. Floats are within `tolerance` of the largest."""
+    model, feeds = microsoft_model(op_type, inputs, **options)
+    outputs = isomorph.compile(model).run(feeds).values()
+    for output, expected in zip(outputs, onnxruntime_outputs(model, feeds), strict=True):
+        assert (output.dtype, output.shape) == (expected.dtype, expected.shape)
+        difference = np.abs(output.astype(np.float64) - expected)
+        if expected.dtype.kind == "f":
+            assert difference.max() <= tolerance * np.abs(expected).max()
+        else:
+            assert difference.max() <= 1
+            assert difference.mean() < 0.1
+
+
+@pytest.mark.parametrize("dtype", [U8, I8])
+class TestQLinear:
+    @pytest.mark.parametrize("op_type", ["QLinearAdd", "QLinearMul"])
+    def test_binary(self, op_type, dtype):
+        inputs = [*tensor(dtype, 2, 5, 30), *tensor(dtype, 5, 1, seed=1), F(0.041), zero(dtype, -3)]
+        assert_like_onnxruntime(op_type, inputs, symbolic=True)
+
+    def test_activations(self, dtype):
+        assert_like_onnxruntime("QLinearSigmoid", [*tensor(dtype, 3, 200), F(1 / 256), zero(dtype, -128)])
+        assert_like_onnxruntime("QLinearLeakyRelu", [*tensor(dtype, 3, 200), F(0.013), None], alpha=0.2)
+
+    @pytest.mark.parametrize(("opset", "axis"), [(11, 1), (13, 1), (13, -1)])
+    def test_softmax(self, dtype, opset, axis):
+        model = [*tensor(dtype, 2, 5, 7), F(1 / 256), zero(dtype, -128)]
+        assert_like_onnxruntime("QLinearSoftmax", model, opset=opset, axis=axis)
+
+    @pytest.mark.parametrize("channels_last", [0, 1])
+    def test_pools(self, dtype, channels_last):
+        inputs = [*tensor(dtype, 2, 9, 8, 10), F(0.0071), zero(dtype, 4)]
+        assert_like_onnxruntime("QLinearGlobalAveragePool", inputs, channels_last=channels_last)
+        window = {"kernel_shape": [3, 2], "strides": [2, 1], "pads": [1, 0, 1, 1]}
+        for counts_pads in (0, 1):
+            options = {"channels_last": channels_last, "count_include_pad": counts_pads}
+            assert_like_onnxruntime("QLinearAveragePool", inputs, **window, **options)
+
+    def test_concat(self, dtype):
+        inputs = [F(0.02), zero(dtype, 9), *tensor(dtype, 2, 3, 20), *tensor(dtype, 2, 4, 20, seed=1)]
+        assert_like_onnxruntime("QLinearConcat", inputs, fed=3, axis=1)
+
+    def test_where(self, dtype):
+        inputs = [floats(4, 50) > 0, *tensor(dtype, 4, 50), *tensor(dtype, 50, seed=1), F(0.027), zero(dtype, 1)]
+        assert_like_onnxruntime("QLinearWhere", inputs, fed=2)
+
+    @pytest.mark.parametrize(("transposes", "is_float"), [(0, False), (1, False), (1, True)])
+    def test_gemm(self, dtype, transposes, is_float):
+        a, b = tensor(dtype, 20, 20), weights(I8, *([30, 20] if transposes else [20, 30]))
+        bias = np.arange(30, dtype=np.int32) * 100
+        inputs = [*a, b, scales(30), np.zeros(30, I8), bias, *([] if is_float else [F(0.05), zero(dtype, 3)])]
+        assert_like_onnxruntime("QGemm", inputs, transA=transposes, transB=transposes, alpha=0.5)
+
+    @pytest.mark.parametrize("shape", [(), (30,)])
+    def test_products_that_give_floats(self, dtype, shape):
+        b, b_scale, b_zero = weights(dtype, 40, 30), scales(*shape), codes(dtype, *shape, bits=3)
+        assert_like_onnxruntime("DynamicQuantizeMatMul", [floats(2, 7, 40), b, b_scale, b_zero, floats(30)])
+        inputs = [codes(U8, 2, 7, 40), b, F(0.1), b_scale, U8(99), b_zero, floats(30)]
+        assert_like_onnxruntime("MatMulIntegerToFloat", inputs, symbolic=True)
+
+    @pytest.mark.parametrize(("direction", "count"), [("forward", 1), ("bidirectional", 2)])
+    def test_lstm(self, dtype, direction, count):
+        inputs = [floats(5, 1, 12), weights(dtype, count, 12, 32), weights(dtype, count, 8, 32), floats(count, 64)]
+        per_tensor = [scales(count), np.full(count, zero(dtype, 0))]
+        per_column = [scales(count, 32), np.full((count, 32), zero(dtype, 0))]
+        inputs += [None, floats(count, 1, 8) / 3, floats(count, 1, 8), None, *per_tensor, *per_column]
+        options = {"direction": direction, "hidden_size": 8, "outputs": 3}
+        assert_like_onnxruntime("DynamicQuantizeLSTM", inputs, tolerance=1 / 255, **options)
+
+
+@pytest.mark.parametrize("flags", [{}, {"transA": 1, "transBatchB": 1}, {"transB": 1, "transBatchA": 1}])
+def test_fused_matmul(flags):
+    assert_like_onnxruntime("FusedMatMul", [floats(4, 4, 4, 4), floats(4, 4, 4, 4, seed=1)], alpha=0.3, **flags)
+
+
+def nbits(bits=4, block=32, depth=100, columns=24):
+    blocks = -(-depth // block)
+    inputs = [floats(2, 9, depth), codes(U8, columns, blocks, block * bits // 8), scales(columns * blocks)]
+    return inputs, {"K": depth, "N": columns, "bits": bits, "block_size": block}
+
+
+@pytest.mark.parametrize(("bits", "block"), [(2, 32), (4, 16), (4, 32), (4, 256), (8, 32), (8, 128)])
+@pytest.mark.parametrize("level", [0, 4])
+def test_matmul_nbits(bits, block, level):
+    inputs, attributes = nbits(bits, block)
+    options = {"tolerance": 1 / 127 if level == 4 else 1e-5, "accuracy_level": level, **attributes}
+    assert_like_onnxruntime("MatMulNBits", inputs, symbolic=True, **options)
+    zeros = codes(U8, 24, -(-inputs[1].shape[1] * bits // 8))
+    assert_like_onnxruntime("MatMulNBits", [*inputs, zeros, None, floats(24)], **options)
+
+
+def test_matmul_nbits_with_real_zeros_reordered_rows_fed_weights_and_halves():
+    inputs, attributes = nbits(depth=128)
+    assert_like_onnxruntime("MatMulNBits", [*inputs, floats(24, 4) + 8], **attributes)
+    assert_like_onnxruntime("MatMulNBits", [*inputs, None, np.arange(128, dtype=np.int32) % 4], **attributes)
+    assert_like_onnxruntime("MatMulNBits", inputs, fed=3, **attributes)
+    halves = [inputs[0].astype(np.float16), inputs[1], inputs[2].astype(np.float16)]
+    assert_like_onnxruntime("MatMulNBits", halves, tolerance=2e-3, **attributes)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("has_zeros", [False, True])
+def test_gather_from_packed_bytes(bits, has_zeros):
+    zeros = [codes(U8, 10, -(-3 * bits // 8))] if has_zeros else []
+    inputs = [codes(U8, 10, 6 * bits), i64(3, -1, 0, 9).reshape(2, 2), scales(10, 3), *zeros]
+    assert_like_onnxruntime("GatherBlockQuantized", inputs, fed=2, bits=bits, block_size=16)
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4])
+@pytest.mark.parametrize(("gather_axis", "quantize_axis"), [(0, 1), (1, 0), (1, 1)])
+def test_gather_from_nibbles(dtype, gather_axis, quantize_axis):
+    blocks = (3, 40) if quantize_axis == 0 else (40, 3)
+    inputs = [codes(I8, 40, 40).astype(dtype), i64(3, 39), scales(*blocks), codes(I8, *blocks).astype(dtype)]
+    axes = {"gather_axis": gather_axis, "quantize_axis": quantize_axis}
+    assert_like_onnxruntime("GatherBlockQuantized", inputs, fed=0, block_size=16, **axes)
+
+
+@pytest.mark.parametrize("quant_type", [0, 1])
+def test_matmul_bnb4(quant_type):
+    inputs = [floats(3, 25), codes(U8, 88), scales(11)]
+    assert_like_onnxruntime("MatMulBnb4", inputs, K=25, N=7, block_size=16, quant_type=quant_type)
+
+
+@pytest.mark.parametrize(
+    ("position", "value", "changes", "words"),
+    [
+        (2, scales(95), {}, ["scales", "95", "96"]),
+        (2, np.full(96, np.nan, F), {}, ["scale", "NaN"]),
+        (3, codes(U8, 24, 4), {}, ["zero points", "48"]),
+        (1, codes(U8, 24, 4, 15), {}, ["weights"]),
+        (3, None, {"block_size": 24}, ["block_size", "24"]),
+        (3, None, {"block_size": 0}, ["block_size"]),
+        (3, None, {"bits": 3}, ["bits"]),
+        (3, None, {"K": -1}, ["K"]),
+        (3, None, {"accuracy_level": 5}, ["accuracy_level"]),
+    ],
+)
+def test_bad_blocks_name_the_node(position, value, changes, words):
+    inputs, attributes = nbits()
+    inputs[position : position + 1] = [value]
+    model, _ = microsoft_model("MatMulNBits", inputs, **{**attributes, **changes})
+    assert_refused(lambda: isomorph.compile(model), "tested", *words)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "inputs", "attributes", "word"),
+    [
+        ("QuantizeLinear", [floats(2, 3), F(0)], {}, "zero"),
+        ("QuantizeLinear", [floats(2, 3), F(np.inf)], {}, "infinite"),
+        ("QuantizeLinear", [floats(2, 3), scales(4)], {}, "scale"),
+        ("DequantizeLinear", [codes(U8, 2, 3), F(1), I8(0)], {}, "zero point"),
+        ("DequantizeLinear", [codes(U8, 2, 3), scales(3), codes(U8, 2)], {}, "zero point"),
+        ("DequantizeLinear", [codes(U8, 2, 8), scales(2, 3)], {"block_size": 4}, "scale"),
+        ("DequantizeLinear", [codes(U8, 2, 8), scales(2, 2)], {"block_size": -4}, "block_size"),
+        ("MatMulInteger", [codes(U8, 2, 3), codes(I8, 3, 4), U8(0), codes(I8, 3)], {}, "zero point"),
+        ("QLinearConv", [*tensor(U8, 1, 2, 4, 4), *tensor(I8, 3, 2, 1, 1), F(0), U8(0)], {}, "zero"),
+    ],
+)
+def test_bad_scales_and_zero_points_name_the_node(op_type, inputs, attributes, word):
+    model, _ = node_model(op_type, inputs, 21, **attributes)
+    assert_refused(lambda: isomorph.compile(model), "tested", word)
