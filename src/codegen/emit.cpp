@@ -103,6 +103,7 @@ class Emitter {
       case Step::compute: return compute(instruction, operands);
       case Step::dot: return emit_dot(builder_, cpu_, static_cast<Dot>(instruction.immediate), operands);
       case Step::convert: return convert(operands[0], static_cast<DType>(instruction.immediate), type());
+      case Step::look_up: return look_up(instruction, operands[0], operands[1]);
       case Step::splat: return splat(operands[0], instruction.lanes);
       case Step::iota: return iota(instruction);
       case Step::shuffle: return arithmetic_.shuffle(operands.front(), operands.back(), instruction.pattern);
@@ -268,6 +269,30 @@ class Emitter {
                                : builder_.CreateMaskedLoad(type, first, align, splat(mask, lanes), result);
     }
     return from_memory(result, instruction.dtype);
+  }
+
+  /// With AVX-512, the table is four registers of words.
+  Value* look_up(const Instruction& instruction, Value* table, Value* codes) {
+    constexpr int words = 16;
+    if (!cpu_.has("avx512f") || instruction.lanes != words) {
+      return load(instruction, {table, arithmetic_.convert(codes, DType::u8, DType::index)});
+    }
+    Value* wide = arithmetic_.convert(codes, DType::u8, DType::u32);
+    const auto part = [&](int number) {
+      Value* from = builder_.CreateConstGEP1_64(wide->getType(), table, number);
+      return invariant(builder_.CreateAlignedLoad(wide->getType(), from, llvm::Align(1)));
+    };
+    const auto half = [&](int first) {
+      return builder_.CreateIntrinsic(llvm::Intrinsic::x86_avx512_vpermi2var_d_512,
+                                      {part(first), builder_.CreateLShr(wide, 2), part(first + 1)});
+    };
+    Value* lower = half(0);
+    Value* upper = half(2);
+    Value* word = builder_.CreateSelect(builder_.CreateIsNull(builder_.CreateAnd(wide, 128)), lower, upper);
+    // A rotation ignores the high bits of its count.
+    Value* turned =
+        builder_.CreateIntrinsic(llvm::Intrinsic::fshr, {wide->getType()}, {word, word, builder_.CreateShl(wide, 3)});
+    return builder_.CreateTrunc(turned, codes->getType());
   }
 
   void store(DType dtype, Values operands) {

@@ -8,7 +8,7 @@
 namespace isomorph {
 
 KernelBuilder::KernelBuilder(const Machine& machine, Constants& constants)
-    : machine_(machine), constants_(constants), code_(std::make_unique<Vectoriser>(machine)) {}
+    : machine_(machine), constants_(constants), code_(std::make_unique<Vectoriser>(machine, constants)) {}
 
 KernelBuilder::~KernelBuilder() = default;
 

@@ -11,9 +11,9 @@ namespace isomorph {
 namespace {
 
 constexpr auto step_names = std::to_array<std::string_view>(
-    {"constant", "scalar", "pointer", "scratch", "begin",     "end",   "compute",  "dot",   "convert",
-     "splat",    "iota",   "shuffle", "any",     "load",      "store", "prefetch", "evict", "declare",
-     "read",     "write",  "loop",    "branch",  "otherwise", "close", "fault"});
+    {"constant", "scalar", "pointer", "scratch", "begin",  "end",       "compute", "dot",      "convert",
+     "look_up",  "splat",  "iota",    "shuffle", "any",    "load",      "store",   "prefetch", "evict",
+     "declare",  "read",   "write",   "loop",    "branch", "otherwise", "close",   "fault"});
 static_assert(step_names.size() == static_cast<std::size_t>(Step::fault) + 1);
 
 /// Numbers take seven bits a byte; lists are preceded by their length; structures are their fields.

@@ -33,6 +33,7 @@ enum class Step : std::uint8_t {
   dot,
   /// (value): between f32 and the bits of the 16-bit float type in `immediate`, for a Machine that `converts` it.
   convert,
+  look_up,  ///< (pointer, vector of u8): those of the 256 bytes there, which the kernel never writes.
   splat,    ///< (scalar)
   iota,     ///< 0, 1, 2, ...
   shuffle,  ///< (a, b): lane `i` is lane `pattern[i]` of the two joined. One lane gives a scalar.

@@ -55,7 +55,7 @@ std::vector<Instruction> tidy(std::vector<Instruction> code) {
 
 }  // namespace
 
-Vectoriser::Vectoriser(const Machine& machine) : machine_(machine) {}
+Vectoriser::Vectoriser(const Machine& machine, const Constants& constants) : machine_(machine), constants_(constants) {}
 
 Vectoriser::Id Vectoriser::add(Instruction instruction) {
   launch_.kernel.code.push_back(std::move(instruction));
@@ -231,6 +231,14 @@ Vectoriser::Id Vectoriser::emit_offset(const Expr& offset) {
 
 Vectoriser::Id Vectoriser::emit_load(const Expr& expr) {
   const int lanes = spread_of(expr).lanes;
+  if (lanes > 1 && reads_table(expr)) {
+    return add({Step::look_up,
+                Op::constant,
+                DType::u8,
+                lanes,
+                1,
+                {pointer(expr.payload()), emit(expr.operand(0).operand(0))}});
+  }
   const bool is_scratch = expr.payload() == Buffer::scratch;
   read_scratch_ = read_scratch_ || is_scratch;
   std::vector<Id> operands{pointer(expr.payload()), emit_offset(expr.operand(0))};
@@ -240,6 +248,13 @@ Vectoriser::Id Vectoriser::emit_load(const Expr& expr) {
     if (const Id shuffled = emit_nearby_loads(expr); shuffled != none) return shuffled;
   }
   return add({Step::load, Op::constant, carrier_of(expr.dtype()), lanes, is_scratch ? 0 : 1, std::move(operands)});
+}
+
+bool Vectoriser::reads_table(const Expr& load) const {
+  const Expr& offset = load.operand(0);
+  if (load.dtype() != DType::u8 || offset.op() != Op::cast || offset.operand(0).dtype() != DType::u8) return false;
+  const Tensor* table = load.payload() == Buffer::scratch ? nullptr : constants_.find(load.payload());
+  return table != nullptr && table->count() == 256;
 }
 
 /// Lanes at small, fixed distances (strides, repeats, reversals) come from a few whole loads and shuffles.

@@ -10,6 +10,8 @@
 
 namespace isomorph {
 
+class Constants;
+
 /// Turns Exprs into instructions of the loop IR, each once in its scope. Only KernelBuilder uses it.
 class Vectoriser {
  public:
@@ -17,7 +19,7 @@ class Vectoriser {
   using Body = std::function<void()>;
   using LoopBody = std::function<void(const Expr&)>;
 
-  explicit Vectoriser(const Machine& machine);
+  Vectoriser(const Machine& machine, const Constants& constants);
 
   Id add(Instruction instruction);
   const Instruction& at(Id id) const { return launch_.kernel.code[id]; }
@@ -65,6 +67,7 @@ class Vectoriser {
   Id emit_compute(const Expr& expr);
   bool converts(DType from, DType to) const;
   Id emit_load(const Expr& expr);
+  bool reads_table(const Expr& load) const;
   Id emit_nearby_loads(const Expr& expr);
   Id emit_when(const Expr& expr);
   Id emit_require(const Expr& expr);
@@ -82,6 +85,7 @@ class Vectoriser {
   void masked(Id mask, const Body& body);
 
   Machine machine_;
+  const Constants& constants_;
   Launch launch_;
   std::unordered_map<const ExprNode*, Known> known_;
   std::vector<const ExprNode*> learned_;  ///< The keys of `known_`, oldest first.

@@ -14,7 +14,7 @@
 namespace isomorph {
 namespace {
 
-const bool registered = define_ops<Quantize, Dequantize, DequantizeBlocks, BlockMatMul>();
+const bool registered = define_ops<Quantize, Dequantize, DequantizeBlocks, LookUp, BlockMatMul>();
 
 /// Adding this to a small f32 rounds it, and leaves the integer in the sum's low bits.
 constexpr double rounder = 0x1.8p23;
@@ -113,6 +113,16 @@ TensorType DequantizeBlocks::infer(const TensorType& codes, const TensorType& sc
 Expr DequantizeBlocks::element(const Index& at, const View& codes, const View& scales, const View& zeros) const {
   const Index number = with(at, axis, at[axis] / block);
   return centred(codes(at), read(zeros, number)) * read(scales, number);
+}
+
+TensorType LookUp::infer(const TensorType& codes, const TensorType& table) const {
+  for (const TensorType* operand : {&codes, &table}) expect_dtype(*operand, DType::u8);
+  if (!same(table.shape, Shape{256})) bad_shape(fmt::format("the table {} should have 256 entries", to_string(table)));
+  return codes;
+}
+
+Expr LookUp::element(const Index& at, const View& codes, const View& table) const {
+  return table({cast(DType::index, codes(at))});
 }
 
 TensorType BlockMatMul::infer(const TensorType& rows, const TensorType& codes, const TensorType& scales,

@@ -41,6 +41,15 @@ struct DequantizeBlocks {
   Expr element(const Index& at, const View& codes, const View& scales, const View& zeros) const;
 };
 
+/// The element of `table`, a u8[256], that each u8 code names.
+struct LookUp {
+  static constexpr std::string_view name = "look_up";
+  static constexpr Access access = Access::elementwise;
+
+  TensorType infer(const TensorType& codes, const TensorType& table) const;
+  Expr element(const Index& at, const View& codes, const View& table) const;
+};
+
 /// Rows [rows..., blocks, block] times packed weights, giving f32 [rows..., columns]. Each block's sum is taken first,
 /// exactly if the rows are i8 and the zeros integers, and then scaled.
 struct BlockMatMul {

@@ -57,6 +57,15 @@ Value in_bf16(const Value& x, const RewriteContext& context, int depth = 4) {
   return Builder::current().call(view.op(), operands, view.attrs);
 }
 
+/// Winograd's method saves more than bf16 would on these, and does not go with it.
+bool is_faster_in_f32(const Conv& conv, const Value& weights) {
+  const Shape& shape = weights.shape();
+  const std::vector<std::int64_t> ones{1, 1};
+  return weights.constant() != nullptr && conv.strides == ones && conv.dilations == ones && conv.groups == 1 &&
+         provably(shape[2] == 3 && shape[3] == 3 && min(shape[0], shape[1]) >= 32) &&
+         estimate(product(conv.space)) >= 14 * 14;
+}
+
 std::optional<Value> narrow_factors(const Call& call, const RewriteContext& context) {
   if (call.op() != op_of<Conv>() && call.op() != op_of<MatMul>()) return std::nullopt;
   const Value left(call.args[0]);
@@ -65,6 +74,7 @@ std::optional<Value> narrow_factors(const Call& call, const RewriteContext& cont
   if (left.dtype() != DType::f32 || kind == ContractionKind::none || kind == ContractionKind::depthwise) {
     return std::nullopt;
   }
+  if (const auto conv = match<Conv>(&call); conv && is_faster_in_f32(*conv, right)) return std::nullopt;
   const Value rounded = in_bf16(left, context);
   return Builder::current().call(call.op(), {rounded, in_bf16(right, context)}, call.attrs);
 }

@@ -11,6 +11,7 @@
 #include "ops/window.h"
 #include "passes/blocks.h"
 #include "passes/clean_up.h"
+#include "passes/code_tables.h"
 #include "passes/packed_weights.h"
 #include "passes/rewriter.h"
 
@@ -117,6 +118,7 @@ class Requantizer {
       for (Value& piece : pieces) piece = codes_of(piece, scale, zero, depth - 1);
       return emit(*joiner, pieces);
     }
+    if (const Value entries = tabulate(x, scale, zero, context_)) return entries;
     const bool divides = !comes_from_codes(x);
     return quantize(zero.dtype(), divides ? x / scale : divided(x, scale, farthest), zero);
   }

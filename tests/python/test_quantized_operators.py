@@ -115,11 +115,6 @@ class TestQLinear:
         assert_like_onnxruntime("DynamicQuantizeLSTM", inputs, tolerance=1 / 255, **options)
 
 
-@pytest.mark.parametrize("flags", [{}, {"transA": 1, "transBatchB": 1}, {"transB": 1, "transBatchA": 1}])
-def test_fused_matmul(flags):
-    assert_like_onnxruntime("FusedMatMul", [floats(4, 4, 4, 4), floats(4, 4, 4, 4, seed=1)], alpha=0.3, **flags)
-
-
 def nbits(bits=4, block=32, depth=100, columns=24):
     blocks = -(-depth // block)
     inputs = [floats(2, 9, depth), codes(U8, columns, blocks, block * bits // 8), scales(columns * blocks)]

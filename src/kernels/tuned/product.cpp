@@ -141,12 +141,20 @@ class Product {
     return spread_stream(kernel_, next, tile_, count);
   }
 
+  /// A good part of a small image's products are with padding, which adds nothing if it is zero.
+  bool skips_padding() const {
+    const Problem& p = problem_;
+    const bool pads_with_zero = p.factors.dot && (!p.zero_point.defined() || p.zero_point.is(0));
+    return pads_with_zero && p.y.is_padded() && source_.has_adjacent_channels() && estimate(p.y.result.extent) <= 64;
+  }
+
   /// An epilogue for each register costs compile time, which a short reduction repays.
   bool finishes_in_registers() const {
     const Expr& columns = problem_.column.extent;
     const bool has_one_width = columns.as_integer() && (panels_->count().is(1) || (columns % tile_.columns).is(0));
+    const double most_operations = problem_.factors.sum == DType::i32 && estimate(problem_.steps()) <= 32 ? 1200 : 600;
     return has_one_width && estimate(problem_.steps()) <= 128 &&
-           cost_of(problem_.value) * tile_.rows * tile_.vectors < 600;
+           cost_of(problem_.value) * tile_.rows * tile_.vectors < most_operations;
   }
 
   // Emitting
@@ -189,9 +197,21 @@ class Product {
       const auto [row, position] = task.find(pixel(i));
       operands.rows.push_back(source_.offset(task.problem, task.band, row, position));
     }
+    if (skips_padding())
+      skip_padding(operands, task.band.y + task.find(pixel(0)).first, task.band.y + task.find(pixel(rows - 1)).first);
     Tile tile = tile_;
     tile.rows = rows;
     return multiply_tile(kernel_, tile, operands);
+  }
+
+  /// Leaves out the kernel rows that meet only padding for the results from row `top` to row `bottom`.
+  void skip_padding(TileOperands& operands, const Expr& top, const Expr& bottom) {
+    const Slide& y = problem_.y;
+    const Expr first = kernel_.let(clamp(ceil_div(y.pad - bottom * y.stride, y.dilation), 0, y.taps()));
+    const Expr limit = min(ceil_div(y.source.extent + y.pad - top * y.stride, y.dilation), y.taps());
+    operands.steps[0].count = kernel_.let(limit - first);
+    operands.left = operands.left.from(first * operands.steps[0].stride);
+    operands.panel = operands.panel.from(first * problem_.x.taps() * problem_.words() * tile_.columns);
   }
 
   void finish(const Task& task, const std::pair<Expr, Expr>& pixel, const Expr& column, const Expr& total) {

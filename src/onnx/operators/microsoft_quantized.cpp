@@ -88,18 +88,6 @@ Value import_matmul_to_float(const OnnxNode& node) {
               plus_bias(scaled_matmul(a, per_axis(node, {1, 3, 5}, -1)), node.optional_input(6)));
 }
 
-Value import_fused_matmul(const OnnxNode& node) {
-  const auto operand = [&](std::size_t position, std::string_view batch_flag, std::string_view flag) {
-    Value x = widened(node.input(position));
-    if (node.flag(batch_flag) && x.rank() > 2) x = move_axis(x, 0, -2);
-    return node.flag(flag) && x.rank() > 1 ? move_axis(x, -1, -2) : x;
-  };
-  const Value a = operand(0, "transBatchA", "transA");
-  const Value y = matmul(a, operand(1, "transBatchB", "transB"));
-  const double alpha = node.real("alpha", 1);
-  return cast(node.input(0).dtype(), alpha == 1 ? y : y * alpha);
-}
-
 void import_operators(OnnxTable& onnx) {
   onnx.add("QLinearAdd", Since{1}, binary(Op::add));
   onnx.add("QLinearMul", Since{1}, binary(Op::multiply));
@@ -117,7 +105,6 @@ void import_operators(OnnxTable& onnx) {
   onnx.add("QGemm", Since{1}, import_gemm);
   onnx.add("DynamicQuantizeMatMul", Since{1}, import_dynamic_matmul);
   onnx.add("MatMulIntegerToFloat", Since{1}, import_matmul_to_float, "a scale or zero point for each row of A");
-  onnx.add("FusedMatMul", Since{1}, import_fused_matmul);
 }
 
 const bool registered = register_onnx(import_operators, "com.microsoft");
