@@ -5,7 +5,9 @@ import shlex
 import sys
 
 from bench import models
+from bench.calls import calls_table
 from bench.chart import chart
+from bench.decoding import decoding_table
 from bench.drift import drift_table
 from bench.forests import forest_table
 from bench.report import DOCS, Table, setting, write_section
@@ -13,7 +15,7 @@ from bench.sizes import scaling_table, stream_table
 from bench.speed import speed_table
 from bench.start import start_table
 
-PARTS = ["speed", "start", "stream", "scaling", "forests", "bf16"]
+PARTS = ["speed", "start", "stream", "scaling", "decoding", "calls", "forests", "bf16"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -64,6 +66,12 @@ def main() -> int:
         publish("stream", stream_table(min(arguments.threads), rounds))
     if "scaling" in parts and {"ocr-det", "ocr-rec"} & set(names):
         publish("scaling", scaling_table(min(arguments.threads), rounds))
+    if "decoding" in parts and "smollm2" in names:
+        table, tokens_are_right = decoding_table(arguments.threads, rounds)
+        all_right &= tokens_are_right
+        publish("decoding", table)
+    if "calls" in parts and "silero-vad" in names:
+        publish("calls", calls_table(rounds))
     if "forests" in (arguments.only or []):
         table, forests_are_right = forest_table(arguments.threads, rounds)
         all_right &= forests_are_right

@@ -88,6 +88,9 @@ GROUPS: dict[str, dict[str, Recipe]] = {
     },
 }
 RECIPES = {name: recipe for group in GROUPS.values() for name, recipe in group.items()}
+GROUPS["language"] = {
+    name: RECIPES[name] for name in ("minilm", "dinov2", "whisper-encoder", "smollm2", "piper", "silero-vad")
+}
 
 
 def select(names: Iterable[str]) -> list[str]:

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "bindings.h"
+#include "driver/state.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -70,15 +71,18 @@ struct Feeds {
   std::vector<Feed> feeds;
 };
 
-nb::dict run(const Model& model, const nb::dict& values) {
+/// `state` may be null.
+nb::dict run(const Model& model, const nb::dict& values, State* state) {
   const Signature& signature = model.signature();
   Feeds given(values, signature.inputs);
   if (std::ranges::count(signature.outputs, Object::Kind::none, &ValueInfo::kind) > 0) {
     for (Feed& feed : given.feeds) feed.value = detached(feed.value);
   }
-  const std::vector<Object> results = without_gil([&] { return model.run(given.feeds); });
+  const std::vector<Object> results =
+      without_gil([&] { return state != nullptr ? state->run(given.feeds) : model.run(given.feeds); });
   nb::dict outputs;
   for (std::size_t i = 0; i < results.size(); ++i) {
+    if (state != nullptr && state->carries_output(i)) continue;
     outputs[to_text(signature.outputs[i].name)] = to_python(results[i], true);
   }
   return outputs;
@@ -137,6 +141,28 @@ nb::dict metadata_of(const Model& model) {
   return metadata;
 }
 
+State* new_state(const Model& model, const nb::dict& names) {
+  std::map<std::string, std::string> carried;
+  for (const auto [input, output] : names) carried[from_text(input)] = from_text(output);
+  return new State(model, carried);
+}
+
+void bind_state(nb::module_& module) {
+  using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+  nb::class_<State>(module, "State")
+      .def("run", [](State& state, const nb::dict& values) { return run(state.model(), values, &state); })
+      .def("names", [](const State& state) { return list_of(state.names(), to_text); })
+      .def("get",
+           [](const State& state, nb::handle name) {
+             const std::string input = from_text(name);
+             return to_array(without_gil([&] { return state.get(input); }), true);
+           })
+      .def(
+          "copy", [](const State& state) { return new State(state); }, Unlocked())
+      .def("reset", &State::reset, Unlocked())
+      .def("truncate", &State::truncate, Unlocked());
+}
+
 void bind_object(nb::module_& module) {
   nb::class_<Object>(module, "Object", "A value of an algebraic data type, a closure or a reference, at run time.")
       .def_prop_ro("kind", [](const Object& value) { return name_of(value.kind()); })
@@ -149,6 +175,7 @@ void bind_object(nb::module_& module) {
 void bind_model(nb::module_& module) {
   using Unlocked = nb::call_guard<nb::gil_scoped_release>;
   bind_object(module);
+  bind_state(module);
   nb::class_<CompileOptions>(module, "Options")
       .def("__init__", init_options, "shapes"_a, "constants"_a, "outputs"_a, "target"_a, "precision"_a, "opt_level"_a,
            "threads"_a, "seed"_a.none(), "cache"_a, "passes"_a);
@@ -158,7 +185,8 @@ void bind_model(nb::module_& module) {
         return Source{.bytes = std::make_shared<const std::string>(from_text(content))};
       });
   nb::class_<Model>(module, "Model")
-      .def("run", run)
+      .def("run", [](const Model& model, const nb::dict& values) { return run(model, values, nullptr); })
+      .def("state", new_state)
       .def("call", call)
       .def("inputs", [](const Model& model) { return describe_values(model.signature().inputs); })
       .def("outputs", [](const Model& model) { return describe_values(model.signature().outputs); })

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 from isomorph._core import version as __version__
 from isomorph._error import Error
 from isomorph._model import Model, ValueInfo, compile, from_onnx
+from isomorph._state import State
 
-__all__ = ["Error", "Model", "ValueInfo", "__version__", "compile", "from_onnx"]
+__all__ = ["Error", "Model", "State", "ValueInfo", "__version__", "compile", "from_onnx"]
 
 if TYPE_CHECKING:
     from isomorph import backend as backend

@@ -7,6 +7,7 @@ import numpy as np
 from isomorph import _core
 from isomorph._error import error
 from isomorph._options import OnnxSource, Pass, Shapes, onnx_source, options
+from isomorph._state import State
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -52,7 +53,11 @@ class Model:
         return self._compiled.metadata()
 
     def run(
-        self, feeds: Mapping[str, Any] | None = None, *, out: "Mapping[str, NDArray[Any]] | None" = None
+        self,
+        feeds: Mapping[str, Any] | None = None,
+        *,
+        out: "Mapping[str, NDArray[Any]] | None" = None,
+        state: State | None = None,
     ) -> dict[str, Any]:
         """Runs the model, and returns its outputs by name, in the graph's order. The caller owns them.
 
@@ -63,14 +68,36 @@ class Model:
                 layout, or plain Python numbers; strings are `str`. A sequence is a list, a map is a dict, and an
                 empty optional is None.
             out: Arrays of the outputs' own types and shapes, which are filled and returned in place of new ones.
+            state: Feeds its inputs, and keeps the outputs that feed them, which are not returned. A carried input is
+                set by giving it in `feeds`.
 
         Raises:
             Error: An input has the wrong name, type, rank or size, or an operator meets a value that it cannot take.
         """
-        outputs = self._compiled.run(feeds if type(feeds) is dict else as_dict(feeds, "feeds"))
+        if state is not None and not (isinstance(state, State) and state._model is self._compiled):
+            raise error("bad-input", "state is no state of this model", "pass what this model's `state` returned")
+        runner = self._compiled if state is None else state._held
+        outputs = runner.run(feeds if type(feeds) is dict else as_dict(feeds, "feeds"))
         if out is not None:
             fill(as_dict(out, "out"), outputs)
         return outputs
+
+    def state(self, carried: Mapping[str, str]) -> State:
+        """A new state for `run`, such as a decoder's keys and values. Tensors that grow do so in place.
+
+        It holds zeros. A size that the other feeds or the operators fix takes that value; the rest start at 0.
+
+        Args:
+            carried: For each input that the state feeds, the output that it comes from:
+                `{"past.0.key": "present.0.key"}`.
+
+        Raises:
+            Error: A name is unknown, or an output does not have its input's type and rank.
+        """
+        if not isinstance(carried, Mapping):
+            cause = f"carried is of type {type(carried).__name__}"
+            raise error("bad-input", cause, 'pass a dict from input to output, such as {"past": "present"}')
+        return State(self._compiled, self._compiled.state(dict(carried)))
 
     def call(self, function: str, *arguments: Any) -> Any:
         """Calls any function of a compiled `isomorph.ir.Module` by name. The arguments are copied."""

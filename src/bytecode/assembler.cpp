@@ -53,6 +53,7 @@ std::int32_t Assembler::schedule(LoweredRegion region, const SymbolSlots& slots,
               .bytes = scalars.value(product(type.shape) * size_of(type.dtype)),
               .place = place(storage.term),
               .dtype = type.dtype};
+    if (storage.kind == Storage::Kind::updated) buffer.kind = vm::Buffer::Kind::updated;
     if (is_result) buffer.shape = scalars.values(type.shape);
   }
   for (Launch& launch : region.launches) {

@@ -61,6 +61,9 @@ std::int32_t FunctionWriter::calculation(std::span<const Expr> results) {
 }
 
 void FunctionWriter::run(LoweredRegion region) {
+  for (const Storage& storage : region.storage) {
+    if (storage.becomes) emit({Opcode::move, {place(storage.becomes)}, {place(storage.term)}});
+  }
   const auto locate = [&](const Term& atom) { return place(atom); };
   emit({.opcode = Opcode::run, .index = assembler_.schedule(std::move(region), slots_, locate)});
 }

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <set>
 
+#include "driver/needed_shapes.h"
 #include "ir/builder.h"
+#include "runtime/corner.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -62,12 +64,14 @@ void check_type(const ValueInfo& input, const Object& value, DType dtype) {
          fmt::format("convert it to {}", numpy_name_of(dtype)));
 }
 
-Tensor checked_tensor(const ValueInfo& input, const Object& value) {
-  check_type(input, value, input.dtype);
-  const Tensor& tensor = value.tensor();
-  if (!input.shape) return tensor;
-  const Extents& shape = tensor.shape();
-  if (input.shape->empty() && shape.size() == 1 && tensor.count() == 1) return tensor.reshaped({});
+Object checked_tensor(const ValueInfo& input, const Object& value) {
+  const Corner corner = is_corner(value) ? corner_of(value) : Corner{};
+  const Object& memory = corner.whole ? value.fields().front() : value;
+  check_type(input, memory, input.dtype);
+  if (!input.shape) return value;
+  const Tensor& tensor = memory.tensor();
+  const Extents& shape = corner.whole ? corner.shape : tensor.shape();
+  if (input.shape->empty() && shape.size() == 1 && shape[0] == 1) return value.tensor().reshaped({});
   if (shape.size() != input.shape->size()) {
     refuse(input, fmt::format("the value is {}, of rank {}", describe(tensor.dtype(), shape), shape.size()),
            fmt::format("give it rank {}{}", input.shape->size(),
@@ -80,13 +84,13 @@ Tensor checked_tensor(const ValueInfo& input, const Object& value) {
            fmt::format("the value is {}: axis {} has size {}", describe(tensor.dtype(), shape), axis, shape[axis]),
            fmt::format("give axis {} size {}, or compile the model for another shape", axis, *size));
   }
-  return tensor;
+  return value;
 }
 
 }  // namespace
 
 Signature signature_of(const ImportedModel& model) {
-  return {.inputs = describe_ports(model.inputs),
+  return {.inputs = with_needed_shapes(describe_ports(model.inputs), model.module),
           .outputs = describe_ports(model.outputs),
           .overridable = describe_ports(model.overridable),
           .metadata = {model.metadata.begin(), model.metadata.end()},
@@ -101,6 +105,7 @@ Signature signature_of(const Term& module) {
   for (const Term& parameter : main.params) {
     signature.inputs.push_back(describe_type(parameter.as<Var>()->name, parameter.as<Var>()->type));
   }
+  signature.inputs = with_needed_shapes(std::move(signature.inputs), module);
   const Type result = Value(main.body.as<Let>()->body).type();
   if (const auto* tuple = result.as<TupleType>()) {
     for (const Type& field : tuple->fields) {

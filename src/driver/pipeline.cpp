@@ -8,13 +8,16 @@
 #include "driver/kernel_compiler.h"
 #include "driver/spill.h"
 #include "ir/traverse.h"
+#include "passes/append_in_place.h"
 #include "passes/clean_up.h"
 #include "passes/lift_lambdas.h"
+#include "passes/merge_projections.h"
 #include "passes/number_strings.h"
 #include "passes/precision.h"
 #include "passes/quantization.h"
 #include "passes/raise_attention.h"
 #include "passes/simplify_graph.h"
+#include "passes/sink_relabels.h"
 #include "support/error.h"
 #include "support/interrupt.h"
 
@@ -58,7 +61,10 @@ constexpr std::array graph_passes{
     Pass{"merge-common-subexpressions", merge_common_subexpressions},
     Pass{"keep-quantized", keep_quantized, 1},
     Pass{"simplify-graph", simplify_graph, 1},            // After merging, so that it sees the true use counts.
+    Pass{"merge-projections", merge_projections, 1},      // After scales have gone into the weights.
     Pass{"multiply-in-bf16", multiply_in_bf16, 1, true},  // After scales have been absorbed, so that they round once.
+    Pass{"append-in-place", append_in_place, 1},
+    Pass{"sink-relabels", sink_relabels, 1},
     Pass{"remove-dead-code", remove_dead_code},
     Pass{"spill-weights", spill_weights},  // Again, for what simplifying has folded.
     Pass{"lift-lambdas", lift_lambdas},    // Last, so that a lambda's body has been simplified in its context.

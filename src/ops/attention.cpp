@@ -11,6 +11,15 @@
 
 namespace isomorph {
 
+namespace {
+
+Value scale_for(const Value& queries, std::optional<double> scale) {
+  expect_rank(queries.tensor_type(), 4, 4);
+  return scale ? scalar(DType::f64, *scale) : 1.0 / sqrt(dimension(DType::f64, queries.shape()[3]));
+}
+
+}  // namespace
+
 Value split_heads(const Value& x, std::int64_t heads) {
   expect_rank(x.tensor_type(), 3, 3);
   if (heads < 1) bad_shape("the number of heads must be positive");
@@ -35,14 +44,24 @@ Value grouped_matmul(const Value& x, const Value& shared) {
 }
 
 Value attention_scores(const Value& queries, const Value& keys, std::optional<double> scale) {
-  expect_rank(queries.tensor_type(), 4, 4);
-  const Value factor = scale ? scalar(DType::f64, *scale) : 1.0 / sqrt(dimension(DType::f64, queries.shape()[3]));
+  const Value factor = scale_for(queries, scale);
   if (accumulator_of(queries.dtype()) == queries.dtype()) {
     return grouped_matmul(queries, move_axis(keys, 2, 3)) * cast(queries.dtype(), factor);
   }
   // The bare product could overflow a narrow type, so each side takes half of the scale first.
   const Value root = cast(queries.dtype(), sqrt(factor));
   return grouped_matmul(queries * root, move_axis(keys * root, 2, 3));
+}
+
+void scale_scores(AttentionParts& parts, std::optional<double> scale) {
+  parts.steps.push_back({Op::multiply, {{}, cast(DType::f32, scale_for(parts.queries, scale))}});
+}
+
+void cap_scores(AttentionParts& parts, double cap) {
+  if (cap <= 0) return;
+  const Value bound = scalar(DType::f32, cap);
+  parts.steps.insert(parts.steps.end(),
+                     {{Op::divide, {{}, bound}}, {Op::tanh, {Value()}}, {Op::multiply, {{}, bound}}});
 }
 
 Value rotate_pairs(const Value& x, const Value& cosines, const Value& sines, bool interleaved) {

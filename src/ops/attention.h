@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "ir/builder.h"
+#include "ops/fused_attention.h"
 
 // The parts of attention, on tensors of [batch, heads, positions, width].
 
@@ -17,6 +17,11 @@ Value grouped_matmul(const Value& x, const Value& shared);
 
 /// Queries times keys. The scale is 1 / sqrt(width) unless it is given.
 Value attention_scores(const Value& queries, const Value& keys, std::optional<double> scale);
+
+/// The same scale, as a step.
+void scale_scores(AttentionParts& parts, std::optional<double> scale);
+/// Adds the steps of cap * tanh(score / cap), if `cap` is positive.
+void cap_scores(AttentionParts& parts, double cap);
 
 /// Turns pairs among the leading elements of the last axis, one for each angle. A pair is two neighbours if
 /// `interleaved`, else one element of each half.

@@ -16,10 +16,6 @@ Value below_maximum(const Value& x, const Axes& axes) {
   return wide - reduce(Combiner::max, wide, axes);
 }
 
-Value inverse_root_mean_square(const Value& x, const Axes& axes, double epsilon) {
-  return 1 / sqrt(mean(x * x, axes) + epsilon);
-}
-
 }  // namespace
 
 Value relu(const Value& x) { return max(x, 0); }
@@ -62,6 +58,10 @@ Value log_of_normalizer(const Value& x, const Axes& axes) {
   const Value others = reduce(Combiner::sum, select(is_maximum, scalar(wide.dtype(), 0), exp(wide)), axes);
   const Value ties = reduce(Combiner::sum, cast(wide.dtype(), is_maximum), axes) - 1;
   return cast(x.dtype(), apply(Op::log1p, {others + ties}));
+}
+
+Value inverse_root_mean_square(const Value& x, const Axes& axes, double epsilon) {
+  return 1 / sqrt(mean(x * x, axes) + epsilon);
 }
 
 Standardized standardize(const Value& x, const Axes& axes, double epsilon) {

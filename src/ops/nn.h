@@ -23,6 +23,8 @@ struct Standardized {
 };
 /// (x - mean) / sqrt(variance + epsilon) along `axes`; all three in the accumulator's type.
 Standardized standardize(const Value& x, const Axes& axes, double epsilon);
+/// 1 / sqrt(mean(x * x) + epsilon).
+Value inverse_root_mean_square(const Value& x, const Axes& axes, double epsilon);
 /// x / sqrt(mean(x * x) + epsilon), in the accumulator's type.
 Value rms_normalize(const Value& x, const Axes& axes, double epsilon);
 

@@ -74,6 +74,12 @@ Destination Buffers::allocate(const TensorType& type, const Axes& order, const T
   return {add({kind, result, bytes_of(type)}, type.dtype), dense_offsets(type.shape, order)};
 }
 
+Destination Buffers::take_over(const Term& input, const Term& result) {
+  const TensorType type = Value(input).tensor_type();
+  return {add({Storage::Kind::updated, input, bytes_of(type), result}, type.dtype),
+          dense_offsets(type.shape, axis_range(0, std::ssize(type.shape)))};
+}
+
 Destination Buffers::part_of(const Destination& whole, std::size_t rank, std::int64_t axis, const Expr& start) {
   // The start goes into the pointer, so that kernels that write different parts are the same.
   const Expr skipped = whole.offset(with(Index(rank, 0), axis, start));
@@ -101,7 +107,7 @@ LoweredRegion Buffers::finish(std::vector<Launch> launches) {
     }
   }
   for (std::size_t i = 0; i < storage_.size(); ++i) {
-    if (storage_[i].kind == Storage::Kind::result) keep(i);
+    if (storage_[i].kind == Storage::Kind::result || storage_[i].kind == Storage::Kind::updated) keep(i);
   }
   return region;
 }

@@ -19,6 +19,8 @@ class Buffers final : public Constants {
   View view_of(const Term& atom);
   /// New memory, with the axes in `order`, outermost first. With a `result`, it is that variable's tensor.
   Destination allocate(const TensorType& type, const Axes& order, const Term& result = {});
+  /// The memory of a variable from outside that nothing else reads, which becomes that of `result`.
+  Destination take_over(const Term& input, const Term& result);
   /// The part of `whole` from `start` on along `axis`.
   Destination part_of(const Destination& whole, std::size_t rank, std::int64_t axis, const Expr& start);
 

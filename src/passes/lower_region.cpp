@@ -11,6 +11,7 @@
 #include "kernels/loop_nest.h"
 #include "kernels/tuned/attention.h"
 #include "kernels/tuned/epilogue.h"
+#include "ops/append.h"
 #include "ops/axes.h"
 #include "ops/contraction.h"
 #include "passes/buffers.h"
@@ -83,7 +84,7 @@ class RegionLowering {
         assemble(i);
       } else if (calls_[i].anchor) {
         lower_contraction(i);
-      } else if (!try_attention(i)) {
+      } else if (!try_attention(i) && !try_append_in_place(i)) {
         lower_formula(i);
       }
     }
@@ -282,6 +283,27 @@ class RegionLowering {
     KernelBuilder kernel(machine_, buffers_);
     const std::string method = emit_attention(kernel, *attention, operands, place(i, axis_range(0, 4)));
     add_launch(kernel, method, attention_flops(operands), calls_[i].type, group_of(calls_, i));
+    return true;
+  }
+
+  bool try_append_in_place(std::size_t i) {
+    const auto append = match<Append>(calls_[i].call);
+    if (!append || !append->in_place || calls_[i].operands[0] || !calls_[i].is_result) return false;
+    const Destination& to =
+        values_[i].place.emplace(buffers_.take_over(calls_[i].call->args[0], region_.bindings[i].var));
+    const View whole = view_of(to, calls_[i].type);
+    const View rows = operand_view(i, 1);
+    const Shape outer = part(whole.shape(), 0, append->axis);
+    KernelBuilder kernel(machine_, buffers_);
+    kernel.tasks(product(outer), [&](const Expr& task, const Expr&) {
+      const Index position = split_position(kernel, task, outer);
+      const Expr start = kernel.let(append->start_at(position, whole, operand_view(i, 2)));
+      const Index inner = counters_over(with(tail(whole.shape(), append->axis), 0, append->length - start));
+      const Index at = joined({position, with(inner, 0, start + inner[0])});
+      emit_loops(kernel, {inner, to.buffer, to.offset(at), append->new_element(at, rows, start)});
+    });
+    add_launch(kernel, "append in place", 0, rows.type, group_of(calls_, i));
+    launches_.back().bytes = product(rows.shape()) * size_of(rows.dtype()) * 2;
     return true;
   }
 

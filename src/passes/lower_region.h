@@ -21,11 +21,13 @@ struct Storage {
     input,      ///< The dense tensor in `term`, a Var from outside.
     constant,   ///< `term` is a Constant, such as packed weights.
     result,     ///< A new dense tensor for `term`, one of the region's results.
+    updated,    ///< The input in `term`, which kernels write, and which then is the result `becomes`.
     temporary,  ///< Arena space, live from the first launch that names it to the last.
   };
   Kind kind;
   Term term;
   Expr bytes;
+  Term becomes;
 };
 
 struct LoweredRegion {

@@ -4,8 +4,10 @@
 #include <cmath>
 #include <cstring>
 
+#include "ops/append.h"
 #include "ops/broadcast.h"
 #include "ops/contraction.h"
+#include "ops/dims.h"
 #include "ops/elementwise.h"
 #include "ops/fused_attention.h"
 #include "ops/reduce.h"
@@ -59,6 +61,9 @@ class AttentionFinder {
     parts_.keys = move_axis(in_heads(parts_.keys), 2, 3);
     parts_.values = in_heads(values);
     for_each_extra([&](const Value& x) { return regrouped(x, leading, heads); });
+    // With no keys at all, the product is an empty sum.
+    const Value is_empty = dimension(DType::boolean, select(parts_.keys.shape()[2] == 0, 1, 0));
+    parts_.sink = select(is_empty, scalar(DType::f32, 0), scalar(DType::f32, -HUGE_VAL));
     const Value result = attend(parts_);
     const Shape shape = joined({leading, tail(result.shape(), 2)});
     return same(shape, result.shape()) ? result : emit(Reshape{shape}, {result});
@@ -79,12 +84,9 @@ class AttentionFinder {
            call->args[0] == source.term();
   }
 
-  /// A reshape of the leading axes, or a slice from the corner, as which sizes are relabelled.
+  /// A reshape of the leading axes, or a relabelling.
   static bool is_harmless_view(const Call* call) {
-    if (const auto slice = match<Slice>(call)) {
-      const std::size_t rank = slice->shape.size();
-      return same(slice->starts, Index(rank, 0)) && same(slice->steps, Index(rank, 1));
-    }
+    if (is_corner_slice(call)) return true;
     const auto reshape = match<Reshape>(call);
     if (!reshape || reshape->shape.size() < 2) return false;
     const Value source(call->args[0]);
@@ -192,7 +194,7 @@ class AttentionFinder {
     const Call* call = context_.producer(x);
     if (depth == 0 || call == nullptr || call->op() == nullptr) return x;
     const bool is_broadcast = call->op() == op_of<BroadcastTo>();
-    if (is_broadcast || (call->op() == op_of<Slice>() && is_harmless_view(call))) {
+    if (is_broadcast || is_corner_slice(call)) {
       const Value source = narrowed(Value(call->args[0]), depth - 1);
       const Shape shape = where_varying(source, x.shape());
       return is_broadcast ? broadcast_to(source, shape) : relabel(source, shape);

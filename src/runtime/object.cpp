@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "runtime/corner.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -32,6 +33,7 @@ struct Object::Compound {
   Kind kind;
   std::int64_t tag;
   std::vector<Object> fields;
+  Tensor gathered;  ///< Of a corner, which only one thread has at a time.
 };
 
 Object::Object(Tensor tensor) : tensor_(std::move(tensor)) {}
@@ -46,6 +48,12 @@ Object::Kind Object::kind() const {
 }
 
 const Tensor& Object::tensor() const {
+  if (!tensor_ && is_corner(*this)) {
+    const Corner corner = corner_of(*this);
+    if (!compound_->gathered)
+      compound_->gathered = corner.shape == corner.whole.shape() ? corner.whole : corner.gather();
+    return compound_->gathered;
+  }
   if (!tensor_) {
     fail({.code = ErrorCode::type_mismatch,
           .cause = compound_ ? "a tensor was expected, but the value is of another kind"

@@ -18,7 +18,7 @@ using Scalar = std::int32_t;
 
 /// Memory that a schedule's kernels use.
 struct Buffer {
-  enum class Kind : std::uint8_t { input, result, temporary };
+  enum class Kind : std::uint8_t { input, result, temporary, updated };  ///< The last is an input that kernels write.
   Kind kind;
   Scalar bytes = 0;
   Operand place = 0;  ///< Of an input or a result.

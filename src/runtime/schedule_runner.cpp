@@ -181,7 +181,8 @@ void ScheduleRunner::run_guarded(Workspace& workspace, bool at_end) {
   std::vector<Pages> copies;
   for (std::size_t number = 0; const Buffer& buffer : schedule_.buffers) {
     const Pages& copy = copies.emplace_back(poisoned(values_[buffer.bytes]));
-    if (buffer.kind == Buffer::Kind::input) std::copy_n(homes[number], copy.size(), copy.data());
+    if (buffer.kind == Buffer::Kind::input || buffer.kind == Buffer::Kind::updated)
+      std::copy_n(homes[number], copy.size(), copy.data());
     addresses_[number++] = copy.data();
   }
   for (std::size_t position = 0; const Launch& launch : schedule_.launches) {
@@ -189,7 +190,8 @@ void ScheduleRunner::run_guarded(Workspace& workspace, bool at_end) {
     start(position++, workspace, poisoned(scratch_bytes).data(), 1);
   }
   for (std::size_t number = 0; number < copies.size(); ++number) {
-    if (schedule_.buffers[number].kind != Buffer::Kind::result) continue;
+    const Buffer::Kind kind = schedule_.buffers[number].kind;
+    if (kind != Buffer::Kind::result && kind != Buffer::Kind::updated) continue;
     std::copy_n(copies[number].data(), copies[number].size(), homes[number]);
   }
 }

@@ -22,6 +22,8 @@ struct ValueInfo {
   std::optional<std::vector<Dimension>> shape;  ///< Of a tensor whose rank is known.
   bool optional = false;                        ///< May be empty, or left out.
   DType key = DType::i64;                       ///< Of a map.
+  /// An input's shape as the operators need it: sizes that must be equal share a name. Empty if that is not known.
+  std::vector<Dimension> needed_shape;
 };
 
 /// Such as "f32[batch, 3, ?, ?]" or "sequence of i64".

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "runtime/builtins/context.h"
+#include "runtime/corner.h"
 #include "runtime/schedule_runner.h"
 #include "support/error.h"
 #include "support/interrupt.h"
@@ -51,6 +52,7 @@ std::int64_t only_element(const Object& value) {
 /// Copies each tensor that is also an input, a constant or another part of the result.
 Object exclusive(Object value, int depth = 0) {
   const Object::Kind kind = value.kind();
+  if (is_corner(value)) return value;  // It goes back to the state that it came from.
   if (kind == Object::Kind::tensor) return value.tensor().is_exclusive() ? std::move(value) : value.tensor().copy();
   const bool is_container = kind == Object::Kind::tuple || kind == Object::Kind::sequence || kind == Object::Kind::map;
   if (!is_container || depth > 100) return value;
@@ -118,7 +120,7 @@ class VirtualMachine::Run {
         return;
       }
       case Opcode::reshape: result() = operand(0).tensor().reshaped(calculate(instruction.index)); return;
-      case Opcode::read_shape: return read_shape(instruction, operand(0).tensor());
+      case Opcode::read_shape: return read_shape(instruction, operand(0));
       case Opcode::read_index: frame_.sizes[instruction.results[0]] = only_element(operand(0)); return;
       case Opcode::make:
         gather(instruction.operands);
@@ -194,8 +196,10 @@ class VirtualMachine::Run {
     return results;
   }
 
-  void read_shape(const Instruction& instruction, const Tensor& tensor) const {
-    const Extents& shape = tensor.shape();
+  void read_shape(const Instruction& instruction, const Object& value) const {
+    const Corner corner = is_corner(value) ? corner_of(value) : Corner{};
+    const Tensor& tensor = corner.whole ? corner.whole : value.tensor();
+    const Extents& shape = corner.whole ? corner.shape : tensor.shape();
     const auto dtype = static_cast<DType>(instruction.tag);
     if (tensor.dtype() != dtype || shape.size() != instruction.results.size()) {
       mismatch(fmt::format("a tensor of {} with rank {} was expected, but the value is {}", name_of(dtype),

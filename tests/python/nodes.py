@@ -22,7 +22,7 @@ def i64(*values):
     return np.array(values, np.int64)
 
 
-def node_model(op_type, inputs, opset, *, fed=1, symbolic=False, outputs=1, **attributes):
+def node_model(op_type, inputs, opset, *, fed=1, symbolic=False, outputs=1, domain="", **attributes):
     """The model and its feeds. The first `fed` inputs are fed and the rest are initializers; None omits one."""
     names = ["" if value is None else f"x{position}" for position, value in enumerate(inputs)]
     arrays = {name: np.asarray(value) for name, value in zip(names, inputs, strict=True) if name}
@@ -35,13 +35,17 @@ def node_model(op_type, inputs, opset, *, fed=1, symbolic=False, outputs=1, **at
     ]
     results = [f"y{position}" for position in range(outputs)]
     graph = helper.make_graph(
-        [helper.make_node(op_type, names, results, name="tested", **attributes)],
+        [helper.make_node(op_type, names, results, name="tested", domain=domain, **attributes)],
         op_type,
         declared,
         [helper.make_empty_tensor_value_info(name) for name in results],
         [onnx.numpy_helper.from_array(x, name) for name, x in arrays.items()],
     )
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10), feeds
+    return helper.make_model(
+        graph,
+        opset_imports=[helper.make_opsetid("", opset), *[helper.make_opsetid(domain, 1)] * bool(domain)],
+        ir_version=10,
+    ), feeds
 
 
 def run_node(op_type, inputs, opset, **options):

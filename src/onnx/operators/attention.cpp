@@ -28,72 +28,89 @@ Value with_heads(const OnnxNode& node, const Value& x, std::string_view heads) {
   return x;
 }
 
-/// Which keys each query may see for their positions alone; empty if all.
-Value visible_keys(const OnnxNode& node, const Shape& scores) {
-  const Value keys = iota(DType::i64, scores[3]);
-  Value visible;
-  const auto restrict = [&](const Value& condition) { visible = visible ? visible & condition : condition; };
-
+/// Notes which keys each query may see for their positions alone.
+void restrict_keys(const OnnxNode& node, AttentionParts& parts) {
+  const Shape& shape = parts.queries.shape();
+  const auto limit_to = [&](const Value& limit) { parts.limit = parts.limit ? min(parts.limit, limit) : limit; };
   Value first = dimension(DType::i64, node.optional_input(4) ? node.input(4).shape()[2] : 0);
   if (node.optional_input(6)) {
     if (node.optional_input(4)) invalid("nonpad_kv_seqlen cannot be given with a past");
-    const Value lengths = reshape(node.input(6), {scores[0], 1, 1, 1});
-    restrict(less(keys, lengths));
-    first = lengths - dimension(DType::i64, scores[2]);
+    limit_to(reshape(node.input(6), {shape[0], 1, 1, 1}));
+    first = parts.limit - dimension(DType::i64, shape[2]);
   }
-  const Value queries = first + unsqueeze(iota(DType::i64, scores[2]), {1});
-  const std::int64_t before = node.opset() >= 25 ? node.integer("left_window_size", -1) : -1;
-  const std::int64_t after = node.opset() >= 25 ? node.integer("right_window_size", -1) : -1;
-  if (before < -1 || after < -1) invalid("a window's size must be -1 or more");
-  if (before >= 0) restrict(less_equal(queries - keys, dimension(DType::i64, before)));
-  if (after >= 0) restrict(less_equal(keys - queries, dimension(DType::i64, after)));
-  if (node.flag("is_causal")) restrict(less_equal(keys, queries));
-  return visible;
+  const Value queries = first + unsqueeze(iota(DType::i64, shape[2]), {1});
+  const auto window = [&](std::string_view side) {
+    const std::int64_t size = node.opset() >= 25 ? node.integer(side, -1) : -1;
+    if (size < -1) invalid("a window's size must be -1 or more");
+    return size < 0 ? Value() : dimension(DType::i64, std::min<std::int64_t>(size, Attention::no_limit));
+  };
+  if (const Value before = window("left_window_size")) parts.first = queries - before;
+  if (const Value after = window("right_window_size")) limit_to(queries + after + 1);
+  if (node.flag("is_causal")) limit_to(queries + 1);
 }
 
-/// What is added to the scores; empty if nothing.
-Value attention_bias(const OnnxNode& node, const Value& scores) {
-  const Value zero = scalar(scores.dtype(), 0);
-  const Value never = scalar(scores.dtype(), -HUGE_VAL);
+/// What the mask adds to the scores; empty if there is none.
+Value mask_of(const OnnxNode& node, DType dtype, const Expr& keys) {
   Value bias = node.optional_input(3);
-  if (bias) {
-    expect_rank(bias.tensor_type(), 1, 4);
-    bias = bias.dtype() == DType::boolean ? select(bias, zero, never) : cast(scores.dtype(), bias);
-    // A short mask hides the keys beyond it.
-    const Expr missing = scores.shape()[3] - bias.shape().back();
-    require_that(missing >= 0, "the mask covers {} keys, but there are {}", {bias.shape().back(), scores.shape()[3]});
-    const Index none(bias.rank(), 0);
-    if (!missing.is(0)) bias = pad(bias, none, with(none, bias.rank() - 1, missing), PadMode::constant, never);
-  }
-  const Value visible = visible_keys(node, scores.shape());
-  return visible ? select(visible, bias ? bias : zero, never) : bias;
+  if (!bias) return {};
+  const Value never = scalar(dtype, -HUGE_VAL);
+  expect_rank(bias.tensor_type(), 1, 4);
+  bias = bias.dtype() == DType::boolean ? select(bias, scalar(dtype, 0), never) : cast(dtype, bias);
+  // A short mask hides the keys beyond it.
+  const Expr missing = keys - bias.shape().back();
+  require_that(missing >= 0, "the mask covers {} keys, but there are {}", {bias.shape().back(), keys});
+  const Index none(bias.rank(), 0);
+  return missing.is(0) ? bias : pad(bias, none, with(none, bias.rank() - 1, missing), PadMode::constant, never);
 }
 
-Outputs attention(const OnnxNode& node) {
-  const Value queries = with_heads(node, node.input(0), "q_num_heads");
-  Value keys = with_heads(node, node.input(1), "kv_num_heads");
-  Value values = with_heads(node, node.input(2), "kv_num_heads");
-  if (node.optional_input(4) || node.optional_input(5)) {
-    keys = concat({node.input(4), keys}, 2);
-    values = concat({node.input(5), values}, 2);
-  }
-  const Value scores = attention_scores(queries, keys, scale_of(node));
+/// The result, and the scores after each stage. Each is stored, and rounded to the type that the model names.
+std::pair<Value, std::array<Value, 4>> attend_in_stages(const OnnxNode& node, const AttentionParts& parts, Value bias) {
+  const Value scores = attention_scores(parts.queries, parts.keys, scale_of(node));
   const double cap = node.real("softcap", 0);
   const Value capped = cap > 0 ? tanh(scores / cap) * cap : scores;
-  const Value bias = attention_bias(node, scores);
+  const Value keys = iota(DType::i64, scores.shape()[3]);
+  const auto hide_unless = [&](const Value& visible) {
+    bias = select(visible, bias ? bias : scalar(scores.dtype(), 0), scalar(scores.dtype(), -HUGE_VAL));
+  };
+  if (parts.first) hide_unless(less_equal(parts.first, keys));
+  if (parts.limit) hide_unless(less(keys, parts.limit));
   const Value biased = bias ? require_shape(capped + bias, scores.shape(), "the masked scores") : capped;
-  Value weights = cast(values.dtype(), softmax(cast(node.dtype("softmax_precision", scores.dtype()), biased), {3}));
+  Value weights =
+      cast(parts.values.dtype(), softmax(cast(node.dtype("softmax_precision", scores.dtype()), biased), {3}));
   if (bias) {
-    // A query that may see no key attends to nothing.
     const Value blind = equal(reduce(Combiner::max, bias, {bias.rank() - 1}), -HUGE_VAL);
     weights = select(blind, scalar(weights.dtype(), 0), weights);
   }
-  const Value result = cast(queries.dtype(), grouped_matmul(weights, values));
+  return {grouped_matmul(weights, parts.values), {scores, capped, biased, weights}};
+}
 
-  const std::array stages{scores, capped, biased, weights};
+Outputs attention(const OnnxNode& node) {
+  // A query that may see no key attends to nothing.
+  AttentionParts parts{.queries = with_heads(node, node.input(0), "q_num_heads"),
+                       .keys = with_heads(node, node.input(1), "kv_num_heads"),
+                       .values = with_heads(node, node.input(2), "kv_num_heads"),
+                       .blind = Blind::masked};
+  if (node.optional_input(4) || node.optional_input(5)) {
+    parts.keys = concat({node.input(4), parts.keys}, 2);
+    parts.values = concat({node.input(5), parts.values}, 2);
+  }
+  const DType dtype = parts.queries.dtype();
+  const Value mask = mask_of(node, dtype, parts.keys.shape()[2]);
+  restrict_keys(node, parts);
   const std::int64_t shown = node.integer("qk_matmul_output_mode", 0);
-  if (shown < 0 || shown >= std::ssize(stages)) invalid("qk_matmul_output_mode must be 0, 1, 2 or 3");
-  return {node.input(0).rank() == 3 ? merge_heads(result) : result, keys, values, cast(queries.dtype(), stages[shown])};
+  if (shown < 0 || shown > 3) invalid("qk_matmul_output_mode must be 0, 1, 2 or 3");
+  const auto like_input = [&](const Value& x) { return cast(dtype, node.input(0).rank() == 3 ? merge_heads(x) : x); };
+
+  const bool is_single =
+      dtype == DType::f32 && parts.values.dtype() == dtype && node.dtype("softmax_precision", dtype) == dtype;
+  if (!is_single || node.has_output(3)) {
+    const auto [result, stages] = attend_in_stages(node, parts, mask);
+    return {like_input(result), parts.keys, parts.values, cast(dtype, stages[shown])};
+  }
+  scale_scores(parts, scale_of(node));
+  cap_scores(parts, node.real("softcap", 0));
+  if (mask) parts.steps.push_back({Op::add, {{}, mask}});
+  return {like_input(attend(parts)), parts.keys, parts.values};
 }
 
 Value flex_attention(const OnnxNode& node) {

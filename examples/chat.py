@@ -1,0 +1,47 @@
+"""Chats with SmolLM2, printing each token as it comes. Ctrl-D ends the chat.
+
+    python -m onnxruntime_genai.models.builder -m HuggingFaceTB/SmolLM2-135M-Instruct -p fp32 -e cpu -o smollm2
+    python examples/chat.py smollm2
+
+The first command, from onnxruntime-genai, fetches the model and writes it as ONNX; so does `./dev models smollm2`.
+Needs tokenizers.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from tokenizers import Tokenizer
+from tokenizers.decoders import DecodeStream
+
+import isomorph
+
+LONGEST_ANSWER = 256
+
+if len(sys.argv) != 2:
+    sys.exit(__doc__)
+model = isomorph.compile(Path(sys.argv[1], "model.onnx"))
+tokenizer = Tokenizer.from_file(str(Path(sys.argv[1], "tokenizer.json")))
+
+# The state keeps the keys and values of the whole chat, so each call takes just the new tokens.
+pasts = [each.name for each in model.inputs if each.name.startswith("past_key_values")]
+state = model.state({past: past.replace("past_key_values", "present") for past in pasts})
+length, opening = 0, "<|im_start|>system\nYou are a helpful assistant."
+
+print("> ", end="", flush=True)
+for line in sys.stdin:
+    ids = tokenizer.encode(
+        f"{opening}<|im_end|>\n<|im_start|>user\n{line.strip()}<|im_end|>\n<|im_start|>assistant\n"
+    ).ids
+    opening, stream = "", DecodeStream(skip_special_tokens=True)
+    for _ in range(LONGEST_ANSWER):
+        length += len(ids)
+        logits = model.run({"input_ids": [ids], "attention_mask": np.ones((1, length), np.int64)}, state=state)[
+            "logits"
+        ]
+        ids = [int(logits[0, -1].argmax())]
+        if ids == [tokenizer.token_to_id("<|im_end|>")]:
+            break
+        print(stream.step(tokenizer, ids[0]) or "", end="", flush=True)
+    print("\n> ", end="", flush=True)
+print()

@@ -1,0 +1,68 @@
+#include "driver/needed_shapes.h"
+
+#include <unordered_map>
+
+#include "expr/analysis.h"
+#include "ops/check.h"
+#include "passes/blocks.h"
+
+namespace isomorph {
+namespace {
+
+/// Sets of sizes that are equal. A set that holds a number is led by it.
+class EqualSizes {
+ public:
+  Expr leader_of(Expr size) const {
+    for (auto next = leaders_.find(size.node()); next != leaders_.end(); next = leaders_.find(size.node())) {
+      size = next->second;
+    }
+    return size;
+  }
+
+  void learn(const Expr& condition) {
+    visit_nodes(condition, [&](const Expr& node) {
+      if (node.op() == Op::equal && node.operand(0).dtype() == DType::index) join(node.operand(0) - node.operand(1));
+      return node.op() == Op::bit_and;
+    });
+  }
+
+ private:
+  void join(const Expr& difference) {
+    for (const Expr& size : symbols_of(std::span(&difference, 1))) {
+      for (const Expr& other : {size - difference, size + difference}) {
+        if (!other.is_symbol() && !other.as_integer()) continue;
+        Expr follower = leader_of(size);
+        Expr leader = leader_of(other);
+        if (follower.as_integer()) std::swap(follower, leader);
+        if (!follower.as_integer() && !follower.same_as(leader)) leaders_.emplace(follower.node(), leader);
+      }
+    }
+  }
+
+  std::unordered_map<const ExprNode*, Expr> leaders_;
+};
+
+}  // namespace
+
+std::vector<ValueInfo> with_needed_shapes(std::vector<ValueInfo> inputs, const Term& module) {
+  if (!module) return inputs;
+  const Term& main = as_module(module).functions.at("main");
+  EqualSizes sizes;
+  for (const Let* block : blocks_in(main)) {
+    for (const Binding& binding : block->bindings) {
+      if (const auto check = match<Check>(binding.value.as<Call>())) sizes.learn(check->condition);
+    }
+  }
+  std::unordered_map<const ExprNode*, std::size_t> numbers;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const TensorType* type = as_tensor(main.as<Function>()->params[i].as<Var>()->type);
+    for (const Expr& size : type != nullptr ? type->shape : Shape()) {
+      const Expr leader = sizes.leader_of(size.defined() ? size : symbol("any"));
+      const std::size_t number = numbers.try_emplace(leader.node(), numbers.size()).first->second;
+      inputs[i].needed_shape.push_back(leader.as_integer() ? Dimension(leader.payload()) : std::to_string(number));
+    }
+  }
+  return inputs;
+}
+
+}  // namespace isomorph

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "driver/model.h"
+#include "runtime/corner.h"
+
+namespace isomorph {
+
+class Feeds;
+
+/// Inputs that are fed from the outputs of the call before, such as a decoder's keys and values. Those that grow have
+/// room to grow in place. Any number of states may share a model; calls on one state take turns.
+class State {
+ public:
+  /// `carried` names, for each such input, the output that feeds it.
+  State(Model model, const std::map<std::string, std::string>& carried);
+  /// The copy has memory of its own.
+  State(const State& other);
+  State& operator=(const State&) = delete;
+
+  const Model& model() const { return model_; }
+  /// As Model::run, but an output that is carried stays here and leaves an empty Object in its place. A carried input
+  /// is set by feeding it. After an Error, the state is as it was.
+  std::vector<Object> run(std::span<const Feed> feeds);
+  bool carries_output(std::size_t position) const;
+
+  /// The names of the carried inputs.
+  std::vector<std::string> names() const;
+  /// A copy of what a carried input will be fed.
+  Tensor get(std::string_view input) const;
+  /// Returns to zeros, whose sizes the next call decides.
+  void reset();
+  /// Keeps at most `length` positions of each tensor, along its axis that grows.
+  void truncate(std::int64_t length);
+
+ private:
+  struct Slot {
+    const ValueInfo* input;
+    std::size_t output;
+    Corner value;  ///< Of memory that nothing else holds; empty until the first call.
+  };
+
+  bool carries(const ValueInfo& input) const;
+  /// The other input and its axis that must have the size of this name; null if there is none.
+  std::pair<const ValueInfo*, std::size_t> source_of(const Dimension& size) const;
+  Tensor zeros_for(const ValueInfo& input, const Feeds& feeds) const;
+  std::size_t growing_axis(const Slot& slot) const;
+
+  Model model_;
+  std::vector<Slot> slots_;
+  mutable std::mutex mutex_;
+};
+
+}  // namespace isomorph
