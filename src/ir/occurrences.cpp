@@ -13,8 +13,7 @@ Occurrences::Key occurrence_key(const Expr& expr) {
 }
 
 Occurrences::Number Occurrences::find(Key key) {
-  const auto found = latest_.find(key);
-  const Id item = found != latest_.end() ? newest(found->second) : none;
+  const Id item = newest(latest(key));
   if (item == none || items_[item].state != State::live) return 0;
   use(item);
   return items_[item].number;
@@ -32,7 +31,7 @@ void Occurrences::close_scopes(std::size_t remaining) {
   for (; scopes_.size() > remaining; scopes_.pop_back()) {
     const Scope scope = scopes_.back();
     items_[scope.binding].state = State::ended;
-    mark_users(scope.binding, State::ended);
+    if (items_[scope.binding].first_use != none) mark_users(scope.binding, State::ended);
     for (; hidden_.size() > scope.hidden_before; hidden_.pop_back()) items_[hidden_.back()].state = State::live;
   }
 }
@@ -47,16 +46,27 @@ void Occurrences::leave(Number number) {
   use(item);
 }
 
-void Occurrences::count_step() {
+void Occurrences::count_repeated_step() {
   constexpr std::uint64_t repeats_per_step = 64;
   constexpr std::uint64_t allowance = 1 << 20;
-  if (open_.empty() || !items_[open_.back()].is_repeat) {
-    ++first_steps_;
-  } else if (++repeated_steps_ > (repeats_per_step * first_steps_) + allowance) {
+  if (++repeated_steps_ > (repeats_per_step * first_steps_) + allowance) {
     fail({.code = ErrorCode::limit,
           .cause = "shared expressions are reached under too many different bindings of the same variables",
           .remedy = "give each binding a variable of its own"});
   }
+}
+
+std::size_t Occurrences::page_start(Key number) {
+  const auto [entry, is_new] = page_starts_.try_emplace(number, latest_.size());
+  if (is_new) latest_.resize(latest_.size() + page_size, none);
+  return entry->second;
+}
+
+Occurrences::Id& Occurrences::latest(Key key) {
+  const Key number = key / page_size;
+  Page& page = recent_pages_[number % recent_pages_.size()];
+  if (page.number != number) page = {number, page_start(number)};
+  return latest_[page.start + (key % page_size)];
 }
 
 Occurrences::Id Occurrences::newest(Id& latest) {
@@ -65,9 +75,13 @@ Occurrences::Id Occurrences::newest(Id& latest) {
 }
 
 Occurrences::Id Occurrences::add(Key key, Number number, State state) {
-  const auto [entry, is_new] = latest_.try_emplace(key, none);
-  items_.push_back({.number = number, .previous = newest(entry->second), .state = state, .is_repeat = !is_new});
-  return entry->second = static_cast<Id>(items_.size() - 1);
+  Id& slot = latest(key);
+  Item& item = items_.emplace_back();
+  item.number = number;
+  item.is_repeat = slot != none;
+  item.previous = newest(slot);
+  item.state = state;
+  return slot = static_cast<Id>(items_.size() - 1);
 }
 
 void Occurrences::use(Id item) {
@@ -84,7 +98,6 @@ Occurrences::Id Occurrences::survivor(Id item) {
 }
 
 void Occurrences::mark_users(Id binding, State state) {
-  if (items_[binding].first_use == none) return;
   for (std::vector<Id> pending{binding}; !pending.empty();) {
     const Id used = pending.back();
     pending.pop_back();

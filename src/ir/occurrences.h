@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <unordered_map>
@@ -38,7 +39,13 @@ class Occurrences {
   bool is_inside() const { return !open_.empty(); }
 
   /// Counts one step of the walk. Rebinding one variable can force exponentially many, which is an Error.
-  void count_step();
+  void count_step() {
+    if (open_.empty() || !items_[open_.back()].is_repeat) {
+      ++first_steps_;
+    } else {
+      count_repeated_step();
+    }
+  }
 
  private:
   using Id = std::int32_t;
@@ -62,13 +69,25 @@ class Occurrences {
     std::uint32_t hidden_before;
   };
 
+  /// Nodes that are made together are walked together, so neighbouring keys share a page of `latest_`.
+  static constexpr Key page_size = 64;
+  struct Page {
+    Key number = ~Key{0};
+    std::size_t start = 0;
+  };
+
+  Id& latest(Key key);
+  std::size_t page_start(Key number);
+  void count_repeated_step();
   Id newest(Id& latest);
   Id add(Key key, Number number, State state);
   void use(Id item);
   Id survivor(Id item);
   void mark_users(Id binding, State state);
 
-  std::unordered_map<Key, Id> latest_;
+  std::vector<Id> latest_;
+  std::unordered_map<Key, std::size_t> page_starts_;
+  std::array<Page, 8> recent_pages_;
   std::vector<Item> items_;
   std::vector<Use> uses_;
   std::vector<Scope> scopes_;

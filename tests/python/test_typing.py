@@ -74,7 +74,7 @@ def test_the_type_is_inferred(params, body, expected):
         ("x: f32[2]", "return exp(x, axis=1)", ['no attribute "axis"']),
         ("x: f32[2]", "return transpose(x)", ["`axes` is missing"]),
         ("x: f32[2]", "return reshape(x, shape=[?])", ["unknown size"]),
-        ("x: f32[2]", "return slice(x, starts=[1], steps=[1], shape=[2])", ["slice cannot make"]),
+        ("x: f32[2]", "return slice(x, starts=[1], steps=[1], shape=[2])", ["slice(f32[2])", "outside"]),
         ("x: f32[2]", "return @twice(x, x)", ["takes 1 arguments, but has 2"]),
         ("x: f32[2, 2]", "return @twice(x)", ["@twice(f32[2, 2])", "expected f32[?], but found f32[2, 2]"]),
         ("x: f32[2]", "return x(x)", ["f32[2] is called"]),

@@ -1,6 +1,7 @@
 #include "ir/encoding/encoder.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "expr/analysis.h"
 #include "ir/node_list.h"
@@ -51,12 +52,12 @@ Encoding encode(const Term& term, StructuralOptions options, EncodingTables& tab
 Encoding Encoder::run(const Term& root) {
   push_unit();
   out().open(tag_for("root"));
-  tasks_.push_back({Action::term, &root});
+  plan(Action::term, &root, {});
   drain();
   // An annotation may bring further captures.
   for (std::size_t i = 0; i < unit_->captures.size(); ++i) {  // NOLINT(modernize-loop-convert)
     if (const auto* var = unit_->captures[i].term.as<Var>()) {
-      tasks_.push_back({Action::revisited_term, &var->type, {.field = "free_var_types", .key = &var->name}});
+      plan(Action::revisited_term, &var->type, {.field = "free_var_types", .key = &var->name});
       drain();
     }
   }
@@ -65,8 +66,7 @@ Encoding Encoder::run(const Term& root) {
   return {unit.code, std::move(unit.captures)};
 }
 
-void Encoder::describe(Sort sort, const Place& place, const void* slot) {
-  if (traces_ == nullptr) return;
+void Encoder::add_to_trace(Sort sort, Place place, const void* slot) {
   std::string label = place.binding >= 0 ? ".bindings[" + std::to_string(place.binding) + "]" : "";
   if (place.field != nullptr) label += std::string(".") + place.field;
   if (place.key != nullptr) label += "[" + in_quotes(*place.key) + "]";
@@ -86,18 +86,19 @@ void Encoder::drain() {
     const auto planned = std::ssize(tasks_);
     const std::size_t open_before = open_.size();
     perform(task);
-    if (open_.size() > open_before) tasks_.push_back({Action::close});
+    if (open_.size() == open_before) continue;
+    push(Action::close, nullptr, 0);
     std::reverse(tasks_.begin() + planned, tasks_.end());
   }
 }
 
-void Encoder::perform(const Task& task) {
+void Encoder::perform(Task task) {
   if (task.action == Action::binding) {
     describe(Sort::child, {}, nullptr);
-    open_binding(*static_cast<const Let*>(task.slot), task.place.index);
+    open_binding(*static_cast<const Let*>(task.slot), static_cast<std::int32_t>(task.detail));
     return;
   }
-  describe(Sort::child, task.place, task.slot);
+  if (traces_ != nullptr) add_to_trace(Sort::child, places_[task.detail], task.slot);
   const auto* term = static_cast<const Term*>(task.slot);
   switch (task.action) {
     case Action::bind_term: is_variable(*term) ? open_variable(*term) : visit(term, true); break;
@@ -114,8 +115,11 @@ void Encoder::perform(const Task& task) {
 }
 
 void Encoder::open(std::uint32_t tag, Closing closing, const Term* term) {
-  open_.push_back({closing, false, static_cast<std::uint32_t>(unit_->occurrences.open_scopes()),
-                   static_cast<std::uint32_t>(earlier_ranks_.size()), term});
+  OpenRecord& record = open_.emplace_back();
+  record.closing = closing;
+  record.scopes = unit_->occurrences.open_scopes();
+  record.ranks = earlier_ranks_.size();
+  record.term = term;
   out().open(tag);
 }
 
@@ -138,6 +142,15 @@ void Encoder::close() {
   if (record.is_occurrence) unit_->occurrences.leave(number);
 }
 
+template <class T>
+void Encoder::use(const T& variable) {
+  if (traces_ != nullptr) out().last_part().sort = Sort::variable_use;
+  if (const Number known = unit_->occurrences.find(occurrence_key(variable))) return out().word(known);
+  Variable captured;
+  std::get<T&>(std::tie(captured.term, captured.symbol)) = variable;
+  capture(captured);
+}
+
 void Encoder::visit(const Term* term, bool revisited) {
   while (is<Let>(*term) && term->as<Let>()->bindings.empty()) {
     term = &term->as<Let>()->body;
@@ -145,7 +158,7 @@ void Encoder::visit(const Term* term, bool revisited) {
     if (traces_ != nullptr) out().last_part().label += ".body";
   }
   if (!*term) return out().word(0);
-  if (is_variable(*term)) return use({.term = *term});
+  if (is_variable(*term)) return use(*term);
   if (is<Function, FuncType, TypeData>(*term)) return visit_unit(*term);
 
   // Only what can be reached again is remembered; the root cannot.
@@ -190,19 +203,16 @@ void Encoder::write_closure(const FinishedUnit& unit) {
   out().open(tag_for("unit"));
   describe(Sort::code, {}, nullptr);
   out().word(unit.code);
-  for (const Variable& capture : unit.captures) {
+  for (const Variable& captured : unit.captures) {
     describe(Sort::child, {}, nullptr);
-    use(capture);
+    captured.term ? use(captured.term) : use(captured.symbol);
   }
   out().close_shared();
 }
 
-void Encoder::use(const Variable& variable) {
-  if (traces_ != nullptr) out().last_part().sort = Sort::variable_use;
-  if (const Number known = unit_->occurrences.find(key_of(variable))) return out().word(known);
-
+void Encoder::capture(const Variable& variable) {
   out().open(tag_for("capture"));
-  write_sort(variable);
+  variable.term ? write_sort(variable.term) : write_sort(variable.symbol);
   if (units_.size() == 1 && !options_.map_free_vars) out().integer(static_cast<std::int64_t>(key_of(variable)));
   const Number number = out().close_fresh();
   unit_->occurrences.capture(key_of(variable), number);
@@ -214,9 +224,9 @@ void Encoder::use(const Variable& variable) {
 void Encoder::open_variable(const Term& variable) {
   open(tag_for("bind"), Closing::variable, &variable);
   describe(Sort::payload, {}, nullptr);
-  write_sort({.term = variable});
+  write_sort(variable);
   if (const auto* var = variable.as<Var>()) {
-    tasks_.push_back({is<TensorType>(var->type) ? Action::term : Action::revisited_term, &var->type, {"type"}});
+    plan(is<TensorType>(var->type) ? Action::term : Action::revisited_term, &var->type, {"type"});
   }
 }
 
@@ -224,27 +234,25 @@ void Encoder::bind_symbol(const Expr& symbol) {
   if (!symbol.defined() || symbol.op() != Op::variable) return write_expr(symbol);
   out().open(tag_for("bind"));
   describe(Sort::payload, {}, nullptr);
-  write_sort({.symbol = symbol});
+  write_sort(symbol);
   unit_->occurrences.bind(occurrence_key(symbol), out().close_fresh());
   std::int64_t& rank = ranks_[symbol.node()];
   earlier_ranks_.emplace_back(symbol.node(), rank);
   rank = std::ssize(earlier_ranks_);
 }
 
-void Encoder::write_sort(const Variable& variable) {
-  if (is<Var>(variable.term)) return out().word(tag_for(Var::kind_name));
-  if (const auto* type_var = variable.term.as<TypeVar>()) {
-    out().word(tag_for(TypeVar::kind_name));
-    out().word(static_cast<std::uint32_t>(type_var->kind));
-  } else if (const auto* incomplete = variable.term.as<IncompleteType>()) {
-    out().word(tag_for(IncompleteType::kind_name));
-    out().word(static_cast<std::uint32_t>(incomplete->kind));
-  } else {
-    out().word(tag_for("symbol"));
-    out().text(name_of(variable.symbol.dtype()));
-    out().integer(variable.symbol.bounds().low);
-    out().integer(variable.symbol.bounds().high);
-  }
+void Encoder::write_sort(const Term& variable) {
+  if (is<Var>(variable)) return out().word(tag_for(Var::kind_name));
+  const auto* type_var = variable.as<TypeVar>();
+  out().word(type_var != nullptr ? tag_for(TypeVar::kind_name) : tag_for(IncompleteType::kind_name));
+  out().word(static_cast<std::uint32_t>(type_var != nullptr ? type_var->kind : variable.as<IncompleteType>()->kind));
+}
+
+void Encoder::write_sort(const Expr& symbol) {
+  out().word(tag_for("symbol"));
+  out().text(name_of(symbol.dtype()));
+  out().integer(symbol.bounds().low);
+  out().integer(symbol.bounds().high);
 }
 
 std::int64_t Encoder::rank_of(const Expr& symbol) {
@@ -271,7 +279,7 @@ void Encoder::write_expr(const Expr& expr) {
     out().open(tag_for("unknown"));
     out().close_shared();
   } else if (expr.op() == Op::variable) {
-    use({.symbol = expr});
+    use(expr);
     note_mention(expr, {&expr, 1});
   } else if (expr.op() == Op::constant && expr.dtype() == DType::index) {
     write_integer(expr.payload());
@@ -306,7 +314,7 @@ void Encoder::write_formula(const Expr& expr) {
   std::unordered_map<const ExprNode*, std::uint32_t> positions;
   for (const Expr& variable : variables) {
     describe(Sort::child, {}, nullptr);
-    use({.symbol = variable});
+    use(variable);
     const bool replaced = variable.is_symbol() && variables.size() > 1;
     if (replaced) stand_ins.emplace_back(variable, symbol("", variable.bounds()));
     positions.emplace((replaced ? stand_ins.back().second : variable).node(), positions.size());

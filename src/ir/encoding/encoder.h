@@ -42,7 +42,7 @@ class Encoder {
     bind_symbol,
     attr,
     clause,
-    binding,  ///< Number `index` of a Let, and all that follows it.
+    binding,  ///< One binding of a Let, and all that follows it.
     close,
   };
   /// A step in a path: `.field`, `.field[index]` or `.field["key"]`.
@@ -53,9 +53,9 @@ class Encoder {
     std::int32_t binding = -1;
   };
   struct Task {
+    const void* slot;
     Action action;
-    const void* slot = nullptr;
-    Place place;
+    std::uint32_t detail;  ///< The number of a binding; for others, when tracing, a position in `places_`.
   };
 
   enum class Closing : std::uint8_t { value, computation, pattern, variable, unit };
@@ -78,9 +78,22 @@ class Encoder {
   };
 
   RecordWriter& out() { return unit_->writer; }
-  void describe(Sort sort, const Place& place, const void* slot);
+  void describe(Sort sort, const Place& place, const void* slot) {
+    if (traces_ != nullptr) add_to_trace(sort, place, slot);
+  }
+  void plan(Action action, const void* slot, const Place& place) {
+    if (traces_ != nullptr) places_.push_back(place);
+    push(action, slot, places_.size() - 1);
+  }
+  void push(Action action, const void* slot, std::uint32_t detail) {
+    Task& task = tasks_.emplace_back();  // Copying a task that was just put together would stall the CPU.
+    task.slot = slot;
+    task.action = action;
+    task.detail = detail;
+  }
+  void add_to_trace(Sort sort, Place place, const void* slot);
   void drain();
-  void perform(const Task& task);
+  void perform(Task task);
   void open(std::uint32_t tag, Closing closing, const Term* term = nullptr);
   void close();
 
@@ -90,15 +103,19 @@ class Encoder {
   FinishedUnit pop_unit();
   void write_closure(const FinishedUnit& unit);
 
-  void use(const Variable& variable);
+  template <class T>
+  void use(const T& variable);
+  void capture(const Variable& variable);
   void open_variable(const Term& variable);
   void bind_symbol(const Expr& symbol);
-  void write_sort(const Variable& variable);
+  void write_sort(const Term& variable);
+  void write_sort(const Expr& symbol);
   void note_mention(const Expr& dimension, std::span<const Expr> symbols);
   void write_expr(const Expr& expr);
   void write_formula(const Expr& expr);
   void write_integer(std::int64_t value);
 
+  void make_room(std::size_t bindings);
   void open_node(const Term& term);
   void open_pattern(const Term& pattern);
   void open_constructor(const Term& constructor);
@@ -117,6 +134,7 @@ class Encoder {
   std::map<std::uint32_t, CodeTrace>* traces_;
 
   std::vector<Task> tasks_;
+  std::vector<Place> places_;
   std::vector<OpenRecord> open_;
   std::deque<Unit> units_;
   Unit* unit_ = nullptr;

@@ -37,7 +37,7 @@ void Encoder::add(Place place, const T& field, Action action) {
     if (std::is_same_v<T, Expr>) action = action == Action::bind_term ? Action::bind_symbol : Action::expr;
     if (std::is_same_v<T, Attr>) action = Action::attr;
     if (std::is_same_v<T, Clause>) action = Action::clause;
-    tasks_.push_back({action, &field, place});
+    plan(action, &field, place);
     return;
   }
   describe(Sort::payload, place, &field);
@@ -49,6 +49,7 @@ void Encoder::add(Place place, const T& field, Action action) {
     }
   } else if constexpr (OneOf<T, Attrs, std::map<std::string, Term>>) {
     out().word(field.size());
+    if (field.empty()) return;
     std::vector<const typename T::value_type*> entries;
     for (const auto& entry : field) entries.push_back(&entry);
     std::ranges::stable_sort(entries, [](const auto* a, const auto* b) { return a->first < b->first; });
@@ -181,15 +182,25 @@ void Encoder::open_binding(const Let& let, std::int32_t index) {
   open(node_tag<Let>, Closing::computation);
   add_binding(let.bindings[index], index);
   if (index + 1 < std::ssize(let.bindings)) {
-    tasks_.push_back({Action::binding, &let, {.index = index + 1}});
+    push(Action::binding, &let, index + 1);
   } else {
     add({"body"}, let.body);
   }
 }
 
+/// Growing by doubling would touch twice the memory, which is much of the cost of a long block.
+void Encoder::make_room(std::size_t bindings) {
+  constexpr std::size_t long_block = 4096;
+  if (bindings < long_block) return;
+  reserve_more(tasks_, bindings + long_block);
+  reserve_more(open_, bindings + long_block);
+  out().make_room(bindings);
+}
+
 void Encoder::open_node(const Term& term) {
   visit_node(term, [&]<class T>(const T& node) {
     if constexpr (std::is_same_v<T, Let>) {
+      make_room(node.bindings.size());
       open_binding(node, 0);
     } else if constexpr (!OneOf<T, Var, TypeVar, IncompleteType>) {
       constexpr bool is_unit = OneOf<T, Function, FuncType, TypeData>;
@@ -201,7 +212,7 @@ void Encoder::open_node(const Term& term) {
 }
 
 void Encoder::open_pattern(const Term& pattern) {
-  open(tag_for(pattern.node()->kind->name), Closing::pattern);
+  open(visit_node(pattern, []<class T>(const T& /*node*/) { return node_tag<T>; }), Closing::pattern);
   if (const auto* variable = pattern.as<PatternVar>()) {
     add({"var"}, variable->var, Action::bind_term);
   } else if (const auto* tuple = pattern.as<PatternTuple>()) {
@@ -224,8 +235,8 @@ void Encoder::open_clause(const Clause& clause) {
 }
 
 void Encoder::open_attr(const Attr& attr) {
-  const auto open_value = [&](std::string_view name, const auto& value) {
-    open(tag_for(name), Closing::value);
+  const auto open_value = [&](std::uint32_t tag, const auto& value) {
+    open(tag, Closing::value);
     add({}, value);
   };
   std::visit(
@@ -234,11 +245,11 @@ void Encoder::open_attr(const Attr& attr) {
         if constexpr (std::is_same_v<T, Term>) visit(&value, false);
         if constexpr (std::is_same_v<T, Expr>) write_expr(value);
         if constexpr (std::is_same_v<T, std::int64_t>) write_integer(value);
-        if constexpr (std::is_same_v<T, bool>) open_value("bool", value);
-        if constexpr (std::is_same_v<T, double>) open_value("real", value);
-        if constexpr (std::is_same_v<T, std::string>) open_value("string", value);
-        if constexpr (std::is_same_v<T, DType>) open_value("dtype", value);
-        if constexpr (std::is_same_v<T, Attr::List>) open_value("list", value);
+        if constexpr (std::is_same_v<T, bool>) open_value(tag_for("bool"), value);
+        if constexpr (std::is_same_v<T, double>) open_value(tag_for("real"), value);
+        if constexpr (std::is_same_v<T, std::string>) open_value(tag_for("string"), value);
+        if constexpr (std::is_same_v<T, DType>) open_value(tag_for("dtype"), value);
+        if constexpr (std::is_same_v<T, Attr::List>) open_value(tag_for("list"), value);
       },
       attr.value);
 }

@@ -10,9 +10,9 @@ static_assert(std::endian::native == std::endian::little, "digests are of little
 
 RecordWriter::RecordWriter(bool traced) : trace_(traced ? std::make_unique<CodeTrace>() : nullptr) {}
 
-void RecordWriter::open(std::uint32_t tag) {
-  open_starts_.push_back(pending_.size());
-  word(tag);
+void RecordWriter::make_room(std::size_t bindings) {
+  reserve_more(code_, 24 * bindings);
+  reserve_more(pending_, 7 * bindings);
 }
 
 void RecordWriter::integer(std::int64_t value) {

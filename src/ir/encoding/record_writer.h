@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string_view>
 
 #include "ir/encoding/encoding.h"
@@ -13,6 +14,11 @@ constexpr std::uint32_t tag_for(std::string_view name) {
   return hash;
 }
 
+template <class T>
+void reserve_more(std::vector<T>& items, std::size_t more) {
+  if (items.size() + more > items.capacity()) items.reserve(items.size() + std::max(more, items.size()));
+}
+
 /// Writes the code of one unit. Records nest while they are open; closing one makes it a child of the one outside.
 class RecordWriter {
  public:
@@ -21,7 +27,13 @@ class RecordWriter {
 
   explicit RecordWriter(bool traced);
 
-  void open(std::uint32_t tag);
+  /// For about so many bindings.
+  void make_room(std::size_t bindings);
+
+  void open(std::uint32_t tag) {
+    open_starts_.push_back(pending_.size());
+    word(tag);
+  }
   void word(std::uint32_t value) { pending_.push_back(value); }
   void integer(std::int64_t value);
   void text(std::string_view text);
