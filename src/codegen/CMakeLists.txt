@@ -2,7 +2,7 @@
 find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
 find_package(LLD REQUIRED CONFIG HINTS ${LLVM_INSTALL_PREFIX})
 
-add_library(isomorph_codegen SHARED arithmetic.cpp codegen.cpp dot.cpp emit.cpp link.cpp)
+add_library(isomorph_codegen SHARED arithmetic.cpp codegen.cpp cpu_state.cpp dot.cpp emit.cpp link.cpp)
 set_target_properties(isomorph_codegen PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_include_directories(isomorph_codegen PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(isomorph_codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})

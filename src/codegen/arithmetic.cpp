@@ -112,7 +112,7 @@ Value* Arithmetic::clamp(Value* x, double low, double high) {
 }
 
 Value* Arithmetic::to_integral(Op op, Value* x) {
-  if (cpu_.has("sse4.1")) {
+  if (cpu_.has("sse4.1") || cpu_.has("neon")) {
     constexpr std::array ids{intrinsic::floor, intrinsic::ceil, intrinsic::roundeven, intrinsic::trunc};
     return builder_.CreateUnaryIntrinsic(ids.at(static_cast<int>(op) - static_cast<int>(Op::floor)), x);
   }

@@ -39,13 +39,17 @@ auto machine_for(const Cpu& cpu) {
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
   });
   LLVMTargetRef target = nullptr;
   char* message = nullptr;
   if (LLVMGetTargetFromTriple(cpu.triple.c_str(), &target, &message) != 0) llvm_failed(message);
   std::string features;
   for (const std::string& feature : cpu.features) features += (features.empty() ? "+" : ",+") + feature;
-  return own(LLVMCreateTargetMachine(target, cpu.triple.c_str(), "x86-64", features.c_str(), LLVMCodeGenLevelDefault,
+  return own(LLVMCreateTargetMachine(target, cpu.triple.c_str(), cpu.has("neon") ? "generic" : "x86-64", features.c_str(), LLVMCodeGenLevelDefault,
                                      LLVMRelocPIC, LLVMCodeModelSmall),
              LLVMDisposeTargetMachine);
 }
@@ -53,7 +57,7 @@ auto machine_for(const Cpu& cpu) {
 void optimise(LLVMModuleRef module, LLVMTargetMachineRef machine) {
   const auto options = own(LLVMCreatePassBuilderOptions(), LLVMDisposePassBuilderOptions);
   if (LLVMErrorRef error =
-          LLVMRunPasses(module, getenv("PASSES") ? getenv("PASSES") : passes, machine, options.get())) {
+          LLVMRunPasses(module, passes, machine, options.get())) {
     internal_error(own(LLVMGetErrorMessage(error), LLVMDisposeErrorMessage).get());
   }
 }

@@ -42,7 +42,7 @@ class RegisterDot {
         return sums;
       case Dot::small_bytes: return as_words(builder_.CreateAdd(as_shorts(sums), pair_products(a, b)));
       case Dot::shorts:
-        return has_vnni ? call(vpdpwssd, {sums, a, b}) : builder_.CreateAdd(sums, call(pmaddwd, {a, b}));
+        return has_vnni ? call(vpdpwssd, {sums, a, b}) : builder_.CreateAdd(sums, short_products(a, b));
       case Dot::bf16: break;
     }
     if (cpu_.has("avx512bf16")) return call(vdpbf16ps, {sums, a, b});
@@ -70,6 +70,19 @@ class RegisterDot {
   }
   Value* bf16_of(Value* x, int half) {
     return as_vector(half == 0 ? builder_.CreateShl(x, 16) : builder_.CreateAnd(x, 0xffff0000U), builder_.getFloatTy());
+  }
+
+  Value* short_products(Value* a, Value* b) {
+    if (cpu_.has("sse2")) return call(pmaddwd, {a, b});
+    const auto short_of = [&](Value* x, int half) {
+      return builder_.CreateAShr(half == 0 ? builder_.CreateShl(as_words(x), 16) : as_words(x), 16);
+    };
+    const auto product = [&](int half) {
+      Value* left = short_of(a, half);
+      return builder_.CreateMul(left, short_of(b, half));
+    };
+    Value* even = product(0);
+    return builder_.CreateAdd(even, product(1));
   }
 
   Value* pair_products(Value* a, Value* b) {

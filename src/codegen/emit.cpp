@@ -1,7 +1,7 @@
 #include "codegen/emit.h"
 
 #include <llvm/Analysis/VectorUtils.h>
-#include <llvm/IR/InlineAsm.h>
+
 #include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
@@ -12,6 +12,7 @@
 
 #include "codegen/arithmetic.h"
 #include "codegen/dot.h"
+#include "codegen/cpu_state.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -24,14 +25,14 @@ namespace patterns = llvm::PatternMatch;
 /// The parameters of KernelFunction.
 enum Parameter : std::uint8_t { arguments, begin, end, scratch };
 
-llvm::Function* declare_function(llvm::Module& module, const std::string& symbol) {
+llvm::Function* declare_function(llvm::Module& module, const Cpu& cpu, const std::string& symbol) {
   llvm::IRBuilder<> types(module.getContext());
   auto* type = llvm::FunctionType::get(
       types.getInt32Ty(), {types.getPtrTy(), types.getInt64Ty(), types.getInt64Ty(), types.getPtrTy()}, false);
   auto* function = llvm::Function::Create(type, llvm::Function::ExternalLinkage, symbol, module);
   function->setDoesNotThrow();
   function->addParamAttr(scratch, llvm::Attribute::getWithAlignment(module.getContext(), llvm::Align(64)));
-  function->addFnAttr("tune-cpu", "x86-64-v3");
+  if (cpu.has("sse2")) function->addFnAttr("tune-cpu", "x86-64-v3");
   function->addFnAttr("prefer-vector-width", "512");
   function->addFnAttr("min-legal-vector-width", "512");
   function->addFnAttr("no-builtins");
@@ -57,14 +58,13 @@ class Emitter {
         kernel_(kernel),
         cpu_(cpu),
         builder_(function->getContext()),
-        arithmetic_(builder_, cpu),
-        vector_registers_(cpu.has("avx512f") ? 32 : 16) {}
+        arithmetic_(builder_, cpu) {}
 
   void run() {
     builder_.SetInsertPoint(new_block());
     exit_ = new_block();
     status_ = llvm::PHINode::Create(builder_.getInt32Ty(), 1, "", exit_);
-    Value* saved_mode = kernel_.flushes_denormals ? flush_denormals() : nullptr;
+    Value* saved_mode = kernel_.flushes_denormals ? flush_denormals(builder_, cpu_) : nullptr;
     for (const Instruction& instruction : kernel_.code) {
       llvm::SmallVector<Value*, 4> operands;
       for (const std::int32_t operand : instruction.operands) {
@@ -78,7 +78,7 @@ class Emitter {
     status_->addIncoming(builder_.getInt32(0), builder_.GetInsertBlock());
     builder_.CreateBr(exit_);
     enter(exit_);
-    if (saved_mode != nullptr) builder_.CreateIntrinsic(llvm::Intrinsic::x86_sse_ldmxcsr, {saved_mode});
+    if (saved_mode != nullptr) set_float_mode(builder_, cpu_, saved_mode);
     builder_.CreateRet(status_);
   }
 
@@ -114,7 +114,7 @@ class Emitter {
       case Step::loop: return open_loop(operands[0], operands[1]);
       case Step::store: store(dtype_of(instruction, 2), operands); break;
       case Step::prefetch: prefetch(operands[0], operands[1], instruction.immediate); break;
-      case Step::evict: evict(); break;
+      case Step::evict: evict_vector_registers(builder_, cpu_); break;
       case Step::write: builder_.CreateStore(with_spare_lanes(operands[1]), operands[0]); break;
       case Step::branch: open_branch(operands[0], instruction.immediate == 1); break;
       case Step::otherwise: otherwise(); break;
@@ -325,24 +325,6 @@ class Emitter {
                              {address(builder_.getInt8Ty(), pointer, offset), for_reading, locality, as_data});
   }
 
-  void evict() {
-    std::string clobbers = "~{xmm0}";
-    for (int number = 1; number < vector_registers_; ++number) clobbers += ",~{xmm" + std::to_string(number) + "}";
-    builder_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(builder_.getVoidTy(), false), "", clobbers, true));
-  }
-
-  /// Returns the slot that holds the caller's mode.
-  Value* flush_denormals() {
-    constexpr std::uint32_t flush_results_and_operands = 0x8040;
-    Value* saved = stack_slot(builder_.getInt32Ty());
-    Value* wanted = stack_slot(builder_.getInt32Ty());
-    builder_.CreateIntrinsic(llvm::Intrinsic::x86_sse_stmxcsr, {saved});
-    Value* mode = builder_.CreateLoad(builder_.getInt32Ty(), saved);
-    builder_.CreateStore(builder_.CreateOr(mode, flush_results_and_operands), wanted);
-    builder_.CreateIntrinsic(llvm::Intrinsic::x86_sse_ldmxcsr, {wanted});
-    return saved;
-  }
-
   // Control
 
   BasicBlock* new_block() { return BasicBlock::Create(builder_.getContext(), "", function_); }
@@ -407,7 +389,7 @@ class Emitter {
   const Cpu& cpu_;
   llvm::IRBuilder<> builder_;
   Arithmetic arithmetic_;
-  int vector_registers_;
+  
   std::vector<Value*> values_;  ///< By instruction.
   llvm::DenseMap<Value*, Value*> padded_;
   llvm::SmallVector<Scope> scopes_;
@@ -419,7 +401,7 @@ class Emitter {
 }  // namespace
 
 void emit_kernel(LLVMModuleRef module, const Kernel& kernel, const Cpu& cpu, const std::string& symbol) {
-  llvm::Function* function = declare_function(*llvm::unwrap(module), symbol);
+  llvm::Function* function = declare_function(*llvm::unwrap(module), cpu, symbol);
   Emitter(function, kernel, cpu).run();
 
   // The back end ends the process on malformed input.

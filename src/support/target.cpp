@@ -17,8 +17,14 @@ struct Feature {
   bool detected;
 };
 
+#if defined(__x86_64__)
+constexpr bool host_is_arm = false;
 // The builtin takes only a literal, and also asks whether the system saves the registers.
 #define FEATURE(name, level) Feature{name, level, __builtin_cpu_supports(name) != 0}
+#else
+constexpr bool host_is_arm = true;
+#define FEATURE(name, level) Feature{name, level, false}
+#endif
 
 auto features() {
   return std::array{
@@ -36,10 +42,11 @@ auto features() {
 [[noreturn]] void unknown_target(std::string_view name) {
   fail({.code = ErrorCode::bad_option,
         .cause = fmt::format("there is no target \"{}\"", name),
-        .remedy = "use host, x86-64, x86-64-v2, x86-64-v3 or x86-64-v4"});
+        .remedy = "use host, x86-64, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64"});
 }
 
 Cpu parse_cpu(std::string_view name) {
+  if (name == "aarch64" || (name == "host" && host_is_arm)) return {"aarch64-unknown-linux-gnu", {"neon"}};
   constexpr std::array<std::string_view, 5> names{"host", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
   const auto level = std::ranges::find(names, name) - names.begin();
   if (level == std::ssize(names)) unknown_target(name);
@@ -52,7 +59,8 @@ Cpu parse_cpu(std::string_view name) {
 }
 
 Machine usual_machine(int lanes, const Cpu& cpu) {
-  Machine machine{.lanes = lanes, .converts_f16 = cpu.has("f16c"), .converts_bf16 = cpu.has("avx512bf16")};
+  Machine machine{.lanes = lanes, .converts_f16 = cpu.has("f16c") || cpu.has("neon"), .converts_bf16 = cpu.has("avx512bf16")};
+  if (cpu.has("neon")) machine.registers = 32;
   if (lanes == 16) {
     machine.registers = 32;
     machine.l2_bytes = 1 << 20;
