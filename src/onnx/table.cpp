@@ -59,7 +59,7 @@ later one in which its meaning or its operands changed. `isomorph inspect model.
 }  // namespace
 
 void OnnxTable::add(std::string_view op_type, Since since, Importer importer, std::string_view limits) {
-  const bool is_new = domains()[domain_][op_type].try_emplace(since.opset, std::move(importer), limits).second;
+  const bool is_new = domains()[domain_][op_type].emplace(since.opset, Meaning{std::move(importer), limits}).second;
   ensure(is_new, op_type);
 }
 

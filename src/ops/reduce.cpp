@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "ops/define.h"
 #include "ops/dims.h"
@@ -24,8 +25,8 @@ std::span<const std::string_view> names_of(Combiner /*combiner*/) {
 Expr step_through(std::string name, const Expr& extent) { return extent.is(1) ? 0 : counter(std::move(name), extent); }
 
 Expr fold_all(Combiner combiner, const Index& counters, Expr body) {
-  for (auto step = counters.rbegin(); step != counters.rend(); ++step) {
-    if (step->op() == Op::variable) body = fold(combiner, *step, body);
+  for (const Expr& step : std::views::reverse(counters)) {
+    if (step.op() == Op::variable) body = fold(combiner, step, body);
   }
   return body;
 }

@@ -104,6 +104,13 @@ def test_unsorted_nodes_in_a_graph_and_its_subgraphs():
     assert_close(run(model, x=f32(-2, 3), c=np.array(True)), [f32(-2, -12)])
 
 
+def test_a_long_graph_in_reverse_order():
+    count = 30_000
+    model = parse(f"g (float[n] v0) => (v{count}) {{}}")
+    model.graph.node.extend(helper.make_node("Identity", [f"v{i}"], [f"v{i + 1}"]) for i in reversed(range(count)))
+    assert_close(run(model, v0=f32(1, 2)), [f32(1, 2)])
+
+
 @pytest.mark.parametrize("opsets", ['"ai.onnx" : 13', '"com.example" : 3', '"" : 13, "unused.domain" : 900'])
 def test_loose_opset_imports(opsets):
     model = parse("g (float[1,2,2] x) => (y) { y = Softmax(x) }", opsets=opsets)
@@ -162,6 +169,18 @@ def test_branches_of_different_rank(condition):
     compiled = isomorph.compile(parse(BRANCHES_OF_TWO_RANKS % condition))
     assert_close(compiled.run({"x": floats(1, 3), "c": np.array(True)}).values(), [-floats(3)])
     assert_close(compiled.run({"x": floats(2, 3), "c": np.array(False)}).values(), [-floats(2, 3)])
+
+
+def test_a_rank_that_depends_on_a_whole_image_is_refused():
+    model = parse("""
+        g (float[30,30] x) => (y) <float zero = {0}> {
+            total = ReduceSum<keepdims = 0>(x)
+            c = Less(total, zero)
+            t = If(c) <then_branch = a () => (r) { r = Identity(total) }, else_branch = b () => (r) { r = Abs(x) }>
+            y = Neg(t)
+        }""")
+    with pytest.raises(isomorph.Error, match='rank of "t" depends on the branch'):
+        isomorph.compile(model)
 
 
 def test_loose_operand_shapes():

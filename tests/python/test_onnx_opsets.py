@@ -59,13 +59,24 @@ OLD_MEANINGS = [
     ("TopK", 9, [X], {"k": 2, "outputs": 2}),
     ("TopK", 10, [X, i64(2)], {"axis": 1, "outputs": 2}),
     ("Scatter", 9, [X[0], i64(1, 0, 2, 1).reshape(1, 4), floats(1, 4, seed=1)], {}),
+    ("ScatterElements", 11, [X[0], i64(1, 0, -1, 1).reshape(1, 4), floats(1, 4, seed=1)], {}),
     ("Dropout", 7, [X], {"ratio": 0.3}),
+    ("Dropout", 12, [X, np.float32(0.3)], {"outputs": 2}),
+    ("GridSample", 16, [IMAGE, floats(1, 3, 2, 2)], {"mode": "bilinear"}),
+    ("GridSample", 19, [IMAGE, floats(1, 3, 2, 2)], {"mode": "bicubic"}),
+    *[("RoiAlign", opset, [IMAGE, f32(0.5, 1, 4, 3).reshape(1, 4), i64(0)], {"output_width": 2}) for opset in (10, 16)],
+    ("QuantizeLinear", 10, [X, np.float32(0.01), np.uint8(100)], {}),
+    ("DequantizeLinear", 10, [np.array([-128, 5], np.int8), np.float32(0.5), np.int8(3)], {}),
+    ("LSTM", 7, [X, floats(1, 8, 4), floats(1, 8, 2)], {"hidden_size": 2, "outputs": 3}),
+    ("GRU", 7, [X, floats(1, 6, 4), floats(1, 6, 2)], {"hidden_size": 2, "outputs": 2}),
+    ("DFT", 17, [floats(1, 4, 3, 1)], {}),
+    ("DFT", 20, [floats(1, 4, 3, 1)], {}),
     ("LayerNormalization", 11, [X, floats(4), floats(4, seed=1)], {}),
 ]
 
 
 @pytest.mark.parametrize(
-    ("op_type", "opset", "inputs", "options"), OLD_MEANINGS, ids=lambda x: str(x)[:20].split("[")[0]
+    ("op_type", "opset", "inputs", "options"), OLD_MEANINGS, ids=lambda x: x if isinstance(x, str | int) else ""
 )
 def test_meaning_in_opset(op_type, opset, inputs, options):
     assert_like_onnxruntime(op_type, inputs, opset, **options)
@@ -81,6 +92,10 @@ def test_batch_normalization_trained_when_asked_for_statistics_before_opset_14()
     trained = run_node("BatchNormalization", [IMAGE, *CHANNELS], 14, training_mode=1, outputs=3)
     statistics = [IMAGE.mean((0, 2, 3)), IMAGE.var((0, 2, 3))]
     assert_close(run_node("BatchNormalization", [IMAGE, *CHANNELS], 9, outputs=5), trained + statistics)
+
+
+def test_the_mask_of_dropout_had_the_type_of_the_data_before_opset_10():
+    assert [run_node("Dropout", [X], opset, outputs=2)[1].dtype for opset in (9, 10)] == [np.float32, bool]
 
 
 def test_split_may_be_uneven_only_from_opset_18():

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "ops/broadcast.h"
 #include "ops/dims.h"
@@ -137,8 +138,8 @@ Value positions_of_maxima(const Pooling& pooling, const Value& maxima) {
 
 Value to_column_major(Value place, const Shape& space) {
   Value result = scalar(DType::i64, 0);
-  for (auto size = space.rbegin(); size != space.rend(); ++size) {
-    const Value extent = dimension(DType::i64, *size);
+  for (const Expr& size : std::views::reverse(space)) {
+    const Value extent = dimension(DType::i64, size);
     result = apply(Op::add, {result * extent, apply(Op::remainder, {place, extent})});
     place = place / extent;
   }
