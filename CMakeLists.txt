@@ -22,7 +22,7 @@ include(cmake/layers.cmake)
 option(ISOMORPH_LIBCXX "Build with libc++, and so only what is short of code generation" OFF)
 if(ISOMORPH_LIBCXX)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-stdlib=libc++>)
-  add_link_options(-stdlib=libc++)
+  add_link_options(-stdlib=libc++ -static-libstdc++)  # Debian 12 has this version of libc++ as an archive only.
   set(FMT fmt::fmt-header-only)
   set_source_files_properties(src/runtime/builtins/strings.cpp PROPERTIES HEADER_FILE_ONLY ON)
 else()

@@ -167,7 +167,7 @@ Session::Session(const Arguments& arguments)
 
 Model Session::compile(const std::string& path) {
   std::optional<Model> compiled;
-  compile_seconds = seconds_of([&] { compiled = Model::compile(Source{path}, options); });
+  compile_seconds = seconds_of([&] { compiled = Model::compile(ModelSource{path}, options); });
   return *compiled;
 }
 

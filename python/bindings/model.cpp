@@ -94,7 +94,7 @@ nb::object call(const Model& model, nb::handle function, const nb::tuple& values
   return to_python(without_gil([&] { return model.call(name, arguments.fields()); }), true);
 }
 
-nb::dict interpret(const Source& source, const nb::dict& values, const CompileOptions& options) {
+nb::dict interpret(const ModelSource& source, const nb::dict& values, const CompileOptions& options) {
   const Feeds given(values, {});
   nb::dict outputs;
   for (const auto& [name, value] : without_gil([&] { return interpret_model(source, given.feeds, options); })) {
@@ -179,10 +179,10 @@ void bind_model(nb::module_& module) {
   nb::class_<CompileOptions>(module, "Options")
       .def("__init__", init_options, "shapes"_a, "constants"_a, "outputs"_a, "target"_a, "precision"_a, "opt_level"_a,
            "threads"_a, "seed"_a.none(), "cache"_a, "passes"_a);
-  nb::class_<Source>(module, "Source")
-      .def_static("file", [](const nb::bytes& path) { return Source{.path = from_text(path)}; })
+  nb::class_<ModelSource>(module, "Source")
+      .def_static("file", [](const nb::bytes& path) { return ModelSource{.path = from_text(path)}; })
       .def_static("memory", [](const nb::bytes& content) {
-        return Source{.bytes = std::make_shared<const std::string>(from_text(content))};
+        return ModelSource{.bytes = std::make_shared<const std::string>(from_text(content))};
       });
   nb::class_<Model>(module, "Model")
       .def("run", [](const Model& model, const nb::dict& values) { return run(model, values, nullptr); })
@@ -196,9 +196,9 @@ void bind_model(nb::module_& module) {
       .def("compiles", &Model::compiles, Unlocked())
       .def("trim", &Model::trim, Unlocked());
 
-  module.def("compile", nb::overload_cast<const Source&, const CompileOptions&>(Model::compile), Unlocked());
+  module.def("compile", nb::overload_cast<const ModelSource&, const CompileOptions&>(Model::compile), Unlocked());
   module.def("compile", nb::overload_cast<const Term&, const CompileOptions&>(Model::compile), Unlocked());
-  module.def("from_onnx", [](const Source& source, const CompileOptions& options) {
+  module.def("from_onnx", [](const ModelSource& source, const CompileOptions& options) {
     return to_node(without_gil([&] { return import_module(source, options); }));
   });
   module.def("interpret", interpret);

@@ -18,7 +18,7 @@ ImportOptions facts_of(const CompileOptions& options) {
 /// A model's bytes, kept for the variants that may be made later.
 class OpenSource {
  public:
-  explicit OpenSource(Source source)
+  explicit OpenSource(ModelSource source)
       : source_(std::move(source)), file_(source_.bytes ? nullptr : MappedFile::open(source_.path)) {}
 
   OnnxSource get() const {
@@ -33,7 +33,7 @@ class OpenSource {
   }
 
  private:
-  Source source_;
+  ModelSource source_;
   std::shared_ptr<const MappedFile> file_;
 };
 
@@ -41,7 +41,7 @@ class OpenSource {
 
 class Model::State {
  public:
-  State(const Source& source, const CompileOptions& options)
+  State(const ModelSource& source, const CompileOptions& options)
       : compiler(options), variants(facts_of(options), [this, opened = OpenSource(source)](const ImportOptions& facts) {
           return compiler.compile(opened.get(), facts);
         }) {}
@@ -53,7 +53,7 @@ class Model::State {
 
 Model::Model(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
-Model Model::compile(const Source& source, const CompileOptions& options) {
+Model Model::compile(const ModelSource& source, const CompileOptions& options) {
   return Model(std::make_shared<State>(source, options));
 }
 
@@ -100,7 +100,7 @@ void Model::trim() const {
   }
 }
 
-Term import_module(const Source& source, const CompileOptions& options) {
+Term import_module(const ModelSource& source, const CompileOptions& options) {
   // A module has no other variant to fall back on.
   ImportOptions facts = facts_of(options);
   facts.general = true;
@@ -111,7 +111,7 @@ Term import_module(const Source& source, const CompileOptions& options) {
              need.fact == StructuralInput::Fact::value ? "give its value in constants" : "give its shape in shapes");
 }
 
-std::vector<std::pair<std::string, Object>> interpret_model(const Source& source, std::span<const Feed> feeds,
+std::vector<std::pair<std::string, Object>> interpret_model(const ModelSource& source, std::span<const Feed> feeds,
                                                             const CompileOptions& options) {
   const auto import = [opened = OpenSource(source)](const ImportOptions& facts) {
     const ImportedModel imported = import_onnx(opened.get(), facts);

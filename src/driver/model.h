@@ -13,7 +13,7 @@
 namespace isomorph {
 
 /// An ONNX model: the file at `path` or, if there are `bytes`, those.
-struct Source {
+struct ModelSource {
   std::string path;
   std::shared_ptr<const std::string> bytes;
 };
@@ -31,7 +31,7 @@ struct PassTime {
 /// A compiled model: a handle that may be copied, and used from several threads at once.
 class Model {
  public:
-  static Model compile(const Source& source, const CompileOptions& options = {});
+  static Model compile(const ModelSource& source, const CompileOptions& options = {});
   /// The inputs are the parameters of `main`. A tuple result gives an output for each field.
   static Model compile(const Term& module, const CompileOptions& options = {});
 
@@ -60,10 +60,10 @@ class Model {
 };
 
 /// The model's IR, under the options `shapes`, `constants`, `outputs` and `seed`.
-Term import_module(const Source& source, const CompileOptions& options = {});
+Term import_module(const ModelSource& source, const CompileOptions& options = {});
 
 /// The outputs of a model, in order and by name, from the reference interpreter.
-std::vector<std::pair<std::string, Object>> interpret_model(const Source& source, std::span<const Feed> feeds,
+std::vector<std::pair<std::string, Object>> interpret_model(const ModelSource& source, std::span<const Feed> feeds,
                                                             const CompileOptions& options = {});
 
 /// Such as "0.1.0".
