@@ -53,7 +53,8 @@ Vectoriser::Id Vectoriser::emit_fold_across_lanes(const Expr& expr) {
       std::vector<std::int32_t> high(half);
       std::iota(low.begin(), low.end(), 0);
       std::iota(high.begin(), high.end(), half);
-      vector = emit(combine(combiner, pin(shuffle(vector, vector, low)), pin(shuffle(vector, vector, high))));
+      const Expr lower = pin(shuffle(vector, vector, low));
+      vector = emit(combine(combiner, lower, pin(shuffle(vector, vector, high))));
     }
     return vector;
   };

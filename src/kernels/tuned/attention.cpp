@@ -131,7 +131,8 @@ class AttentionKernel {
       const Register sum = kernel_.declare(constant(DType::f32, 0), kernel_.lanes_of(columns));
       const Expr key = counter("key", key_count_);
       kernel_.loop(key, start, start + count, [&] {
-        kernel_.write(sum, fma(weights[key - start], shared(values, key, columns), kernel_.read(sum)));
+        const Expr value = shared(values, key, columns);
+        kernel_.write(sum, fma(weights[key - start], value, kernel_.read(sum)));
       });
       store_result(row[2], columns, op_.unless_blind(kernel_.read(sum) / total, total));
     });
@@ -246,7 +247,8 @@ class AttentionKernel {
     kernel_.loop(steps, [&](const Expr& step) {
       const Expr held = kernel_.let(panel[step * block_ + queries]);
       for (int row = 0; row < std::ssize(sums); ++row) {
-        kernel_.write(sums[row], fma(factor(row, step), held, kernel_.read(sums[row])));
+        const Expr left = factor(row, step);
+        kernel_.write(sums[row], fma(left, held, kernel_.read(sums[row])));
       }
     });
     for (int row = 0; row < std::ssize(sums); ++row)
