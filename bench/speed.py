@@ -23,7 +23,9 @@ class Result:
 
     @property
     def speed(self) -> float:
-        return min(seconds for engine, seconds in self.seconds.items() if engine != OURS) / self.seconds[OURS]
+        """Over the faster of the peers that give a result of the right shape, without NaN."""
+        peers = [engine for engine in self.seconds if engine != OURS and math.isfinite(self.errors[engine])]
+        return min(self.seconds[engine] for engine in peers) / self.seconds[OURS]
 
 
 def open_engines(name: str, feeds: Feeds, threads: int) -> dict[str, Run]:

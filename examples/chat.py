@@ -4,7 +4,7 @@
     python examples/chat.py smollm2
 
 The first command, from onnxruntime-genai, fetches the model and writes it as ONNX; so does `./dev models smollm2`.
-Needs tokenizers.
+Needs tokenizers 1.0 or later.
 """
 
 import sys
@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 from tokenizers import Tokenizer
-from tokenizers.decoders import DecodeStream
 
 import isomorph
 
@@ -21,7 +20,7 @@ LONGEST_ANSWER = 256
 if len(sys.argv) != 2:
     sys.exit(__doc__)
 model = isomorph.compile(Path(sys.argv[1], "model.onnx"))
-tokenizer = Tokenizer.from_file(str(Path(sys.argv[1], "tokenizer.json")))
+tokenizer = Tokenizer.from_file(Path(sys.argv[1], "tokenizer.json")).compile()
 
 # The state keeps the keys and values of the whole chat, so each call takes just the new tokens.
 pasts = [each.name for each in model.inputs if each.name.startswith("past_key_values")]
@@ -30,18 +29,16 @@ length, opening = 0, "<|im_start|>system\nYou are a helpful assistant."
 
 print("> ", end="", flush=True)
 for line in sys.stdin:
-    ids = tokenizer.encode(
-        f"{opening}<|im_end|>\n<|im_start|>user\n{line.strip()}<|im_end|>\n<|im_start|>assistant\n"
-    ).ids
-    opening, stream = "", DecodeStream(skip_special_tokens=True)
+    turn = f"{opening}<|im_end|>\n<|im_start|>user\n{line.strip()}<|im_end|>\n<|im_start|>assistant\n"
+    ids = tokenizer.encode(turn).ids
+    opening, stream = "", tokenizer.decode_stream(skip_special_tokens=True)
     for _ in range(LONGEST_ANSWER):
         length += len(ids)
-        logits = model.run({"input_ids": [ids], "attention_mask": np.ones((1, length), np.int64)}, state=state)[
-            "logits"
-        ]
+        feeds = {"input_ids": [ids], "attention_mask": np.ones((1, length), np.int64)}
+        logits = model.run(feeds, state=state)["logits"]
         ids = [int(logits[0, -1].argmax())]
         if ids == [tokenizer.token_to_id("<|im_end|>")]:
             break
-        print(stream.step(tokenizer, ids[0]) or "", end="", flush=True)
+        print(stream.step(ids[0]) or "", end="", flush=True)
     print("\n> ", end="", flush=True)
 print()

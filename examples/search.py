@@ -2,14 +2,14 @@
 
     python examples/search.py "How do I make my program quicker?"
 
-Needs huggingface_hub and tokenizers.
+Needs huggingface_hub and tokenizers 1.0 or later.
 """
 
 import sys
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from tokenizers import Padding, Tokenizer
 
 import isomorph
 
@@ -23,10 +23,10 @@ SENTENCES = [
 ]
 
 model = isomorph.compile(hf_hub_download(REPOSITORY, "onnx/model.onnx"))
-tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-tokenizer.enable_padding()
+tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
 
-encodings = tokenizer.encode_batch([" ".join(sys.argv[1:]) or "How do I make my program quicker?", *SENTENCES])
+question = " ".join(sys.argv[1:]) or "How do I make my program quicker?"
+encodings = tokenizer.encode_batch([question, *SENTENCES], padding=Padding())
 ids, mask = np.array([each.ids for each in encodings]), np.array([each.attention_mask for each in encodings])
 outputs = model.run({"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)})
 

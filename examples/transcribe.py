@@ -2,7 +2,7 @@
 
     python examples/transcribe.py speech.wav
 
-Needs huggingface_hub and tokenizers.
+Needs huggingface_hub and tokenizers 1.0 or later.
 """
 
 import sys
@@ -36,7 +36,7 @@ features = (np.maximum(levels, levels.max() - 8)[None] / 4 + 1).astype(np.float3
 
 encoder = isomorph.compile(hf_hub_download(REPOSITORY, "onnx/encoder_model.onnx"))
 decoder = isomorph.compile(hf_hub_download(REPOSITORY, "onnx/decoder_model_merged.onnx"))
-tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
 heard = encoder.run({"input_features": features})["last_hidden_state"]
 
 # The keys and values of the text grow in a state. Those of the sound come from the first step, and stay.

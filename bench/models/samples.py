@@ -1,5 +1,7 @@
 """Inputs that look enough like real ones to exercise a model."""
 
+from typing import Any
+
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -40,6 +42,7 @@ def tokens(repository: str, length: int) -> Array:
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
-    tokenizer.no_truncation()
+    tokenizer: Any = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
+    if hasattr(tokenizer, "compile"):  # From 1.0 on; the exporter's transformers needs an older version.
+        tokenizer = tokenizer.compile()
     return np.array([tokenizer.encode(SENTENCE * 40).ids[:length]], np.int64)
