@@ -74,7 +74,10 @@ GROUPS: dict[str, dict[str, Recipe]] = {
         "smollm2": exported(exports.smollm2, "fp32"),
         "distilgpt2": exported(exports.distilgpt2),
         "whisper-decoder": exported(exports.whisper_decoder),
+    },
+    "language-carry-over": {
         "minilm-optimised": exported(lambda path: exports.optimised_bert(model_path("minilm"), path)),
+        "magika": downloaded(downloads.magika),
     },
     "quantised": {
         "resnet50-int8": exported(

@@ -235,8 +235,20 @@ class RegionLowering {
       return calls_[user].call->op() == op_of<Conv>() && calls_[user].operands[0] == i;
     });
     if (feeds_convolution && estimate(call.type.shape[1]) >= 8) return with_innermost(call.type.shape.size(), 1);
+    if (is_read_along_queries(i)) return with_innermost(call.type.shape.size(), std::ssize(call.type.shape) - 2);
     const Index at = counters_over(call.type.shape);
     return order_in(formula(at), at);
+  }
+
+  /// Whether the value is a mask or a bias of attention, whose vectors run along the rows.
+  bool is_read_along_queries(std::size_t i) const {
+    const Shape& shape = calls_[i].type.shape;
+    return shape.size() >= 2 && !shape.end()[-2].is(1) && std::ranges::any_of(calls_[i].users, [&](std::size_t user) {
+             const FusedCall& call = calls_[user];
+             if (!call.is_stored && is_corner_slice(call.call)) return is_read_along_queries(user);
+             return call.call->op() == op_of<Attention>() &&
+                    std::find(call.operands.begin() + Attention::extras, call.operands.end(), i) != call.operands.end();
+           });
   }
 
   // Kernels

@@ -15,7 +15,8 @@ pytestmark = pytest.mark.models
 
 
 @pytest.mark.parametrize(
-    ("name", "attentions"), [("smollm2", 30), ("distilgpt2", 6), ("whisper-decoder", 16), ("minilm-optimised", 6)]
+    ("name", "attentions"),
+    [("smollm2", 30), ("distilgpt2", 6), ("whisper-decoder", 16), ("minilm-optimised", 6), ("magika", 0)],
 )
 def test_a_model_agrees_with_onnx_runtime_and_its_attention_is_fused(name, attentions):
     model, reference = isomorph.compile(models.model_path(name)), accuracy.reference(models.model_path(name))

@@ -107,6 +107,14 @@ class AttentionKernel {
   void store_result(const Expr& row, const Expr& column, const Expr& value) {
     kernel_.store(destination_.buffer, destination_.offset({head_[0], row, head_[1], column}), value);
   }
+  /// Another thread may have written it, and rows lie too far apart for the processor to foresee.
+  void prefetch(Attention::Operand which, const Expr& key) {
+    constexpr int line = 16;
+    for (std::int64_t column = 0; column < operands_[which].shape()[3].payload(); column += line) {
+      const Expr element = shared(which, key, column);
+      if (element.op() == Op::load) kernel_.prefetch({element.payload()}, element.operand(0) * sizeof(float), 2);
+    }
+  }
   /// The most lanes that cover `width` evenly.
   int lanes_across(std::int64_t width) const { return static_cast<int>(std::gcd(width, lanes_)); }
 
@@ -242,6 +250,7 @@ class AttentionKernel {
   /// Adds factor(row, step) * panel[step] to each row of `sums`, for `steps` steps, and stores them in `target`.
   void multiply(const Vectors& initial, const Expr& queries, const Expr& steps, const Buffer& panel,
                 const std::function<Expr(int, const Expr&)>& factor, const Buffer& target) {
+    if (kernel_.lanes_of(queries) > lanes_) kernel_.evict();
     std::vector<Register> sums;
     for (const Expr& value : initial) sums.push_back(kernel_.declare(value, kernel_.lanes_of(queries)));
     kernel_.loop(steps, [&](const Expr& step) {
@@ -261,6 +270,10 @@ class AttentionKernel {
       for (int i = 0; i < tile.rows; ++i) {
         chosen.push_back(kernel_.let(first_key + min(group * tile.rows + i, count - 1), key_count_));
       }
+      kernel_.loop(tile.rows, [&](const Expr& i) {
+        prefetch(keys, first_key + (group + 1) * tile.rows + i);
+        prefetch(values, first_key + group * tile.rows + i);
+      });
       multiply(
           Vectors(tile.rows, constant(DType::f32, 0)), left + kernel_.lane(tile.vectors * lanes_), key_width_,
           block.queries, [&](int row, const Expr& column) { return shared(keys, chosen[row], column); },

@@ -150,6 +150,8 @@ class Product {
 
   /// An epilogue for each register costs compile time, which a short reduction repays.
   bool finishes_in_registers() const {
+    // Rows that are just the batch, as in a recurrent cell, are mostly fewer than a tile.
+    if (may_have_few_rows() && problem_.x.result.extent.is_symbol()) return false;
     const Expr& columns = problem_.column.extent;
     const bool has_one_width = columns.as_integer() && (panels_->count().is(1) || (columns % tile_.columns).is(0));
     const double most_operations = problem_.factors.sum == DType::i32 && estimate(problem_.steps()) <= 32 ? 1200 : 600;
