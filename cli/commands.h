@@ -31,6 +31,7 @@ struct Arguments {
 };
 
 // Each gives the exit status.
+int compile(const Arguments& arguments);
 int run(const Arguments& arguments);
 int bench(const Arguments& arguments);
 int profile(const Arguments& arguments);

@@ -1,10 +1,13 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "driver/arithmetic.h"
 #include "driver/inputs.h"
 #include "report.h"
+#include "runtime/executable_file.h"
+#include "runtime/host.h"
 #include "session.h"
 
 namespace isomorph::cli {
@@ -78,15 +81,19 @@ std::string scaled(double amount, std::string_view unit) {
   return fmt::format("{:.4g} {}{}", amount, prefix, unit);
 }
 
+void print_ports(const Signature& signature) {
+  for (const auto& [title, values] : {std::pair{"inputs:", &signature.inputs}, {"outputs:", &signature.outputs}}) {
+    print_line(title);
+    for (const ValueInfo& value : *values) print_line(fmt::format("  {}: {}", value.name, to_string(value)));
+  }
+}
+
 void print_text(const ImportedModel& model, const Signature& signature, const std::optional<Estimate>& work) {
   print_line(fmt::format("producer: {} (IR version {})", model.producer.empty() ? "unknown" : model.producer,
                          model.ir_version));
   print_line("opsets:");
   for (const auto& [domain, opset] : model.opsets) print_line(fmt::format("  {} {}", domain, opset));
-  for (const auto& [title, values] : {std::pair{"inputs:", &signature.inputs}, {"outputs:", &signature.outputs}}) {
-    print_line(title);
-    for (const ValueInfo& value : *values) print_line(fmt::format("  {}: {}", value.name, to_string(value)));
-  }
+  print_ports(signature);
   print_line("operators:");
   for (const auto& [name, count] : model.operator_counts) print_line(fmt::format("  {:>6}  {}", count, name));
   print_line(
@@ -104,9 +111,41 @@ void print_text(const ImportedModel& model, const Signature& signature, const st
   for (const Diagnostic& blocker : model.blockers) print_line(Error(blocker).what());
 }
 
+/// Needs no CPU that can run the file.
+void inspect_saved(const Arguments& arguments) {
+  std::vector<Executable> executables;
+  try {
+    executables = read_executables(MappedFile::open(arguments.model), 1);
+  } catch (const Error& error) {
+    throw error.at(arguments.model);
+  }
+  const Signature& signature = executables.front().signature;
+  const auto repeats = std::ranges::unique(executables, {}, &Executable::target);
+  const std::span targets(executables.begin(), repeats.begin());
+  if (arguments.json) {
+    Json report{{"inputs", values_json(signature.inputs)},
+                {"outputs", values_json(signature.outputs)},
+                {"metadata", signature.metadata}};
+    for (const Executable& target : targets) {
+      report["targets"].push_back(
+          {{"triple", target.cpu.triple}, {"features", target.cpu.features}, {"runs_here", host_runs(target.cpu)}});
+    }
+    return print_json(report);
+  }
+  print_ports(signature);
+  print_line("targets:");
+  for (const Executable& target : targets) {
+    print_line(fmt::format("  {}{}", target.target, host_runs(target.cpu) ? "" : " (not for this CPU)"));
+  }
+}
+
 }  // namespace
 
 int inspect(const Arguments& arguments) {
+  if (names_saved_model(arguments)) {
+    inspect_saved(arguments);
+    return 0;
+  }
   const CompileOptions options = options_of(arguments);
   const ImportOptions facts{options.shapes, options.constants, options.outputs};
   const OnnxSource source = map_onnx_file(arguments.model);

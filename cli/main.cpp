@@ -15,7 +15,7 @@ void add_list(CLI::App& command, const char* flag, std::vector<std::string>& ite
 }
 
 void add_model_flags(CLI::App& command, Arguments& arguments) {
-  command.add_option("model", arguments.model, "An ONNX file")->required();
+  command.add_option("model", arguments.model, "An ONNX file, or a .iso file")->required();
   command.add_flag("--json", arguments.json, "Print the report as JSON");
   add_list(command, "--shape", arguments.shapes, "NAME=1,3,h,w",
            "Compile for this shape of an input; names stay symbolic");
@@ -24,16 +24,22 @@ void add_model_flags(CLI::App& command, Arguments& arguments) {
            "Give this value of the graph, instead of the graph's outputs");
 }
 
-void add_run_flags(CLI::App& command, Arguments& arguments) {
+void add_compile_flags(CLI::App& command, Arguments& arguments) {
   add_model_flags(command, arguments);
-  add_list(command, "-i,--input", arguments.inputs, "[NAME=]FILE", "Read a .npy or .npz file; other inputs are random");
-  command.add_option("--target", arguments.target, "host, x86-64, x86-64-v2, x86-64-v3 or x86-64-v4");
+  command.add_option("--target", arguments.target, "host, x86-64, x86-64-v2, x86-64-v3 or x86-64-v4; may be repeated")
+      ->multi_option_policy(CLI::MultiOptionPolicy::Join)
+      ->delimiter(',');
   command.add_option("--precision", arguments.precision, "f32, or bf16 for faster and coarser products");
   command.add_option("-O,--opt-level", arguments.opt_level,
                      "0 has no fusion, layout change or tuned kernel; default 3");
-  command.add_option("-t,--threads", arguments.threads, "Default: one for each CPU");
   command.add_option("--seed", arguments.seed, "For random inputs and random operators");
   command.add_flag("--no-cache", arguments.no_cache, "Neither read nor write the disk cache");
+}
+
+void add_run_flags(CLI::App& command, Arguments& arguments) {
+  add_compile_flags(command, arguments);
+  add_list(command, "-i,--input", arguments.inputs, "[NAME=]FILE", "Read a .npy or .npz file; other inputs are random");
+  command.add_option("-t,--threads", arguments.threads, "Default: one for each CPU");
 }
 
 void add_timing_flags(CLI::App& command, Arguments& arguments) {
@@ -52,6 +58,12 @@ int dispatch(int count, char** words) {
     return *app.add_subcommand(name, help)->callback([&, action] { status = action(arguments); });
   };
 
+  CLI::App& compiling = add_command("compile", compile, "Write a .iso file, which runs without the compiler");
+  add_compile_flags(compiling, arguments);
+  compiling.add_option("-o,--output", arguments.outputs, "Default: the model's name with .iso, in this folder")
+      ->type_name("FILE")
+      ->expected(1)
+      ->allow_extra_args(false);
   CLI::App& running = add_command("run", run, "Run a model, and show or save its outputs");
   add_run_flags(running, arguments);
   add_list(running, "-o,--output", arguments.outputs, "[NAME=]FILE", "Write one output as .npy, or all as .npz");

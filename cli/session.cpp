@@ -12,6 +12,7 @@
 
 #include "npy.h"
 #include "report.h"
+#include "runtime/executable_file.h"
 #include "support/narrow_float.h"
 
 namespace isomorph::cli {
@@ -126,6 +127,20 @@ CompileOptions options_of(const Arguments& arguments) {
   return options;
 }
 
+bool names_saved_model(const Arguments& arguments) {
+  if (!is_executable_file(MappedFile::open(arguments.model)->bytes())) return false;
+  const Arguments usual;
+  const auto compile_flags = [](const Arguments& flags) {
+    return std::tie(flags.shapes, flags.constants, flags.values, flags.target, flags.precision, flags.opt_level,
+                    flags.passes);
+  };
+  if (compile_flags(arguments) == compile_flags(usual)) return true;
+  fail({.code = ErrorCode::bad_option,
+        .cause = "the file is compiled already, so flags that steer the compiler cannot apply",
+        .remedy = "give them to `isomorph compile`, with the ONNX file; --input sets sizes",
+        .where = arguments.model});
+}
+
 void SizeChooser::learn(const ValueInfo& input, const Extents& shape) {
   if (!input.shape || input.shape->size() != shape.size()) return;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
@@ -160,14 +175,17 @@ double quantile(std::vector<double> values, double share) {
 }
 
 Session::Session(const Arguments& arguments)
-    : options(options_of(arguments)), model(compile(arguments.model)), arguments_(arguments) {
+    : options(options_of(arguments)), model(open(arguments)), arguments_(arguments) {
   for (const std::string& warning : model.signature().warnings) print_note("warning: " + warning);
   make_feeds();
 }
 
-Model Session::compile(const std::string& path) {
+Model Session::open(const Arguments& arguments) {
   std::optional<Model> compiled;
-  compile_seconds = seconds_of([&] { compiled = Model::compile(ModelSource{path}, options); });
+  compile_seconds = seconds_of([&] {
+    compiled = names_saved_model(arguments) ? Model::load(arguments.model, options.threads)
+                                            : Model::compile(ModelSource{arguments.model}, options);
+  });
   return *compiled;
 }
 
@@ -215,8 +233,8 @@ void Session::repeat(const std::function<void(bool)>& run) const {
 }
 
 std::string Session::start_text() const {
-  return fmt::format("{} in {}", model.compiles() > 0 ? "compiled" : "loaded from the cache",
-                     duration_text(compile_seconds));
+  const char* loaded = names_saved_model(arguments_) ? "loaded" : "loaded from the cache";
+  return fmt::format("{} in {}", model.compiles() > 0 ? "compiled" : loaded, duration_text(compile_seconds));
 }
 
 }  // namespace isomorph::cli

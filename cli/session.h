@@ -12,6 +12,9 @@ namespace isomorph::cli {
 
 CompileOptions options_of(const Arguments& arguments);
 
+/// Whether the model is a .iso file. An Error if it is, and a flag would have it compiled otherwise.
+bool names_saved_model(const Arguments& arguments);
+
 /// Splits NAME=VALUE. The name is empty if there is none.
 std::pair<std::string, std::string> split_assignment(const std::string& text);
 
@@ -46,7 +49,7 @@ class Session {
   std::vector<std::string> random_inputs;
 
  private:
-  Model compile(const std::string& path);
+  Model open(const Arguments& arguments);
   void make_feeds();
 
   const Arguments& arguments_;

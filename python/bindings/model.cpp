@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "bindings.h"
-#include "driver/state.h"
+#include "runtime/state.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -72,14 +72,14 @@ struct Feeds {
 };
 
 /// `state` may be null.
-nb::dict run(const Model& model, const nb::dict& values, State* state) {
+nb::dict run(const Engine& model, const nb::dict& values, State* state) {
   const Signature& signature = model.signature();
   Feeds given(values, signature.inputs);
   if (std::ranges::count(signature.outputs, Object::Kind::none, &ValueInfo::kind) > 0) {
     for (Feed& feed : given.feeds) feed.value = detached(feed.value);
   }
   const std::vector<Object> results =
-      without_gil([&] { return state != nullptr ? state->run(given.feeds) : model.run(given.feeds); });
+      without_gil([&] { return state != nullptr ? state->run(given.feeds) : model.run(given.feeds, nullptr); });
   nb::dict outputs;
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (state != nullptr && state->carries_output(i)) continue;
@@ -144,7 +144,7 @@ nb::dict metadata_of(const Model& model) {
 State* new_state(const Model& model, const nb::dict& names) {
   std::map<std::string, std::string> carried;
   for (const auto [input, output] : names) carried[from_text(input)] = from_text(output);
-  return new State(model, carried);
+  return new State(model.engine(), carried);
 }
 
 void bind_state(nb::module_& module) {
@@ -185,7 +185,7 @@ void bind_model(nb::module_& module) {
         return ModelSource{.bytes = std::make_shared<const std::string>(from_text(content))};
       });
   nb::class_<Model>(module, "Model")
-      .def("run", [](const Model& model, const nb::dict& values) { return run(model, values, nullptr); })
+      .def("run", [](const Model& model, const nb::dict& values) { return run(*model.engine(), values, nullptr); })
       .def("state", new_state)
       .def("call", call)
       .def("inputs", [](const Model& model) { return describe_values(model.signature().inputs); })
@@ -193,11 +193,29 @@ void bind_model(nb::module_& module) {
       .def("warnings", [](const Model& model) { return list_of(model.signature().warnings, to_text); })
       .def("metadata", metadata_of)
       .def("as_text", [](const Model& model) { return to_text(without_gil([&] { return model.as_text(); })); })
+      .def("save",
+           [](const Model& model, const nb::bytes& path) {
+             const std::string name = from_text(path);
+             without_gil([&] { return model.save(name); });
+           })
+      .def("to_bytes",
+           [](const Model& model) {
+             const std::string content = without_gil([&] { return model.to_bytes(); });
+             return nb::bytes(content.data(), content.size());
+           })
       .def("compiles", &Model::compiles, Unlocked())
       .def("trim", &Model::trim, Unlocked());
 
   module.def("compile", nb::overload_cast<const ModelSource&, const CompileOptions&>(Model::compile), Unlocked());
   module.def("compile", nb::overload_cast<const Term&, const CompileOptions&>(Model::compile), Unlocked());
+  module.def("load_file", [](const nb::bytes& path, int threads) {
+    const std::string name = from_text(path);
+    return without_gil([&] { return Model::load(name, threads); });
+  });
+  module.def("load_bytes", [](const nb::bytes& content, int threads) {
+    const std::span bytes(static_cast<const std::byte*>(content.data()), content.size());
+    return without_gil([&] { return Model::load(bytes, threads); });
+  });
   module.def("from_onnx", [](const ModelSource& source, const CompileOptions& options) {
     return to_node(without_gil([&] { return import_module(source, options); }));
   });

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 from isomorph._core import version as __version__
 from isomorph._error import Error
-from isomorph._model import Model, ValueInfo, compile, from_onnx
+from isomorph._model import Model, ValueInfo, compile, from_onnx, load
 from isomorph._state import State
 
-__all__ = ["Error", "Model", "State", "ValueInfo", "__version__", "compile", "from_onnx"]
+__all__ = ["Error", "Model", "State", "ValueInfo", "__version__", "compile", "from_onnx", "load"]
 
 if TYPE_CHECKING:
     from isomorph import backend as backend

@@ -1,3 +1,4 @@
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -6,7 +7,7 @@ import numpy as np
 
 from isomorph import _core
 from isomorph._error import error
-from isomorph._options import OnnxSource, Pass, Shapes, onnx_source, options
+from isomorph._options import OnnxSource, Pass, Shapes, file_name, onnx_source, options, thread_count
 from isomorph._state import State
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ class ValueInfo(NamedTuple):
 
 
 class Model:
-    """A compiled model, as `compile` returns it. Several threads may run it at once."""
+    """A compiled model, as `compile` and `load` return it. Several threads may run it at once."""
 
     __module__ = "isomorph"
 
@@ -107,6 +108,19 @@ class Model:
         """The bytecode and the constant pool."""
         return self._compiled.as_text()
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a `.iso` file, whole or not at all: code for each target, weights, signature and metadata.
+
+        Raises:
+            Error: The file cannot be written, or an input decides the model's structure. Then `compile` must be
+                given that input in `shapes` or `constants`.
+        """
+        self._compiled.save(file_name(path))
+
+    def to_bytes(self) -> bytes:
+        """What `save` would write, which `load` takes too."""
+        return self._compiled.to_bytes()
+
     def trim(self) -> None:
         """Gives idle working memory back to the system."""
         self._compiled.trim()
@@ -146,7 +160,7 @@ def compile(
     shapes: Shapes | None = None,
     constants: Mapping[str, Any] | None = None,
     outputs: Sequence[str] | None = None,
-    target: str = "host",
+    target: str | Sequence[str] = "host",
     precision: str = "f32",
     *,
     opt_level: int = 3,
@@ -164,7 +178,8 @@ def compile(
         shapes: Shapes in place of the inputs' declared ones, such as `{"x": (1, 3, "height", "width")}`.
         constants: Inputs that are fixed now, such as `{"sr": 16000}`. `run` no longer takes them.
         outputs: The names of the values to return, which may be intermediate ones.
-        target: "host" for this CPU, or "x86-64", "x86-64-v3" or "x86-64-v4".
+        target: "host" for this CPU, or "x86-64", "x86-64-v3" or "x86-64-v4". Given a list, `save` stores the
+            code for each, and `run` uses the best that this CPU has.
         precision: "bf16" rounds the factors of convolutions and matrix products to bfloat16, and sums in f32. If the
             target has no dot products for that, the model runs in f32, with a warning.
         opt_level: From 0 to 3. At 0 there is no fusion, layout change or tuned kernel.
@@ -181,6 +196,21 @@ def compile(
     for message in compiled.warnings():
         warnings.warn(message, stacklevel=2)
     return Model(compiled)
+
+
+def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview, *, threads: int | None = None) -> Model:
+    """Opens a `.iso` file, without the compiler. It holds machine code: trust it as you would a shared library.
+
+    Args:
+        source: The file's path, or its content. A file's weights are mapped, so that processes share them.
+        threads: How many threads a run may use; by default, one for each CPU.
+
+    Raises:
+        Error: The file is missing, cut, damaged or of a newer format, or this CPU can run none of its targets.
+    """
+    if isinstance(source, bytes | bytearray | memoryview):
+        return Model(_core.load_bytes(bytes(source), thread_count(threads)))
+    return Model(_core.load_file(file_name(source), thread_count(threads)))
 
 
 def from_onnx(source: OnnxSource, shapes: Shapes | None = None) -> "Module":

@@ -32,11 +32,21 @@ def is_integer(value: object, low: int, high: int = 2**63 - 1) -> bool:
     return isinstance(value, Integral) and low <= int(value) <= high
 
 
+def file_name(path: str | os.PathLike[str]) -> bytes:
+    require(isinstance(path, str | os.PathLike), "a path", path, "pass a str or a pathlib.Path")
+    name = os.fsencode(path)
+    require(b"\0" not in name, "a path", path, "pass the content of a file as bytes, not as str")
+    return name
+
+
+def thread_count(threads: int | None) -> int:
+    require(threads is None or is_integer(threads, 1, 2**31 - 1), "threads", threads, "give 1 or more, or None for all")
+    return int(threads or 0)
+
+
 def onnx_source(source: OnnxSource) -> _core.Source:
     if isinstance(source, str | os.PathLike):
-        path = os.fsencode(source)
-        require(b"\0" not in path, "a path", source, "pass the content of a file as bytes, not as str")
-        return _core.Source.file(path)
+        return _core.Source.file(file_name(source))
     if isinstance(source, bytes | bytearray | memoryview):
         return _core.Source.memory(bytes(source))
     require(hasattr(source, "SerializeToString"), "the model", source, "pass a path, bytes or an onnx.ModelProto")
@@ -67,7 +77,7 @@ def options(
     shapes: Shapes | None = None,
     constants: Mapping[str, Any] | None = None,
     outputs: Sequence[str] | None = None,
-    target: str = "host",
+    target: str | Sequence[str] = "host",
     precision: str = "f32",
     opt_level: int = 3,
     threads: int | None = None,
@@ -79,20 +89,21 @@ def options(
     require(isinstance(constants, Mapping | None), "constants", constants, "give a dict from input name to value")
     named = outputs is None or (isinstance(outputs, tuple | list) and len(outputs) > 0)
     require(named, "outputs", outputs, "give a list of names, or None for the model's own outputs")
-    require(isinstance(target, str), "target", target, 'give a name such as "host" or "x86-64-v3"')
+    targets = target if isinstance(target, tuple | list) else [target]
+    listed = len(targets) > 0 and all(isinstance(name, str) for name in targets)
+    require(listed, "target", target, 'give a name such as "host" or "x86-64-v3", or a list of names')
     require(isinstance(precision, str), "precision", precision, 'give "f32" or "bf16"')
     require(is_integer(opt_level, 0, 3), "opt_level", opt_level, "give 0, 1, 2 or 3")
-    require(threads is None or is_integer(threads, 1, 2**31 - 1), "threads", threads, "give 1 or more, or None for all")
     require(seed is None or is_integer(seed, -(2**63)), "seed", seed, "give an integer that fits 64 bits, or None")
     require(isinstance(passes, tuple | list), "passes", passes, "give a list of functions from a Module to a Module")
     return _core.Options(
         shapes={name: dimensions(name, shape) for name, shape in (shapes or {}).items()},
         constants=dict(constants or {}),
         outputs=list(outputs or ()),
-        target=target,
+        target=",".join(targets),
         precision=precision,
         opt_level=int(opt_level),
-        threads=int(threads or 0),
+        threads=thread_count(threads),
         seed=None if seed is None else int(seed),
         cache=bool(cache),
         passes=[checked_pass(transform) for transform in passes],

@@ -4,12 +4,12 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <tuple>
 #include <vector>
 
+#include "driver/atomic_file.h"
 #include "runtime/pages.h"
 #include "support/error.h"
 
@@ -67,24 +67,13 @@ void write_cache(const std::string& name, const std::function<void(const ByteSin
   const std::filesystem::path path = folder / name;
   std::error_code ignored;
   std::filesystem::create_directories(path.parent_path(), ignored);
-  std::string draft = path.string() + ".XXXXXX";
-  const int descriptor = mkstemp(draft.data());
-  if (descriptor < 0) return;
-
-  const auto discard = [&](std::FILE* file) {
-    std::fclose(file);
-    unlink(draft.c_str());
-  };
-  // Whole 2 MB writes let the system keep the entry on large pages, which makes its weights a few percent faster.
-  const auto buffer = std::make_unique_for_overwrite<char[]>(huge_page);
-  const std::unique_ptr<std::FILE, decltype(discard)> file(fdopen(descriptor, "wb"), discard);
-  std::setvbuf(file.get(), buffer.get(), _IOFBF, huge_page);
-  fill([&](std::span<const std::byte> bytes) {
-    if (!bytes.empty()) std::fwrite(bytes.data(), 1, bytes.size(), file.get());
-  });
-  // Small entries are many, and add little.
-  if (std::ftell(file.get()) > static_cast<std::int64_t>(huge_page)) make_room(path.parent_path());
-  if (std::fflush(file.get()) == 0 && std::ferror(file.get()) == 0) std::rename(draft.c_str(), path.c_str());
+  try {
+    // Small entries are many, and add little.
+    if (write_atomically(path, FileUse::cache, fill) > static_cast<std::int64_t>(huge_page))
+      make_room(path.parent_path());
+  } catch (const Error& error) {
+    if (error.diagnostic().code != ErrorCode::io) throw;
+  }
 }
 
 }  // namespace isomorph

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "runtime/mapped_file.h"
+#include "runtime/executable_file.h"
 
 namespace isomorph {
 
@@ -16,7 +16,6 @@ namespace isomorph {
 /// Null if there is no such entry.
 std::shared_ptr<const MappedFile> read_cache(const std::string& name);
 
-using ByteSink = std::function<void(std::span<const std::byte>)>;
 /// Stores what `fill` writes, or nothing if the cache is read-only or full.
 void write_cache(const std::string& name, const std::function<void(const ByteSink&)>& fill);
 

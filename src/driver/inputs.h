@@ -1,8 +1,5 @@
 #pragma once
 
-#include <span>
-#include <vector>
-
 #include "driver/model.h"
 #include "onnx/import.h"
 
@@ -11,22 +8,5 @@ namespace isomorph {
 Signature signature_of(const ImportedModel& model);
 /// Of `main`, in a module in normal form.
 Signature signature_of(const Term& module);
-
-/// The feeds of one call, by name.
-class Feeds {
- public:
-  /// An Error unless each feed names an input, and only one does.
-  Feeds(std::span<const Feed> feeds, const Signature& signature);
-
-  /// Null if nothing of that name is fed.
-  const Object* find(std::string_view name) const;
-  /// The feed for `input`. An Error if it is missing, or has the wrong type, rank or size.
-  Object argument_for(const ValueInfo& input) const;
-
- private:
-  [[noreturn]] void refuse_names(const Signature& signature) const;
-
-  std::vector<const Feed*> sorted_;
-};
 
 }  // namespace isomorph

@@ -1,9 +1,9 @@
 #include "driver/model.h"
 
-#include <fmt/core.h>
-
+#include "driver/atomic_file.h"
+#include "driver/compiled_model.h"
 #include "driver/inputs.h"
-#include "driver/variant_compiler.h"
+#include "runtime/saved_model.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -19,7 +19,13 @@ ImportOptions facts_of(const CompileOptions& options) {
 class OpenSource {
  public:
   explicit OpenSource(ModelSource source)
-      : source_(std::move(source)), file_(source_.bytes ? nullptr : MappedFile::open(source_.path)) {}
+      : source_(std::move(source)), file_(source_.bytes ? nullptr : MappedFile::open(source_.path)) {
+    if (!is_executable_file(get().bytes)) return;
+    fail({.code = ErrorCode::bad_file,
+          .cause = "the file is a compiled model, not an ONNX one",
+          .remedy = "open it with load, or give the ONNX file that it came from",
+          .where = source_.path});
+  }
 
   OnnxSource get() const {
     if (source_.bytes) return {std::as_bytes(std::span(*source_.bytes)), source_.bytes, source_.path};
@@ -37,78 +43,75 @@ class OpenSource {
   std::shared_ptr<const MappedFile> file_;
 };
 
+VariantCompiler::History history_of(const Engine& engine) {
+  const auto* compiled = dynamic_cast<const CompiledModel*>(&engine);
+  return compiled != nullptr ? compiled->history() : VariantCompiler::History();
+}
+
 }  // namespace
 
-class Model::State {
- public:
-  State(const ModelSource& source, const CompileOptions& options)
-      : compiler(options), variants(facts_of(options), [this, opened = OpenSource(source)](const ImportOptions& facts) {
-          return compiler.compile(opened.get(), facts);
-        }) {}
-  State(const Term& module, const CompileOptions& options) : compiler(options), variants(compiler.compile(module)) {}
-
-  VariantCompiler compiler;
-  const Variants variants;
-};
-
-Model::Model(std::shared_ptr<State> state) : state_(std::move(state)) {}
-
 Model Model::compile(const ModelSource& source, const CompileOptions& options) {
-  return Model(std::make_shared<State>(source, options));
+  const auto compile = [opened = OpenSource(source)](VariantCompiler& compiler, const ImportOptions& facts) {
+    return compiler.compile(opened.get(), facts);
+  };
+  return Model(std::make_shared<CompiledModel>(options, facts_of(options), compile));
 }
 
 Model Model::compile(const Term& module, const CompileOptions& options) {
-  return Model(std::make_shared<State>(module, options));
+  // A module has one variant, so this is not called later, and need not keep the module's weights alive.
+  const auto compile = [&module](VariantCompiler& compiler, const ImportOptions& /*facts*/) {
+    return compiler.compile(module);
+  };
+  return Model(std::make_shared<CompiledModel>(options, ImportOptions(), compile));
 }
 
-const Signature& Model::signature() const { return state_->variants.first().signature; }
+Model Model::load(const std::string& path, int threads) { return Model(load_model(path, threads)); }
 
-std::vector<Object> Model::run(std::span<const Feed> feeds) const { return state_->variants.run(feeds, nullptr); }
+Model Model::load(std::span<const std::byte> bytes, int threads) { return Model(load_model(bytes, threads)); }
+
+std::int64_t Model::save(const std::string& path) const {
+  const std::vector<Executable> executables = engine_->executables();
+  return write_atomically(path, FileUse::product,
+                          [&](const ByteSink& write) { write_executables(executables, write); });
+}
+
+std::string Model::to_bytes() const {
+  std::string bytes;
+  write_executables(engine_->executables(), [&](std::span<const std::byte> piece) {
+    bytes.append(reinterpret_cast<const char*>(piece.data()), piece.size());
+  });
+  return bytes;
+}
+
+const Signature& Model::signature() const { return engine_->signature(); }
+
+std::vector<Object> Model::run(std::span<const Feed> feeds) const { return engine_->run(feeds, nullptr); }
 
 std::vector<Object> Model::run(std::span<const Feed> feeds, Profile& profile) const {
-  return state_->variants.run(feeds, &profile);
+  return engine_->run(feeds, &profile);
 }
 
 Object Model::call(std::string_view function, std::span<const Object> arguments) const {
-  const auto& machine = state_->variants.first().machine;
-  if (!machine) bad_option("the model's structure depends on its inputs", "use run, which takes them by name");
-  return machine->call(function, arguments);
+  return engine_->machine().call(function, arguments);
 }
 
-std::string Model::as_text() const {
-  const Variant& first = state_->variants.first();
-  if (first.machine) return to_string(first.machine->executable());
-  std::string text;
-  for (const StructuralInput& need : first.needs)
-    text += fmt::format("// Specialised on \"{}\": {}\n", need.name, need.reason);
-  for (const auto& variant : state_->variants.others()) {
-    if (variant->machine) text += "\n" + to_string(variant->machine->executable());
-  }
-  return text;
-}
+std::string Model::as_text() const { return engine_->as_text(); }
 
-std::int64_t Model::compiles() const { return state_->compiler.history().compiles; }
+std::int64_t Model::compiles() const { return history_of(*engine_).compiles; }
 
-std::vector<PassTime> Model::pass_times() const { return state_->compiler.history().pass_times; }
+std::vector<PassTime> Model::pass_times() const { return history_of(*engine_).pass_times; }
 
-int Model::threads() const { return state_->compiler.options().threads; }
+int Model::threads() const { return engine_->threads(); }
 
-void Model::trim() const {
-  if (const auto& machine = state_->variants.first().machine) machine->trim();
-  for (const auto& variant : state_->variants.others()) {
-    if (variant->machine) variant->machine->trim();
-  }
-}
+void Model::trim() const { engine_->trim(); }
 
 Term import_module(const ModelSource& source, const CompileOptions& options) {
   // A module has no other variant to fall back on.
   ImportOptions facts = facts_of(options);
   facts.general = true;
   const ImportedModel imported = import_onnx(OpenSource(source).get(), facts);
-  if (imported.structural_inputs.empty()) return imported.module;
-  const StructuralInput& need = imported.structural_inputs.front();
-  bad_option(fmt::format("the input \"{}\" decides the model's structure: {}", need.name, need.reason),
-             need.fact == StructuralInput::Fact::value ? "give its value in constants" : "give its shape in shapes");
+  if (!imported.structural_inputs.empty()) refuse_structural(imported.structural_inputs);
+  return imported.module;
 }
 
 std::vector<std::pair<std::string, Object>> interpret_model(const ModelSource& source, std::span<const Feed> feeds,

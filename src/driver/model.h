@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "driver/options.h"
-#include "runtime/profile.h"
+#include "runtime/engine.h"
 
 namespace isomorph {
 
@@ -16,11 +16,6 @@ namespace isomorph {
 struct ModelSource {
   std::string path;
   std::shared_ptr<const std::string> bytes;
-};
-
-struct Feed {
-  std::string_view name;
-  Object value;
 };
 
 struct PassTime {
@@ -34,6 +29,18 @@ class Model {
   static Model compile(const ModelSource& source, const CompileOptions& options = {});
   /// The inputs are the parameters of `main`. A tuple result gives an output for each field.
   static Model compile(const Term& module, const CompileOptions& options = {});
+  /// From a .iso file. 0 threads means one for each CPU.
+  static Model load(const std::string& path, int threads = 0);
+  static Model load(std::span<const std::byte> bytes, int threads = 0);
+
+  explicit Model(std::shared_ptr<const Engine> engine) : engine_(std::move(engine)) {}
+  const std::shared_ptr<const Engine>& engine() const { return engine_; }
+
+  /// Writes a .iso file, whole or not at all, and gives its size. This may compile the general variant. An Error if
+  /// the inputs decide the model's structure.
+  std::int64_t save(const std::string& path) const;
+  /// The content of that file.
+  std::string to_bytes() const;
 
   const Signature& signature() const;
   /// Gives the outputs in the signature's order. Their tensors share memory with nothing, so the caller may write them.
@@ -54,9 +61,7 @@ class Model {
   void trim() const;
 
  private:
-  class State;
-  explicit Model(std::shared_ptr<State> state);
-  std::shared_ptr<State> state_;
+  std::shared_ptr<const Engine> engine_;
 };
 
 /// The model's IR, under the options `shapes`, `constants`, `outputs` and `seed`.

@@ -30,7 +30,7 @@ struct CompileOptions {
   std::map<std::string, std::vector<Dimension>> shapes;  ///< In place of the inputs' declared ones.
   std::map<std::string, Tensor> constants;               ///< Inputs fixed now.
   std::vector<std::string> outputs;                      ///< Any values of the graph; its own outputs if empty.
-  std::string target = "host";
+  std::string target = "host";                           ///< Or several, with commas between.
   std::string precision = "f32";     ///< Or "bf16", for the factors of convolutions and matrix products.
   int opt_level = 3;                 ///< 0 to 3; at 0 there is no fusion, layout change or tuned kernel.
   int threads = 0;                   ///< 0: one for each CPU that the process may use.

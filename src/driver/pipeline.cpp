@@ -96,8 +96,10 @@ Bytecode Compilation::to_bytecode(Term module, const Machine& machine, bool para
 Executable Compilation::build(Term module, bool parameters_are_assumed) {
   const Target target = parse_target(options_.target);
   Bytecode bytecode = to_bytecode(std::move(module), target.machine, parameters_are_assumed);
-  Executable executable{
-      .program = std::move(bytecode.program), .constants = std::move(bytecode.constants), .target = target.describe()};
+  Executable executable{.program = std::move(bytecode.program),
+                        .constants = std::move(bytecode.constants),
+                        .target = target.describe(),
+                        .cpu = target.cpu};
 
   begin("generate-code");
   CompiledKernels compiled = compile_kernels(bytecode.kernels, target.cpu, options_);

@@ -9,8 +9,8 @@
 #include "driver/inputs.h"
 #include "ir/nodes.h"
 #include "passes/normalize.h"
+#include "runtime/host.h"
 #include "runtime/pages.h"
-#include "runtime/thread_pool.h"
 #include "support/error.h"
 #include "support/target.h"
 
@@ -24,16 +24,7 @@ CompileOptions settled(CompileOptions options) {
   if (options.precision != "f32" && options.precision != "bf16") {
     bad_option(fmt::format("precision is \"{}\"", options.precision), "use f32 or bf16");
   }
-  if (options.threads < 0 || options.threads > max_threads) {
-    bad_option(fmt::format("threads is {}", options.threads), fmt::format("use from 1 to {} threads", max_threads));
-  }
-  if (options.threads == 0) options.threads = default_threads();
-  const Cpu host = parse_target("host").cpu;
-  for (const std::string& feature : parse_target(options.target).cpu.features) {
-    if (host.has(feature)) continue;
-    bad_option(fmt::format("the target {} needs {}, which this CPU lacks", options.target, feature),
-               "use the target host");
-  }
+  options.threads = settled_threads(options.threads);
   return options;
 }
 
@@ -47,10 +38,10 @@ Signature with_warnings(Signature signature, const CompileOptions& options) {
   return signature;
 }
 
-std::optional<Executable> find_executable(const std::string& entry) {
+std::optional<Executable> find_executable(const std::string& entry, int threads) {
   const auto file = entry.empty() ? nullptr : read_cache(entry);
   try {
-    return file ? std::optional(read_executable(file)) : std::nullopt;
+    return file ? std::optional(std::move(read_executables(file, threads).front())) : std::nullopt;
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -80,7 +71,7 @@ VariantCompiler::VariantCompiler(CompileOptions options) : options_(settled(std:
 
 Variant VariantCompiler::compile(const OnnxSource& source, const ImportOptions& facts) {
   const std::string entry = entry_name(source, facts);
-  if (auto cached = find_executable(entry)) return load(facts, std::move(*cached));
+  if (auto cached = find_executable(entry, options_.threads)) return load(facts, std::move(*cached));
 
   Compilation compilation(options_);
   compilation.begin("import");
@@ -92,7 +83,7 @@ Variant VariantCompiler::compile(const OnnxSource& source, const ImportOptions& 
   MappedFile::release_pages(source.bytes);
   if (!entry.empty()) {
     compilation.begin("write-cache");
-    write_cache(entry, [&](const ByteSink& write) { write_executable(executable, write); });
+    write_cache(entry, [&](const ByteSink& write) { write_executables({&executable, 1}, write); });
   }
   record(compilation);
   return load(facts, std::move(executable));
@@ -110,7 +101,7 @@ Variant VariantCompiler::compile(const Term& module) {
   Executable executable = compilation.build(normal, false);
   executable.signature = with_warnings(signature_of(normal), options_);
   record(compilation);
-  return load({}, std::move(executable));
+  return load({.general = true}, std::move(executable));
 }
 
 std::string VariantCompiler::entry_name(const OnnxSource& source, const ImportOptions& facts) const {

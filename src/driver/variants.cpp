@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "driver/inputs.h"
 #include "eval/interpreter.h"
+#include "runtime/engine.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -37,13 +37,9 @@ void learn(const Variant& variant, const Feeds& feeds, ImportOptions& facts) {
 }
 
 std::vector<Object> execute(const Variant& variant, const Feeds& feeds, Profile* profile) {
-  std::vector<Object> arguments;
-  arguments.reserve(variant.signature.inputs.size());
-  for (const ValueInfo& input : variant.signature.inputs) arguments.push_back(feeds.argument_for(input));
-  const Object result =
-      variant.machine ? variant.machine->call("main", arguments, profile) : interpret(variant.module, arguments);
-  if (result.kind() != Object::Kind::tuple) return {result};
-  return {result.fields().begin(), result.fields().end()};
+  const std::vector<Object> arguments = feeds.arguments_for(variant.signature.inputs);
+  return outputs_of(variant.machine ? variant.machine->call("main", arguments, profile)
+                                    : interpret(variant.module, arguments));
 }
 
 }  // namespace

@@ -27,16 +27,15 @@ class Variants {
  public:
   using Maker = std::function<Variant(const ImportOptions&)>;
 
-  explicit Variants(Variant only) : first_(std::move(only)) {}
   Variants(const ImportOptions& facts, Maker make) : first_(make(facts)), make_(std::move(make)) {}
 
   const Variant& first() const { return first_; }
   std::vector<std::shared_ptr<const Variant>> others() const;
   std::vector<Object> run(std::span<const Feed> given, Profile* profile) const;
-
- private:
+  /// One of the others, which is made if need be.
   std::shared_ptr<const Variant> find(const ImportOptions& facts) const;
 
+ private:
   Variant first_;
   Maker make_;
   mutable std::mutex making_;

@@ -1,24 +1,27 @@
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "runtime/mapped_file.h"
 #include "runtime/program.h"
 #include "runtime/signature.h"
+#include "support/target.h"
 
 namespace isomorph {
 
-/// All that it takes to run a model.
+/// Kernels may count on it.
+constexpr std::int64_t constant_alignment = 64;
+
+/// All that it takes to run a model. Files store it field by field, so here and in all that it holds, a new field goes
+/// last.
 struct Executable {
   Signature signature;
   vm::Program program;
   std::vector<Tensor> constants;
   std::string machine_code;  ///< A shared object; empty if there are no kernels.
-  std::string target;
+  std::string target;        ///< As Target::describe gives it.
+  Cpu cpu;                   ///< What the machine code needs.
 };
 
 /// The bytecode, the schedules and the constant pool.
@@ -26,10 +29,5 @@ std::string to_string(const Executable& executable);
 
 /// Moves the constants onto large pages, so that they no longer depend on any file.
 void gather_constants(Executable& executable);
-
-/// Passes the bytes of the executable's file to `write`, piece by piece.
-void write_executable(const Executable& executable, const std::function<void(std::span<const std::byte>)>& write);
-/// Its constants stay in the file. An Error if the file is damaged or of another version.
-Executable read_executable(const std::shared_ptr<const MappedFile>& file);
 
 }  // namespace isomorph

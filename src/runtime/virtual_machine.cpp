@@ -9,6 +9,7 @@
 
 #include "runtime/builtins/context.h"
 #include "runtime/corner.h"
+#include "runtime/host.h"
 #include "runtime/schedule_runner.h"
 #include "support/error.h"
 #include "support/interrupt.h"
@@ -272,8 +273,10 @@ class VirtualMachine::Run {
 VirtualMachine::VirtualMachine(Executable executable, int threads)
     : executable_(std::move(executable)),
       threads_(threads),
-      code_(executable_.machine_code),
+      runs_here_(host_runs(executable_.cpu)),
+      code_(runs_here_ ? executable_.machine_code : ""),
       constants_(executable_.constants.begin(), executable_.constants.end()) {
+  if (!runs_here_) return;
   for (const std::string& symbol : executable_.program.kernels) kernels_.push_back(code_.kernel(symbol));
   for (const std::string& name : executable_.program.builtins) {
     builtins_.push_back(find_builtin(name));
@@ -284,6 +287,7 @@ VirtualMachine::VirtualMachine(Executable executable, int threads)
 VirtualMachine::~VirtualMachine() = default;
 
 Object VirtualMachine::call(std::string_view function, std::span<const Object> arguments, Profile* profile) const {
+  if (!runs_here_) require_host(executable_.cpu);
   const auto& functions = executable_.program.functions;
   const auto callee = std::ranges::find(functions, function, &vm::Function::name);
   if (callee == functions.end()) {

@@ -13,7 +13,7 @@
 
 namespace isomorph {
 
-/// A loaded executable. Several threads may call it at once.
+/// A loaded executable. Several threads may call it at once. One for another CPU refuses each call.
 class VirtualMachine {
  public:
   VirtualMachine(Executable executable, int threads);
@@ -31,6 +31,7 @@ class VirtualMachine {
 
   Executable executable_;
   int threads_;
+  bool runs_here_;
   MachineCode code_;
   std::vector<KernelFunction> kernels_;
   std::vector<Builtin> builtins_;

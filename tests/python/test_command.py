@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -49,9 +50,26 @@ def test_version_and_help():
 
 def test_the_manual_names_every_flag():
     manual = (ROOT / "docs" / "command.md").read_text()
-    for name in ["run", "bench", "profile", "inspect"]:
+    for name in ["compile", "run", "bench", "profile", "inspect"]:
         words = command(name, "--help").stdout.replace(",", " ").split()
         assert [word for word in words if word.startswith("--") and word not in manual] == []
+
+
+def test_a_compiled_file_serves_the_other_commands():
+    assert "wrote model.iso" in command("compile", "model.onnx").stdout
+    written = report("compile", "model.onnx", "--target", "x86-64", "--target", "x86-64-v4,host", "-o", "all.iso")
+    assert written["bytes"] == Path("all.iso").stat().st_size
+    assert report("run", "all.iso")["outputs"] == report("run", "model.onnx")["outputs"]
+    assert "loaded in" in command("bench", "model.iso", "--runs", "2").stdout
+    assert "GFLOP/s" in command("profile", "model.iso", "--runs", "2").stdout
+    described = report("inspect", "all.iso")
+    assert described["inputs"] == report("inspect", "model.onnx")["inputs"]
+    assert ["avx2" in target["features"] for target in described["targets"][:2]] == [False, True]
+    assert "x: f32[batch, 3, h, w]" in command("inspect", "all.iso").stdout
+
+    assert "compiled already" in command("run", "model.iso", "--shape", "x=1,3,8,8", status=1).stderr
+    assert "not an ONNX one" in command("compile", "model.iso", "-o", "again.iso", status=1).stderr
+    assert "replace the model" in command("compile", "model.onnx", "-o", "./model.onnx", status=1).stderr
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <csignal>
-#include <fstream>
 #include <random>
 #include <thread>
 
 #include "runtime/arena_plan.h"
-#include "runtime/executable.h"
+#include "runtime/executable_file.h"
+#include "runtime/saved_model.h"
 #include "runtime/schedule_runner.h"
 #include "runtime/thread_pool.h"
 #include "support/error.h"
@@ -132,19 +132,13 @@ TEST(Tensor, IsExclusiveOnlyWhileNothingElseReachesItsMemory) {
 
 std::string bytes_of(const Executable& executable) {
   std::string bytes;
-  write_executable(executable, [&](std::span<const std::byte> piece) {
+  write_executables({&executable, 1}, [&](std::span<const std::byte> piece) {
     bytes.append(reinterpret_cast<const char*>(piece.data()), piece.size());
   });
   return bytes;
 }
 
-Executable reread(const std::string& bytes) {
-  const std::string path = testing::TempDir() + "isomorph-executable-" + std::to_string(getpid());
-  std::ofstream(path, std::ios::binary) << bytes;
-  const auto file = MappedFile::open(path);
-  unlink(path.c_str());
-  return read_executable(file);
-}
+Executable reread(const std::string& bytes) { return read_executables(std::as_bytes(std::span(bytes)), 1).at(0); }
 
 Executable sample() {
   return {.signature = {.inputs = {{.name = "x", .shape = std::vector<Dimension>{3, "n"}}}, .metadata = {{"a", "b"}}},
@@ -162,6 +156,42 @@ TEST(Executable, ComesBackFromItsFileWithAlignedConstants) {
   EXPECT_EQ(std::bit_cast<std::uintptr_t>(read.constants.at(2).bytes().data()) % 64, 0);
 }
 
+/// Gives the number of features that it needs.
+Executable counting(const Cpu& cpu) {
+  return {.program = {.functions = {{.name = "main", .code = {{vm::Opcode::give, {}, {~0}}}}}},
+          .constants = {Tensor::of(DType::i64, {}, Extents{std::ssize(cpu.features)})},
+          .target = Target{.cpu = cpu}.describe(),
+          .cpu = cpu};
+}
+
+/// The result of loading and running a file, or the cause of its refusal.
+std::string outcome_of(const std::vector<Executable>& executables) {
+  std::vector<std::byte> bytes;
+  write_executables(executables, [&](auto piece) { bytes.insert(bytes.end(), piece.begin(), piece.end()); });
+  try {
+    return std::to_string(load_model(bytes, 1)->run({}, nullptr).at(0).tensor().integer_at(0));
+  } catch (const Error& error) {
+    return error.diagnostic().cause;
+  }
+}
+
+TEST(SavedModel, TakesTheBestTargetThatRunsHereAndNamesWhatIsLacking) {
+  const Cpu host = parse_target("host").cpu;
+  const Executable plain = counting({host.triple, {}});
+  Executable future = counting(host);
+  future.cpu.features.emplace_back("warp");
+  future.target += " +warp";
+  const Executable foreign = counting({"vax", {}});
+  EXPECT_EQ(outcome_of({future, plain, counting(host), foreign}), std::to_string(host.features.size()));
+  EXPECT_EQ(outcome_of({foreign, future, plain}), "0");
+  EXPECT_EQ(outcome_of({foreign, future}), "the model's code needs warp, which this CPU lacks");
+  EXPECT_EQ(outcome_of({foreign}), "the model was compiled for vax, but this machine is " + host.triple);
+
+  Executable newer = plain;
+  newer.program.builtins = {"divine"};
+  EXPECT_EQ(outcome_of({newer}), "the file uses the routine divine, which this release lacks");
+}
+
 TEST(Executable, NoCutOrChangedByteGoesUnnoticed) {
   const std::string whole = bytes_of(sample());
   for (std::size_t position = 0; position < whole.size(); ++position) {
@@ -169,7 +199,8 @@ TEST(Executable, NoCutOrChangedByteGoesUnnoticed) {
     std::string changed = whole;
     changed[position] ^= 0x40;
     try {
-      EXPECT_EQ(bytes_of(reread(changed)), whole) << "only padding may change unnoticed";
+      reread(changed);
+      ADD_FAILURE() << "byte " << position;
     } catch (const Error& error) {
       EXPECT_EQ(error.diagnostic().code, ErrorCode::bad_file);
     }

@@ -3,25 +3,23 @@
 #include <map>
 #include <mutex>
 
-#include "driver/model.h"
 #include "runtime/corner.h"
+#include "runtime/engine.h"
 
 namespace isomorph {
-
-class Feeds;
 
 /// Inputs that are fed from the outputs of the call before, such as a decoder's keys and values. Those that grow have
 /// room to grow in place. Any number of states may share a model; calls on one state take turns.
 class State {
  public:
   /// `carried` names, for each such input, the output that feeds it.
-  State(Model model, const std::map<std::string, std::string>& carried);
+  State(std::shared_ptr<const Engine> model, const std::map<std::string, std::string>& carried);
   /// The copy has memory of its own.
   State(const State& other);
   State& operator=(const State&) = delete;
 
-  const Model& model() const { return model_; }
-  /// As Model::run, but an output that is carried stays here and leaves an empty Object in its place. A carried input
+  const Engine& model() const { return *model_; }
+  /// As Engine::run, but an output that is carried stays here and leaves an empty Object in its place. A carried input
   /// is set by feeding it. After an Error, the state is as it was.
   std::vector<Object> run(std::span<const Feed> feeds);
   bool carries_output(std::size_t position) const;
@@ -48,7 +46,7 @@ class State {
   Tensor zeros_for(const ValueInfo& input, const Feeds& feeds) const;
   std::size_t growing_axis(const Slot& slot) const;
 
-  Model model_;
+  std::shared_ptr<const Engine> model_;
   std::vector<Slot> slots_;
   mutable std::mutex mutex_;
 };

@@ -1,11 +1,10 @@
-#include "driver/state.h"
+#include "runtime/state.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <unordered_set>
 
-#include "driver/inputs.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -42,8 +41,9 @@ Object without_corners(const Object& value) {
 
 }  // namespace
 
-State::State(Model model, const std::map<std::string, std::string>& carried) : model_(std::move(model)) {
-  const Signature& signature = model_.signature();
+State::State(std::shared_ptr<const Engine> model, const std::map<std::string, std::string>& carried)
+    : model_(std::move(model)) {
+  const Signature& signature = model_->signature();
   for (const auto& [input_name, output_name] : carried) {
     const ValueInfo& input = tensor_named(signature.inputs, input_name, "input");
     const ValueInfo& output = tensor_named(signature.outputs, output_name, "output");
@@ -70,14 +70,14 @@ State::State(const State& other) : model_(other.model_) {
 
 std::vector<Object> State::run(std::span<const Feed> feeds) {
   const std::scoped_lock lock(mutex_);
-  const Feeds given(feeds, model_.signature());
+  const Feeds given(feeds, model_->signature());
   std::vector<Feed> all(feeds.begin(), feeds.end());
   for (const Slot& slot : slots_) {
     if (given.find(slot.input->name) != nullptr) continue;
     const Corner value = slot.value.whole ? slot.value : corner_of(zeros_for(*slot.input, given));
     all.push_back({slot.input->name, value.to_object()});
   }
-  std::vector<Object> outputs = model_.run(all);
+  std::vector<Object> outputs = model_->run(all, nullptr);
 
   std::unordered_set<const std::byte*> held;
   for (Slot& slot : slots_) {
@@ -107,7 +107,7 @@ Tensor State::get(std::string_view input) const {
   const std::scoped_lock lock(mutex_);
   const auto slot = std::ranges::find(slots_, input, [](const Slot& each) -> auto& { return each.input->name; });
   if (slot == slots_.end()) refuse(fmt::format("the state carries no input \"{}\"", input), "use an input's name");
-  return slot->value.whole ? slot->value.gather() : zeros_for(*slot->input, Feeds({}, model_.signature()));
+  return slot->value.whole ? slot->value.gather() : zeros_for(*slot->input, Feeds({}, model_->signature()));
 }
 
 void State::reset() {
@@ -127,7 +127,7 @@ void State::truncate(std::int64_t length) {
 }
 
 std::pair<const ValueInfo*, std::size_t> State::source_of(const Dimension& size) const {
-  for (const ValueInfo& input : model_.signature().inputs) {
+  for (const ValueInfo& input : model_->signature().inputs) {
     const auto sizes = sizes_of(input);
     const auto found = std::ranges::find(sizes, size);
     if (found != sizes.end() && size != Dimension("") && !carries(input)) return {&input, found - sizes.begin()};

@@ -1,0 +1,37 @@
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "report.h"
+#include "session.h"
+
+namespace isomorph::cli {
+
+int compile(const Arguments& arguments) {
+  const std::string path = arguments.outputs.empty()
+                               ? std::filesystem::path(arguments.model).filename().replace_extension(".iso").string()
+                               : arguments.outputs.front();
+  std::error_code absent;
+  if (std::filesystem::equivalent(path, arguments.model, absent)) {
+    fail({.code = ErrorCode::bad_option,
+          .cause = "the result would replace the model itself",
+          .remedy = "name another file with --output",
+          .where = path});
+  }
+  std::int64_t bytes = 0;
+  const double seconds = seconds_of([&] {
+    const Model model = Model::compile(ModelSource{arguments.model}, options_of(arguments));
+    for (const std::string& warning : model.signature().warnings) print_note("warning: " + warning);
+    bytes = model.save(path);
+  });
+  if (arguments.json) {
+    print_json({{"file", path}, {"bytes", bytes}, {"compile_ms", seconds * 1e3}});
+  } else {
+    print_line(fmt::format("wrote {} ({:.1f} MB) for {} in {}", path, static_cast<double>(bytes) / 1e6,
+                           arguments.target, duration_text(seconds)));
+  }
+  return 0;
+}
+
+}  // namespace isomorph::cli

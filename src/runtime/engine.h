@@ -1,0 +1,35 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/feeds.h"
+#include "runtime/virtual_machine.h"
+
+namespace isomorph {
+
+/// A model that can be run, with a compiler at hand or without. Several threads may use it at once.
+class Engine {
+ public:
+  Engine() = default;
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  virtual ~Engine() = default;
+
+  virtual const Signature& signature() const = 0;
+  /// Gives the outputs in the signature's order. `profile` may be null.
+  virtual std::vector<Object> run(std::span<const Feed> feeds, Profile* profile) const = 0;
+  /// That of the variant that serves nearly all calls. An Error if the inputs decide the model's structure.
+  virtual const VirtualMachine& machine() const = 0;
+  virtual std::string as_text() const = 0;
+  virtual int threads() const = 0;
+  virtual void trim() const = 0;
+  /// What its file holds: for each target, the variants in the order in which a call tries them.
+  virtual std::vector<Executable> executables() const = 0;
+};
+
+/// The outputs that a result of `main` stands for.
+std::vector<Object> outputs_of(const Object& result);
+
+}  // namespace isomorph

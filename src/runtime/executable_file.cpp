@@ -1,0 +1,165 @@
+#include "runtime/executable_file.h"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include "runtime/description.h"
+#include "runtime/pages.h"
+#include "runtime/thread_pool.h"
+
+namespace isomorph {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+using Bytes = std::span<const std::byte>;
+
+struct Header {
+  std::array<char, 8> magic{'i', 's', 'o', 'm', 'o', 'r', 'p', 'h'};
+  std::uint64_t version = 1;  ///< Rises with each release that adds a field or an enumerator.
+  std::uint64_t file_bytes = 0;
+  std::uint64_t description_bytes = 0;
+
+  std::size_t elements_start() const {
+    return round_up(static_cast<std::int64_t>(sizeof(Header) + description_bytes), constant_alignment);
+  }
+};
+
+/// The checksum is the digest of the digests of pieces, so that threads can share the work.
+constexpr std::size_t piece_bytes = 1 << 20;
+
+Digest checksum_of(Bytes bytes, int threads) {
+  struct Pieces {
+    Bytes bytes;
+    std::vector<Digest> digests;
+  } pieces{bytes, std::vector<Digest>((bytes.size() + piece_bytes - 1) / piece_bytes)};
+  const auto digest_some = [](const std::int64_t* arguments, std::int64_t begin, std::int64_t end, void*) {
+    Pieces& all = *std::bit_cast<Pieces*>(*arguments);
+    for (std::int64_t number = begin; number < end; ++number) {
+      const Bytes rest = all.bytes.subspan(number * piece_bytes);
+      all.digests[number] = digest_of(rest.first(std::min(piece_bytes, rest.size())));
+    }
+    return 0;
+  };
+  const auto argument = std::bit_cast<std::int64_t>(&pieces);
+  const std::int64_t count = std::ssize(pieces.digests);
+  run_in_parallel({.kernel = digest_some,
+                   .arguments = &argument,
+                   .tasks = count,
+                   .grain = 1,
+                   .threads = static_cast<int>(std::min<std::int64_t>(threads, (count + 3) / 4))});
+  return digest_of(std::as_bytes(std::span(pieces.digests)));
+}
+
+/// Passes bytes on, and at last their checksum.
+class SummingSink {
+ public:
+  explicit SummingSink(const ByteSink& write) : write_(write) {}
+
+  void add(Bytes bytes) {
+    while (!bytes.empty()) {
+      const Bytes part = bytes.first(std::min(bytes.size(), piece_bytes - piece_.size()));
+      piece_.insert(piece_.end(), part.begin(), part.end());
+      bytes = bytes.subspan(part.size());
+      if (piece_.size() == piece_bytes) flush();
+    }
+  }
+
+  void align() {
+    piece_.resize(round_up(std::ssize(piece_), constant_alignment));
+    if (piece_.size() == piece_bytes) flush();
+  }
+
+  void finish() {
+    if (!piece_.empty()) flush();
+    const Digest checksum = digest_of(std::as_bytes(std::span(digests_)));
+    write_(std::as_bytes(std::span(&checksum, 1)));
+  }
+
+ private:
+  void flush() {
+    digests_.push_back(digest_of(piece_));
+    write_(piece_);
+    piece_.clear();
+  }
+
+  const ByteSink& write_;
+  std::vector<std::byte> piece_;
+  std::vector<Digest> digests_;
+};
+
+Header checked_header(Bytes file) {
+  if (!is_executable_file(file)) {
+    refuse_file("the file is no compiled model", "make one from an ONNX file, with `isomorph compile` or `save`");
+  }
+  Header header;
+  if (file.size() < sizeof header + sizeof(Digest)) refuse_file("the file is cut short");
+  std::memcpy(&header, file.data(), sizeof header);
+  if (header.version > Header().version) {
+    refuse_file(fmt::format("the file has format {}, and the newest that this release reads is {}", header.version,
+                            Header().version),
+                newer_release_remedy);
+  }
+  if (file.size() != header.file_bytes) {
+    refuse_file(fmt::format("the file is {}: it has {} bytes, but should have {}",
+                            file.size() < header.file_bytes ? "cut short" : "damaged", file.size(), header.file_bytes));
+  }
+  return header;
+}
+
+std::vector<Executable> read(Bytes file, const std::shared_ptr<const void>& owner, int threads) {
+  const Header header = checked_header(file);
+  const Bytes content = file.first(file.size() - sizeof(Digest));
+  Digest checksum;
+  std::memcpy(&checksum, file.last(sizeof checksum).data(), sizeof checksum);
+  if (checksum != checksum_of(content, threads) || header.description_bytes > content.size() ||
+      header.elements_start() > content.size()) {
+    refuse_file("the file is damaged: its checksum is wrong");
+  }
+  const Bytes description = content.subspan(sizeof header, header.description_bytes);
+  std::vector<Executable> executables = read_description(description, content.subspan(header.elements_start()), owner);
+  if (executables.empty()) refuse_file("the file holds no program");
+  MappedFile::release_pages(description);
+  return executables;
+}
+
+}  // namespace
+
+void write_executables(std::span<const Executable> executables, const ByteSink& write) {
+  const Description description = describe(executables);
+  Header header{.description_bytes = description.bytes.size()};
+  header.file_bytes = header.elements_start() + description.element_bytes + sizeof(Digest);
+  SummingSink sink(write);
+  sink.add(std::as_bytes(std::span(&header, 1)));
+  sink.add(std::as_bytes(std::span(description.bytes)));
+  sink.align();
+  for (const Tensor& constant : description.constants) {
+    sink.add(constant.bytes());
+    sink.align();
+  }
+  sink.finish();
+}
+
+bool is_executable_file(Bytes bytes) {
+  const auto magic = Header().magic;
+  return bytes.size() >= magic.size() && std::memcmp(bytes.data(), magic.data(), magic.size()) == 0;
+}
+
+std::vector<Executable> read_executables(const std::shared_ptr<const MappedFile>& file, int threads) {
+  madvise(const_cast<std::byte*>(file->bytes().data()), file->bytes().size(), MADV_HUGEPAGE);
+  return read(file->bytes(), file, threads);
+}
+
+std::vector<Executable> read_executables(Bytes bytes, int threads) {
+  checked_header(bytes);
+  const auto copy = std::make_shared<Pages>(Pages::resident(bytes.size()));
+  std::memcpy(copy->data(), bytes.data(), bytes.size());
+  return read({copy->data(), bytes.size()}, copy, threads);
+}
+
+}  // namespace isomorph

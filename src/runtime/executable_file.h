@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/executable.h"
+
+// The .iso format, which docs/file-format.md specifies. Entries of the disk cache have it too.
+
+namespace isomorph {
+
+using ByteSink = std::function<void(std::span<const std::byte>)>;
+
+/// Passes the file's bytes to `write`, piece by piece. Equal constants are stored once.
+void write_executables(std::span<const Executable> executables, const ByteSink& write);
+
+/// Whether `bytes` start as such a file does.
+bool is_executable_file(std::span<const std::byte> bytes);
+/// The constants stay in the file. An Error if it is cut, damaged or of a newer format.
+std::vector<Executable> read_executables(const std::shared_ptr<const MappedFile>& file, int threads);
+/// Likewise, from a copy of `bytes`.
+std::vector<Executable> read_executables(std::span<const std::byte> bytes, int threads);
+
+}  // namespace isomorph

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "runtime/engine.h"
+
+namespace isomorph {
+
+/// The model in a .iso file, for the best of its targets that this CPU can run. 0 threads means one for each CPU.
+std::shared_ptr<const Engine> load_model(const std::string& path, int threads);
+/// Likewise, from a copy of the file's bytes.
+std::shared_ptr<const Engine> load_model(std::span<const std::byte> bytes, int threads);
+
+}  // namespace isomorph

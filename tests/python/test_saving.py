@@ -1,0 +1,160 @@
+"""`.iso` files."""
+
+import os
+import resource
+import signal
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import isomorph
+from graphs import assert_refused, build, run_python
+from isomorph import ir
+from isomorph.testing import compile_count
+
+WEIGHTS = np.random.default_rng(0).standard_normal((600, 500), dtype=np.float32)
+
+
+def source():
+    graph = "(float[n, 600] a, float[m, 500] b) => (float[?, 500] y) { p = MatMul(a, w) y = Add(p, b) }"
+    model = build(graph, w=WEIGHTS)
+    onnx.helper.set_model_props(model, {"names": "{0: 'café'}"})
+    return model
+
+
+def feeds(n, m):
+    random = np.random.default_rng(n)
+    return {"a": random.random((n, 600), np.float32), "b": random.random((m, 500), np.float32)}
+
+
+@pytest.fixture(scope="module")
+def model():
+    return isomorph.compile(source())
+
+
+@pytest.fixture
+def path(model, tmp_path):
+    model.save(tmp_path / "model.iso")
+    return tmp_path / "model.iso"
+
+
+@pytest.mark.parametrize("form", [str, Path, Path.read_bytes])
+def test_a_loaded_model_is_the_saved_one_at_every_size(model, path, form):
+    loaded = isomorph.load(form(path), threads=2)
+    assert (loaded.inputs, loaded.outputs, loaded.as_text()) == (model.inputs, model.outputs, model.as_text())
+    assert loaded.metadata == {"names": "{0: 'café'}"}
+    for sizes in [(1, 1), (37, 37), (0, 0), (5, 1), (1, 5)]:  # The last two need the general variant.
+        np.testing.assert_equal(loaded.run(feeds(*sizes)), model.run(feeds(*sizes)))
+        loaded.trim()
+    assert_refused(lambda: loaded.run(feeds(3, 2)), "Add", "3", "2")
+    assert compile_count(loaded) == 0
+    assert loaded.to_bytes() == path.read_bytes()
+
+
+def test_a_file_is_the_same_each_time_and_holds_its_weights_once(path):
+    assert isomorph.compile(source(), cache=False, threads=1).to_bytes() == path.read_bytes()
+    assert isomorph.compile(source()).to_bytes() == path.read_bytes()
+    assert path.stat().st_size < 1.3 * WEIGHTS.nbytes
+
+
+def test_loading_maps_the_weights_and_leaves_the_compiler_alone(path):
+    script = f"""
+import isomorph, numpy as np
+model = isomorph.load({str(path)!r})
+model.run({{"a": np.ones((2, 600), np.float32), "b": np.ones((1, 500), np.float32)}})
+print(open("/proc/self/maps").read())"""
+    maps = run_python("-c", script)
+    assert str(path) in maps
+    assert "codegen" not in maps
+    assert "LLVM" not in maps
+
+
+def test_a_file_runs_the_best_of_its_targets():
+    has = set(Path("/proc/cpuinfo").read_text().split())
+    best = "x86-64-v4" if "avx512vl" in has else "x86-64-v3" if "avx2" in has else "x86-64"
+    several = isomorph.compile(source(), target=["x86-64-v3", "x86-64-v4", "x86-64", "x86-64-v3"])
+    alone = isomorph.compile(source(), target=best)
+    for model in [several, isomorph.load(several.to_bytes())]:
+        assert model.as_text() == alone.as_text()
+        np.testing.assert_equal(model.run(feeds(4, 1)), alone.run(feeds(4, 1)))
+    assert_refused(lambda: isomorph.compile(source(), target=[]), "target")
+    assert_refused(lambda: isomorph.compile(source(), target=["host", "z80"]), "z80")
+
+
+def test_saving_over_a_file_leaves_its_users_the_old_one(model, path):
+    loaded = isomorph.load(path)
+    isomorph.compile(build("(float[n] x) => (float[n] y) { y = Neg(x) }")).save(path)
+    np.testing.assert_equal(loaded.run(feeds(3, 1)), model.run(feeds(3, 1)))
+    assert isomorph.load(path).inputs[0].name == "x"
+    (path.parent / "plain").touch()
+    assert path.stat().st_mode == (path.parent / "plain").stat().st_mode
+
+
+def test_a_failed_save_changes_nothing(model, path):
+    path.write_bytes(b"old")
+    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
+    try:
+        assert_refused(lambda: model.save(path), "cannot be written", str(path))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+    assert [(file, file.read_bytes()) for file in path.parent.iterdir()] == [(path, b"old")]
+    os.mkfifo(path.parent / "pipe")
+    for place in [path.parent, path.parent / "absent" / "model.iso", path.parent / "pipe"]:
+        assert_refused(lambda place=place: model.save(place), "cannot be written")
+
+
+def flipped(content, position):
+    return content[:position] + bytes([content[position] ^ 1]) + content[position + 1 :]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "word"),
+    [
+        (lambda content: b"", "no compiled model"),
+        (lambda content: source().SerializeToString(), "no compiled model"),
+        (lambda content: content[:20], "cut short"),
+        (lambda content: content[:-1], "cut short"),
+        (lambda content: content + b"\0", "damaged"),
+        (lambda content: flipped(content, 100), "damaged"),
+        (lambda content: flipped(content, len(content) - 5000), "damaged"),
+        (lambda content: content[:8] + b"\x63" + content[9:], "format 99"),
+    ],
+)
+def test_a_spoilt_file_is_refused(path, spoil, word):
+    content = spoil(path.read_bytes())
+    path.write_bytes(content)
+    assert assert_refused(lambda: isomorph.load(path), word, str(path)).code == "bad-file"
+    assert_refused(lambda: isomorph.load(content), word)
+
+
+def test_wrong_arguments_are_refused(path):
+    assert_refused(lambda: isomorph.load(path.parent / "absent.iso"), "absent.iso")
+    assert_refused(lambda: isomorph.load(3), "path")
+    assert_refused(lambda: isomorph.load(path, threads=0), "threads")
+    assert_refused(lambda: isomorph.compile(path), "load")
+
+
+def test_saving_asks_for_what_decides_the_structure():
+    graph = build("(float[] x, int64[1] axes) => (float[] y) { y = Unsqueeze(x, axes) }")
+    assert_refused(isomorph.compile(graph).to_bytes, '"x"', "shapes")
+    assert_refused(isomorph.compile(graph, shapes={"x": ["n"]}).to_bytes, '"axes"', "constants")
+    loaded = isomorph.load(isomorph.compile(graph, shapes={"x": ["n"]}, constants={"axes": [0]}).to_bytes())
+    assert loaded.run({"x": [1, 2]})["y"].tolist() == [[1, 2]]
+
+
+def test_a_saved_weight_cannot_be_fed_unless_it_was_made_an_input():
+    graph = build("(float[2] x, float[2] w) => (float[2] y) { y = Add(x, w) }", w=np.ones(2, np.float32))
+    given = {"x": np.ones(2, np.float32), "w": np.full(2, 5, np.float32)}
+    assert_refused(lambda: isomorph.load(isomorph.compile(graph).to_bytes()).run(given), '"w"', "shapes")
+    assert isomorph.load(isomorph.compile(graph, shapes={"w": [2]}).to_bytes()).run(given)["y"].tolist() == [6, 6]
+
+
+def test_a_module_is_saved_with_all_its_functions():
+    x, y = ir.var("x", shape=("n",)), ir.var("y", shape=("m",))
+    module = ir.Module({"main": ir.Function([x], x * x), "twice": ir.Function([y], y + y)})
+    loaded = isomorph.load(isomorph.compile(module).to_bytes())
+    assert [loaded.call(name, np.float32([3])).item() for name in ["main", "twice"]] == [9, 6]
