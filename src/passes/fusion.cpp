@@ -22,6 +22,8 @@ constexpr std::size_t most_calls = 48;
 constexpr std::size_t most_views = 8;
 /// Beyond this, choosing among the pieces in one formula is slower than copying each.
 constexpr std::size_t most_gathered_pieces = 8;
+/// A formula has a copy of whatever leads to each piece, so nested concatenations multiply its size.
+constexpr std::size_t most_nested_pieces = 32;
 
 /// How the kernel of a group reads one of its calls, from the best case to the worst.
 enum class Reading : std::uint8_t {
@@ -64,7 +66,8 @@ class Fuser {
     Reading reading = Reading::aligned;
     /// The nearest call after it that changes the index. Calls in one frame are read at one index.
     std::size_t frame = 0;
-    std::size_t views = 0;  ///< In a row, from here on.
+    std::size_t views = 0;   ///< In a row, from here on.
+    std::size_t pieces = 1;  ///< The product, over the concatenations from here on.
     bool normalises = false;
     // Of a root:
     std::size_t size = 1;
@@ -176,6 +179,10 @@ class Fuser {
     return add && add->taps == add->strides;
   }
 
+  std::size_t own_pieces(std::size_t i) const {
+    return calls_[i].call->op() == op_of<Concat>() ? calls_[i].operands.size() : 1;
+  }
+
   void place(std::size_t i) {
     FusedCall& call = calls_[i];
     Place& place = places_[i];
@@ -187,6 +194,7 @@ class Fuser {
       call.is_assembled = has_costly_operand(call) || call.operands.size() > most_gathered_pieces;
     }
     if (!call.anchor && !call.is_result && !call.is_assembled && !call.users.empty()) try_to_join(i);
+    if (call.is_stored) place.pieces = call.is_assembled ? 1 : own_pieces(i);
     if (call.is_stored && is_invertible(*call.call)) call.is_assembled = has_costly_operand(call);
   }
 
@@ -195,6 +203,7 @@ class Fuser {
     std::optional<std::size_t> root = places_[call.users[0]].root;
     Reading reading = Reading::aligned;
     std::size_t views = 0;
+    std::size_t pieces = 1;
     places_[i].frame = frame_of_operands(call.users[0]);
     for (const std::size_t user : call.users) {
       // A piece of an assembled concatenation has a kernel of its own.
@@ -202,7 +211,11 @@ class Fuser {
       if (frame_of_operands(user) != places_[i].frame) root.reset();
       reading = std::max(reading, reading_by(user, i));
       views = std::max(views, places_[user].views);
+      pieces = std::max(pieces, places_[user].pieces);
     }
+    pieces *= own_pieces(i);
+    if (pieces > most_nested_pieces) return;
+    places_[i].pieces = pieces;
     const bool is_free = access(i) == Access::view || call.call->op() == op_of<Iota>() || widens(call);
     if (is_free && views < most_views) {
       places_[i].views = views + 1;

@@ -76,3 +76,14 @@ def test_a_scale_that_would_overflow_the_weights_stays_outside():
     weights = {"w": np.full((1, 1), 1e30, np.float32), "s": np.float32([1e30])}
     model = isomorph.compile(build("(float[n,1] x) => (float y) { a = MatMul(x, w) y = Mul(a, s) }", **weights))
     np.testing.assert_allclose(model.run({"x": np.float32([[1e-30], [0]])})["y"], [[1e30], [0]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("pieces", ["a{0}, a{0}", "l{0}, r{0}"])
+def test_nested_concatenations_do_not_multiply_a_kernels_size(pieces):
+    step = "l{0} = Neg(a{0}) r{0} = Abs(a{0}) b{0} = Concat<axis={2}>(%s) a{1} = Slice(b{0}, one, end, axis{2}, two)"
+    body = " ".join((step % pieces).format(i, i + 1, i % 2) for i in range(24))
+    integers = {"one": 1, "end": 99, "two": 2, "axis0": 0, "axis1": 1}
+    weights = {name: np.array([value]) for name, value in integers.items()}
+    source = build(f"(float[7,9] a0) => (float a24) {{ {body} }}", **weights)
+    feeds = {"a0": np.arange(63, dtype=np.float32).reshape(7, 9)}
+    np.testing.assert_equal(isomorph.compile(source).run(feeds), interpret(source, feeds))
