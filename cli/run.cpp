@@ -22,15 +22,17 @@ void flatten(const std::string& name, const Object& value, NamedTensors& tensors
 
 void save(const std::string& flag, const NamedTensors& tensors) {
   if (flag.ends_with(".npz")) return write_npz(flag, tensors);
-  const auto [name, path] = split_assignment(flag);
+  std::vector<std::string> names;
+  for (const auto& [known, tensor] : tensors) names.push_back(known);
+  const auto [name, path] = split_named_file(flag, names);
   const auto chosen = name.empty() && tensors.size() == 1
                           ? tensors.begin()
                           : std::ranges::find(tensors, name, &NamedTensors::value_type::first);
   if (chosen == tensors.end()) {
-    std::string names;
-    for (const auto& [known, tensor] : tensors) names += fmt::format(" \"{}\"", known);
+    std::string listed;
+    for (const std::string& known : names) listed += fmt::format(" \"{}\"", known);
     fail({.code = ErrorCode::bad_option,
-          .cause = fmt::format("--output {} names none of the outputs:{}", flag, names),
+          .cause = fmt::format("--output {} names none of the outputs:{}", flag, listed),
           .remedy = "write one as --output NAME=file.npy, or all as --output file.npz"});
   }
   write_file(path, encode_npy(chosen->second));

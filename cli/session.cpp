@@ -1,6 +1,7 @@
 #include "session.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -77,7 +78,9 @@ Tensor random_tensor(DType dtype, Extents shape, std::mt19937_64& generator) {
 
 NamedTensors read_inputs(const std::string& flag, const Signature& signature) {
   if (flag.ends_with(".npz")) return read_npz(flag);
-  const auto [name, path] = split_assignment(flag);
+  std::vector<std::string> names;
+  for (const ValueInfo& input : signature.inputs) names.push_back(input.name);
+  const auto [name, path] = split_named_file(flag, names);
   if (name.empty() && signature.inputs.size() != 1)
     bad_flag("--input", flag, "name the input, as in --input x=" + path);
   return {{name.empty() ? signature.inputs.front().name : name, read_npy(path)}};
@@ -97,6 +100,17 @@ std::pair<std::string, std::string> split_assignment(const std::string& text) {
   const std::size_t sign = text.find('=');
   if (sign == std::string::npos) return {"", text};
   return {text.substr(0, sign), text.substr(sign + 1)};
+}
+
+std::pair<std::string, std::string> split_named_file(const std::string& text, const std::vector<std::string>& names) {
+  std::string longest;
+  for (const std::string& name : names) {
+    if (name.size() > longest.size() && text.starts_with(name + "=")) longest = name;
+  }
+  if (!longest.empty()) return {longest, text.substr(longest.size() + 1)};
+  const std::string folder = text.substr(0, text.rfind('/') + 1);
+  if (folder.find('=') != std::string::npos && access(folder.c_str(), F_OK) == 0) return {"", text};
+  return split_assignment(text);
 }
 
 CompileOptions options_of(const Arguments& arguments) {

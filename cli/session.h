@@ -17,6 +17,8 @@ bool names_saved_model(const Arguments& arguments);
 
 /// Splits NAME=VALUE. The name is empty if there is none.
 std::pair<std::string, std::string> split_assignment(const std::string& text);
+/// Splits [NAME=]FILE, where one of `names`, or a folder that exists, may itself hold an equals sign.
+std::pair<std::string, std::string> split_named_file(const std::string& text, const std::vector<std::string>& names);
 
 /// Sizes for inputs that are not given: 1 for a batch and 64 for any other, unless a given input has one of that name.
 class SizeChooser {

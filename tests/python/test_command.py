@@ -84,6 +84,15 @@ def test_npz_in_and_out(save):
     assert np.load("size.npy").tolist() == [2, 3, 90, 70]
 
 
+def test_names_and_folders_may_hold_an_equals_sign():
+    onnx.save(build('(float[2] "a=b") => (float[2] "c=d") { "c=d" = Neg("a=b") }'), "signs.onnx")
+    Path("rate=0.1").mkdir()
+    np.save("rate=0.1/x.npy", np.float32([1, 2]))
+    command("run", "signs.onnx", "--input", "rate=0.1/x.npy", "--output", "rate=0.1/y.npy")
+    command("run", "signs.onnx", "--input", "a=b=rate=0.1/y.npy", "--output", "c=d=z.npy")
+    assert np.load("z.npy").tolist() == [1, 2]
+
+
 NUMBERS = np.arange(24).reshape(2, 3, 4)
 
 
