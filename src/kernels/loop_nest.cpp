@@ -6,6 +6,7 @@
 
 #include "expr/analysis.h"
 #include "kernels/vectoriser.h"
+#include "support/error.h"
 
 namespace isomorph {
 namespace {
@@ -228,6 +229,17 @@ double probe(const Expr& offset, const Expr& variable, std::int64_t position) {
   return estimate(probed);
 }
 
+double typical_stride(const Expr& offset, const Expr& variable) {
+  constexpr std::int64_t reach = 4;  // Far enough to see through a repeat.
+  try {
+    return std::abs(probe(offset, variable, reach) - probe(offset, variable, 0)) / reach;
+  } catch (const Error& error) {
+    // The product of many typical sizes overflows, though that of the real ones will not.
+    if (error.diagnostic().code != ErrorCode::limit) throw;
+    return mentions(offset, variable) ? 0x1p63 : 0;
+  }
+}
+
 }  // namespace
 
 double emit_kernel(KernelBuilder& kernel, Assignment assignment) {
@@ -269,7 +281,6 @@ Index split_position(KernelBuilder& kernel, const Expr& flat, std::span<const Ex
 }
 
 double stride_along(const Expr& value, const Expr& variable) {
-  constexpr std::int64_t reach = 4;  // Far enough to see through a repeat.
   double heaviest = 0;
   double stride = 0;
   visit_weighted(value, [&](const Expr& node, const Expr& fold, double) {
@@ -281,7 +292,7 @@ double stride_along(const Expr& value, const Expr& variable) {
     });
     if (weight <= heaviest) return;
     heaviest = weight;
-    stride = std::abs(probe(node.operand(0), variable, reach) - probe(node.operand(0), variable, 0)) / reach;
+    stride = typical_stride(node.operand(0), variable);
   });
   return stride;
 }
