@@ -80,6 +80,7 @@ class Vectoriser {
   Id widen(Id id, int lanes);
   Id compute(Op op, DType dtype, std::vector<Id> operands);
   void accumulate(Id total, const Expr& fold, const Expr& term);
+  void accumulate_over(Id total, const Expr& fold, const Expr& variable, const Expr& term);
   void remember(const Expr& expr, Id id, bool reads_scratch);
   void scoped(const Body& body);
   void masked(Id mask, const Body& body);

@@ -29,6 +29,23 @@ void Vectoriser::accumulate(Id total, const Expr& fold, const Expr& term) {
   write(total, emit(combine(static_cast<Combiner>(fold.payload()), so_far, term)));
 }
 
+/// A long f32 sum goes in blocks, since a total that has grown large rounds like terms all the same way.
+void Vectoriser::accumulate_over(Id total, const Expr& fold, const Expr& variable, const Expr& term) {
+  constexpr std::int64_t block_size = 1024;
+  const Expr& extent = variable.extent();
+  const bool drifts = static_cast<Combiner>(fold.payload()) == Combiner::sum && fold.dtype() == DType::f32;
+  if (!drifts || provably(extent <= block_size)) {
+    return loop(variable, 0, extent, [&] { accumulate(total, fold, term); });
+  }
+  const Expr block = counter("block", ceil_div(extent, block_size));
+  loop(block, 0, block.extent(), [&] {
+    const Id part = declare(DType::f32, at(total).lanes);
+    write(part, emit(identity(Combiner::sum, DType::f32)));
+    loop(variable, block * block_size, min((block + 1) * block_size, extent), [&] { accumulate(part, fold, term); });
+    accumulate(total, fold, pin(read(part)));
+  });
+}
+
 Vectoriser::Id Vectoriser::emit_fold(const Expr& expr) {
   const Expr& variable = expr.operand(0);
   ensure(spread_of(variable.extent()).lanes == 1, "a fold's extent varies across lanes");
@@ -37,7 +54,7 @@ Vectoriser::Id Vectoriser::emit_fold(const Expr& expr) {
   if (lanes == 1 && folds_along_memory(expr)) return emit_fold_across_lanes(expr);
   const Id total = declare(expr.dtype(), lanes);
   write(total, emit(identity(static_cast<Combiner>(expr.payload()), expr.dtype())));
-  loop(variable, 0, variable.extent(), [&] { accumulate(total, expr, expr.operand(1)); });
+  accumulate_over(total, expr, variable, expr.operand(1));
   return read(total);
 }
 
@@ -66,7 +83,7 @@ Vectoriser::Id Vectoriser::emit_fold_across_lanes(const Expr& expr) {
   const Id wide_total = declare(expr.dtype(), wide);
   write(wide_total, emit(neutral));
   const Expr step = counter("step", extent / wide);
-  loop(step, 0, step.extent(), [&] { accumulate(wide_total, expr, term_at(step * wide + lane(wide))); });
+  accumulate_over(wide_total, expr, step, term_at(step * wide + lane(wide)));
 
   const Id total = declare(expr.dtype(), lanes);
   write(total, halve_to(read(wide_total), lanes));

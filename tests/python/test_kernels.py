@@ -1,7 +1,10 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
-from graphs import run_python
+
+import isomorph
+from graphs import build, run_python
 
 METHODS = ["direct", "staged", "winograd", "depthwise + pointwise", "overlap_add", "pool", "reduce"]
 
@@ -18,3 +21,21 @@ def test_kernels_agree_with_the_formulas_and_stay_in_bounds(lanes, monkeypatch):
 def test_random_graphs_agree_with_the_interpreter(monkeypatch):
     monkeypatch.setenv("ISOMORPH_GUARD", "end")
     assert run_python(Path(__file__).with_name("random_graphs.py"), 0, 200) == ""
+
+
+@pytest.mark.parametrize("opt_level", [0, 3])
+@pytest.mark.parametrize(("shape", "axis"), [((500_003, 16), 0), ((1, 8_000_003), 1)])
+def test_a_long_sum_of_like_terms_does_not_drift(shape, axis, opt_level):
+    source = build("(float[m,n] x) => (float y) { y = ReduceMean(x, axes) }", axes=np.array([axis]))
+    mean = isomorph.compile(source, opt_level=opt_level).run({"x": np.full(shape, 0.1, np.float32)})["y"]
+    np.testing.assert_allclose(mean, 0.1, rtol=3e-5)
+
+
+@pytest.mark.parametrize("opt_level", [0, 3])
+def test_a_tensor_may_have_many_symbolic_sizes(opt_level):
+    source = build(
+        "(float[a,b,c,d,e,f,g,h,i,j] x) => (float y) { t = Transpose(x) y = ReduceMax(t, axes) }", axes=np.array([3])
+    )
+    x = np.random.default_rng(0).random((2, 3, 2, 1, 3, 2, 3, 2, 1, 3), np.float32)
+    y = isomorph.compile(source, opt_level=opt_level).run({"x": x})["y"]
+    np.testing.assert_array_equal(y, x.T.max(3, keepdims=True))
