@@ -7,10 +7,10 @@ kernel_cases.py LANES FIRST_SEED COUNT. It prints each program, with the methods
 import sys
 
 import numpy as np
-from graphs import build
 
 import isomorph
 import isomorph.testing
+from graphs import build
 
 
 class Graph:

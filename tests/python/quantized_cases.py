@@ -7,11 +7,11 @@ import sys
 
 import ml_dtypes
 import numpy as np
-from kernel_cases import Graph
 from onnx import helper
 
 import isomorph
 import isomorph.testing
+from kernel_cases import Graph
 
 BYTES = (np.uint8, np.int8)
 

@@ -7,10 +7,10 @@ import sys
 
 import numpy as np
 import onnx
-from kernel_cases import Graph
 
 import isomorph
 from isomorph.testing import interpret
+from kernel_cases import Graph
 
 MOST_ELEMENTS = 30_000
 
@@ -178,7 +178,7 @@ class RandomGraph(Graph):
         indices = self.integers(*self.random.integers(-shape[axis], shape[axis], count))
         return self.node("Gather", x, indices, axis=axis), [*shape[:axis], count, *shape[axis + 1 :]]
 
-    STEPS = {
+    STEPS = {  # noqa: RUF012
         unary: 3,
         affine: 4,
         binary: 4,
@@ -192,7 +192,7 @@ class RandomGraph(Graph):
         normalise: 2,
         resample: 1,
         gather: 1,
-    }  # noqa: RUF012
+    }
 
     def source(self):
         """The last value is an output, and so are a few others."""

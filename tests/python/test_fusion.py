@@ -34,12 +34,14 @@ GRAPHS = {
     "two-linear-layers": (1, "a = Conv(x, wide) z = Conv(a, narrow)"),
     "split-and-concat": (
         3,
-        "a = Conv(x, p) l, r = Split<axis=1>(a, sizes) b = Conv(r, half) f = Concat<axis=1>(l, r, b) z = Conv(f, three)",
+        "a = Conv(x, p) l, r = Split<axis=1>(a, sizes) b = Conv(r, half) "
+        "f = Concat<axis=1>(l, r, b) z = Conv(f, three)",
     ),
     "value-used-twice": (2, "a = Conv(x, p) b = Relu(a) f = Conv(b, q) z = Add(f, b)"),
     "upsampled-piece": (
         3,
-        'a = MaxPool<kernel_shape=[2,2],strides=[2,2]>(x) b = Resize(a, "", twice) f = Concat<axis=1>(b, x) z = Conv(f, two)',
+        'a = MaxPool<kernel_shape=[2,2],strides=[2,2]>(x) b = Resize(a, "", twice) '
+        "f = Concat<axis=1>(b, x) z = Conv(f, two)",
     ),
     "gate-known-first": (3, "a = Conv(x, p) m = GlobalAveragePool(a) g = Sigmoid(m) z = Mul(a, g)"),
     "softmax": (1, "z = Softmax<axis=1>(x)"),
@@ -49,7 +51,8 @@ GRAPHS = {
     ),
     "views": (
         1,
-        "a = Reshape(x, rows) b = Transpose<perm=[0,2,1]>(a) f = Exp(b) g = Transpose<perm=[0,2,1]>(f) h = Shape(x) z = Reshape(g, h)",
+        "a = Reshape(x, rows) b = Transpose<perm=[0,2,1]>(a) f = Exp(b) g = Transpose<perm=[0,2,1]>(f) "
+        "h = Shape(x) z = Reshape(g, h)",
     ),
 }
 

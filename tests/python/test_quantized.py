@@ -8,13 +8,13 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from graphs import assert_refused, build, run_python
-from nodes import floats, node_model, onnxruntime_outputs
 from onnxruntime import quantization
 
 import isomorph
 import isomorph.testing
 from bench import accuracy
+from graphs import assert_refused, build, run_python
+from nodes import floats, node_model, onnxruntime_outputs
 
 FLAGS = Path("/proc/cpuinfo").read_text().split()
 PORTABLE = "x86-64-v3" if "avx2" in FLAGS else "x86-64"

@@ -3,11 +3,11 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from graphs import assert_refused
-from nodes import floats, i64, node_model, onnxruntime_outputs
 from onnx import helper
 
 import isomorph
+from graphs import assert_refused
+from nodes import floats, i64, node_model, onnxruntime_outputs
 
 U8, I8 = np.uint8, np.int8
 F = np.float32
