@@ -105,6 +105,19 @@ class TestQLinear:
         inputs = [codes(U8, 2, 7, 40), b, F(0.1), b_scale, U8(99), b_zero, floats(30)]
         assert_like_onnxruntime("MatMulIntegerToFloat", inputs, symbolic=True)
 
+    @pytest.mark.parametrize("is_decoder", [False, True])
+    def test_attention(self, dtype, is_decoder):
+        mask = np.int32([[1] * 9, [1] * 7 + [0] * 2])[:, 0 if is_decoder else 3 :]
+        inputs = [codes(U8, 2, 6, 16), weights(dtype, 16, 48), floats(48), F(0.01), scales(48), mask, U8(120)]
+        inputs += [np.full(48, zero(dtype, 2)), *([floats(2, 2, 2, 3, 8)] if is_decoder else [])]
+        assert_like_onnxruntime("QAttention", inputs, num_heads=2, unidirectional=is_decoder, outputs=1 + is_decoder)
+
+    def test_embedding(self, dtype):
+        ids = np.int32([[3, 9, 0, 1], [2, 2, 7, 5]])
+        tables = [codes(dtype, *shape, seed=shape[0]) for shape in [(10, 24), (6, 24), (2, 24), (24,), (24,)]]
+        inputs = [ids, ids % 2, *tables, np.int32(ids < 7), *scales(5), *codes(dtype, 5, bits=5)]
+        assert_like_onnxruntime("QEmbedLayerNormalization", inputs, fed=2, outputs=2)
+
     @pytest.mark.parametrize(("direction", "count"), [("forward", 1), ("bidirectional", 2)])
     def test_lstm(self, dtype, direction, count):
         inputs = [floats(5, 1, 12), weights(dtype, count, 12, 32), weights(dtype, count, 8, 32), floats(count, 64)]

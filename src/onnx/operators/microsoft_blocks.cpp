@@ -147,8 +147,8 @@ Value import_matmul_bnb4(const OnnxNode& node) {
 }
 
 void import_operators(OnnxTable& onnx) {
-  onnx.add("MatMulNBits", Since{1}, import_matmul_nbits, "bits other than 2, 4 and 8; prepacked or empty weights");
-  onnx.add("GatherBlockQuantized", Since{1}, import_gather, "tables of floats; an index out of range");
+  onnx.add("MatMulNBits", Since{1}, import_matmul_nbits, "2, 4 or 8 bits. Not prepacked or empty weights.");
+  onnx.add("GatherBlockQuantized", Since{1}, import_gather, "Not tables of floats. An index out of range is an error.");
   onnx.add("MatMulBnb4", Since{1}, import_matmul_bnb4);
 }
 

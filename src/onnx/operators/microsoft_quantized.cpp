@@ -1,6 +1,7 @@
 // ONNX Runtime's operators on 8-bit tensors. Most are a float operator between a dequantisation and a quantisation,
 // which the passes then treat as they do a model in QDQ form.
 
+#include "onnx/operators/contrib.h"
 #include "onnx/operators/quantization.h"
 #include "onnx/operators/window.h"
 #include "ops/broadcast.h"
@@ -88,6 +89,26 @@ Value import_matmul_to_float(const OnnxNode& node) {
               plus_bias(scaled_matmul(a, per_axis(node, {1, 3, 5}, -1)), node.optional_input(6)));
 }
 
+Outputs import_attention(const OnnxNode& node) {
+  if (node.flag("do_rotary") || node.flag("past_present_share_buffer")) {
+    unsupported("do_rotary and past_present_share_buffer are not supported");
+  }
+  const Quantized x = per_tensor(node, {0, 3, 6});
+  const Value packed = plus_bias(scaled_matmul(x, per_axis(node, {1, 4, 7}, -1)), node.input(2));
+  return attend_packed(node, cast(node.input(2).dtype(), packed), node.optional_input(5), node.optional_input(8));
+}
+
+Outputs import_embedding(const OnnxNode& node) {
+  const auto parts_of = [&](std::size_t position) { return per_tensor(node, {position, position + 6, position + 11}); };
+  const auto rows_of = [&](std::size_t position, const Value& ids) {
+    Quantized table = parts_of(position);
+    table.codes = take_rows(table.codes, ids);
+    return dequantize(table);
+  };
+  const Value gamma = dequantize(parts_of(5));
+  return embed_and_normalize(node, rows_of, gamma, dequantize(parts_of(6)));
+}
+
 void import_operators(OnnxTable& onnx) {
   onnx.add("QLinearAdd", Since{1}, binary(Op::add));
   onnx.add("QLinearMul", Since{1}, binary(Op::multiply));
@@ -103,8 +124,10 @@ void import_operators(OnnxTable& onnx) {
   onnx.add("QLinearConcat", Since{1}, import_concat);
   onnx.add("QLinearWhere", Since{1}, import_where);
   onnx.add("QGemm", Since{1}, import_gemm);
+  onnx.add("QAttention", Since{1}, import_attention, "Not `do_rotary` or `past_present_share_buffer`.");
+  onnx.add("QEmbedLayerNormalization", Since{1}, import_embedding);
   onnx.add("DynamicQuantizeMatMul", Since{1}, import_dynamic_matmul);
-  onnx.add("MatMulIntegerToFloat", Since{1}, import_matmul_to_float, "a scale or zero point for each row of A");
+  onnx.add("MatMulIntegerToFloat", Since{1}, import_matmul_to_float, "A has one scale and one zero point.");
 }
 
 const bool registered = register_onnx(import_operators, "com.microsoft");
