@@ -19,7 +19,7 @@ namespace {
 
 constexpr int vectors = 2;
 constexpr int word_bytes = 4;
-constexpr int prefetch_distance = 2048;
+const int prefetch_distance = getenv("KA") ? atoi(getenv("KA")) : 4096;
 
 const Tensor* operand_of(const Call& call, std::size_t position) {
   const auto* known = call.args[position].as<Constant>();
@@ -53,15 +53,15 @@ class BlockProduct {
         panels_((columns_ + width_ - 1) / width_),
         is_integral_(fused.left.dtype() == DType::i8),
         sum_(is_integral_ ? DType::i32 : DType::f32),
-        row_shape_(part(fused.type.shape, 0, std::ssize(fused.type.shape) - 1)),
-        codes_(kernel.constants().add(pack_codes())),
-        scales_(kernel.constants().add(pack_parameters(*operand_of(*fused.call, 2)))) {
+        row_shape_(part(fused.type.shape, 0, std::ssize(fused.type.shape) - 1)) {
     const Tensor& zeros = *operand_of(*fused.call, 3);
+    std::vector<Tensor> parts{pack_codes(), pack_parameters(*operand_of(*fused.call, 2))};
     if (zeros.count() == 1) {
       shared_zero_ = constant(sum_, zeros.real_at(0));
     } else {
-      zeros_ = kernel.constants().add(pack_parameters(zeros));
+      parts.push_back(pack_parameters(zeros));
     }
+    join_records(parts);
   }
 
   std::string emit() {
@@ -92,6 +92,7 @@ class BlockProduct {
 
  private:
   using Registers = std::vector<Register>;
+  enum class Part : std::uint8_t { codes, scales, zeros };
 
   // Weights
 
@@ -131,6 +132,25 @@ class BlockProduct {
     return in_fewest_bits(packed, kernel_.machine());
   }
 
+  /// Puts each block's codes, scales and zeros side by side, so that the weights are read as one stream.
+  void join_records(const std::vector<Tensor>& parts) {
+    const std::int64_t records = panels_ * blocks_;
+    for (const Tensor& part : parts) record_bytes_ += std::ssize(part.bytes()) / records;
+    Tensor joined = Tensor::allocate(DType::u8, {records, record_bytes_});
+    std::byte* to = joined.mutable_data();
+    for (std::int64_t record = 0; record < records; ++record) {
+      for (const Tensor& part : parts) {
+        const std::size_t size = part.bytes().size() / records;
+        to = std::ranges::copy(part.bytes().subspan(record * size, size), to).out;
+      }
+    }
+    Buffer next = kernel_.constants().add(joined);
+    for (const Tensor& part : parts) {
+      parts_.push_back(next.as(part.dtype()));
+      next = next.from(std::ssize(part.bytes()) / records);
+    }
+  }
+
   // Rows
 
   void stage(const Expr& top, const Expr& row) {
@@ -157,8 +177,15 @@ class BlockProduct {
     return registers;
   }
 
-  Expr read_columns(const Buffer& source, const Expr& step, int vector) {
-    return source[step * width_ + vector * lanes_ + kernel_.lane(lanes_)];
+  Expr read_columns(Part part, const Expr& block, int vector, const Expr& word = 0) {
+    const Buffer& source = parts_[static_cast<std::size_t>(part)];
+    return source[block * (record_bytes_ / size_of(source.dtype)) + word * width_ + vector * lanes_ + kernel_.lane(lanes_)];
+  }
+
+  void prefetch(const Expr& block, const Expr& first, std::int64_t bytes) {
+    for (std::int64_t line = 0; line < bytes; line += 64) {
+      kernel_.prefetch(parts_.front(), block * record_bytes_ + first + line + prefetch_distance, 1);
+    }
   }
 
   void emit_tile(const Expr& top, const Expr& first, int rows, const Expr& panel) {
@@ -189,18 +216,18 @@ class BlockProduct {
     const bool starts_corrected = is_integral_ && shared_zero_.defined();
     const Registers sums =
         declare(rows, [&](int row) { return starts_corrected ? row_sums_[left + row * blocks_] : constant(sum_, 0); });
+    const std::int64_t word_row = std::int64_t{width_} * word_bytes;
     const std::int64_t run = is_integral_ ? std::gcd(words_, std::int64_t{bits_}) : 1;  // At most 32 products.
     kernel_.loop(words_ / run, [&](const Expr& trip) {
-      const Expr word = right * words_ + trip * run;
-      for (std::int64_t line = 0; line < run * width_ * word_bytes; line += 64) {
-        kernel_.prefetch(codes_.from(word * width_), line + prefetch_distance, 1);
-      }
+      const Expr word = trip * run;
+      prefetch(right, word * word_row, run * word_row);
       const Expr input = left * block_ + trip * run * (32 / bits_);
-      is_integral_ ? add_integers(sums, input, word, static_cast<int>(run)) : add_floats(sums, input, word, right);
+      is_integral_ ? add_integers(sums, input, right, word, static_cast<int>(run)) : add_floats(sums, input, right, word);
     });
 
+    prefetch(right, words_ * word_row, record_bytes_ - (words_ * word_row));
     for (int vector = 0; vector < vectors; ++vector) {
-      const Expr scale = kernel_.let(cast(DType::f32, read_columns(scales_, right, vector)));
+      const Expr scale = kernel_.let(cast(DType::f32, read_columns(Part::scales, right, vector)));
       for (int row = 0; row < rows; ++row) {
         const Expr block = left + row * blocks_;
         const Register total = totals[(row * vectors) + vector];
@@ -213,7 +240,7 @@ class BlockProduct {
   }
 
   Expr zeros_at(const Expr& block, int vector) {
-    return shared_zero_.defined() ? shared_zero_ : cast(DType::f32, read_columns(zeros_, block, vector));
+    return shared_zero_.defined() ? shared_zero_ : cast(DType::f32, read_columns(Part::zeros, block, vector));
   }
 
   /// Gives `add` each sum, with its row's offset in the staged band and its weights.
@@ -227,13 +254,13 @@ class BlockProduct {
     }
   }
 
-  std::vector<Expr> read_words(const Expr& word) {
+  std::vector<Expr> read_words(const Expr& block, const Expr& word) {
     std::vector<Expr> words;
-    for (int vector = 0; vector < vectors; ++vector) words.push_back(kernel_.let(read_columns(codes_, word, vector)));
+    for (int vector = 0; vector < vectors; ++vector) words.push_back(kernel_.let(read_columns(Part::codes, block, vector, word)));
     return words;
   }
 
-  void add_integers(const Registers& sums, const Expr& input, const Expr& first, int run) {
+  void add_integers(const Registers& sums, const Expr& input, const Expr& block, const Expr& first, int run) {
     // Without an instruction for bytes, 32 products of small codes can be summed in 16 bits.
     const bool is_halved = bits_ < 8 && !kernel_.machine().has_byte_dots;
     const int rows = static_cast<int>(sums.size()) / vectors;
@@ -242,7 +269,7 @@ class BlockProduct {
     const Expr mask = constant(DType::i32, std::int64_t{0x01010101} * ((1 << bits_) - 1));
     const Buffer quads = staged_.from(input).as(DType::i32);
     for (int word = 0; word < run; ++word) {
-      const std::vector<Expr> words = read_words(first + word);
+      const std::vector<Expr> words = read_words(block, first + word);
       for (int plane = 0; plane < planes; ++plane) {
         for_each_sum(
             parts, [&](int vector) { return (words[vector] >> (plane * bits_)) & mask; },
@@ -258,15 +285,15 @@ class BlockProduct {
     }
   }
 
-  void add_floats(const Registers& sums, const Expr& input, const Expr& word, const Expr& block) {
-    const std::vector<Expr> words = read_words(word);
-    std::vector<Expr> zeros;
-    for (int vector = 0; vector < vectors; ++vector) zeros.push_back(kernel_.let(zeros_at(block, vector)));
+  void add_floats(const Registers& sums, const Expr& input, const Expr& block, const Expr& word) {
+    const std::vector<Expr> words = read_words(block, word);
+    std::vector<Expr> centres;
+    for (int vector = 0; vector < vectors; ++vector) centres.push_back(kernel_.let(zeros_at(block, vector)));
     for (int i = 0; i < 32 / bits_; ++i) {
       const int shift = (i % 4 * 8) + (i / 4 * bits_);
       for_each_sum(
           sums,
-          [&](int vector) { return cast(DType::f32, (words[vector] >> shift) & ((1 << bits_) - 1)) - zeros[vector]; },
+          [&](int vector) { return cast(DType::f32, (words[vector] >> shift) & ((1 << bits_) - 1)) - centres[vector]; },
           [&](const Expr& sum, std::int64_t row, const Expr& weights) {
             return fma(staged_[input + row + i], weights, sum);
           });
@@ -288,10 +315,9 @@ class BlockProduct {
   DType sum_;
   Shape row_shape_;
 
-  Buffer codes_;
-  Buffer scales_;
-  Buffer zeros_;
-  Expr shared_zero_;  ///< Stands for `zeros_` if it is defined.
+  std::vector<Buffer> parts_;  ///< Where each Part of the first record starts.
+  std::int64_t record_bytes_ = 0;
+  Expr shared_zero_;  ///< Stands for the zeros if it is defined.
   Buffer staged_;
   Buffer row_scales_;
   Buffer row_sums_;
