@@ -38,11 +38,16 @@ class RegisterDot {
       case Dot::bytes:
         if (has_vnni) return call(vpdpbusd, {sums, a, b});
         // pmaddubsw would saturate.
-        for (const int half : {0, 1}) sums = (*this)(Dot::shorts, sums, byte_of(a, half), signed_byte_of(b, half));
+        for (const int half : {0, 1}) {
+          Value* left = byte_of(a, half);
+          sums = (*this)(Dot::shorts, sums, left, signed_byte_of(b, half));
+        }
         return sums;
-      case Dot::small_bytes: return as_words(builder_.CreateAdd(as_shorts(sums), pair_products(a, b)));
-      case Dot::shorts:
-        return has_vnni ? call(vpdpwssd, {sums, a, b}) : builder_.CreateAdd(sums, short_products(a, b));
+      case Dot::small_bytes: {
+        Value* halves = as_shorts(sums);
+        return as_words(builder_.CreateAdd(halves, pair_products(a, b)));
+      }
+      case Dot::shorts: return has_vnni ? call(vpdpwssd, {sums, a, b}) : builder_.CreateAdd(sums, short_products(a, b));
       case Dot::bf16: break;
     }
     if (cpu_.has("avx512bf16")) return call(vdpbf16ps, {sums, a, b});

@@ -205,7 +205,8 @@ Value integer_conv(const Conv& op, const Quantized& x, const Quantized& weights)
     totals = emit(Repeat{factors}, {totals});
   }
   const Value zeros = along_axis(reshape(right.zero, {product(right.zero.shape())}), 1, totals.rank());
-  return times(right.codes) - totals * cast(DType::i32, zeros);
+  const Value excess = totals * cast(DType::i32, zeros);
+  return times(right.codes) - excess;
 }
 
 Value block_matmul(const Value& x, const Quantized& weights, std::int64_t bits, bool rounds_rows) {

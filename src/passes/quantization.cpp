@@ -87,8 +87,9 @@ std::optional<Value> contract_codes(const Call& call, const RewriteContext& cont
   if (!varies_only_along(*right, conv ? 0 : right->codes.rank() - 1) || !provably(depth <= deepest))
     return std::nullopt;
   const Value sums = conv ? integer_conv(*conv, *left, *right) : integer_matmul(*left, *right);
-  const Value scales = reshape(right->scale, {product(right->scale.shape())}) * reshape(left->scale, {});
-  return cast(DType::f32, sums) * along_axis(scales, conv ? 1 : sums.rank() - 1, sums.rank());
+  const Value per_output = reshape(right->scale, {product(right->scale.shape())});
+  const Value scales = along_axis(per_output * reshape(left->scale, {}), conv ? 1 : sums.rank() - 1, sums.rank());
+  return cast(DType::f32, sums) * scales;
 }
 
 /// Turns `steps * factor`, which is about to be quantised, into arithmetic that has the factor built in.

@@ -41,6 +41,11 @@ def report(*words, status=0):
     return json.loads(command(*words, "--json", status=status).stdout)
 
 
+def test_precision_falls_back_aloud_and_refuses_other_names():
+    assert "runs in f32" in command("run", "model.onnx", "--precision", "bf16", "--target", "x86-64").stderr
+    assert "f32 or bf16" in command("run", "model.onnx", "--precision", "f16", status=1).stderr
+
+
 def test_version_and_help():
     assert command("--version").stdout == f"isomorph {isomorph.__version__}\n"
     for name in ["run", "bench", "profile", "inspect"]:

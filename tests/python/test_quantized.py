@@ -138,7 +138,8 @@ def test_a_16_bit_file_keeps_its_weights_narrow_and_rounds_once(name):
 @pytest.mark.parametrize(("name", "code"), [("float16", 10), ("bfloat16", 16)])
 def test_an_explicit_cast_rounds_even_inside_a_kernel(name, code):
     w, x = np.eye(20, dtype=np.float32), floats(9, 20) * np.float32([1e5] * 10 + [1] * 10)
-    text = f"(float[9,20] x) => (float y) {{ p = MatMul(x, w)  h = Cast <to = {code}> (p)  n = Neg(h)  y = Cast <to = 1> (n) }}"
+    text = f"""(float[9,20] x) => (float y) {{
+        p = MatMul(x, w)  h = Cast <to = {code}> (p)  n = Neg(h)  y = Cast <to = 1> (n) }}"""
     with np.errstate(over="ignore"):
         expected = -x.astype(HALVES[name]).astype(np.float32)
     np.testing.assert_array_equal(only(isomorph.compile(build(text, w=w)), {"x": x}), expected)
@@ -153,6 +154,14 @@ def test_bf16_rounds_the_factors_sums_in_f32_and_is_never_chosen_unasked():
     np.testing.assert_allclose(native, rounded[0] @ rounded[1], rtol=0, atol=1e-4)
     np.testing.assert_allclose(portable, native, rtol=0, atol=1e-4)
     np.testing.assert_allclose(only(isomorph.compile(model, target=TARGETS[3]), feeds), x @ w, rtol=0, atol=1e-4)
+
+
+def test_bf16_filters_keep_their_sums():
+    w = floats(40, 512, 1, 1)
+    model, feeds = node_model("Conv", [np.ones((1, 512, 2, 2), np.float32), w], 21)
+    ours = only(isomorph.compile(model, target=TARGETS[3], precision="bf16"), feeds)[0, :, 0, 0]
+    exact, nearest = (x.astype(np.float64).sum(axis=(1, 2, 3)) for x in (w, w.astype(ml_dtypes.bfloat16)))
+    assert np.abs(ours - exact).max() < np.abs(nearest - exact).max() / 4
 
 
 def test_bf16_drifts_little_through_a_network():

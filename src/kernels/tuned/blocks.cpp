@@ -19,7 +19,6 @@ namespace {
 
 constexpr int vectors = 2;
 constexpr int word_bytes = 4;
-const int prefetch_distance = getenv("KA") ? atoi(getenv("KA")) : 4096;
 
 const Tensor* operand_of(const Call& call, std::size_t position) {
   const auto* known = call.args[position].as<Constant>();
@@ -132,7 +131,7 @@ class BlockProduct {
     return in_fewest_bits(packed, kernel_.machine());
   }
 
-  /// Puts each block's codes, scales and zeros side by side, so that the weights are read as one stream.
+  /// Puts each block's codes, scales and zeros side by side, as one stream, which the CPU prefetches best unaided.
   void join_records(const std::vector<Tensor>& parts) {
     const std::int64_t records = panels_ * blocks_;
     for (const Tensor& part : parts) record_bytes_ += std::ssize(part.bytes()) / records;
@@ -179,13 +178,8 @@ class BlockProduct {
 
   Expr read_columns(Part part, const Expr& block, int vector, const Expr& word = 0) {
     const Buffer& source = parts_[static_cast<std::size_t>(part)];
-    return source[block * (record_bytes_ / size_of(source.dtype)) + word * width_ + vector * lanes_ + kernel_.lane(lanes_)];
-  }
-
-  void prefetch(const Expr& block, const Expr& first, std::int64_t bytes) {
-    for (std::int64_t line = 0; line < bytes; line += 64) {
-      kernel_.prefetch(parts_.front(), block * record_bytes_ + first + line + prefetch_distance, 1);
-    }
+    return source[block * (record_bytes_ / size_of(source.dtype)) + word * width_ + vector * lanes_ +
+                  kernel_.lane(lanes_)];
   }
 
   void emit_tile(const Expr& top, const Expr& first, int rows, const Expr& panel) {
@@ -216,16 +210,14 @@ class BlockProduct {
     const bool starts_corrected = is_integral_ && shared_zero_.defined();
     const Registers sums =
         declare(rows, [&](int row) { return starts_corrected ? row_sums_[left + row * blocks_] : constant(sum_, 0); });
-    const std::int64_t word_row = std::int64_t{width_} * word_bytes;
     const std::int64_t run = is_integral_ ? std::gcd(words_, std::int64_t{bits_}) : 1;  // At most 32 products.
     kernel_.loop(words_ / run, [&](const Expr& trip) {
       const Expr word = trip * run;
-      prefetch(right, word * word_row, run * word_row);
       const Expr input = left * block_ + trip * run * (32 / bits_);
-      is_integral_ ? add_integers(sums, input, right, word, static_cast<int>(run)) : add_floats(sums, input, right, word);
+      is_integral_ ? add_integers(sums, input, right, word, static_cast<int>(run))
+                   : add_floats(sums, input, right, word);
     });
 
-    prefetch(right, words_ * word_row, record_bytes_ - (words_ * word_row));
     for (int vector = 0; vector < vectors; ++vector) {
       const Expr scale = kernel_.let(cast(DType::f32, read_columns(Part::scales, right, vector)));
       for (int row = 0; row < rows; ++row) {
@@ -256,7 +248,8 @@ class BlockProduct {
 
   std::vector<Expr> read_words(const Expr& block, const Expr& word) {
     std::vector<Expr> words;
-    for (int vector = 0; vector < vectors; ++vector) words.push_back(kernel_.let(read_columns(Part::codes, block, vector, word)));
+    for (int vector = 0; vector < vectors; ++vector)
+      words.push_back(kernel_.let(read_columns(Part::codes, block, vector, word)));
     return words;
   }
 

@@ -199,8 +199,10 @@ class Product {
       const auto [row, position] = task.find(pixel(i));
       operands.rows.push_back(source_.offset(task.problem, task.band, row, position));
     }
-    if (skips_padding())
-      skip_padding(operands, task.band.y + task.find(pixel(0)).first, task.band.y + task.find(pixel(rows - 1)).first);
+    if (skips_padding()) {
+      const Expr top = task.find(pixel(0)).first;
+      skip_padding(operands, task.band.y + top, task.band.y + task.find(pixel(rows - 1)).first);
+    }
     Tile tile = tile_;
     tile.rows = rows;
     return multiply_tile(kernel_, tile, operands);

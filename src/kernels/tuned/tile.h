@@ -56,8 +56,8 @@ struct TileOperands {
   std::vector<Expr> rows;    ///< Where each row starts in `left`.
   std::vector<Steps> steps;  ///< Outermost first.
   Buffer panel;              ///< As `pack_panels` lays it out.
-  Stream stream;
   Factors factors;
+  Stream stream;
 };
 
 /// Some neighbouring columns of one row of a tile.

@@ -81,7 +81,8 @@ Value numbers_of(const OnnxNode& node) {
   const Value zero = zero_input(node, 2, codes.dtype());
   if (is_float(codes.dtype())) {
     const Value steps = cast(DType::f32, codes);
-    return (zero ? steps - spread(cast(DType::f32, zero), node) : steps) * spread(scale, node);
+    const Value centred = zero ? steps - spread(cast(DType::f32, zero), node) : steps;
+    return centred * spread(scale, node);
   }
   const std::int64_t block = node.integer("block_size", 0);
   if (block == 0 || is_single(scale, block)) return dequantize({codes, spread(zero, node), spread(scale, node)});
@@ -97,11 +98,14 @@ Value import_dequantize(const OnnxNode& node) {
 Value centred(const Quantized& x) {
   const DType dtype = x.codes.dtype();
   if (!is_integer(dtype)) unsupported(fmt::format("the operands should hold integers, not {}", name_of(dtype)));
-  return x.zero ? cast(DType::i32, x.codes) - cast(DType::i32, x.zero) : cast(DType::i32, x.codes);
+  const Value wide = cast(DType::i32, x.codes);
+  return x.zero ? wide - cast(DType::i32, x.zero) : wide;
 }
 
 Value exact_matmul(const Quantized& a, const Quantized& b) {
-  return suit_integer_kernels(a, b) ? integer_matmul(a, b) : matmul(centred(a), centred(b));
+  if (suit_integer_kernels(a, b)) return integer_matmul(a, b);
+  const Value left = centred(a);
+  return matmul(left, centred(b));
 }
 
 /// A parameter of a product's operand or result `x`. A vector of them runs along `axis`, which counts from the end.
@@ -120,10 +124,12 @@ Value requantize(const Value& sums, const Value& factor, const Value& zero) {
 }
 
 Value import_qlinear_matmul(const OnnxNode& node) {
-  const Value sums = exact_matmul(matrix_input(node, 0, 2, -2), matrix_input(node, 3, 5, -1));
+  const Quantized a = matrix_input(node, 0, 2, -2);
+  const Value sums = exact_matmul(a, matrix_input(node, 3, 5, -1));
   const Value left = for_matrix(scale_input(node, 1), sums, -2);
   const Value both = left * for_matrix(scale_input(node, 4), sums, -1);
-  return requantize(sums, both / for_matrix(divisor_input(node, 6), sums, -2), for_matrix(node.input(7), sums, -2));
+  const Value factor = both / for_matrix(divisor_input(node, 6), sums, -2);
+  return requantize(sums, factor, for_matrix(node.input(7), sums, -2));
 }
 
 Value exact_conv(const OnnxNode& node, std::size_t weights_at, std::size_t data_zero, std::size_t weight_zero) {
@@ -220,7 +226,8 @@ Quantized quantize_dynamically(const Value& x) {
   const auto extreme = [&](Combiner combiner) { return reshape(reduce(combiner, x, axis_range(0, x.rank())), {}); };
   const Value lowest = min(extreme(Combiner::min), 0);
   const Value range = max(extreme(Combiner::max), 0) - lowest;
-  const Value scale = select(equal(range, 0), scalar(x.dtype(), 1), range / 255);
+  const Value is_flat = equal(range, 0);
+  const Value scale = select(is_flat, scalar(x.dtype(), 1), range / 255);
   const Value zero = quantize(DType::u8, -lowest / scale, {});
   return {quantize(DType::u8, x / scale, zero), zero, scale};
 }
