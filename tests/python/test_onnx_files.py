@@ -11,7 +11,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import isomorph
-from nodes import assert_close, f32, floats, i64, node_model
+from nodes import assert_close, f32, floats, i64, node_model, run_node
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a21\nsize 12345\n"
 
@@ -195,6 +195,22 @@ def test_loose_operand_shapes():
     bins = np.fft.rfft(x.reshape(2, 2, 2))
     spectrum = np.stack([bins.real, bins.imag], -1).astype(np.float32)
     assert_close(run(model, x=x), [(2 * x + 3).astype(np.uint8), np.maximum(x, 0.5), spectrum])
+
+
+def test_flat_scales_of_packed_weights():
+    packed = np.random.default_rng(0).integers(256, size=(3, 2, 8), dtype=np.uint8)
+    options = {"domain": "com.microsoft", "K": 32, "N": 3, "bits": 4, "block_size": 16}
+    flat = run_node("MatMulNBits", [floats(2, 32), packed, floats(6)], 21, **options)
+    assert_close(flat, run_node("MatMulNBits", [floats(2, 32), packed, floats(3, 2)], 21, **options))
+
+
+def test_sequence_lengths_as_a_column():
+    def attend(lengths):
+        inputs = [*(floats(2, 3, 16, seed=seed) for seed in range(3)), None, None, lengths, np.int32(3)]
+        options = {"domain": "com.microsoft", "num_heads": 2, "kv_num_heads": 2}
+        return run_node("GroupQueryAttention", inputs, 21, fed=7, outputs=3, **options)
+
+    assert_close(attend(np.full((2, 1), 2, np.int32)), attend(np.full(2, 2, np.int32)))
 
 
 @pytest.mark.parametrize("raw", [False, True])
