@@ -37,11 +37,11 @@ def flat_bindings(count: int) -> ir.Function:
 def measure(make: Callable[[int], ir.Function], count: int) -> dict[str, float]:
     """The best time of each operation."""
     terms = [make(count), make(count)]
-    if not ir.structural_equal(*terms):
+    if not ir.structural_equal(terms[0], terms[1]):
         sys.exit("two copies of one program differ")
     operations: dict[str, Callable[[], object]] = {
         "hash": lambda: ir.structural_hash(terms[0]),
-        "compare": lambda: ir.structural_equal(*terms),
+        "compare": lambda: ir.structural_equal(terms[0], terms[1]),
         "print": lambda: str(terms[0]),
     }
     seconds = {name: min(seconds_of(operation) for _ in range(ROUNDS)) for name, operation in operations.items()}
