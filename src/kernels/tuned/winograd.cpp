@@ -97,6 +97,10 @@ Plan plan_for(const Problem& problem, const Machine& machine, int height, int wi
   const double backward = 3 * (points + (height * plan.x.products())) * vectors(columns);
   const double arithmetic = (plan.tile.cost * points * channels) + (estimate(patches) * (forward + backward));
   plan.cost = with_weight_traffic(arithmetic, weight_count, machine);
+
+  // Along one direction the plans are close in speed, so large weights should not double for a few percent.
+  const double growth = static_cast<double>(plan.weight_points()) / static_cast<double>(problem.x.taps());
+  if (problem.y.taps() == 1 && 4 * weight_count > l2) plan.cost *= 1 + (0.15 * (growth - 1));
   return plan;
 }
 

@@ -12,7 +12,6 @@
 #include "ops/dims.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
-#include "ops/nn.h"
 
 namespace isomorph {
 namespace {
@@ -41,8 +40,9 @@ Value kept_keys(const Value& mask, const Expr& batch, const Expr& keys) {
     return along_axis(cast(DType::i64, slice(mask, 0, first, batch)), 0, 4);
   };
   const Value key = iota(DType::i64, keys);
-  const Value start = positions(count - batch) * integer(select(count == batch, 0, 1));
-  return less(key, positions(0)) & less_equal(start, key);
+  const Value has_starts = integer(select(count == batch, 0, 1));
+  const Value has_started = less_equal(positions(count - batch) * has_starts, key);
+  return less(key, positions(0)) & has_started;
 }
 
 /// What Attention and MultiHeadAttention share. `past` counts the keys that precede the first query.
@@ -54,7 +54,8 @@ Value attend_masked(const OnnxNode& node, AttentionParts parts, const Value& mas
   Value kept = mask ? kept_keys(mask, shape[0], keys) : Value();
   if (node.flag("unidirectional")) {
     // A lone query sees every key.
-    parts.limit = unsqueeze(iota(DType::i64, shape[2]), {1}) + integer(select(shape[2] == 1, keys, past + 1));
+    const Value first_limit = integer(select(shape[2] == 1, keys, past + 1));
+    parts.limit = unsqueeze(iota(DType::i64, shape[2]), {1}) + first_limit;
     // At the lowest filter, later keys weigh as much as masked ones, which shows in a row that is fully masked.
     if (mask && filter <= std::numeric_limits<float>::lowest()) {
       kept = kept & less(iota(DType::i64, keys), std::exchange(parts.limit, {}));
@@ -123,7 +124,10 @@ Value rotary_embedding(const OnnxNode& node) {
   }
   const Value x = input.rank() == 3 ? split_heads(input, heads) : input;
   Value positions = cast(DType::i64, node.input(1));
-  if (positions.rank() < 2) positions = reshape(positions, {1, 1}) + iota(DType::i64, x.shape()[2]);
+  if (positions.rank() < 2) {
+    const Value offset = reshape(positions, {1, 1});
+    positions = offset + iota(DType::i64, x.shape()[2]);
+  }
   expect_rank(positions.tensor_type(), 2, 2);
   const auto table = [&](std::size_t position) { return slice(node.input(position), 1, 0, pairs); };
   const Value cosines = table(2);
@@ -141,16 +145,6 @@ AttentionParts grouped_heads(const OnnxNode& node) {
   return {slice(all, 1, 0, heads), slice(all, 1, heads, groups), slice(all, 1, heads + groups, groups)};
 }
 
-void normalize_heads(const OnnxNode& node, AttentionParts& parts) {
-  const double epsilon = node.real("qk_norm_epsilon", 1e-6);
-  const auto normalize = [&](Value& x, std::string_view attribute, std::size_t weights) {
-    const double own = node.real(attribute, epsilon);
-    if (node.optional_input(weights)) x = cast(x.dtype(), rms_normalize(x, {3}, own) * widened(node.input(weights)));
-  };
-  normalize(parts.queries, "q_norm_epsilon", 14);
-  normalize(parts.keys, "k_norm_epsilon", 15);
-}
-
 void refuse_other_caches(const OnnxNode& node) {
   node.choice("k_quant_type", {"NONE"});
   node.choice("v_quant_type", {"NONE"});
@@ -163,7 +157,6 @@ void refuse_other_caches(const OnnxNode& node) {
 Outputs group_query_attention(const OnnxNode& node) {
   refuse_other_caches(node);
   AttentionParts parts = grouped_heads(node);
-  normalize_heads(node, parts);
   const Expr batch = parts.queries.shape()[0];
   const Expr rows = parts.queries.shape()[2];
   const Expr total = read_integer(node.input(6));
@@ -174,7 +167,8 @@ Outputs group_query_attention(const OnnxNode& node) {
 
   // The first prompt is padded at its end. Later tokens end where their sequence does.
   const Value ends = cast(DType::i64, reshape(node.input(5), {batch, 1})) + 1;
-  const Value unchecked = (ends - integer(rows)) * integer(select(rows == total, 0, 1));
+  const Value is_later = integer(select(rows == total, 0, 1));
+  const Value unchecked = (ends - integer(rows)) * is_later;
   const Expr length = max(past, total);
   const Value starts = take_rows(iota(DType::i64, min(past, length - rows) + 1), unchecked);
   const Value positions = starts + iota(DType::i64, rows);
@@ -216,7 +210,7 @@ void import_attention(OnnxTable& onnx) {
   onnx.add("MultiHeadAttention", Since{1}, multi_head_attention,
            "Not packed inputs, `past_sequence_length`, `cache_indirection` or the output `qk`.");
   onnx.add("GroupQueryAttention", Since{1}, group_query_attention,
-           "Not a quantised cache, `sliding_window_cache`, `query_seqlens` or `qk_output`.");
+           "Not a quantised cache, `sliding_window_cache`, norm weights, `query_seqlens` or `qk_output`.");
   onnx.add("RotaryEmbedding", Since{1}, rotary_embedding, "Not `is_packed_batching`.");
 }
 
