@@ -10,7 +10,8 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # The driver opens the code generator by name.
 set(CMAKE_BUILD_RPATH ${PROJECT_BINARY_DIR})
-set(CMAKE_INSTALL_RPATH $ORIGIN $ORIGIN/../lib)
+include(GNUInstallDirs)
+set(CMAKE_INSTALL_RPATH $ORIGIN $ORIGIN/../${CMAKE_INSTALL_LIBDIR})
 # The interpreter must round each operation, as generated code does.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 
@@ -32,6 +33,13 @@ endif()
 
 add_layer(support USES ${FMT} Threads::Threads)
 add_layer(runtime USES isomorph_support ${RE2} OPTIMISE)
+
+option(ISOMORPH_RUNTIME_ONLY "Build only the library that runs .iso files" OFF)
+if(ISOMORPH_RUNTIME_ONLY)
+  add_subdirectory(src/api)
+  return()
+endif()
+
 add_layer(expr USES isomorph_support OPTIMISE)
 add_layer(ir USES isomorph_expr isomorph_runtime OPTIMISE)
 add_layer(ops USES isomorph_ir)
@@ -47,6 +55,12 @@ if(NOT ISOMORPH_LIBCXX)
   add_dependencies(isomorph_driver isomorph_codegen)
   add_subdirectory(cli)
   add_subdirectory(python)
+  # SKBUILD is set when pip builds a wheel.
+  if(SKBUILD)
+    install(TARGETS isomorph isomorph_codegen _core DESTINATION isomorph)
+    return()
+  endif()
+  add_subdirectory(src/api)
   add_custom_target(product)
   add_dependencies(product isomorph python_package)
 endif()

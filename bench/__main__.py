@@ -10,12 +10,13 @@ from bench.chart import chart
 from bench.decoding import decoding_table
 from bench.drift import drift_table
 from bench.forests import forest_table
+from bench.loading import load_table
 from bench.report import DOCS, Table, setting, write_section
 from bench.sizes import scaling_table, stream_table
 from bench.speed import speed_table
 from bench.start import start_table
 
-PARTS = ["speed", "start", "stream", "scaling", "decoding", "calls", "forests", "bf16"]
+PARTS = ["speed", "start", "load", "stream", "scaling", "decoding", "calls", "forests", "bf16"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -62,6 +63,8 @@ def main() -> int:
             publish(marker, table)
     if "start" in parts:
         publish(f"start {subject}", start_table(names, most_threads, rounds))
+    if "load" in parts:
+        publish(f"load {subject}", load_table(names, most_threads, rounds))
     if "stream" in parts and "ocr-rec" in names:
         publish("stream", stream_table(min(arguments.threads), rounds))
     if "scaling" in parts and {"ocr-det", "ocr-rec"} & set(names):

@@ -3,12 +3,16 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-# The extension is built into the package's folder, so that a checkout is importable as it stands.
-set(package ${CMAKE_CURRENT_SOURCE_DIR}/isomorph)
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(_core PRIVATE isomorph_driver Python::NumPy)
 target_link_options(_core PRIVATE -Wl,-Bsymbolic)
+if(SKBUILD)
+  return()
+endif()
+
+# The extension is built into the package's folder, so that a checkout is importable as it stands.
+set(package ${CMAKE_CURRENT_SOURCE_DIR}/isomorph)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 
 # The driver looks for the code generator beside the library that holds it.

@@ -25,7 +25,9 @@ PyArray_Descr* new_descriptor(DType dtype) { return reinterpret_cast<PyArray_Des
 nb::object dense_array(nb::handle value, PyArray_Descr* descriptor) {
   constexpr int needs = NPY_ARRAY_CARRAY_RO | NPY_ARRAY_NOTSWAPPED | NPY_ARRAY_ENSUREARRAY;
   try {
-    return checked(PyArray_CheckFromAny(value.ptr(), descriptor, 0, 0, needs, nullptr));
+    const bool is_foreign = !PyArray_Check(value.ptr()) && nb::hasattr(value, "__dlpack__");
+    const nb::object source = is_foreign ? nb::module_::import_("numpy").attr("from_dlpack")(value) : nb::borrow(value);
+    return checked(PyArray_CheckFromAny(source.ptr(), descriptor, 0, 0, needs, nullptr));
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
     fail({.code = ErrorCode::bad_input,

@@ -21,5 +21,9 @@ if(TARGET codegen_test)
   target_link_libraries(codegen_test PRIVATE isomorph_kernels isomorph_eval)
 endif()
 
+if(TARGET api_test)
+  target_compile_definitions(api_test PRIVATE ISOMORPH_ROOT="${PROJECT_SOURCE_DIR}")
+endif()
+
 add_executable(dump_lowering dump_lowering.cpp)
 target_link_libraries(dump_lowering PRIVATE isomorph_driver)

@@ -5,12 +5,14 @@ import bench  # noqa: F401  # Switches off other packages' telemetry before any 
 
 def pytest_addoption(parser):
     parser.addoption("--models", action="store_true", help="also run the tests of large and exported models")
+    parser.addoption("--wheel", action="store_true", help="also run the tests of the wheel in dist/")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--models"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("models")])
-        items[:] = [item for item in items if not item.get_closest_marker("models")]
+    for marker in ["models", "wheel"]:
+        if not config.getoption(f"--{marker}"):
+            config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(marker)])
+            items[:] = [item for item in items if not item.get_closest_marker(marker)]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -5,6 +5,7 @@ import pickle
 import pty
 import signal
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from types import MappingProxyType
@@ -261,3 +262,20 @@ def test_backend():
         assert_array_equal(outputs["a"], -X)
     assert_array_equal(isomorph.backend.run_node(onnx.helper.make_node("Sub", ["a", "b"], ["c"]), [X, W])[0], X - W)
     assert not isomorph.backend.supports_device("CUDA")
+
+
+def test_dlpack_tensors_are_taken_and_given_without_a_copy():
+    class Foreign:
+        def __init__(self, array):
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    model = isomorph.compile(build("(float[n] x) => (float[n] y) { y = Neg(x) }"))
+    x = np.arange(1 << 20, dtype=np.float32)
+    tracemalloc.start()
+    y = model.run({"x": Foreign(x)})["y"]
+    _, peak = tracemalloc.get_traced_memory()  # NumPy reports its arrays, and the runtime does not.
+    tracemalloc.stop()
+    assert peak < x.nbytes / 4
+    np.testing.assert_array_equal(y, -x)
+    assert np.shares_memory(np.from_dlpack(Foreign(y)), y)
+    np.testing.assert_array_equal(model.run({"x": Foreign(x[::3])})["y"], -x[::3])

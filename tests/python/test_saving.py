@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 import isomorph
-from graphs import assert_refused, build, run_python
+from graphs import ROOT, assert_refused, build, run_python
 from isomorph import ir
 from isomorph.testing import compile_count
 
@@ -158,3 +158,27 @@ def test_a_module_is_saved_with_all_its_functions():
     module = ir.Module({"main": ir.Function([x], x * x), "twice": ir.Function([y], y + y)})
     loaded = isomorph.load(isomorph.compile(module).to_bytes())
     assert [loaded.call(name, np.float32([3])).item() for name in ["main", "twice"]] == [9, 6]
+
+
+SAMPLES = sorted((ROOT / "tests" / "samples").glob("format-*.iso"), key=lambda path: int(path.stem.split("-")[1]))
+
+
+@pytest.mark.parametrize("rows_of_shift", [3, 1], ids=["usual", "general"])
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.stem)
+def test_a_file_of_each_released_format_runs(sample, rows_of_shift):
+    x, shift = np.float32([[1, 6], [3, 2], [0, 4]]), np.full((rows_of_shift, 2), 10, np.float32)
+    outputs = isomorph.load(sample).run({"x": x, "shift": shift, "past": shift, "words": ["a", "é"]})
+    expected = {
+        "y": x @ [[1, 2], [3, 4]] + shift,
+        "present": np.concatenate([shift, x]),
+        "best": [[3], [6]],
+        "doubled": 8 * x,
+        "large": [[1, 2, 5]],
+        "cries": ["a!", "é!"],
+        "rows": list(x),
+    }
+    np.testing.assert_equal(outputs, expected)
+
+
+def test_the_encoding_changes_only_with_the_formats_number():
+    assert isomorph.load(SAMPLES[-1]).to_bytes() == SAMPLES[-1].read_bytes(), "see docs/file-format.md"
