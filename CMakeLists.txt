@@ -37,6 +37,8 @@ add_layer(runtime USES isomorph_support ${RE2} OPTIMISE)
 option(ISOMORPH_RUNTIME_ONLY "Build only the library that runs .iso files" OFF)
 if(ISOMORPH_RUNTIME_ONLY)
   add_subdirectory(src/api)
+  add_executable(run_piped EXCLUDE_FROM_ALL tests/aarch64/run_piped.c)
+  target_link_libraries(run_piped PRIVATE runtime_shared)
   return()
 endif()
 
