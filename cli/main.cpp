@@ -26,7 +26,9 @@ void add_model_flags(CLI::App& command, Arguments& arguments) {
 
 void add_compile_flags(CLI::App& command, Arguments& arguments) {
   add_model_flags(command, arguments);
-  command.add_option("--target", arguments.target, "host, x86-64, x86-64-v2, x86-64-v3 or x86-64-v4; may be repeated")
+  command
+      .add_option("--target", arguments.target,
+                  "host, x86-64, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64; may be repeated")
       ->multi_option_policy(CLI::MultiOptionPolicy::Join)
       ->delimiter(',');
   command.add_option("--precision", arguments.precision, "f32, or bf16 for faster and coarser products");

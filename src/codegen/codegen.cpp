@@ -49,15 +49,14 @@ auto machine_for(const Cpu& cpu) {
   if (LLVMGetTargetFromTriple(cpu.triple.c_str(), &target, &message) != 0) llvm_failed(message);
   std::string features;
   for (const std::string& feature : cpu.features) features += (features.empty() ? "+" : ",+") + feature;
-  return own(LLVMCreateTargetMachine(target, cpu.triple.c_str(), cpu.has("neon") ? "generic" : "x86-64", features.c_str(), LLVMCodeGenLevelDefault,
-                                     LLVMRelocPIC, LLVMCodeModelSmall),
+  return own(LLVMCreateTargetMachine(target, cpu.triple.c_str(), cpu.has("neon") ? "generic" : "x86-64",
+                                     features.c_str(), LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall),
              LLVMDisposeTargetMachine);
 }
 
 void optimise(LLVMModuleRef module, LLVMTargetMachineRef machine) {
   const auto options = own(LLVMCreatePassBuilderOptions(), LLVMDisposePassBuilderOptions);
-  if (LLVMErrorRef error =
-          LLVMRunPasses(module, passes, machine, options.get())) {
+  if (LLVMErrorRef error = LLVMRunPasses(module, passes, machine, options.get())) {
     internal_error(own(LLVMGetErrorMessage(error), LLVMDisposeErrorMessage).get());
   }
 }

@@ -11,8 +11,8 @@
 #include <bit>
 
 #include "codegen/arithmetic.h"
-#include "codegen/dot.h"
 #include "codegen/cpu_state.h"
+#include "codegen/dot.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -54,11 +54,7 @@ bool is_regular(const Value* vector, int depth = 4) {
 class Emitter {
  public:
   Emitter(llvm::Function* function, const Kernel& kernel, const Cpu& cpu)
-      : function_(function),
-        kernel_(kernel),
-        cpu_(cpu),
-        builder_(function->getContext()),
-        arithmetic_(builder_, cpu) {}
+      : function_(function), kernel_(kernel), cpu_(cpu), builder_(function->getContext()), arithmetic_(builder_, cpu) {}
 
   void run() {
     builder_.SetInsertPoint(new_block());
@@ -389,7 +385,7 @@ class Emitter {
   const Cpu& cpu_;
   llvm::IRBuilder<> builder_;
   Arithmetic arithmetic_;
-  
+
   std::vector<Value*> values_;  ///< By instruction.
   llvm::DenseMap<Value*, Value*> padded_;
   llvm::SmallVector<Scope> scopes_;

@@ -53,10 +53,9 @@ std::string read_to_end(int descriptor) {
 void run_lld(const std::string& input, const std::string& output) {
   std::string complaint = "the linker failed: ";
   llvm::raw_string_ostream log(complaint);
-  const lld::Result result =
-      lld::lldMain({"ld.lld",  "--shared", "--no-undefined", "--threads=1", "--hash-style=gnu",
-                    "--strip-all", "--whole-archive", input.c_str(), "-o", output.c_str()},
-                   log, log, {{lld::Gnu, &lld::elf::link}});
+  const lld::Result result = lld::lldMain({"ld.lld", "--shared", "--no-undefined", "--threads=1", "--hash-style=gnu",
+                                           "--strip-all", "--whole-archive", input.c_str(), "-o", output.c_str()},
+                                          log, log, {{lld::Gnu, &lld::elf::link}});
   if (result.retCode != 0) internal_error(complaint);
 }
 

@@ -13,7 +13,7 @@ namespace isomorph {
 class Object {
  public:
   enum class Kind : std::uint8_t {
-    none,       ///< An empty optional. A full one is just its content.
+    none,  ///< An empty optional. A full one is just its content.
     tensor,
     tuple,
     sequence,

@@ -23,7 +23,8 @@ constexpr bool host_is_arm = false;
 #define FEATURE(name, level) Feature{name, level, __builtin_cpu_supports(name) != 0}
 #else
 constexpr bool host_is_arm = true;
-#define FEATURE(name, level) Feature{name, level, false}
+#define FEATURE(name, level) \
+  Feature { name, level, false }
 #endif
 
 auto features() {
@@ -59,7 +60,8 @@ Cpu parse_cpu(std::string_view name) {
 }
 
 Machine usual_machine(int lanes, const Cpu& cpu) {
-  Machine machine{.lanes = lanes, .converts_f16 = cpu.has("f16c") || cpu.has("neon"), .converts_bf16 = cpu.has("avx512bf16")};
+  Machine machine{
+      .lanes = lanes, .converts_f16 = cpu.has("f16c") || cpu.has("neon"), .converts_bf16 = cpu.has("avx512bf16")};
   if (cpu.has("neon")) machine.registers = 32;
   if (lanes == 16) {
     machine.registers = 32;

@@ -28,7 +28,8 @@ int main(int count, char** words) {
   for (size_t i = 0; i < input_count; ++i) {
     const size_t rank = *read_integers(1);
     const int64_t* shape = read_integers(rank + 1);
-    check(isomorph_tensor_wrap(isomorph_model_input(model, i)->dtype, rank, shape, read_bytes(shape[rank]), &inputs[i]));
+    check(
+        isomorph_tensor_wrap(isomorph_model_input(model, i)->dtype, rank, shape, read_bytes(shape[rank]), &inputs[i]));
   }
 
   isomorph_value* output = NULL;
