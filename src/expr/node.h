@@ -10,6 +10,7 @@ struct ExprNode : std::enable_shared_from_this<ExprNode> {
   Op op = Op::constant;
   DType dtype = DType::index;
   bool is_static = true;
+  std::int32_t depth = 0;
   std::int64_t payload = 0;
   std::vector<Expr> operands;
   Interval bounds;

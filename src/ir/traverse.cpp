@@ -1,6 +1,7 @@
 #include "ir/traverse.h"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -88,7 +89,7 @@ void post_order_visit(const Term& term, const std::function<void(const Term&)>& 
     } else if (seen.insert(step.term).second) {
       stack.push_back({step.term, true});
       std::vector<Term> children = children_of(step.term);
-      for (auto child = children.rbegin(); child != children.rend(); ++child) stack.push_back({std::move(*child)});
+      for (Term& child : std::views::reverse(children)) stack.push_back({std::move(child)});
     }
   }
 }

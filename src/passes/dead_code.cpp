@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 #include "expr/analysis.h"
@@ -56,9 +57,9 @@ class Sweeper {
  public:
   explicit Sweeper(const Term& function) {
     const std::vector<const Let*> blocks = blocks_in(function);
-    for (auto block = blocks.rbegin(); block != blocks.rend(); ++block) {
-      if (std::ranges::any_of((*block)->bindings, [&](const Binding& binding) { return must_run(binding); })) {
-        blocks_that_must_run_.insert(*block);
+    for (const Let* block : std::views::reverse(blocks)) {
+      if (std::ranges::any_of(block->bindings, [&](const Binding& binding) { return must_run(binding); })) {
+        blocks_that_must_run_.insert(block);
       }
     }
   }
@@ -95,11 +96,11 @@ class Sweeper {
   Recursion<Term> sweep_block(const Let& block) {
     used_.insert(block.body);
     Let kept{.body = block.body};
-    for (auto binding = block.bindings.rbegin(); binding != block.bindings.rend(); ++binding) {
-      if (!is_needed(*binding)) continue;
-      use_symbols_of(*binding);
-      Term value = co_await sweep_value(binding->value);
-      kept.bindings.push_back({binding->var, std::move(value), binding->symbols, binding->checked});
+    for (const Binding& binding : std::views::reverse(block.bindings)) {
+      if (!is_needed(binding)) continue;
+      use_symbols_of(binding);
+      Term value = co_await sweep_value(binding.value);
+      kept.bindings.push_back({binding.var, std::move(value), binding.symbols, binding.checked});
     }
     std::ranges::reverse(kept.bindings);
     co_return std::move(kept);

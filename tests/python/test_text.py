@@ -46,7 +46,7 @@ def test_special_values_survive():
 
 def test_a_deep_formula_is_written_in_full():
     size = n = ir.symbol("n")
-    for _ in range(12):
+    for _ in range(1000):
         size = size * 3 // (n + 2)
     module = ir.Module.from_expr(ir.var("x", shape=(n, size)))
     ir.assert_structural_equal(ir.parse(str(module)), module)
@@ -88,7 +88,9 @@ def test_the_range_of_a_symbol_counts_and_survives():
         ("if = x return x", 1, "reserved"),
         ("y: f32[9223372036854775807 * n * 2] = x", 8, "64 bits"),
         ("y: f32[" + "(" * 999, 264, "nest"),
+        ("y: f32[n" + " / (n + 2)" * 9999, 8, "nests"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_an_error_points_at_line_and_column(line, column, words):
     text = f"isomorph 1\n// A comment.\ndef main(x: f32[n]) {{\n{line}\n}}"

@@ -40,7 +40,7 @@ void Encoder::add(Place place, const T& field, Action action) {
     plan(action, &field, place);
     return;
   }
-  describe(Sort::payload, place, &field);
+  describe(Sort::payload, place, static_cast<const void*>(&field));
   if constexpr (OneOf<T, std::vector<Term>, std::vector<Expr>, std::vector<Clause>, Attr::List>) {
     out().word(field.size());
     for (const auto& item : field) {
@@ -78,6 +78,7 @@ void Encoder::add(Place place, const T& field, Action action) {
 template <class T>
 void Encoder::add_fields(const T& node) {
   auto name = fields_of<T>.begin();
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the names are literals.
   for_each_field(node, [&](const auto& field) { add({name++->data()}, field); });
 }
 

@@ -39,7 +39,7 @@ std::optional<std::uint64_t> read_integer_element(DType dtype, std::string_view 
   return static_cast<std::uint64_t>(*value) & mask;
 }
 
-std::string with_point(std::string text) {
+std::string with_point(const std::string& text) {
   return text.find_first_not_of("-0123456789") == std::string::npos ? text + ".0" : text;
 }
 

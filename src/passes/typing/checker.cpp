@@ -64,9 +64,9 @@ std::vector<Type> Checker::use_all(const std::vector<Term>& atoms) {
   return types;
 }
 
-Type Checker::declare(const Term& var, Type otherwise) {
+Type Checker::declare(const Term& var, const Type& otherwise) {
   const Type& annotation = var.as<Var>()->type;
-  return vars_[var].type = annotation ? annotation : std::move(otherwise);
+  return vars_[var].type = annotation ? annotation : otherwise;
 }
 
 Type Checker::signature(const Function& function) {

@@ -39,7 +39,7 @@ class Checker {
   Type type_of(const Term& atom) const;
   Type use(const Term& atom);
   std::vector<Type> use_all(const std::vector<Term>& atoms);
-  Type declare(const Term& var, Type otherwise = IncompleteType{});
+  Type declare(const Term& var, const Type& otherwise = IncompleteType{});
   Type signature(const Function& function);
   void settle(const Term& var, const Type& type, const Let* block);
   Type outside(const Type& type, const Let* block);

@@ -1,5 +1,6 @@
 #include "passes/typing/schedule.h"
 
+#include <ranges>
 #include <unordered_map>
 
 #include "passes/blocks.h"
@@ -34,8 +35,8 @@ Schedule::Id Schedule::common_block(Id a, Id b) const {
 
 Term Schedule::finish() {
   // Users finish after what they use, so in reverse each is placed first.
-  for (auto id = finished_.rbegin(); id != finished_.rend(); ++id) {
-    Place& place = places_[*id];
+  for (const Id id : std::views::reverse(finished_)) {
+    Place& place = places_[id];
     for (const Id user : place.users) {
       place.block = place.block == none ? block_for(user) : common_block(place.block, block_for(user));
     }
