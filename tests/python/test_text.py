@@ -88,7 +88,7 @@ def test_the_range_of_a_symbol_counts_and_survives():
         ("if = x return x", 1, "reserved"),
         ("y: f32[9223372036854775807 * n * 2] = x", 8, "64 bits"),
         ("y: f32[" + "(" * 999, 264, "nest"),
-        ("y: f32[n" + " / (n + 2)" * 9999, 8, "nests"),
+        ("y: f32[n" + " * 3 / (n + 2)" * 3000, 8, "nests"),
     ],
     ids=lambda value: str(value)[:30],
 )
@@ -103,10 +103,10 @@ def test_the_version_line_is_checked():
 
 
 def test_damaged_text_is_an_error_or_a_module():
-    outcomes = set()
+    outcomes, texts = set(), [str(build(random_plan(seed))) for seed in range(20)]
     for seed in range(1500):
         rng = random.Random(seed)
-        text = str(build(random_plan(seed % 20)))
+        text = rng.choice(texts)
         start, source = rng.randrange(len(text)), rng.randrange(len(text))
         damaged = text[:start] + text[source : source + rng.randrange(6)] + text[start + rng.randrange(6) :]
         try:

@@ -17,6 +17,7 @@ struct Abbreviator {
 
   const Part& abbreviate(const Expr& expr) {
     constexpr int large = 16;
+    constexpr int too_large = 100;  // The parser limits how deep a formula may nest.
     Part& part = parts[expr.node()];
     if (part.shown.defined()) return part;
     std::vector<Expr> operands;
@@ -25,7 +26,7 @@ struct Abbreviator {
       part.size += parts[operand.node()].size;
     }
     part.shown = expr.is_symbol() ? named(expr) : rebuild(expr, std::move(operands));
-    if (part.uses > 1 && part.size > large) {
+    if (part.size > (part.uses > 1 ? large : too_large)) {
       const std::string name = new_name();
       definitions += name + "=" + to_full_string(part.shown) + ", ";
       part = {expr.dtype() == DType::index ? symbol(name, expr.bounds()) : variable(name, expr.dtype())};
