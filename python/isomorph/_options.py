@@ -100,7 +100,7 @@ def options(
         shapes={name: dimensions(name, shape) for name, shape in (shapes or {}).items()},
         constants=dict(constants or {}),
         outputs=list(outputs or ()),
-        target=",".join(targets),
+        target=",".join(map(str, targets)),
         precision=precision,
         opt_level=int(opt_level),
         threads=thread_count(threads),
