@@ -261,7 +261,7 @@ class BlockProduct {
     const int planes = 8 / bits_;
     const Expr mask = constant(DType::i32, std::int64_t{0x01010101} * ((1 << bits_) - 1));
     const Buffer quads = staged_.from(input).as(DType::i32);
-    for (int word = 0; word < run; ++word) {
+    const auto add_word = [&](const Expr& word) {
       const std::vector<Expr> words = read_words(block, first + word);
       for (int plane = 0; plane < planes; ++plane) {
         for_each_sum(
@@ -271,6 +271,11 @@ class BlockProduct {
               return kernel_.dot(is_halved ? Dot::small_bytes : Dot::bytes, sum, weights, quad);
             });
       }
+    };
+    if (kernel_.machine().has_byte_dots) {
+      for (int word = 0; word < run; ++word) add_word(word);
+    } else {
+      kernel_.loop(run, add_word);  // Unrolled, the plain additions would be regrouped until registers run out.
     }
     for (std::size_t i = 0; is_halved && i < sums.size(); ++i) {
       const Expr halves = kernel_.read(parts[i]);

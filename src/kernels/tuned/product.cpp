@@ -109,10 +109,12 @@ class Product {
   Tile plan_tile() const {
     const bool can_share_vectors = source_.has_adjacent_channels() && known_.tensor != nullptr;
     const auto divisor = static_cast<int>(std::gcd(problem_.words().as_integer().value_or(1), 4));
-    return choose_tile(kernel_.machine(), {.rows = problem_.y.result.extent * problem_.x.result.extent,
-                                           .columns = problem_.column.extent,
-                                           .steps = std::max(1.0, estimate(problem_.steps())),
-                                           .most_depth = can_share_vectors ? divisor : 1});
+    Machine machine = kernel_.machine();
+    if (problem_.factors.dot == Dot::shorts) --machine.registers;  // Products wait there to be added.
+    return choose_tile(machine, {.rows = problem_.y.result.extent * problem_.x.result.extent,
+                                 .columns = problem_.column.extent,
+                                 .steps = std::max(1.0, estimate(problem_.steps())),
+                                 .most_depth = can_share_vectors ? divisor : 1});
   }
 
   /// A band stays in cache while every panel passes over it. The more weights there are, the longer it must be to
@@ -187,11 +189,10 @@ class Product {
   }
 
   TileSums multiply(const Task& task, int rows, const std::function<Expr(int)>& pixel, const Stream& stream) {
-    TileOperands operands{
-        .left = source_.buffer(),
-        .panel = task.weights,
-        .factors = problem_.factors,
-    };
+    TileOperands operands;
+    operands.left = source_.buffer();
+    operands.panel = task.weights;
+    operands.factors = problem_.factors;
     // One row is bound by memory already.
     if (rows > 1) operands.stream = stream;
     for (const auto& [axis, stride, is_channel] : source_.reduction()) operands.steps.push_back({axis.extent, stride});

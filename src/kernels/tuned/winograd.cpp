@@ -266,9 +266,10 @@ class Winograd {
         kernel_.loop(tiles, [&](const Expr& tile) {
           inputs.fetch((panel * plan_.points() + point) * tiles + tile);
           outputs.fetch(point * tiles + tile);
-          TileOperands operands{.left = inputs_.from(tile * tile_.rows * input_pitch_ + point * channels_),
-                                .steps = {{channels_, 1}},
-                                .panel = weights_.from((panel * plan_.weight_points() + weight) * size)};
+          TileOperands operands;
+          operands.left = inputs_.from(tile * tile_.rows * input_pitch_ + point * channels_);
+          operands.steps = {{channels_, 1}};
+          operands.panel = weights_.from((panel * plan_.weight_points() + weight) * size);
 
           if (streams)
             operands.stream = spread_stream(kernel_, operands.panel.from(size), tile_, std::llround(usual_tiles))
