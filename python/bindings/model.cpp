@@ -190,6 +190,7 @@ void bind_model(nb::module_& module) {
       .def("call", call)
       .def("inputs", [](const Model& model) { return describe_values(model.signature().inputs); })
       .def("outputs", [](const Model& model) { return describe_values(model.signature().outputs); })
+      .def("overridable", [](const Model& model) { return describe_values(model.signature().overridable); })
       .def("warnings", [](const Model& model) { return list_of(model.signature().warnings, to_text); })
       .def("metadata", metadata_of)
       .def("as_text", [](const Model& model) { return to_text(without_gil([&] { return model.as_text(); })); })

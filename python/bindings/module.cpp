@@ -40,4 +40,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_ir(module);
   bind_passes(module);
   bind_model(module);
+  bind_description(module);
 }

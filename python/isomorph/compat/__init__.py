@@ -1,5 +1,16 @@
 """Thin layers for other tools' users. Each has `install()`, after which importing the tool's name finds the layer."""
 
-from isomorph.compat import tvm
+import importlib
+from typing import TYPE_CHECKING
 
-__all__ = ["tvm"]
+__all__ = ["onnxruntime", "tvm"]
+
+if TYPE_CHECKING:
+    from isomorph.compat import onnxruntime, tvm
+else:
+
+    def __getattr__(name):
+        # A user of one layer should not wait for the other.
+        if name in __all__:
+            return importlib.import_module(f"isomorph.compat.{name}")
+        raise AttributeError(f"module 'isomorph.compat' has no attribute {name!r}")

@@ -5,13 +5,18 @@ import importlib.util
 import runpy
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from isomorph._error import Error, error
+
+if TYPE_CHECKING:
+    from importlib.metadata import Distribution, DistributionFinder
+    from os import PathLike
 
 LAYERS = "isomorph.compat."
 
@@ -40,11 +45,26 @@ def refuse_other_names(module: str) -> Callable[[str], NoReturn]:
     return refuse
 
 
+@dataclass(frozen=True)
 class Alias(MetaPathFinder, Loader):
     """An import hook, which unlike entries in `sys.modules` survives a script that clears them."""
 
-    def __init__(self, tool: str) -> None:
-        self.tool = tool
+    tool: str
+    version: str | None = None
+    """If given, the tool seems to be installed in this version, so that nobody installs it over the layer."""
+    borrowed: tuple[str, ...] = ()
+    """Subpackages that come from the tool itself, if it is installed."""
+    for_children: Path | None = None
+    """A folder for `sys.path`, with a module of the tool's name that installs the alias in a spawned process."""
+
+    def install(self) -> None:
+        if self in sys.meta_path:
+            return
+        sys.meta_path.insert(0, self)
+        if self.for_children and str(self.for_children) not in sys.path:
+            sys.path.insert(1, str(self.for_children))  # Scripts expect their own folder first.
+        for name in list(filter(self.covers, sys.modules)):
+            del sys.modules[name]
 
     def covers(self, name: str) -> bool:
         return name.partition(".")[0] == self.tool
@@ -52,26 +72,43 @@ class Alias(MetaPathFinder, Loader):
     def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if not self.covers(fullname):
             return None
+        subpackage, _, below = fullname.partition(".")[2].partition(".")
+        if subpackage in self.borrowed:
+            return None if below else self.find_in_the_tool(fullname)
         if importlib.util.find_spec(LAYERS + fullname) is None:
             raise not_offered(fullname, MissingModuleError)
         return ModuleSpec(fullname, self)
 
+    def find_in_the_tool(self, fullname: str) -> ModuleSpec:
+        tool = PathFinder.find_spec(self.tool, [folder for folder in sys.path if folder != str(self.for_children)])
+        spec = PathFinder.find_spec(fullname, tool.submodule_search_locations or []) if tool else None
+        if spec is None:
+            cause = f"{fullname} comes from {self.tool} itself, which is not installed"
+            raise error("unsupported", cause, f"run `pip install {self.tool}`", MissingModuleError)
+        return spec
+
     def exec_module(self, module: ModuleType) -> None:
         sys.modules[module.__name__] = importlib.import_module(LAYERS + module.__name__)
 
+    def find_distributions(self, context: "DistributionFinder.Context") -> "list[Distribution]":
+        """What `importlib.metadata` asks."""
+        from importlib.metadata import Distribution
 
-def install_alias(tool: str) -> None:
-    if any(isinstance(finder, Alias) and finder.tool == tool for finder in sys.meta_path):
-        return
-    alias = Alias(tool)
-    sys.meta_path.insert(0, alias)
-    for name in list(filter(alias.covers, sys.modules)):
-        del sys.modules[name]
+        files = {"METADATA": f"Metadata-Version: 2.1\nName: {self.tool}\nVersion: {self.version}\n"}
+
+        class Layer(Distribution):
+            def read_text(self, filename: str) -> str | None:
+                return files.get(filename)
+
+            def locate_file(self, path: "str | PathLike[str]") -> Path:
+                return Path(__file__).parent / path
+
+        return [Layer()] if self.version and context.name == self.tool else []
 
 
-def run_script(tool: str) -> None:
+def run_script(tool: str, install: Callable[[], None]) -> None:
     """Runs the script or module that the command line names, as `python` would, with the layer installed."""
-    install_alias(tool)
+    install()
     match sys.argv[1:]:
         case ["-m", module, *arguments]:
             sys.argv = [module, *arguments]

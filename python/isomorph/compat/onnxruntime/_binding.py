@@ -1,0 +1,167 @@
+"""Inputs and outputs that are bound to memory ahead of a run."""
+
+import ctypes
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from isomorph import _core
+from isomorph._error import error
+from isomorph._model import describe
+from isomorph.compat.onnxruntime._description import dtype_of, onnx_name
+from isomorph.compat.onnxruntime._errors import InvalidArgument
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike, NDArray
+
+    from isomorph.compat.onnxruntime._session import InferenceSession
+
+
+def require_cpu(device_type: str) -> None:
+    if device_type != "cpu":
+        raise error("bad-input", f"the device is {device_type!r}", 'use "cpu", the only one', InvalidArgument)
+
+
+def array_at(address: int, element_type: "int | DTypeLike | None", shape: Sequence[int] | None) -> "NDArray[Any]":
+    """A view of the caller's memory, which the caller keeps alive."""
+    if element_type is None or shape is None or dtype_of(element_type).hasobject:
+        raise error("bad-input", "a buffer has no numeric type or no shape", "give both", InvalidArgument)
+    dtype = dtype_of(element_type)
+    size = math.prod(shape) * dtype.itemsize
+    if min(shape, default=0) < 0 or (size > 0 and not address):
+        cause = f"a buffer of shape {list(shape)} is at address {address}"
+        raise error("bad-input", cause, "give the address and the shape of an array", InvalidArgument)
+    return np.ndarray(shape, dtype, memoryview((ctypes.c_byte * size).from_address(address)) if size else None)
+
+
+class OrtValue:
+    """A tensor that shares the memory of a NumPy array, or a session's output of any kind."""
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    @classmethod
+    def ortvalue_from_numpy(cls, numpy_obj: "NDArray[Any]", device_type: str = "cpu", device_id: int = 0) -> "OrtValue":
+        require_cpu(device_type)
+        return cls(np.asarray(numpy_obj, order="C"))
+
+    @classmethod
+    def ortvalue_from_numpy_with_onnx_type(cls, data: "NDArray[Any]", onnx_element_type: int) -> "OrtValue":
+        return cls.ortvalue_from_numpy(data.view(dtype_of(onnx_element_type)))
+
+    @classmethod
+    def ortvalue_from_shape_and_type(
+        cls, shape: Sequence[int], element_type: "int | DTypeLike", device_type: str = "cpu", device_id: int = 0
+    ) -> "OrtValue":
+        return cls.ortvalue_from_numpy(np.zeros(shape, dtype_of(element_type)), device_type)
+
+    def numpy(self) -> Any:
+        return self._value
+
+    def __array__(self, dtype: "DTypeLike | None" = None, copy: bool | None = None) -> "NDArray[Any]":
+        return np.array(self._value, dtype, copy=copy)
+
+    def shape(self) -> list[int]:
+        return list(self._value.shape)
+
+    def data_type(self) -> str:
+        return f"tensor({onnx_name(self._value.dtype)})"
+
+    def element_type(self) -> int:
+        return _core.dtype_to_onnx(self._value.dtype)
+
+    def data_ptr(self) -> int:
+        return int(self._value.ctypes.data)
+
+    def tensor_size_in_bytes(self) -> int:
+        return int(self._value.nbytes)
+
+    def device_name(self) -> str:
+        return "cpu"
+
+    def has_value(self) -> bool:
+        return self._value is not None
+
+    def is_tensor(self) -> bool:
+        return isinstance(self._value, np.ndarray)
+
+    def is_tensor_sequence(self) -> bool:
+        return isinstance(self._value, list)
+
+    def update_inplace(self, data: "NDArray[Any] | OrtValue") -> None:
+        source = data._value if isinstance(data, OrtValue) else data
+        if describe(source) != describe(self._value):
+            cause = f"the value is {describe(source)}, but the buffer for it is {describe(self._value)}"
+            raise error("bad-input", cause, "use a buffer of the value's type and shape", InvalidArgument)
+        np.copyto(self._value, source)
+
+
+class IOBinding:
+    """Inputs are read when the session runs, and outputs are written after it, so the two may share a buffer."""
+
+    def __init__(self, session: "InferenceSession") -> None:
+        self._inputs: dict[str, Any] = {}
+        self._buffers: dict[str, OrtValue | None] = {}
+        self._results: list[OrtValue] = []
+
+    def bind_cpu_input(self, name: str, arr_on_cpu: "NDArray[Any]") -> None:
+        self._inputs[name] = arr_on_cpu
+
+    def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
+        self._inputs[name] = ortvalue.numpy()
+
+    def bind_input(
+        self,
+        name: str,
+        device_type: str,
+        device_id: int,
+        element_type: "int | DTypeLike",
+        shape: Sequence[int],
+        buffer_ptr: int,
+    ) -> None:
+        require_cpu(device_type)
+        self._inputs[name] = array_at(buffer_ptr, element_type, shape)
+
+    def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
+        self._buffers[name] = ortvalue
+
+    def bind_output(
+        self,
+        name: str,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        element_type: "int | DTypeLike | None" = None,
+        shape: Sequence[int] | None = None,
+        buffer_ptr: int | None = None,
+    ) -> None:
+        """Without a buffer, each run gives a new tensor."""
+        require_cpu(device_type)
+        self._buffers[name] = None if buffer_ptr is None else OrtValue(array_at(buffer_ptr, element_type, shape))
+
+    def get_outputs(self) -> list[OrtValue]:
+        """Those of the last run, in the order in which they were bound."""
+        return list(self._results)
+
+    def copy_outputs_to_cpu(self) -> "list[NDArray[Any]]":
+        return [result.numpy().copy() for result in self._results]
+
+    def clear_binding_inputs(self) -> None:
+        self._inputs.clear()
+
+    def clear_binding_outputs(self) -> None:
+        self._buffers.clear()
+        self._results = []
+
+    def synchronize_inputs(self) -> None:
+        """There is no device to wait for."""
+
+    synchronize_outputs = synchronize_inputs
+
+    def _receive(self, outputs: list[Any]) -> None:
+        self._results = []
+        for buffer, output in zip(self._buffers.values(), outputs, strict=True):
+            if buffer is not None:
+                buffer.update_inplace(output)
+            self._results.append(buffer or OrtValue(output))

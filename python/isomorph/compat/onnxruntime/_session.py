@@ -1,0 +1,127 @@
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import isomorph
+from isomorph import _core
+from isomorph._error import Error, error
+from isomorph._options import onnx_source
+from isomorph.compat.onnxruntime._binding import IOBinding, OrtValue
+from isomorph.compat.onnxruntime._description import ModelMetadata, NodeArg, node_arg
+from isomorph.compat.onnxruntime._errors import BadCall, Fail, InvalidArgument, translated
+from isomorph.compat.onnxruntime._options import RunOptions, SessionOptions
+
+PROVIDER = "CPUExecutionProvider"
+Providers: TypeAlias = Sequence[str | tuple[str, Mapping[str, Any]]] | None
+ProviderOptions: TypeAlias = Sequence[Mapping[str, Any]] | None
+
+
+def check_providers(providers: Providers, options: ProviderOptions) -> None:
+    providers = [providers] if isinstance(providers, str) else providers
+    if providers and options and len(providers) != len(options):
+        raise error("bad-option", "providers and provider_options differ in length", "give a dict for each", BadCall)
+    for provider in providers or ():
+        name = provider if isinstance(provider, str) else provider[0]
+        if name != PROVIDER:
+            warnings.warn(f"The provider {name!r} is not available, so isomorph runs on the CPU", stacklevel=3)
+
+
+class InferenceSession:
+    """A model that isomorph has compiled, or found in its cache."""
+
+    def __init__(
+        self,
+        path_or_bytes: str | os.PathLike[str] | bytes,
+        sess_options: SessionOptions | None = None,
+        providers: Providers = None,
+        provider_options: ProviderOptions = None,
+        **kwargs: object,
+    ) -> None:
+        check_providers(providers, provider_options)
+        self._sess_options = options = sess_options or SessionOptions()
+        self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
+        self._providers = [PROVIDER]
+        self._provider_options: dict[str, dict[str, str]] = {PROVIDER: {}}
+        for setting in ("optimized_model_filepath", "enable_profiling"):
+            if getattr(options, setting):
+                warnings.warn(f"isomorph writes no file for the session option {setting}", stacklevel=2)
+        threads = options.intra_op_num_threads
+        try:
+            model = isomorph.compile(path_or_bytes, threads=min(threads, _core.max_threads) if threads > 0 else None)
+            header, types = _core.describe(onnx_source(path_or_bytes))
+        except Error as problem:
+            raise translated(problem) from None
+        # Subclasses keep attributes of their own, such as `_model`.
+        self.__model = model
+        self.__inputs = [node_arg(value, types) for value in model.inputs]
+        self.__outputs = [node_arg(value, types) for value in model.outputs]
+        self.__overridable = [node_arg(isomorph.ValueInfo(*fields), types) for fields in model._compiled.overridable()]
+        self.__metadata = ModelMetadata(**header, custom_metadata_map=model.metadata)
+
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
+    ) -> list[Any]:
+        """The outputs that are named, or all of them if none is. The caller owns them."""
+        if run_options is not None and run_options.terminate:
+            raise error("interrupted", "the run options' terminate flag is set", "clear it", Fail)
+        try:
+            outputs = self.__model.run({name: value for name, value in input_feed.items() if value is not None})
+        except Error as problem:
+            raise self.__missing_inputs(input_feed) or translated(problem) from None
+        try:
+            return [outputs[name] for name in output_names or [output.name for output in self.__outputs]]
+        except KeyError as name:
+            cause, remedy = f"the model has no output {name}", f"give a list of names from {list(outputs)}"
+            raise error("bad-input", cause, remedy, InvalidArgument) from None
+
+    def __missing_inputs(self, feed: Mapping[str, Any]) -> Error | None:
+        missing = [value.name for value in self.__model.inputs if not value.optional and value.name not in feed]
+        cause = f"the required inputs {missing} are missing from the feed, which has {list(feed)}"
+        return error("bad-input", cause, "give a value for every input", BadCall) if missing else None
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        feed = {name: value.numpy() for name, value in input_dict_ort_values.items()}
+        return list(map(OrtValue, InferenceSession.run(self, output_names, feed, run_options)))
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+        if not iobinding._buffers:
+            raise error("bad-input", "no output is bound", "call bind_output first", InvalidArgument)
+        iobinding._receive(InferenceSession.run(self, list(iobinding._buffers), iobinding._inputs, run_options))
+
+    def get_inputs(self) -> list[NodeArg]:
+        return list(self.__inputs)
+
+    def get_outputs(self) -> list[NodeArg]:
+        return list(self.__outputs)
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        return list(self.__overridable)
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return self.__metadata
+
+    def get_session_options(self) -> SessionOptions:
+        return self._sess_options
+
+    def get_providers(self) -> list[str]:
+        return self._providers
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return self._provider_options
+
+    def set_providers(self, providers: Providers = None, provider_options: ProviderOptions = None) -> None:
+        check_providers(providers, provider_options)
+
+    def disable_fallback(self) -> None:
+        """A session never falls back on anything."""
+
+    enable_fallback = disable_fallback

@@ -1,0 +1,308 @@
+"""The layer answers as ONNX Runtime does. Most tests run against both, which shows that they expect the right thing."""
+
+import importlib
+import pickle
+import textwrap
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import isomorph
+from graphs import assert_refused, build, run_python
+from isomorph.compat import onnxruntime as layer
+
+X = np.arange(6, dtype=np.float32).reshape(2, 3)
+TWO = np.array(2, np.float32)
+CPU = "CPUExecutionProvider"
+
+
+@pytest.fixture(params=[onnxruntime, layer], ids=["peer", "layer"])
+def ort(request):
+    return request.param
+
+
+def errors(ort):
+    return importlib.import_module(f"{ort.__name__}.capi.onnxruntime_pybind11_state")
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    graph = """(float[batch, 3] x, float scale, float[3] bias) => (float[batch, 3] y, int64[rank] size) {
+        scaled = Mul(x, scale)
+        y = Add(scaled, bias)
+        size = Shape(x)
+    }"""
+    model = build(graph, bias=np.zeros(3, np.float32))
+    model.producer_name, model.domain, model.doc_string, model.model_version = "maker", "org.example", "Scales.", 7
+    onnx.helper.set_model_props(model, {"character": "a\nb\né"})
+    path = tmp_path_factory.mktemp("session") / "model.onnx"
+    onnx.save(model, path)
+    return path
+
+
+@pytest.fixture
+def session(ort, path):
+    return ort.InferenceSession(path)
+
+
+def described(values):
+    return [(value.name, value.type, value.shape) for value in values]
+
+
+def test_sources_and_providers(ort, path):
+    for source, model_path in [(path, str(path)), (str(path), str(path)), (path.read_bytes(), None)]:
+        session = ort.InferenceSession(source, None, [(CPU, {"arena_extend_strategy": "kSameAsRequested"})])
+        assert session._model_path == model_path
+        assert session.get_providers() == session._providers == [CPU]
+        assert session.get_provider_options() == session._provider_options == {CPU: {}}
+    with pytest.warns(UserWarning, match="CUDAExecutionProvider"):
+        session.set_providers(["CUDAExecutionProvider", CPU])
+    assert session.get_providers() == [CPU]
+    with pytest.raises(ValueError, match="provider_options"):
+        session.set_providers([CPU], [{}, {}])
+    assert ort.get_device() == "CPU"
+    assert layer.get_available_providers() == [CPU]
+
+
+def test_descriptions(session):
+    assert described(session.get_inputs()) == [("x", "tensor(float)", ["batch", 3]), ("scale", "tensor(float)", [])]
+    assert described(session.get_outputs()) == [("y", "tensor(float)", ["batch", 3]), ("size", "tensor(int64)", [2])]
+    assert described(session.get_overridable_initializers()) == [("bias", "tensor(float)", [3])]
+    meta = session.get_modelmeta()
+    header = [meta.producer_name, meta.graph_name, meta.domain, meta.description, meta.version]
+    assert header == ["maker", "test", "org.example", "Scales.", 7]
+    assert meta.custom_metadata_map == {"character": "a\nb\né"}
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        *(
+            f"({kind}[?, 2] x) => ({kind}[?, 2] y) {{ y = Identity(x) }}"
+            for kind in ["float16", "double", "bfloat16", "bool", "string", "uint8", "float8e4m3fnuz"]
+        ),
+        "(float[] x) => (float[] y) { y = Relu(x) }",
+        "(float[4] x) => (float[n] y) { y = Relu(x) }",
+        "(seq(int32[]) x) => (int64 y) { y = SequenceLength(x) }",
+        "(optional(float[2]) x) => (bool y) { y = OptionalHasElement(x) }",
+        "(float[n, 2] x) => (seq(map(int64, float)) y) { y = ai.onnx.ml.ZipMap<classlabels_int64s = [3, 4]>(x) }",
+        '(map(string, float) x) => (float[1, 1] y) { y = ai.onnx.ml.DictVectorizer<string_vocabulary = ["a"]>(x) }',
+    ],
+)
+def test_types_and_shapes_are_spelt_alike(graph):
+    ours, theirs = (ort.InferenceSession(build(graph).SerializeToString()) for ort in (layer, onnxruntime))
+    assert described(ours.get_inputs() + ours.get_outputs()) == described(theirs.get_inputs() + theirs.get_outputs())
+
+
+def test_options_are_read_back(ort, path):
+    options = ort.SessionOptions()
+    settings = {
+        "intra_op_num_threads": 2,
+        "inter_op_num_threads": 1,
+        "graph_optimization_level": ort.GraphOptimizationLevel.ORT_ENABLE_BASIC,
+        "execution_mode": ort.ExecutionMode.ORT_PARALLEL,
+        "log_severity_level": 4,
+        **dict.fromkeys(["enable_cpu_mem_arena", "enable_mem_pattern", "enable_mem_reuse"], False),
+    }
+    for name, value in settings.items():
+        assert getattr(options, name) != value
+        setattr(options, name, value)
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    session = ort.InferenceSession(path, sess_options=options)
+    assert {name: getattr(session.get_session_options(), name) for name in settings} == settings
+    assert options.get_session_config_entry("session.intra_op.allow_spinning") == "0"
+
+    run_options = ort.RunOptions()
+    run_options.add_run_config_entry("key", "value")
+    assert run_options.get_run_config_entry("key") == "value"
+    with pytest.raises(RuntimeError, match="other"):
+        run_options.get_run_config_entry("other")
+    assert len(session.run(None, {"x": X, "scale": TWO}, run_options)) == 2
+    run_options.terminate = True
+    with pytest.raises(errors(ort).Fail, match="terminate"):
+        session.run(None, {"x": X, "scale": TWO}, run_options)
+
+
+@pytest.mark.parametrize("x", [X, X.tolist(), np.asfortranarray(X), X[::-1, ::-1], X[:0]])
+def test_what_run_takes(ort, session, x):
+    expected = [2 * np.array(x, np.float32), np.array(np.shape(x))]
+    for names in (None, []):
+        np.testing.assert_equal(session.run(names, {"x": x, "scale": TWO, "sid": None}), expected)
+    np.testing.assert_equal(session.run(["size", "y"], input_feed={"x": x, "scale": TWO[None]}), expected[::-1])
+    feed = {"x": x, "scale": ort.OrtValue.ortvalue_from_numpy(TWO), "bias": X[1]}
+    np.testing.assert_equal(session.run(["y"], feed), [expected[0] + X[1]])
+
+
+def test_outputs_outlive_the_next_call(session):
+    (first,) = session.run(["y"], {"x": X, "scale": TWO})
+    (second,) = session.run(["y"], {"x": first, "scale": TWO})
+    second += 1
+    np.testing.assert_equal([first, second], [2 * X, 4 * X + 1])
+
+
+def test_bad_calls(ort, session):
+    with pytest.raises(ValueError, match="scale"):
+        session.run(None, {"x": X, "scales": TWO})
+    for change in [{"x": X.astype(float)}, {"x": X[0]}, {"x": X.T}, {"other": X}]:
+        with pytest.raises(errors(ort).InvalidArgument):
+            session.run(None, {"x": X, "scale": TWO} | change)
+    with pytest.raises(errors(ort).InvalidArgument, match="absent"):
+        session.run(["absent"], {"x": X, "scale": TWO})
+
+
+def test_bad_models(ort, tmp_path):
+    with pytest.raises(errors(ort).NoSuchFile):
+        ort.InferenceSession(tmp_path / "absent.onnx")
+    with pytest.raises(errors(ort).InvalidProtobuf):
+        ort.InferenceSession(b"<!doctype html>")
+
+
+def test_a_subclass_that_opens_the_model_again_when_unpickled(ort, path):
+    class Reopened(ort.InferenceSession):
+        def __init__(self, path):
+            super().__init__(path, None)
+            self._model = path
+
+        def __reduce__(self):
+            return ort.InferenceSession, (self._model,)
+
+    for session in (Reopened(path), pickle.loads(pickle.dumps(Reopened(path)))):
+        np.testing.assert_equal(session.run(["y"], {"x": X, "scale": TWO}), [2 * X])
+
+
+def test_bound_memory_is_read_and_written_at_each_run(ort, session):
+    x, y = X.copy(), np.zeros_like(X)
+    binding = ort.IOBinding(session)
+    binding.bind_input("x", "cpu", 0, np.float32, x.shape, x.ctypes.data)
+    binding.bind_cpu_input("scale", TWO)
+    binding.bind_output("size")
+    binding.bind_output("y", "cpu", 0, onnx.TensorProto.FLOAT, y.shape, y.ctypes.data)
+    for _ in range(2):
+        x += 1
+        binding.synchronize_inputs()
+        session.run_with_iobinding(binding)
+        binding.synchronize_outputs()
+        np.testing.assert_equal(y, 2 * x)
+    np.testing.assert_equal(binding.copy_outputs_to_cpu(), [np.array([2, 3]), y])
+    size, value = binding.get_outputs()
+    assert (size.shape(), size.data_type(), size.element_type(), size.device_name()) == ([2], "tensor(int64)", 7, "cpu")
+    assert value.data_ptr() == y.ctypes.data
+    binding.clear_binding_outputs()
+    assert binding.get_outputs() == []
+
+
+def test_past_and_present_share_one_buffer():
+    graph = """(float[1, n, 32] q, float[1, 2, m, 16] k0, float[1, 2, m, 16] v0, int32[1] last, int32 total)
+        => (float[] y, float[] k1, float[] v1) {
+        y, k1, v1 = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 2>(q, q, q, k0, v0, last, total)
+    }"""
+    model = build(graph)
+    model.opset_import.add(domain="com.microsoft", version=1)
+
+    def decode(ort):
+        session = ort.InferenceSession(model.SerializeToString())
+        binding, random, total, results = session.io_binding(), np.random.default_rng(0), 0, []
+        caches = {name: ort.OrtValue.ortvalue_from_numpy(np.zeros((1, 2, 8, 16), np.float32)) for name in "kv"}
+        for count in (3, 1, 1):
+            total += count
+            binding.bind_cpu_input("q", random.standard_normal((1, count, 32), np.float32))
+            binding.bind_cpu_input("last", np.array([total - 1], np.int32))
+            binding.bind_cpu_input("total", np.array(total, np.int32))
+            binding.bind_output("y")
+            for name, cache in caches.items():
+                binding.bind_ortvalue_input(f"{name}0", cache)
+                binding.bind_ortvalue_output(f"{name}1", cache)
+            session.run_with_iobinding(binding)
+            results += binding.copy_outputs_to_cpu()
+        return [*results, caches["k"].numpy()]
+
+    for ours, theirs in zip(decode(layer), decode(onnxruntime), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5, strict=True)
+
+
+def test_errors_are_ours_too(path):
+    session = layer.InferenceSession(path)
+    binding = session.io_binding()
+    assert_refused(lambda: session.run(None, {"x": X}), "scale")
+    assert_refused(lambda: session.run_with_iobinding(binding), "bind_output")
+    assert_refused(lambda: binding.bind_output("y", "cuda"), "cuda")
+    assert_refused(lambda: binding.bind_input("x", "cpu", 0, np.float32, (2, 3), 0), "address 0")
+    binding.bind_cpu_input("x", X)
+    binding.bind_cpu_input("scale", TWO)
+    binding.bind_ortvalue_output("y", layer.OrtValue.ortvalue_from_shape_and_type((3, 3), np.float32))
+    assert_refused(lambda: session.run_with_iobinding(binding), "float32[2, 3]", "float32[3, 3]")
+    assert_refused(lambda: layer.ModelCompiler, "docs/from-onnxruntime.md")
+    unknown = build("(float[1] x) => (float[1] y) { y = Unheard(x) }").SerializeToString()
+    assert_refused(lambda: layer.InferenceSession(unknown), "Unheard")
+
+
+def test_a_session_pickles(path):
+    session = pickle.loads(pickle.dumps(layer.InferenceSession(path)))
+    np.testing.assert_equal(session.run(["y"], {"x": X, "scale": TWO}), [2 * X])
+
+
+def run_unedited(script, folder, *arguments, flags=()):
+    (folder / "script.py").write_text(textwrap.dedent(script))
+    return run_python(*flags, "-m", "isomorph.compat.onnxruntime", "script.py", *arguments, cwd=folder).splitlines()
+
+
+def test_a_script_and_its_workers_never_load_the_peer(path, tmp_path):
+    script = """
+        import multiprocessing, sys
+        import onnxruntime as ort
+        from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
+
+        def work(path):
+            (y,) = ort.InferenceSession(path).run(["y"], {"x": [[1, 2, 3]], "scale": 2})
+            return y.tolist(), "/onnxruntime/" in open("/proc/self/maps").read()
+
+        if __name__ == "__main__":
+            print(work(sys.argv[1]))
+            for method in ("fork", "spawn", "forkserver"):
+                with multiprocessing.get_context(method).Pool(1) as pool:
+                    print(pool.apply(work, sys.argv[1:]))
+    """
+    assert run_unedited(script, tmp_path, path) == ["([[2.0, 4.0, 6.0]], False)"] * 4
+
+
+def test_the_peers_tools_work_on_our_sessions(tmp_path):
+    onnx.save(build("(float[n, 3] x) => (float[n, 2] y) { y = MatMul(x, w) }", w=X.T / 5), tmp_path / "float.onnx")
+    script = """
+        import numpy as np
+        import onnxruntime
+        from onnxruntime import quantization, transformers
+        from onnxruntime.quantization.calibrate import CalibrationDataReader
+
+        feed = {"x": np.ones((1, 3), np.float32)}
+
+        class Reader(CalibrationDataReader):
+            feeds = iter([feed])
+
+            def get_next(self):
+                return next(self.feeds, None)
+
+        quantization.quantize_static("float.onnx", "int8.onnx", Reader())
+        print(onnxruntime.InferenceSession("int8.onnx").run(None, feed)[0].round(1))
+        print("/onnxruntime/" in open("/proc/self/maps").read())
+    """
+    assert run_unedited(script, tmp_path) == ["[[0.6 2.4]]", "False"]
+
+
+def test_without_the_peer_installed(path, tmp_path):
+    (tmp_path / "numpy").symlink_to(np.__path__[0])
+    (tmp_path / "numpy.libs").symlink_to(f"{np.__path__[0]}.libs")
+    script = """
+        import importlib.metadata, sys
+        import onnxruntime
+
+        print(importlib.metadata.version("onnxruntime") == onnxruntime.__version__)
+        print(onnxruntime.InferenceSession(sys.argv[1]).run(["y"], {"x": [[1, 2, 3]], "scale": 2})[0])
+        try:
+            import onnxruntime.quantization
+        except ImportError as error:
+            print(error.remedy)
+    """
+    assert run_unedited(script, tmp_path, path, flags=["-S"]) == ["True", "[[2. 4. 6.]]", "run `pip install onnxruntime`"]
+    assert isomorph.compat.onnxruntime is layer
