@@ -28,6 +28,7 @@ struct Arguments {
   int runs = 0;
   std::string trace;
   bool passes = false;
+  std::string action;
 };
 
 // Each gives the exit status.
@@ -36,6 +37,7 @@ int run(const Arguments& arguments);
 int bench(const Arguments& arguments);
 int profile(const Arguments& arguments);
 int inspect(const Arguments& arguments);
+int cache(const Arguments& arguments);
 
 std::string version_line();
 

@@ -81,6 +81,9 @@ int dispatch(int count, char** words) {
     throw CLI::Success();
   };
   inspecting.add_flag_callback("--operators", list_operators, "List the supported operators instead, and exit");
+  CLI::App& caching = add_command("cache", cache, "Show the disk cache, or clear it");
+  caching.add_option("action", arguments.action, "Default: show")->check(CLI::IsMember({"show", "clear"}));
+  caching.add_flag("--json", arguments.json, "Print the report as JSON");
 
   try {
     app.parse(count, words);

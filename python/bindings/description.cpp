@@ -17,9 +17,10 @@ nb::object declared_type(const TypeProto& type) {
                         list_of(type.element, declared_type));
 }
 
-nb::tuple describe_file(const Source& source) {
+nb::tuple describe_file(const ModelSource& source) {
   const auto file = source.bytes ? nullptr : MappedFile::open(source.path);
-  const ModelProto model = read_model({file ? file->bytes() : std::as_bytes(std::span(*source.bytes)), file, source.path});
+  const ModelProto model =
+      read_model({file ? file->bytes() : std::as_bytes(std::span(*source.bytes)), file, source.path});
   nb::dict header;
   header["producer_name"] = to_text(model.producer);
   header["graph_name"] = to_text(model.graph.name);

@@ -147,6 +147,15 @@ State* new_state(const Model& model, const nb::dict& names) {
   return new State(model.engine(), carried);
 }
 
+bool structure_depends_on_inputs(const Model& model) {
+  try {
+    model.engine()->machine();
+    return false;
+  } catch (const Error&) {
+    return true;
+  }
+}
+
 void bind_state(nb::module_& module) {
   using Unlocked = nb::call_guard<nb::gil_scoped_release>;
   nb::class_<State>(module, "State")
@@ -204,6 +213,7 @@ void bind_model(nb::module_& module) {
              const std::string content = without_gil([&] { return model.to_bytes(); });
              return nb::bytes(content.data(), content.size());
            })
+      .def("structure_depends_on_inputs", structure_depends_on_inputs)
       .def("compiles", &Model::compiles, Unlocked())
       .def("trim", &Model::trim, Unlocked());
 

@@ -1,13 +1,15 @@
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from isomorph import _core
 from isomorph._error import error
-from isomorph._options import OnnxSource, Pass, Shapes, file_name, onnx_source, options, thread_count
+from isomorph._options import OnnxSource, Pass, Shapes, content_of, file_name, onnx_source, options, thread_count
 from isomorph._state import State
 
 if TYPE_CHECKING:
@@ -35,8 +37,10 @@ class Model:
 
     __module__ = "isomorph"
 
-    def __init__(self, compiled: _core.Model) -> None:
-        self._compiled = compiled
+    def __init__(
+        self, compiled: _core.Model, threads: int | None, recompile: "Callable[[], Model] | None" = None
+    ) -> None:
+        self._compiled, self._threads, self._recompile = compiled, threads, recompile
 
     @property
     def inputs(self) -> list[ValueInfo]:
@@ -125,6 +129,11 @@ class Model:
         """Gives idle working memory back to the system."""
         self._compiled.trim()
 
+    def __reduce__(self) -> tuple[Callable[..., "Model"], tuple[bytes, ...]]:
+        if self._recompile is not None:
+            return self._recompile, ()
+        return partial(load, threads=self._threads), (self.to_bytes(),)
+
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(value.name for value in values) for values in (self.inputs, self.outputs))
         return f"<isomorph.Model ({inputs}) -> ({outputs})>"
@@ -195,7 +204,12 @@ def compile(
     compiled = _core.compile(source if isinstance(source, _core.Node) else onnx_source(source), settings)
     for message in compiled.warnings():
         warnings.warn(message, stacklevel=2)
-    return Model(compiled)
+    if isinstance(source, _core.Node) or not compiled.structure_depends_on_inputs():
+        return Model(compiled, threads)
+    # No `.iso` file can hold such a model, so it keeps what a pickle needs to compile it again.
+    arguments = (content_of(source), *deepcopy((dict(shapes or {}), dict(constants or {}), outputs, target)), precision)
+    more: dict[str, Any] = {"opt_level": opt_level, "threads": threads, "seed": seed, "cache": cache, "passes": passes}
+    return Model(compiled, threads, partial(compile, *arguments, **more))
 
 
 def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview, *, threads: int | None = None) -> Model:
@@ -209,8 +223,8 @@ def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview, *, thr
         Error: The file is missing, cut, damaged or of a newer format, or this CPU can run none of its targets.
     """
     if isinstance(source, bytes | bytearray | memoryview):
-        return Model(_core.load_bytes(bytes(source), thread_count(threads)))
-    return Model(_core.load_file(file_name(source), thread_count(threads)))
+        return Model(_core.load_bytes(bytes(source), thread_count(threads)), threads)
+    return Model(_core.load_file(file_name(source), thread_count(threads)), threads)
 
 
 def from_onnx(source: OnnxSource, shapes: Shapes | None = None) -> "Module":

@@ -44,13 +44,20 @@ def thread_count(threads: int | None) -> int:
     return int(threads or 0)
 
 
+def content_of(source: OnnxSource) -> bytes:
+    if isinstance(source, str | os.PathLike):
+        with open(source, "rb") as file:  # noqa: PTH123  # Importing pathlib would slow every start.
+            return file.read()
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
+    require(hasattr(source, "SerializeToString"), "the model", source, "pass a path, bytes or an onnx.ModelProto")
+    return source.SerializeToString()
+
+
 def onnx_source(source: OnnxSource) -> _core.Source:
     if isinstance(source, str | os.PathLike):
         return _core.Source.file(file_name(source))
-    if isinstance(source, bytes | bytearray | memoryview):
-        return _core.Source.memory(bytes(source))
-    require(hasattr(source, "SerializeToString"), "the model", source, "pass a path, bytes or an onnx.ModelProto")
-    return _core.Source.memory(source.SerializeToString())
+    return _core.Source.memory(content_of(source))
 
 
 def dimensions(name: str, shape: Sequence[int | str | None]) -> list[int | str]:

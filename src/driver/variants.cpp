@@ -6,6 +6,7 @@
 
 #include "eval/interpreter.h"
 #include "runtime/engine.h"
+#include "runtime/fork_safe.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -79,7 +80,7 @@ std::vector<Object> Variants::run(std::span<const Feed> given, Profile* profile)
 std::shared_ptr<const Variant> Variants::find(const ImportOptions& facts) const {
   const std::string key = encode(facts);
   const auto look_up = [&]() -> std::shared_ptr<const Variant> {
-    const std::scoped_lock lock(listing_);
+    const std::scoped_lock lock(fork_safe_mutex<Variants>());
     const auto found = std::ranges::find(others_, key, [](const auto& entry) -> auto& { return entry.first; });
     if (found == others_.end()) return nullptr;
     others_.splice(others_.begin(), others_, found);
@@ -90,14 +91,18 @@ std::shared_ptr<const Variant> Variants::find(const ImportOptions& facts) const 
   if (auto made_meanwhile = look_up()) return made_meanwhile;
 
   auto made = std::make_shared<const Variant>(make_(facts));
-  const std::scoped_lock lock(listing_);
+  std::shared_ptr<const Variant> dropped;  // It is freed after the lock is released.
+  const std::scoped_lock lock(fork_safe_mutex<Variants>());
   others_.emplace_front(key, made);
-  if (others_.size() > max_variants) others_.pop_back();
+  if (others_.size() > max_variants) {
+    dropped = std::move(others_.back().second);
+    others_.pop_back();
+  }
   return made;
 }
 
 std::vector<std::shared_ptr<const Variant>> Variants::others() const {
-  const std::scoped_lock lock(listing_);
+  const std::scoped_lock lock(fork_safe_mutex<Variants>());
   std::vector<std::shared_ptr<const Variant>> variants;
   for (const auto& [key, variant] : others_) variants.push_back(variant);
   return variants;

@@ -39,7 +39,6 @@ class Variants {
   Variant first_;
   Maker make_;
   mutable std::mutex making_;
-  mutable std::mutex listing_;
   mutable std::list<std::pair<std::string, std::shared_ptr<const Variant>>> others_;
 };
 

@@ -13,6 +13,7 @@
 #include <mutex>
 #include <vector>
 
+#include "runtime/fork_safe.h"
 #include "runtime/pages.h"
 #include "support/error.h"
 
@@ -21,7 +22,6 @@ namespace {
 
 /// The live mappings, by start. Dropping any other pages would lose their content.
 struct Mappings {
-  std::mutex mutex;
   std::map<const std::byte*, const std::byte*> ends;
 };
 
@@ -64,13 +64,13 @@ MappedFile::MappedFile(const std::string& path) : path_(path) {
   if (size == 0) return;
 
   bytes_ = {static_cast<const std::byte*>(address), size};
-  const std::scoped_lock lock(mappings().mutex);
+  const std::scoped_lock lock(fork_safe_mutex<Mappings>());
   mappings().ends.emplace(bytes_.data(), bytes_.data() + size);
 }
 
 MappedFile::~MappedFile() {
   if (bytes_.empty()) return;
-  const std::scoped_lock lock(mappings().mutex);
+  const std::scoped_lock lock(fork_safe_mutex<Mappings>());
   mappings().ends.erase(bytes_.data());
   munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
 }
@@ -82,7 +82,7 @@ bool MappedFile::overwritten() const {
 }
 
 bool MappedFile::holds(std::span<const std::byte> bytes) {
-  const std::scoped_lock lock(mappings().mutex);
+  const std::scoped_lock lock(fork_safe_mutex<Mappings>());
   const auto after = mappings().ends.upper_bound(bytes.data());
   return after != mappings().ends.begin() && bytes.data() + bytes.size() <= std::prev(after)->second;
 }

@@ -1,7 +1,6 @@
 #include "runtime/pages.h"
 
 #include <fmt/core.h>
-#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
@@ -11,6 +10,7 @@
 #include <mutex>
 #include <utility>
 
+#include "runtime/fork_safe.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -26,17 +26,12 @@ struct IdleBlocks {
     for (; bytes > limit || blocks.size() > max_count; blocks.pop_back()) bytes -= blocks.back().size();
   }
 
-  std::mutex mutex;
   std::deque<Pages> blocks;  ///< The latest first.
   std::size_t bytes = 0;
 };
 
 IdleBlocks& idle() {
-  static IdleBlocks* const blocks = [] {
-    const auto unlock = [] { idle().mutex.unlock(); };
-    pthread_atfork([] { idle().mutex.lock(); }, unlock, unlock);
-    return new IdleBlocks;
-  }();
+  static auto* const blocks = new IdleBlocks;
   return *blocks;
 }
 
@@ -110,7 +105,7 @@ Pages Pages::guarded(std::size_t bytes, bool at_end) {
 }
 
 Pages take_block(std::size_t bytes) {
-  const std::scoped_lock lock(idle().mutex);
+  const std::scoped_lock lock(fork_safe_mutex<IdleBlocks>());
   const auto fits = [&](const Pages& block) { return block.size() >= bytes && block.size() / 2 <= bytes; };
   const auto found = std::ranges::find_if(idle().blocks, fits);
   if (found == idle().blocks.end()) {
@@ -125,14 +120,14 @@ Pages take_block(std::size_t bytes) {
 }
 
 void give_back_block(Pages block) {
-  const std::scoped_lock lock(idle().mutex);
+  const std::scoped_lock lock(fork_safe_mutex<IdleBlocks>());
   idle().bytes += block.size();
   idle().blocks.push_front(std::move(block));
   idle().shrink_to(IdleBlocks::max_bytes);
 }
 
 void release_idle_blocks() {
-  const std::scoped_lock lock(idle().mutex);
+  const std::scoped_lock lock(fork_safe_mutex<IdleBlocks>());
   idle().shrink_to(0);
 }
 

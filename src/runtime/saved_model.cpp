@@ -7,6 +7,7 @@
 
 #include "runtime/description.h"
 #include "runtime/executable_file.h"
+#include "runtime/fork_safe.h"
 #include "runtime/host.h"
 #include "runtime/thread_pool.h"
 #include "support/error.h"
@@ -58,15 +59,21 @@ class SavedModel final : public Engine {
 
   void trim() const override {
     first_->trim();
-    const std::scoped_lock lock(mutex_);
-    if (general_) general_->trim();
+    if (const VirtualMachine* machine = loaded_general()) machine->trim();
   }
 
  private:
+  const VirtualMachine* loaded_general() const {
+    const std::scoped_lock lock(fork_safe_mutex<SavedModel>());
+    return general_.get();
+  }
+
   /// Few models ever need it, so its code is loaded late.
   const VirtualMachine& general() const {
-    const std::scoped_lock lock(mutex_);
-    if (!general_) general_ = std::make_unique<VirtualMachine>(*general_executable_, threads_);
+    if (const VirtualMachine* machine = loaded_general()) return *machine;
+    auto made = std::make_unique<VirtualMachine>(*general_executable_, threads_);
+    const std::scoped_lock lock(fork_safe_mutex<SavedModel>());
+    if (!general_) general_ = std::move(made);
     return *general_;
   }
 
@@ -74,7 +81,6 @@ class SavedModel final : public Engine {
   int threads_;
   std::unique_ptr<VirtualMachine> first_;
   const Executable* general_executable_ = nullptr;
-  mutable std::mutex mutex_;
   mutable std::unique_ptr<VirtualMachine> general_;
 };
 

@@ -11,9 +11,10 @@
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
-#include <fstream>
 #include <system_error>
 #include <thread>
+
+#include "runtime/cpu_quota.h"
 
 namespace isomorph {
 namespace {
@@ -162,9 +163,7 @@ int default_threads() {
   if (cpu_set_t allowed; sched_getaffinity(0, sizeof allowed, &allowed) == 0) at_most(CPU_COUNT(&allowed));
   if (const char* wanted = std::getenv("OMP_NUM_THREADS")) at_most(std::strtol(wanted, nullptr, 10));
   // A container sees all the host's CPUs, and threads beyond its quota would only spin it away.
-  std::int64_t quota = 0;
-  std::int64_t period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) at_most((quota + period - 1) / period);
+  at_most(cpu_quota());
   return static_cast<int>(threads);
 }
 

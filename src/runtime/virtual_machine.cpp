@@ -1,6 +1,7 @@
 #include "runtime/virtual_machine.h"
 
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <array>
@@ -9,6 +10,7 @@
 
 #include "runtime/builtins/context.h"
 #include "runtime/corner.h"
+#include "runtime/fork_safe.h"
 #include "runtime/host.h"
 #include "runtime/schedule_runner.h"
 #include "support/error.h"
@@ -298,11 +300,11 @@ Object VirtualMachine::call(std::string_view function, std::span<const Object> a
 
   const auto retire = [this](Run* finished) {
     finished->reset();
-    const std::scoped_lock lock(mutex_);
+    const std::scoped_lock lock(fork_safe_mutex<VirtualMachine>());
     idle_.emplace_back(finished);
   };
   std::unique_ptr<Run, decltype(retire)> run(nullptr, retire);
-  if (const std::scoped_lock lock(mutex_); !idle_.empty()) {
+  if (const std::scoped_lock lock(fork_safe_mutex<VirtualMachine>()); !idle_.empty()) {
     run.reset(idle_.back().release());
     idle_.pop_back();
   }
@@ -314,9 +316,12 @@ Object VirtualMachine::call(std::string_view function, std::span<const Object> a
 }
 
 void VirtualMachine::trim() const {
-  const std::scoped_lock lock(mutex_);
-  idle_.clear();
+  std::unique_lock lock(fork_safe_mutex<VirtualMachine>());
+  auto released = std::exchange(idle_, {});
+  lock.unlock();
+  released.clear();
   release_idle_blocks();
+  malloc_trim(0);
 }
 
 }  // namespace isomorph

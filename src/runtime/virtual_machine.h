@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -37,7 +36,6 @@ class VirtualMachine {
   std::vector<Builtin> builtins_;
   std::vector<Object> constants_;
 
-  mutable std::mutex mutex_;
   mutable std::vector<std::unique_ptr<Run>> idle_;
 };
 

@@ -100,7 +100,7 @@ def test_options_are_read_back(ort, path):
     options = ort.SessionOptions()
     settings = {
         "intra_op_num_threads": 2,
-        "inter_op_num_threads": 1,
+        "inter_op_num_threads": 2,
         "graph_optimization_level": ort.GraphOptimizationLevel.ORT_ENABLE_BASIC,
         "execution_mode": ort.ExecutionMode.ORT_PARALLEL,
         "log_severity_level": 4,
@@ -216,7 +216,7 @@ def test_past_and_present_share_one_buffer():
                 binding.bind_ortvalue_output(f"{name}1", cache)
             session.run_with_iobinding(binding)
             results += binding.copy_outputs_to_cpu()
-        return [*results, caches["k"].numpy()]
+        return [*results, caches["k"].numpy().copy()]
 
     for ours, theirs in zip(decode(layer), decode(onnxruntime), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5, strict=True)
@@ -304,5 +304,9 @@ def test_without_the_peer_installed(path, tmp_path):
         except ImportError as error:
             print(error.remedy)
     """
-    assert run_unedited(script, tmp_path, path, flags=["-S"]) == ["True", "[[2. 4. 6.]]", "run `pip install onnxruntime`"]
+    assert run_unedited(script, tmp_path, path, flags=["-S"]) == [
+        "True",
+        "[[2. 4. 6.]]",
+        "run `pip install onnxruntime`",
+    ]
     assert isomorph.compat.onnxruntime is layer
