@@ -2,18 +2,24 @@ import pytest
 
 import bench  # noqa: F401  # Switches off other packages' telemetry before any test imports them.
 
+OPTIONAL = {
+    "aarch64": "the cross-built runtime",
+    "clients": "ONNX Runtime's clients",
+    "models": "large and exported models",
+    "wheel": "the wheel in dist/",
+}
+
 
 def pytest_addoption(parser):
-    parser.addoption("--models", action="store_true", help="also run the tests of large and exported models")
-    parser.addoption("--aarch64", action="store_true", help="also run the tests that need the cross-built runtime")
-    parser.addoption("--wheel", action="store_true", help="also run the tests of the wheel in dist/")
+    for name, subject in OPTIONAL.items():
+        parser.addoption(f"--{name}", action="store_true", help=f"also run the tests of {subject}")
 
 
 def pytest_collection_modifyitems(config, items):
-    for marker in ["models", "wheel", "aarch64"]:
-        if not config.getoption(f"--{marker}"):
-            config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(marker)])
-            items[:] = [item for item in items if not item.get_closest_marker(marker)]
+    for name in OPTIONAL:
+        if not config.getoption(name):
+            config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(name)])
+            items[:] = [item for item in items if not item.get_closest_marker(name)]
 
 
 @pytest.fixture(scope="session", autouse=True)
