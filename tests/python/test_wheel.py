@@ -97,5 +97,10 @@ def test_it_shares_a_process_with_other_frameworks(installed, order):
 
 def test_pip_builds_it_from_git(tmp_path):
     # The folders are such that ccache recognises what it has compiled for the checkout.
-    caching = {"TMPDIR": str(tmp_path), "CCACHE_BASEDIR": str(tmp_path), "CMAKE_CXX_COMPILER_LAUNCHER": "ccache"}
+    caching = {
+        "TMPDIR": str(tmp_path),
+        "CCACHE_BASEDIR": str(tmp_path),
+        "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
+        "CXX": "c++",
+    }
     assert_works(install(tmp_path, f"git+file://{ROOT}", "--no-cache-dir", **caching))
