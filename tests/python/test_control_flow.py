@@ -45,6 +45,18 @@ def test_a_branch_that_cannot_run_fails_only_when_taken():
     np.testing.assert_array_equal(compiled.run({"c": YES, "x": floats(6)})["y"], -floats(6))
 
 
+def test_a_body_that_cannot_run_fails_only_when_started():
+    model = build("""(int64 trips, bool c, float[6] x) => (float[] y, float[] rows) <int64[1] five = {5}> {
+      y, rows = Loop (trips, c, x) <body = b (int64 i, bool go, float[] old) => (bool on, float[] new, float[5] row) {
+        on = Identity (go)  misfit = Reshape (old, five)  new = Abs (misfit)  row = Neg (misfit)
+      }>
+    }""")
+    feeds = {"trips": np.array(2), "c": YES, "x": floats(6)}
+    assert_agrees(model, feeds | {"trips": np.array(0)}, feeds | {"c": NO})
+    with pytest.raises(isomorph.Error, match='Reshape "misfit"'):
+        isomorph.compile(model).run(feeds)
+
+
 def test_carried_values_may_grow_without_recompiling():
     model = build("""(int64 trips, float[n, 2] x) => (float[] y, int64[] sizes) {
       y, sizes = Loop (trips, "", x) <body = b (int64 i, bool go, float[] old) => (bool on, float[] new, int64[] size) {

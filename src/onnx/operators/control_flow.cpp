@@ -20,19 +20,24 @@ Values values_between(const Values& values, std::size_t first, std::size_t limit
   return {values.begin() + std::ptrdiff_t(first), values.begin() + std::ptrdiff_t(limit)};
 }
 
+/// Why a subgraph cannot run on tensors of the shapes at hand; empty if `import` succeeds.
+std::string misfit_of(const std::function<void()>& import) {
+  try {
+    import();
+    return {};
+  } catch (const Error& error) {
+    if (error.diagnostic().code != ErrorCode::shape_mismatch) throw;
+    return fmt::format("{}: {}", error.diagnostic().where, error.diagnostic().cause);
+  }
+}
+
 /// A branch, or why it cannot run on tensors of the shapes at hand.
 struct Branch {
   Block block;
   std::string failure;
 
-  Branch(const OnnxNode& node, const GraphProto& graph) {
-    try {
-      block = make_block([&] { return node.import_graph(graph, {}); });
-    } catch (const Error& error) {
-      if (error.diagnostic().code != ErrorCode::shape_mismatch) throw;
-      failure = fmt::format("{}: {}", error.diagnostic().where, error.diagnostic().cause);
-    }
-  }
+  Branch(const OnnxNode& node, const GraphProto& graph)
+      : failure(misfit_of([&] { block = make_block([&] { return node.import_graph(graph, {}); }); })) {}
 };
 
 bool differ_in_rank(const Type& a, const Type& b) {
@@ -60,6 +65,27 @@ Values import_if(const OnnxNode& node) {
   return branch(condition, yes.block, no.block);
 }
 
+/// The scan output of no trips, shaped as the body declares its rows.
+Value no_rows(const TypeProto& row) {
+  Extents shape{0};
+  for (const OnnxDimension& dimension : row.shape.value_or(OnnxShape{})) {
+    const auto* size = std::get_if<std::int64_t>(&dimension);
+    shape.push_back(size != nullptr ? *size : 0);
+  }
+  return Value(Tensor::zeros(dtype_from_onnx(row.data_type), shape));
+}
+
+/// The outputs of a loop whose body cannot run, and so must not start.
+Values skip_loop(const LoopForm& form, const GraphProto& body, const std::string& failure) {
+  const Expr allowed = form.condition ? read_integer(form.condition) != 0 : boolean(true);
+  require_that(!allowed || form.most_trips.value_or(1) <= 0, "the body fails at " + failure);
+  Values outputs = form.initial;
+  for (const ValueInfoProto& row : std::span(body.outputs).last(form.collected_count)) {
+    outputs.push_back(no_rows(row.type));
+  }
+  return outputs;
+}
+
 Values import_loop(const OnnxNode& node) {
   const GraphProto& body = node.graph("body");
   LoopForm form{.condition = node.optional_input(1), .initial = node.inputs(2)};
@@ -74,7 +100,9 @@ Values import_loop(const OnnxNode& node) {
     return Trip{values_between(results, 1, 1 + carried_count),
                 values_between(results, 1 + carried_count, results.size()), results[0]};
   };
-  const LoopResults results = loop(form);
+  LoopResults results;
+  const std::string failure = misfit_of([&] { results = loop(form); });
+  if (!failure.empty()) return skip_loop(form, body, failure);
   Values outputs = results.carried;
   for (std::size_t i = 0; i < form.collected_count; ++i) outputs.push_back(results.stacked(i));
   return outputs;
