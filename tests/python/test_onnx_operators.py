@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import onnx
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 import isomorph
 from isomorph.testing import compile_count
@@ -332,3 +333,31 @@ def test_every_blocker_is_listed_at_once():
         isomorph.compile(model)
     for blocker in 'Foo "t" and 1 more', "Bar", "Baz", '"leak"', "cannot be broadcast":
         assert blocker in str(raised.value)
+
+
+@pytest.mark.parametrize("symbolic", [False, True])
+@pytest.mark.parametrize("opset", [11, 13])
+def test_hardmax_of_an_empty_axis_is_empty(opset, symbolic):
+    assert_like_onnxruntime("Hardmax", [floats(2, 0)], opset, symbolic=symbolic)
+
+
+@pytest.mark.parametrize("fed", [0, 3])
+@pytest.mark.parametrize(("op_type", "wanted"), [("Sum", 60000), ("Mean", 20000)])
+def test_a_partial_sum_of_halves_does_not_overflow(op_type, wanted, fed):
+    terms = [np.float16([value]) for value in (60000, 60000, -60000)]
+    assert_close(run_node(op_type, terms, 13, fed=fed), [np.float16([wanted])])
+
+
+@pytest.mark.parametrize("fed", [1, 2])
+def test_a_minus_one_beside_a_zero_is_open(fed):
+    with pytest.raises(isomorph.Error, match="cannot be worked out"):
+        run_node("Reshape", [floats(0, 4), i64(0, -1)], 21, fed=fed)
+
+
+@pytest.mark.parametrize("symbolic", [False, True])
+@pytest.mark.parametrize("mode", ["SAME_UPPER", "SAME_LOWER"])
+@pytest.mark.parametrize(("taps", "stride"), [(1, 2), (1, 3), (2, 5)])
+def test_same_padding_of_a_transposed_kernel_shorter_than_its_stride(taps, stride, mode, symbolic):
+    inputs = [floats(1, 2, 3), floats(2, 2, taps), floats(2)]
+    model, feeds = node_model("ConvTranspose", inputs, 21, symbolic=symbolic, strides=[stride], auto_pad=mode)
+    assert_close(isomorph.compile(model).run(feeds).values(), ReferenceEvaluator(model).run(None, feeds))

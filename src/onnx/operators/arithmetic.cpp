@@ -72,6 +72,16 @@ Value combine_inputs(Op op, const OnnxNode& node) {
   return result;
 }
 
+/// Narrow floats are added in f32, where a partial sum does not overflow.
+Value sum_of_inputs(const OnnxNode& node) {
+  Value total = widened(node.input(0));
+  for (const Value& next : node.inputs(1)) {
+    expect_same_dtype(node.input(0).tensor_type(), next.tensor_type());
+    total = total + widened(next);
+  }
+  return total;
+}
+
 /// The remainder that takes the divisor's sign.
 Value floor_modulo(const Value& a, const Value& b) {
   const Value remainder = apply(Op::remainder, {a, b});
@@ -181,11 +191,11 @@ void import_arithmetic(OnnxTable& onnx) {
   onnx.add("GreaterOrEqual", Since{12}, [](const OnnxNode& node) { return less_equal(node.input(1), node.input(0)); });
   onnx.add("Where", Since{9}, [](const OnnxNode& node) { return select(node.input(0), node.input(1), node.input(2)); });
 
-  onnx.add("Sum", Since{1}, [](const OnnxNode& node) { return combine_inputs(Op::add, node); });
+  onnx.add("Sum", Since{1}, [](const OnnxNode& node) { return cast(node.input(0).dtype(), sum_of_inputs(node)); });
   onnx.add("Min", Since{1}, [](const OnnxNode& node) { return combine_inputs(Op::min, node); });
   onnx.add("Max", Since{1}, [](const OnnxNode& node) { return combine_inputs(Op::max, node); });
   onnx.add("Mean", Since{1}, [](const OnnxNode& node) {
-    return combine_inputs(Op::add, node) / static_cast<double>(node.input_count());
+    return cast(node.input(0).dtype(), sum_of_inputs(node) / static_cast<double>(node.input_count()));
   });
 
   onnx.add("Log", Since{1}, [](const OnnxNode& node) { return logarithm(node.input(0)); });

@@ -44,7 +44,6 @@ Value apply_reduction(const OnnxNode& node, Reduction reduction, Axes axes, bool
 /// The position of the first or last extreme element along `axis`, which is kept. A NaN counts as the most extreme.
 Value position_of(Combiner extreme, const Value& x, std::int64_t axis, bool last) {
   const Expr& extent = x.shape()[axis];
-  require_that(extent > 0, "an empty axis has no largest or smallest element");
   Value is_extreme = equal(x, reduce(extreme, x, {axis}));
   if (is_float(x.dtype())) is_extreme = is_extreme | ~equal(x, x);
   const Value positions = along_axis(iota(DType::i64, extent), axis, x.rank());
@@ -56,6 +55,7 @@ template <Combiner Extreme>
 Value arg_reduce(const OnnxNode& node) {
   const Value x = node.input(0);
   const std::int64_t axis = normalize_axis(node.integer("axis", 0), x.rank());
+  require_that(x.shape()[axis] > 0, "an empty axis has no largest or smallest element");
   const Value positions = position_of(Extreme, x, axis, node.flag("select_last_index"));
   return node.flag("keepdims", true) ? positions : squeeze(positions, {axis});
 }

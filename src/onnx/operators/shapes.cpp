@@ -50,7 +50,7 @@ Value import_reshape(const OnnxNode& node) {
 
   const Expr missing = missing_extent(x.shape(), known);
   // A symbolic size that cancels, such as the batch, may be zero. Any other zero leaves the -1 open.
-  if (product(known).is(0) || !provably(missing * product(known) == product(x.shape()))) {
+  if (product(known).is(0) || product(x.shape()).is(0) || !provably(missing * product(known) == product(x.shape()))) {
     require_that(missing_count == 0 || product(known) != 0,
                  fmt::format("the -1 in the shape {} cannot be worked out", shape_holes(target.size())), target);
   }

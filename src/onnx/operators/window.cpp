@@ -64,7 +64,9 @@ Value import_conv_transpose(const OnnxNode& node) {
     if (!wanted.empty() || keeps_size(mode)) {
       const Expr size = wanted.empty() ? space[axis] * window.strides[axis] : wanted[axis];
       const Expr excess = (space[axis] - 1) * window.strides[axis] + window.span(axis) + extra[axis] - size;
-      window.before[axis] = (max(excess, 0) + (mode == AutoPad::same_upper ? 0 : 1)) / 2;
+      // What an explicit output_shape asks beyond the whole result comes at the end, like output_padding.
+      const Expr shared = wanted.empty() ? excess : max(excess, 0);
+      window.before[axis] = (shared + (mode == AutoPad::same_upper ? 0 : 1)) / 2;
       window.after[axis] = excess - window.before[axis];
     }
     window.after[axis] = window.after[axis] - extra[axis];
