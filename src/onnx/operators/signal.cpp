@@ -9,6 +9,7 @@
 #include "ops/elementwise.h"
 #include "ops/fourier.h"
 #include "ops/indexing.h"
+#include "ops/reduce.h"
 
 namespace isomorph {
 namespace {
@@ -63,8 +64,10 @@ Value stft(const OnnxNode& node) {
   if (window) frames = frames * unsqueeze(require_shape(window, {length}, "the window"), {1});
   const Value terms = fourier_transform(frames, node.flag("onesided", true) ? length / 2 + 1 : length, false);
   // PyTorch exports atan2 as atan(y / x) with a test of y > 0. Where y is exactly zero, as it is in the first term of
-  // every real frame, that gives -pi for pi, and NaN for 0. Far less than rounding error keeps y on the proper side.
-  return terms + cast(terms.dtype(), Value(Tensor::of<float>(DType::f32, {2}, {0, 0x1p-100F})));
+  // every real frame, that gives -pi for pi, and NaN for 0. Other transforms escape by their rounding error. A far
+  // smaller share of the frame's peak keeps y on the proper side, and leaves silence exactly zero.
+  const Value peak = reduce(Combiner::max, abs(frames), {2, 3});
+  return terms + peak * cast(terms.dtype(), Value(Tensor::of<float>(DType::f32, {2}, {0, 0x1p-64F})));
 }
 
 /// The sum of `weights[k] * cos(k * phase)`.
