@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/tuned/panels.h"
 #include "kernels/tuned/tuned.h"
 #include "ops/axes.h"
 #include "ops/contraction.h"
@@ -42,6 +43,10 @@ struct Layer {
   bool is_conv() const { return call.op() == op_of<Conv>(); }
   bool is_pointwise() const {
     return classify(call, input.tensor_type(), weights.tensor_type()) == ContractionKind::pointwise;
+  }
+  /// Scaled, such weights would take twice the room.
+  bool fits_16_bits() const {
+    return storage_for(weights.constant()->elements<float>(), {.converts_f16 = true}) != DType::f32;
   }
   std::int64_t output_axis() const { return is_conv() ? 1 : rank - 1; }
   const Expr& outputs() const { return is_conv() ? weights.shape()[0] : weights.shape().back(); }
@@ -108,7 +113,7 @@ std::optional<Value> absorb_scale(const Call& call, const RewriteContext& contex
   const Op op = call.op() == elementwise_op(Op::divide) ? Op::divide : Op::multiply;
   const auto scaled = with_constant(&call, op);
   std::optional<Layer> layer = scaled ? layer_behind(scaled->operand, context) : std::nullopt;
-  if (!layer || !layer->is_per_output(scaled->constant)) return std::nullopt;
+  if (!layer || !layer->is_per_output(scaled->constant) || layer->fits_16_bits()) return std::nullopt;
   const Expr count = product(scaled->constant.shape());
   const Shape per_output =
       with(Shape(layer->weights.rank(), 1), layer->is_conv() ? 0 : layer->weights.rank() - 1, count);
@@ -140,7 +145,7 @@ std::optional<Value> absorb_input_affine(const Call& call, const RewriteContext&
   const Value shift = peel(Op::add);
   const Value scale = peel(Op::multiply);
   // A shift alone may be there to centre the data, and moving it would cost digits for little gain.
-  if (!scale) return std::nullopt;
+  if (!scale || layer->fits_16_bits()) return std::nullopt;
   if (shift && std::abs(shift.constant()->real_at(0)) > 16 * std::abs(scale.constant()->real_at(0)))
     return std::nullopt;
   if (shift) layer->bias = pointwise_of_constant(shift, layer->weights);

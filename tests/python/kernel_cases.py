@@ -7,6 +7,7 @@ kernel_cases.py LANES FIRST_SEED COUNT. It prints each program, with the methods
 import sys
 
 import numpy as np
+from ml_dtypes import bfloat16
 
 import isomorph
 import isomorph.testing
@@ -40,6 +41,11 @@ class Graph:
         self.inputs.append(f"float[{','.join(str(names.get(axis, size)) for axis, size in enumerate(shape))}] {name}")
         return name
 
+    def filters(self, shape):
+        """Some are exact in 16 bits, and so are stored that way."""
+        weights = self.values(shape) / np.float32(np.sqrt(np.prod(shape[1:])))
+        return self.constant(weights.astype(self.pick(np.float32, np.float32, np.float16, bfloat16)).astype(np.float32))
+
     def constant(self, array):
         name = f"w{len(self.weights)}"
         self.weights[name] = np.asarray(array)
@@ -61,9 +67,7 @@ class Graph:
 
     def conv(self, x, outputs, channels, taps, *, fed=False, **attributes):
         shape = [outputs, channels, *taps]
-        weights = (
-            self.input(shape) if fed else self.constant(self.values(shape) / np.float32(np.sqrt(np.prod(shape[1:]))))
-        )
+        weights = self.input(shape) if fed else self.filters(shape)
         return self.node("Conv", x, weights, self.constant(self.values([outputs])), **attributes)
 
     def activation(self, x):

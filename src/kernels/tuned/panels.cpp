@@ -27,14 +27,14 @@ std::uint16_t f16_bits(float weight) {
   return sign | (std::bit_cast<std::uint32_t>(size * 0x1p-112F) >> 13U);
 }
 
-/// Weights that were trained in 16 bits lose nothing when stored so again, and take half the traffic.
+}  // namespace
+
 DType storage_for(std::span<const float> weights, const Machine& machine) {
-  if (!streams_from_memory(static_cast<double>(weights.size()), machine)) return DType::f32;
+  constexpr std::size_t least_worth_narrowing = 1024;
+  if (weights.size() < least_worth_narrowing) return DType::f32;
   if (std::ranges::all_of(weights, fits_bf16)) return DType::bf16;
   return machine.converts_f16 && std::ranges::all_of(weights, fits_f16) ? DType::f16 : DType::f32;
 }
-
-}  // namespace
 
 bool streams_from_memory(double count, const Machine& machine) {
   return count * sizeof(float) > static_cast<double>(machine.l2_bytes) / 8;

@@ -36,7 +36,9 @@ class Panels {
   Buffer totals_;  ///< Of each column's weights; times the zero point unless only the weights are known.
 };
 
-/// f32 weights in 16 bits, if that loses nothing and saves traffic.
+/// Weights that were trained in 16 bits lose nothing when stored so again, and take half the room and traffic.
+DType storage_for(std::span<const float> weights, const Machine& machine);
+/// f32 weights in the type that `storage_for` gives.
 Tensor in_fewest_bits(const Tensor& weights, const Machine& machine);
 
 /// Whether so many weights are read from beyond the core's own cache on each run.

@@ -107,7 +107,8 @@ std::int64_t best_band_rows(std::int64_t height, std::int64_t width, std::int64_
   for (std::int64_t rows = std::min(height, wanted + (wanted / 4) + 1); rows > wanted / 2; --rows) {
     const auto runs = [&](std::int64_t count) { return ((count * width) + multiple - 1) / multiple; };
     const std::int64_t bands = (height + rows - 1) / rows;
-    const auto total = static_cast<double>((height / rows * runs(rows)) + runs(height % rows));
+    const std::int64_t all_runs = (height / rows * runs(rows)) + runs(height % rows);
+    const auto total = static_cast<double>(all_runs);
     const double first_half = 0.5 * static_cast<double>(bands * runs(rows));
     const double cost = total + first_half + (0.01 * total * static_cast<double>(wanted) / static_cast<double>(rows));
     if (cost < least) std::tie(least, best) = std::pair(cost, rows);

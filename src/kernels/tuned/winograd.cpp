@@ -12,7 +12,7 @@
 #include "kernels/tuned/lookahead.h"
 #include "kernels/tuned/panels.h"
 #include "kernels/tuned/tile.h"
-#include "kernels/tuned/toom_cook.h"
+#include "kernels/tuned/winograd_weights.h"
 
 namespace isomorph {
 namespace {
@@ -64,7 +64,8 @@ double direct_cost(const Problem& problem, const Machine& machine) {
   return with_weight_traffic((tile.cost * steps) + staging, steps * estimate(problem.column.extent), machine);
 }
 
-Plan plan_for(const Problem& problem, const Machine& machine, int height, int width) {
+/// With `is_narrow`, each task transforms the weights for itself.
+Plan plan_for(const Problem& problem, const Machine& machine, bool is_narrow, int height, int width) {
   const auto along = [](const Slide& slide, int outputs) {
     return ToomCook(outputs, static_cast<int>(slide.taps()), static_cast<int>(slide.stride));
   };
@@ -87,6 +88,8 @@ Plan plan_for(const Problem& problem, const Machine& machine, int height, int wi
                                                 : std::max(0.75 * l2 / tile_bytes, 18.0 / plan.tile.rows);
   plan.band_patches = std::clamp<std::int64_t>(std::llround(tiles), 1, 8) * plan.tile.rows;
 
+  if (is_narrow) plan.band_patches = std::max<std::int64_t>(plan.band_patches, 48 / plan.tile.rows * plan.tile.rows);
+
   // With one panel, only bands give a second thread work.
   if (columns <= plan.tile.columns)
     plan.band_patches = std::min<std::int64_t>(plan.band_patches, std::llround(std::ceil(estimate(patches) / 2)));
@@ -96,7 +99,9 @@ Plan plan_for(const Problem& problem, const Machine& machine, int height, int wi
       3.5 * (points + (plan.y.products() * width * static_cast<double>(problem.x.stride))) * vectors(channels);
   const double backward = 3 * (points + (height * plan.x.products())) * vectors(columns);
   const double arithmetic = (plan.tile.cost * points * channels) + (estimate(patches) * (forward + backward));
-  plan.cost = with_weight_traffic(arithmetic, weight_count, machine);
+  const double bands = std::ceil(estimate(patches) / static_cast<double>(std::max<std::int64_t>(plan.band_patches, 1)));
+  plan.cost = is_narrow ? arithmetic + (5 * bands * vectors(weight_count))
+                        : with_weight_traffic(arithmetic, weight_count, machine);
 
   // Along one direction the plans are close in speed, so large weights should not double for a few percent.
   const double growth = static_cast<double>(plan.weight_points()) / static_cast<double>(problem.x.taps());
@@ -104,7 +109,7 @@ Plan plan_for(const Problem& problem, const Machine& machine, int height, int wi
   return plan;
 }
 
-std::optional<Plan> choose_plan(const Problem& problem, const Machine& machine) {
+std::optional<Plan> choose_plan(const Problem& problem, const Machine& machine, bool is_narrow) {
   std::optional<Plan> best;
   double least = 0.9 * direct_cost(problem, machine);
   const auto fits = [](const Slide& slide, int outputs) {
@@ -115,7 +120,7 @@ std::optional<Plan> choose_plan(const Problem& problem, const Machine& machine) 
     for (int width = 1; width <= 5; ++width) {
       if (height * width == 1 || !fits(problem.y, height) || !fits(problem.x, width)) continue;
 
-      Plan plan = plan_for(problem, machine, height, width);
+      Plan plan = plan_for(problem, machine, is_narrow, height, width);
       if (plan.cost >= least) continue;
       least = plan.cost;
       best = std::move(plan);
@@ -128,7 +133,7 @@ class Winograd {
  public:
   Winograd(KernelBuilder& kernel, const Problem& problem, const KnownWeights& known, Plan plan)
       : kernel_(kernel),
-        problem_(with_adjacent_columns(problem, kernel.constants())),
+        problem_(problem),
         plan_(std::move(plan)),
         tile_(plan_.tile),
         lanes_(kernel.machine().lanes),
@@ -142,7 +147,7 @@ class Winograd {
         // An odd number of cache lines keeps a tile's rows out of each other's cache sets.
         input_pitch_(((plan_.points() * channels_ + 15) / 16 | 1) * 16),
         product_pitch_(((plan_.points() * tile_.columns + 15) / 16 | 1) * 16),
-        weights_(kernel.constants().add(transform_weights(known))) {}
+        weights_(kernel, problem_, known, tile_, plan_.y, plan_.x) {}
 
   std::string emit() {
     const Expr patches = ceil_div(bands_.band_rows * bands_.band_width, tile_.rows) * tile_.rows;
@@ -165,37 +170,6 @@ class Winograd {
   }
 
  private:
-  /// As [panel][point][the panel's own layout].
-  Tensor transform_weights(const KnownWeights& known) const {
-    const std::int64_t columns = problem_.column.extent.payload();
-    const std::int64_t size = channels_ * tile_.columns;
-    const std::int64_t x_taps = problem_.x.taps();
-    Tensor packed = Tensor::allocate(DType::f32, {panels_, plan_.weight_points(), channels_, tile_.columns});
-    float* to = packed.mutable_elements<float>().data();
-    std::vector<float> taps(problem_.y.taps() * x_taps * size);
-    std::vector<double> sums(size);
-    for (std::int64_t first = 0; first < columns; first += tile_.columns) {
-      for (std::int64_t tap = 0; tap < problem_.y.taps() * x_taps; ++tap) {
-        const float* from = known.tensor->elements<float>().data() + known.starts[0] + (tap / x_taps * known.y) +
-                            (tap % x_taps * known.x);
-        pack_panel(&taps[tap * size], tile_, channels_, first, columns, [&](std::int64_t channel, std::int64_t column) {
-          return from[(channel * known.channel) + (column * known.column)];
-        });
-      }
-      for (const std::vector<double>& down : plan_.y.weights()) {
-        for (const std::vector<double>& across : plan_.x.weights()) {
-          std::ranges::fill(sums, 0);
-          for (std::int64_t tap = 0; tap < problem_.y.taps() * x_taps; ++tap) {
-            const double factor = down[tap / x_taps] * across[tap % x_taps];
-            for (std::int64_t i = 0; i < size && factor != 0; ++i) sums[i] += factor * taps[(tap * size) + i];
-          }
-          to = std::ranges::transform(sums, to, [](double sum) { return static_cast<float>(sum); }).out;
-        }
-      }
-    }
-    return packed;
-  }
-
   Band pixels_of(const Band& patches) const {
     return {down_.start(patches.y), across_.start(patches.x), patches.rows * down_.outputs,
             patches.width * across_.outputs};
@@ -260,20 +234,22 @@ class Winograd {
     const bool streams =
         streams_from_memory(static_cast<double>(size * plan_.weight_points() * panels_), kernel_.machine());
     kernel_.loop(plan_.y.products(), [&](const Expr& y) {
+      weights_.prepare_row(panel, y);
       kernel_.loop(plan_.x.products(), [&](const Expr& x) {
         const Expr point = y * plan_.x.products() + x;
-        const Expr weight = kernel_.let(plan_.y.weight_of(y) * std::ssize(plan_.x.weights()) + plan_.x.weight_of(x));
+        const Buffer weights = weights_.at(panel, y, x);
         kernel_.loop(tiles, [&](const Expr& tile) {
           inputs.fetch((panel * plan_.points() + point) * tiles + tile);
           outputs.fetch(point * tiles + tile);
           TileOperands operands;
           operands.left = inputs_.from(tile * tile_.rows * input_pitch_ + point * channels_);
           operands.steps = {{channels_, 1}};
-          operands.panel = weights_.from((panel * plan_.weight_points() + weight) * size);
+          operands.panel = weights;
 
-          if (streams)
-            operands.stream = spread_stream(kernel_, operands.panel.from(size), tile_, std::llround(usual_tiles))
-                                  .after(tile * channels_);
+          if (streams) {
+            operands.stream =
+                weights_.upcoming(panel, point, weights, std::llround(usual_tiles)).after(tile * channels_);
+          }
           const Buffer to = products_.from(tile * tile_.rows * product_pitch_ + point * tile_.columns);
           const Expr left = (patches % tile_.rows).is(0) ? tile_.rows : patches - tile * tile_.rows;
           multiply_rows(operands, to, left, tile_.rows);
@@ -312,9 +288,9 @@ class Winograd {
         const Register is_spoilt = kernel_.declare(boolean(false), 1);
         kernel_.for_vectors(count, lanes_, [&](const Expr& column) {
           const Expr probe = transform_patch(part, results, products.from(column), panel * tile_.columns + column);
-          kernel_.write(is_spoilt, kernel_.read(is_spoilt) || kernel_.any(probe != probe));
+          kernel_.write(is_spoilt, kernel_.read(is_spoilt) || kernel_.any(probe != 0));
         });
-        kernel_.rarely(kernel_.read(is_spoilt), [&] { compute_directly(part, results, panel * tile_.columns, count); });
+        kernel_.rarely(kernel_.read(is_spoilt), [&] { compute_directly(part, results, panel, count); });
       });
     });
   }
@@ -324,7 +300,7 @@ class Winograd {
     part.finish(kernel_, results.y + y * part.y.dilation, results.x + x * part.x.dilation, columns, total);
   }
 
-  /// Returns a value that is NaN if the transforms met or made anything that is not finite.
+  /// Returns 0, or NaN if the transforms met or made anything that is not finite.
   Expr transform_patch(const Problem& part, const Band& results, const Buffer& products, const Expr& columns) {
     kernel_.loop(plan_.x.products(), [&](const Expr& x) {
       std::vector<Expr> down;
@@ -348,7 +324,7 @@ class Winograd {
   }
 
   /// The transforms spread an infinity or a NaN over a whole patch, so such a patch is done again.
-  void compute_directly(const Problem& part, const Band& results, const Expr& first, const Expr& count) {
+  void compute_directly(const Problem& part, const Band& results, const Expr& panel, const Expr& count) {
     kernel_.loop(results.rows, [&](const Expr& y) {
       kernel_.loop(results.width, [&](const Expr& x) {
         const Expr row = results.y * part.y.stride + (y * part.y.stride + part.y.tap.at) * part.y.dilation - part.y.pad;
@@ -357,15 +333,16 @@ class Winograd {
         const auto sum_over = [](const Axis& axis, const Expr& term) {
           return axis.at.is(0) ? term : fold(Combiner::sum, axis.at, term);
         };
-        const Expr tap = sum_over(part.channel, part.input_at(row, position, part.channel.at) * part.weight);
+        const Expr tap = sum_over(
+            part.channel, part.input_at(row, position, part.channel.at) * weights_.plain(panel, part.column.at));
         const Expr inside = when(part.y.covers(row) && part.x.covers(position), tap, constant(DType::f32, 0));
         const Expr total = sum_over(part.y.tap, sum_over(part.x.tap, inside));
         // Narrow vectors that divide the columns keep this rare code to one copy.
         const auto lanes =
             static_cast<int>(std::gcd(std::gcd<std::int64_t>(lanes_, tile_.columns), part.column.extent.payload()));
         kernel_.loop(count / lanes, [&](const Expr& vector) {
-          const Expr columns = first + vector * lanes + kernel_.lane(lanes);
-          finish(part, results, y, x, columns, substitute(total, {{part.column.at, columns}}));
+          const Expr columns = vector * lanes + kernel_.lane(lanes);
+          finish(part, results, y, x, panel * tile_.columns + columns, substitute(total, {{part.column.at, columns}}));
         });
       });
     });
@@ -383,7 +360,7 @@ class Winograd {
   Bands bands_;  ///< Of patches.
   std::int64_t input_pitch_;
   std::int64_t product_pitch_;
-  Buffer weights_;
+  WinogradWeights weights_;
   Buffer inputs_;    ///< [patch][point][channel]
   Buffer products_;  ///< [patch][point][column of the panel]
   Buffer halfway_;
@@ -396,7 +373,8 @@ std::string try_winograd(KernelBuilder& kernel, const Problem& problem) {
   if (known.tensor == nullptr || known.starts.size() != 1) return "";
   // An image that arrives plane by plane would have to be gathered.
   if (stride_along(problem.input, problem.channel.at) != 1) return "";
-  std::optional<Plan> plan = choose_plan(problem, kernel.machine());
+  const bool is_narrow = storage_for(known.tensor->elements<float>(), kernel.machine()) != DType::f32;
+  std::optional<Plan> plan = choose_plan(problem, kernel.machine(), is_narrow);
   return plan ? Winograd(kernel, problem, known, std::move(*plan)).emit() : "";
 }
 

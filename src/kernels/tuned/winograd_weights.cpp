@@ -1,0 +1,130 @@
+#include "kernels/tuned/winograd_weights.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/tuned/panels.h"
+
+namespace isomorph {
+
+WinogradWeights::WinogradWeights(KernelBuilder& kernel, const Problem& problem, const KnownWeights& known,
+                                 const Tile& tile, const ToomCook& down, const ToomCook& across)
+    : kernel_(kernel),
+      problem_(problem),
+      tile_(tile),
+      down_(down),
+      across_(across),
+      size_(problem.channel.extent.payload() * tile.columns) {
+  const Tensor taps = pack_taps(known);
+  taps_ = kernel.constants().add(in_fewest_bits(taps, kernel.machine()));
+  points_ = are_made_by_tasks() ? kernel.scratch(size_) : kernel.constants().add(transform(taps));
+  if (are_made_by_tasks()) row_ = kernel.scratch(size_ * problem.x.taps());
+}
+
+Tensor WinogradWeights::pack_taps(const KnownWeights& known) const {
+  const std::int64_t columns = problem_.column.extent.payload();
+  const std::vector<std::int64_t> starts =
+      stepped(stepped(known.starts, problem_.y.taps(), known.y), problem_.x.taps(), known.x);
+  Tensor taps = Tensor::allocate(DType::f32, {(columns + tile_.columns - 1) / tile_.columns, tap_count(), size_});
+  const std::span<const float> weights = known.tensor->elements<float>();
+  float* to = taps.mutable_elements<float>().data();
+  for (std::int64_t first = 0; first < columns; first += tile_.columns) {
+    for (const std::int64_t start : starts) {
+      to = pack_panel(to, tile_, problem_.channel.extent.payload(), first, columns,
+                      [&](std::int64_t channel, std::int64_t column) {
+                        return weights[start + (channel * known.channel) + (column * known.column)];
+                      });
+    }
+  }
+  return taps;
+}
+
+Tensor WinogradWeights::transform(const Tensor& taps) const {
+  const std::int64_t panels = taps.shape()[0];
+  const std::int64_t x_taps = problem_.x.taps();
+  Tensor points =
+      Tensor::allocate(DType::f32, {panels, std::ssize(down_.weights()), std::ssize(across_.weights()), size_});
+  float* to = points.mutable_elements<float>().data();
+  std::vector<double> sums(size_);
+  for (std::int64_t panel = 0; panel < panels; ++panel) {
+    const float* from = &taps.elements<float>()[panel * tap_count() * size_];
+    for (const std::vector<double>& down : down_.weights()) {
+      for (const std::vector<double>& across : across_.weights()) {
+        std::ranges::fill(sums, 0);
+        for (std::int64_t tap = 0; tap < tap_count(); ++tap) {
+          const double factor = down[tap / x_taps] * across[tap % x_taps];
+          for (std::int64_t i = 0; i < size_ && factor != 0; ++i) sums[i] += factor * from[(tap * size_) + i];
+        }
+        to = std::ranges::transform(sums, to, [](double sum) { return static_cast<float>(sum); }).out;
+      }
+    }
+  }
+  return points;
+}
+
+Buffer WinogradWeights::table_of(const ToomCook& transform) const {
+  std::vector<float> factors;
+  for (const std::vector<double>& weight : transform.weights())
+    factors.insert(factors.end(), weight.begin(), weight.end());
+  return kernel_.constants().add(Tensor::of(DType::f32, {std::ssize(factors)}, factors));
+}
+
+void WinogradWeights::combine(const Buffer& to, const Buffer& from, const Buffer& factors, std::int64_t taps,
+                              std::int64_t count) const {
+  std::vector<Expr> held;
+  for (std::int64_t tap = 0; tap < taps; ++tap) held.push_back(kernel_.let(factors[tap]));
+  kernel_.for_vectors(count, 2 * kernel_.machine().lanes, [&](const Expr& i) {
+    Expr sum = held[0] * cast(DType::f32, from[i]);
+    for (std::int64_t tap = 1; tap < taps; ++tap) sum = fma(held[tap], cast(DType::f32, from[i + tap * count]), sum);
+    kernel_.store(to, i, sum);
+  });
+}
+
+void WinogradWeights::prepare_row(const Expr& panel, const Expr& y) const {
+  if (!are_made_by_tasks()) return;
+  kernel_.branch(y == 0 || down_.weight_of(y) != down_.weight_of(y - 1), [&] {
+    const std::int64_t taps = problem_.y.taps();
+    combine(row_, taps_.from(panel * tap_count() * size_), table_of(down_).from(down_.weight_of(y) * taps), taps,
+            problem_.x.taps() * size_);
+  });
+}
+
+Buffer WinogradWeights::at(const Expr& panel, const Expr& y, const Expr& x) const {
+  if (!are_made_by_tasks()) {
+    const Expr row = panel * std::ssize(down_.weights()) + down_.weight_of(y);
+    return points_.from(kernel_.let(row * std::ssize(across_.weights()) + across_.weight_of(x)) * size_);
+  }
+  // A point whose weight is just one of the taps reads that in place.
+  const Expr weight = kernel_.let(across_.weight_of(x));
+  Expr start = points_.start;
+  for (int number = 0; const std::vector<double>& factors : across_.weights()) {
+    const auto tap = std::ranges::find_if(factors, [](double factor) { return std::abs(factor - 1) < 1e-12; });
+    if (tap != factors.end() && std::ranges::count(factors, 0.0) + 1 == std::ssize(factors)) {
+      start = select(weight == number, row_.start + (tap - factors.begin()) * size_, start);
+    }
+    ++number;
+  }
+  start = kernel_.let(start);
+  kernel_.branch(start == points_.start && (x == 0 || weight != across_.weight_of(x - 1)), [&] {
+    const std::int64_t taps = problem_.x.taps();
+    combine(points_, row_, table_of(across_).from(weight * taps), taps, size_);
+  });
+  return {.start = start};
+}
+
+Stream WinogradWeights::upcoming(const Expr& panel, const Expr& point, const Buffer& present,
+                                 std::int64_t tiles) const {
+  if (!are_made_by_tasks()) return spread_stream(kernel_, present.from(size_), tile_, tiles);
+  const std::int64_t shares = ((tiles * down_.products() * across_.products()) + tap_count() - 1) / tap_count();
+  const Stream next = spread_stream(kernel_, taps_.from((panel + 1) * tap_count() * size_), tile_, shares);
+  return next.after(point * tiles * problem_.channel.extent);
+}
+
+Expr WinogradWeights::plain(const Expr& panel, const Expr& column) const {
+  const Expr tap = problem_.y.tap.at * problem_.x.taps() + problem_.x.tap.at;
+  const Expr& channel = problem_.channel.at;
+  const Expr inside = (channel / tile_.depth * tile_.columns + column) * tile_.depth + channel % tile_.depth;
+  return cast(DType::f32, taps_[(panel * tap_count() + tap) * size_ + inside]);
+}
+
+}  // namespace isomorph

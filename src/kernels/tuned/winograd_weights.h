@@ -1,0 +1,45 @@
+#pragma once
+
+#include "kernels/tuned/problem.h"
+#include "kernels/tuned/tile.h"
+#include "kernels/tuned/toom_cook.h"
+
+namespace isomorph {
+
+/// The panels of a Winograd convolution, one for each point of the transform. They are made at compile time, unless
+/// the taps fit 16 bits: transformed, they would take up to eighteen times the room, so each task then makes its own.
+class WinogradWeights {
+ public:
+  WinogradWeights(KernelBuilder& kernel, const Problem& problem, const KnownWeights& known, const Tile& tile,
+                  const ToomCook& down, const ToomCook& across);
+
+  /// Call it before `at` for the points of row `y`.
+  void prepare_row(const Expr& panel, const Expr& y) const;
+  Buffer at(const Expr& panel, const Expr& y, const Expr& x) const;
+  /// What to fetch while `tiles` tiles pass over `present`, the panel of `point`.
+  Stream upcoming(const Expr& panel, const Expr& point, const Buffer& present, std::int64_t tiles) const;
+  /// The plain weight, as a formula of the problem's taps and channel.
+  Expr plain(const Expr& panel, const Expr& column) const;
+
+ private:
+  bool are_made_by_tasks() const { return taps_.dtype != DType::f32; }
+  std::int64_t tap_count() const { return problem_.y.taps() * problem_.x.taps(); }
+  Tensor pack_taps(const KnownWeights& known) const;
+  Tensor transform(const Tensor& taps) const;
+  Buffer table_of(const ToomCook& transform) const;
+  /// to[i] = sum of factors[t] * from[t * count + i]
+  void combine(const Buffer& to, const Buffer& from, const Buffer& factors, std::int64_t taps,
+               std::int64_t count) const;
+
+  KernelBuilder& kernel_;
+  const Problem& problem_;
+  Tile tile_;
+  const ToomCook& down_;
+  const ToomCook& across_;
+  std::int64_t size_;  ///< Of one panel.
+  Buffer taps_;        ///< [panel][tap][the panel's own layout]
+  Buffer points_;      ///< Likewise for each point or, if tasks make them, the one in use.
+  Buffer row_;         ///< Transformed downward only.
+};
+
+}  // namespace isomorph
