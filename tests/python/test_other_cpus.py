@@ -4,12 +4,12 @@ import subprocess
 
 import numpy as np
 import pytest
-from kernel_cases import FAMILIES, Graph
 
 import isomorph
 from bench import accuracy, models
 from graphs import ROOT, assert_refused, build
 from isomorph.testing import interpret
+from kernel_cases import FAMILIES, Graph
 
 BUILD = ROOT / "build" / "aarch64"
 
@@ -20,14 +20,26 @@ def run_on_arm(source, feeds, folder):
     arrays = [np.ascontiguousarray(feeds[port.name]) for port in model.inputs]
     piped = b"".join(np.int64([x.ndim, *x.shape, x.nbytes]).tobytes() + x.tobytes() for x in arrays)
     libraries = f"LD_LIBRARY_PATH={BUILD}/libraries/usr/lib/aarch64-linux-gnu"
-    command = ["qemu-aarch64", "-cpu", "cortex-a53", "-L", "/usr/aarch64-linux-gnu", "-E", libraries, BUILD / "run_piped"]
+    command = [
+        "qemu-aarch64",
+        "-cpu",
+        "cortex-a53",
+        "-L",
+        "/usr/aarch64-linux-gnu",
+        "-E",
+        libraries,
+        BUILD / "run_piped",
+    ]
     done = subprocess.run([*command, folder / "model.iso"], input=piped, capture_output=True, check=False)
     assert done.returncode == 0, done.stderr.decode()
     return np.frombuffer(done.stdout, np.float32)
 
 
 def assert_like_onnxruntime(name, run):
-    path, feeds = models.model_path(name), min(models.cases(name).values(), key=lambda case: sum(x.size for x in case.values()))
+    path, feeds = (
+        models.model_path(name),
+        min(models.cases(name).values(), key=lambda case: sum(x.size for x in case.values())),
+    )
     (expected,) = accuracy.reference(path)(feeds)
     assert accuracy.error([run(path, feeds).reshape(expected.shape)], [expected]) < 1e-3
 
@@ -44,7 +56,9 @@ def test_a_kernel_matches_on_arm(seed, tmp_path):
     graph = Graph(seed)
     source = graph.model(FAMILIES[seed % len(FAMILIES)](graph))
     expected = interpret(source, graph.feeds)["y"].ravel()
-    np.testing.assert_allclose(run_on_arm(source, graph.feeds, tmp_path), expected, rtol=0, atol=2e-5 * np.abs(expected).max(initial=1))
+    np.testing.assert_allclose(
+        run_on_arm(source, graph.feeds, tmp_path), expected, rtol=0, atol=2e-5 * np.abs(expected).max(initial=1)
+    )
 
 
 def test_a_file_for_arm_is_made_here_but_not_run(tmp_path):
@@ -54,4 +68,6 @@ def test_a_file_for_arm_is_made_here_but_not_run(tmp_path):
 
 
 def test_plain_x86_64_is_right():
-    assert_like_onnxruntime("ocr-rec", lambda path, feeds: next(iter(isomorph.compile(path, target="x86-64").run(feeds).values())))
+    assert_like_onnxruntime(
+        "ocr-rec", lambda path, feeds: next(iter(isomorph.compile(path, target="x86-64").run(feeds).values()))
+    )
