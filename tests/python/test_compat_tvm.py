@@ -167,6 +167,24 @@ def test_conv2d_in_other_layouts():
     assert_array_equal(machine(tvm.IRModule.from_expr(call))["main"](data).numpy(), data @ weights[0, 0])
 
 
+def test_operators_take_their_arguments_as_in_tvm():
+    image, kernel = relay.var("image", shape=(1, 5, 5, 2)), relay.var("kernel", shape=(3, 2, 1, 1))
+    in_relay = relay.nn.conv2d(image, kernel, 1, 0, 1, 1, 3, (1, 1), data_layout="NHWC")
+    assert same(R.nn.conv2d(image, kernel, 1, 0, 1, 1, "NHWC", "OIHW"), in_relay)
+    assert same(R.nn.relu(data=R.subtract(x2=kernel, x1=image)), relay.nn.relu(image - kernel))
+
+
+def test_concat_of_a_named_tuple():
+    @I.ir_module
+    class Joined:
+        @R.function
+        def main(x: R.Tensor(("n", 3), "float32")):
+            parts = (x, R.add(x, x))
+            return R.concat(parts, axis=1)
+
+    assert_array_equal(machine(Joined)["main"](X), np.hstack([X, X + X]))
+
+
 def test_relay_builds_and_compares():
     def function(name, key):
         x = relay.var(name, shape=(4,))
@@ -228,6 +246,10 @@ def test_weights_of_one_shape_stay_apart():
         (lambda: relay.nn.dense, "tvm.relay.nn.dense"),
         (lambda: R.call_tir, "tvm.script.relax.call_tir"),
         (lambda: R.Tensor((2, 3)), "no dtype"),
+        (lambda: R.Tensor(ndim=2), "no dtype"),
+        (lambda: relay.reshape(relay.var("x"), (0, -1)), "reshape"),
+        (lambda: exec("from isomorph.compat.tvm import te"), "tvm.te"),
+        (lambda: exec("from isomorph.compat.tvm.ir import Span"), "tvm.ir.Span"),
         (lambda: tvm.target.Target("cuda"), "cuda"),
         (lambda: relay.op.get("nn.wobble"), "nn.wobble"),
     ],
@@ -253,6 +275,10 @@ def test_an_unedited_script_finds_the_layer_even_after_clearing_its_modules(tmp_
             import tvm.contrib.graph_executor
         except ImportError as error:
             print(sys.argv[1:], error.cause)
+        try:
+            from tvm.ir.instrument import PassTimingInstrument
+        except ImportError as error:
+            assert "does not offer tvm.ir.instrument" in str(error)
         """
     )
     printed = run_python("-m", "isomorph.compat.tvm", tmp_path / "script.py", "--flag")

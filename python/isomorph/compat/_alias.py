@@ -1,5 +1,6 @@
 """Makes a layer importable under another tool's name."""
 
+import dis
 import importlib
 import importlib.util
 import runpy
@@ -40,7 +41,11 @@ def refuse_other_names(module: str) -> Callable[[str], NoReturn]:
     """The `__getattr__` for a module of a layer."""
 
     def refuse(name: str) -> NoReturn:
-        raise not_offered(f"{module.removeprefix(LAYERS)}.{name}", MissingNameError)
+        # `from module import name` would replace an AttributeError by an error that does not say why.
+        caller = sys._getframe(1)
+        importing = dis.opname[caller.f_code.co_code[caller.f_lasti]] == "IMPORT_FROM"
+        kind = MissingModuleError if importing else MissingNameError
+        raise not_offered(f"{module.removeprefix(LAYERS)}.{name}", kind)
 
     return refuse
 
@@ -88,7 +93,8 @@ class Alias(MetaPathFinder, Loader):
         return spec
 
     def exec_module(self, module: ModuleType) -> None:
-        sys.modules[module.__name__] = importlib.import_module(LAYERS + module.__name__)
+        layer = sys.modules[module.__name__] = importlib.import_module(LAYERS + module.__name__)
+        vars(layer).setdefault("__path__", [])  # Python asks `find_spec` only about the modules of a package.
 
     def find_distributions(self, context: "DistributionFinder.Context") -> "list[Distribution]":
         """What `importlib.metadata` asks."""

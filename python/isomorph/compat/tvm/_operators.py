@@ -1,12 +1,13 @@
 """The operators whose arguments in TVM differ from ours. Relay and Relax share them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from isomorph import ir
 from isomorph.compat._alias import not_offered
+from isomorph.ir._types import Size
 
 
 def const(value: ArrayLike, dtype: DTypeLike | None = None) -> ir.Constant:
@@ -23,16 +24,11 @@ def conv2d(
     padding: int | Sequence[int] = 0,
     dilation: int | Sequence[int] = 1,
     groups: int = 1,
-    *,
-    channels: int | None = None,
-    kernel_size: int | Sequence[int] | None = None,
     data_layout: str = "NCHW",
     kernel_layout: str = "OIHW",
     out_layout: str | None = None,
     out_dtype: str | None = None,
 ) -> ir.Expr:
-    """`channels` and `kernel_size` only repeat the weights' shape."""
-
     def arrange(x: ir.Expr, present: str, wanted: str) -> ir.Expr:
         if sorted(present) != sorted(wanted):
             raise not_offered(f"tvm.relax.op.nn.conv2d between the layouts {present} and {wanted}")
@@ -40,6 +36,26 @@ def conv2d(
 
     data, weight = in_type(out_dtype, arrange(data, data_layout, "NCHW"), arrange(weight, kernel_layout, "OIHW"))
     return arrange(ir.op.conv2d(data, weight, strides, padding, dilation, groups), "NCHW", out_layout or data_layout)
+
+
+def reshape(data: ir.Expr, newshape: Sequence[Size]) -> ir.Expr:
+    """To TVM, 0 and the numbers below -1 stand for sizes of the operand, whose type is not known yet."""
+    if any(isinstance(size, int) and (size == 0 or size < -1) for size in newshape):
+        raise not_offered(f"tvm.relax.op.reshape to {list(newshape)}, with a size of 0 or below -1")
+    return ir.op.reshape(data, newshape)
+
+
+def relu(data: ir.Expr) -> ir.Expr:
+    return ir.op.relu(data)
+
+
+def softmax(data: ir.Expr, axis: int = -1) -> ir.Expr:
+    return ir.op.softmax(data, axis)
+
+
+def binary(name: str) -> Callable[..., ir.Expr]:
+    """Relax calls the operands `x1` and `x2`."""
+    return lambda x1, x2: ir.Op.get(name)(x1, x2)
 
 
 def matmul(x1: ir.Expr, x2: ir.Expr, out_dtype: str | None = None) -> ir.Expr:

@@ -1,7 +1,7 @@
 """`tvm.relay`"""
 
 from isomorph.compat._alias import refuse_other_names
-from isomorph.compat.tvm._operators import const
+from isomorph.compat.tvm._operators import const, reshape
 from isomorph.compat.tvm.relay import analysis, nn, op, prelude, testing, transform
 from isomorph.ir import (
     Call,
@@ -40,7 +40,7 @@ from isomorph.ir import (
     Var,
     var,
 )
-from isomorph.ir.op import add, divide, equal, exp, less, log, multiply, reshape, sigmoid, sqrt, subtract, sum, tanh
+from isomorph.ir.op import add, divide, equal, exp, less, log, multiply, sigmoid, sqrt, subtract, sum, tanh
 from isomorph.ir.op import astype as cast
 from isomorph.ir.op import concat as concatenate
 from isomorph.ir.op import permute_dims as transpose

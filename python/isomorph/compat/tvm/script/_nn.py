@@ -1,7 +1,6 @@
 """`R.nn`"""
 
 from isomorph.compat._alias import refuse_other_names
-from isomorph.compat.tvm._operators import conv2d
-from isomorph.ir.op import relu, softmax
+from isomorph.compat.tvm._operators import conv2d, relu, softmax
 
 __getattr__ = refuse_other_names("tvm.script.relax.nn")

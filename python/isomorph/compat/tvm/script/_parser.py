@@ -92,6 +92,10 @@ class Block:
                 binding = ir.Binding(var, ir.Call(callee, [self.atom(arg) for arg in value.args], value.attrs))
             case ir.TupleGetItem():
                 binding = ir.Binding(var, ir.TupleGetItem(self.atom(value.tuple_value), value.index))
+            case tuple() | list() if annotation is None:
+                var = ir.Var(name, ir.TupleType([ir.IncompleteType() for _ in value]))  # R.concat asks its length.
+                self.bindings.append(ir.Binding(var, self.atom(value)))
+                return var
             case ir.Function() | ir.If() | ir.Let():
                 binding = ir.Binding(var, value)
             case _:

@@ -7,29 +7,19 @@ from types import FunctionType
 from typing import Any
 
 from isomorph import ir
+from isomorph._error import error
 from isomorph.compat._alias import not_offered, refuse_other_names
+from isomorph.compat.tvm import _operators
 from isomorph.compat.tvm._operators import const, matmul
 from isomorph.compat.tvm.script import _nn as nn
 from isomorph.compat.tvm.script._parser import FunctionAttributes, as_type, parse_function
 from isomorph.ir import ObjectType as Object
-from isomorph.ir.op import (
-    add,
-    astype,
-    divide,
-    equal,
-    exp,
-    less,
-    log,
-    multiply,
-    permute_dims,
-    sigmoid,
-    sqrt,
-    subtract,
-    sum,
-    tanh,
-)
+from isomorph.ir.op import astype, exp, log, permute_dims, sigmoid, sqrt, sum, tanh
 
 __getattr__ = refuse_other_names(__name__)
+
+add, subtract, multiply, divide = map(_operators.binary, ["add", "subtract", "multiply", "divide"])
+equal, less = map(_operators.binary, ["equal", "less"])
 
 
 def function(source: FunctionType | None = None, *, pure: bool = True, private: bool = False) -> Any:
@@ -59,7 +49,8 @@ def Tensor(shape: abc.Iterable[Any] | str | None = None, dtype: str | None = Non
     if shape is None and ndim < 0:
         return Object()
     if dtype is None:
-        raise not_offered("tvm.script.relax.Tensor with a shape but no dtype")
+        cause = "isomorph does not offer an R.Tensor with a shape or a rank but no dtype"
+        raise error("unsupported", cause, 'give one, such as dtype="float32", or write R.Object')
     return ir.TensorType([None] * ndim if shape is None else _sizes(shape), dtype)
 
 
@@ -73,13 +64,16 @@ def Callable(params: abc.Iterable[Any], ret: Any, purity: bool = True) -> ir.Fun
 
 
 def reshape(x: ir.Expr, shape: abc.Iterable[Any]) -> ir.Expr:
-    return ir.op.reshape(x, _sizes(shape))
+    return _operators.reshape(x, _sizes(shape))
 
 
 def concat(tensors: abc.Sequence[ir.Expr] | ir.Expr, axis: int = 0) -> ir.Expr:
-    if not isinstance(tensors, abc.Sequence | ir.Tuple):
-        raise not_offered("tvm.script.relax.concat of a tuple that is not written out")
-    return ir.op.concat(list(tensors), axis)
+    match tensors:
+        case ir.Var(type_annotation=ir.TupleType(fields=fields)):
+            return ir.op.concat([tensors[position] for position in range(len(fields))], axis)
+        case abc.Sequence() | ir.Tuple():
+            return ir.op.concat(list(tensors), axis)
+    raise not_offered("tvm.script.relax.concat of a tuple that is neither written out nor annotated")
 
 
 def match_cast(value: ir.Expr, struct_info: Any) -> ir.Expr:
