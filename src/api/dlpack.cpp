@@ -99,6 +99,7 @@ isomorph_status isomorph_tensor_to_dlpack(const isomorph_value* tensor, DLManage
     const DLDataType type = to_dlpack(tensor_in(tensor).dtype());
     Extents strides(shape.size(), 1);
     for (std::size_t axis = shape.size(); axis > 1; --axis) strides[axis - 2] = strides[axis - 1] * shape[axis - 1];
+    // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the device is set just below.
     auto* held = new Export{tensor_in(tensor), std::move(strides)};
     held->managed = {.dl_tensor = {.data = isomorph_tensor_data(tensor),
                                    .device = {kDLCPU, 0},
