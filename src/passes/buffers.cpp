@@ -1,6 +1,7 @@
 #include "passes/buffers.h"
 
 #include <bit>
+#include <ranges>
 
 #include "ops/axes.h"
 
@@ -24,9 +25,9 @@ Expr bytes_of(const TensorType& type) { return product(type.shape) * size_of(typ
 std::function<Expr(const Index&)> dense_offsets(const Shape& shape, const Axes& order) {
   Shape strides(shape.size());
   Expr stride = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    strides[*axis] = shape[*axis].is(1) ? 0 : stride;
-    stride = stride * shape[*axis];
+  for (const std::int64_t axis : std::views::reverse(order)) {
+    strides[axis] = shape[axis].is(1) ? 0 : stride;
+    stride = stride * shape[axis];
   }
   return [strides](const Index& at) {
     Expr offset = 0;
