@@ -190,7 +190,8 @@ def test_threads_share_a_model(affine):
 def test_other_threads_run_meanwhile_and_ctrl_c_stops_a_run(tmp_path):
     onnx.save(build(ENDLESS, zero=np.array(0, np.float32)), tmp_path / "endless.onnx")
     script = """if True:
-        import sys, threading, isomorph
+        import signal, sys, threading, isomorph
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
         model = isomorph.compile(sys.argv[1])
         threading.Timer(0.3, print, ["running"], {"flush": True}).start()
         try:
