@@ -20,12 +20,13 @@ if TYPE_CHECKING:
     from isomorph import backend as backend
     from isomorph import compat as compat
     from isomorph import ir as ir
+    from isomorph import ray as ray
     from isomorph import testing as testing
     from isomorph import transform as transform
 else:
 
     def __getattr__(name):
         # Submodules load on first use: the import is part of every program's start.
-        if name in {"backend", "compat", "ir", "testing", "transform"}:
+        if name in {"backend", "compat", "ir", "ray", "testing", "transform"}:
             return importlib.import_module(f"isomorph.{name}")
         raise AttributeError(f"module 'isomorph' has no attribute {name!r}")

@@ -6,6 +6,7 @@ OPTIONAL = {
     "aarch64": "the cross-built runtime",
     "clients": "ONNX Runtime's clients",
     "models": "large and exported models",
+    "ray": "a Ray cluster",
     "wheel": "the wheel in dist/",
 }
 
