@@ -1,3 +1,11 @@
+# Parsing libc++ anew for each file would take most of that build's time.
+function(precompile_libcxx target)
+  if(ISOMORPH_LIBCXX)
+    target_precompile_headers(${target} PRIVATE <algorithm> <array> <cmath> <functional> <map> <memory> <numeric>
+                              <optional> <ranges> <set> <span> <string> <unordered_map> <variant> <vector> <fmt/core.h>)
+  endif()
+endfunction()
+
 # A layer is one folder of src/. It sees its own headers and those of the layers that it USES, and no others:
 # each layer's include directory holds a link to that folder alone.
 function(add_layer name)
@@ -18,7 +26,8 @@ function(add_layer name)
   target_link_libraries(isomorph_${name} INTERFACE $<TARGET_OBJECTS:${name}_objects>)
   target_include_directories(${name}_objects PRIVATE ${headers})
   target_link_libraries(${name}_objects PRIVATE ${LAYER_USES})
-  if(LAYER_OPTIMISE)
+  precompile_libcxx(${name}_objects)
+  if(LAYER_OPTIMISE AND NOT ISOMORPH_LIBCXX)
     target_compile_options(${name}_objects PRIVATE -O2)
   endif()
 endfunction()
