@@ -58,7 +58,7 @@ void Occurrences::count_repeated_step() {
 
 std::size_t Occurrences::page_start(Key number) {
   const auto [entry, is_new] = page_starts_.try_emplace(number, latest_.size());
-  if (is_new) latest_.resize(latest_.size() + page_size, none);
+  if (is_new) latest_.resize(latest_.size() + page_size, unseen);
   return entry->second;
 }
 
@@ -70,6 +70,7 @@ Occurrences::Id& Occurrences::latest(Key key) {
 }
 
 Occurrences::Id Occurrences::newest(Id& latest) {
+  if (latest == unseen) return none;
   while (latest != none && items_[latest].state == State::ended) latest = items_[latest].previous;
   return latest;
 }
@@ -78,7 +79,7 @@ Occurrences::Id Occurrences::add(Key key, Number number, State state) {
   Id& slot = latest(key);
   Item& item = items_.emplace_back();
   item.number = number;
-  item.is_repeat = slot != none;
+  item.is_repeat = slot != unseen;
   item.previous = newest(slot);
   item.state = state;
   return slot = static_cast<Id>(items_.size() - 1);

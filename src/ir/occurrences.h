@@ -50,6 +50,8 @@ class Occurrences {
  private:
   using Id = std::int32_t;
   static constexpr Id none = -1;
+  /// In `latest_`, for a key that never had an item. One whose items have all ended has `none`, and is a repeat.
+  static constexpr Id unseen = -2;
   enum class State : std::uint8_t { open, live, hidden, ended };
 
   struct Item {
