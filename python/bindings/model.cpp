@@ -1,12 +1,14 @@
 #include "driver/model.h"
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
 
 #include <algorithm>
 
 #include "bindings.h"
 #include "runtime/state.h"
 #include "support/error.h"
+#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {
@@ -179,15 +181,29 @@ void bind_object(nb::module_& module) {
       .def_prop_ro("fields", [](const Object& value) { return nb::tuple(to_list(value, false)); });
 }
 
+std::shared_ptr<RewriteLog> log_rewrites(CompileOptions& options, std::optional<std::size_t> limit, nb::handle faulty) {
+  return options.rewrites = std::make_shared<RewriteLog>(limit, from_text(faulty));
+}
+
+void bind_rewrite_log(nb::module_& module) {
+  nb::class_<RewriteLog>(module, "RewriteLog").def("firings", [](const RewriteLog& log) {
+    return list_of(log.firings(),
+                   [](const Firing& one) { return nb::make_tuple(to_text(one.rewrite), to_text(one.node)); });
+  });
+  module.def("rewrite_names", [] { return list_of(rewrite_names(), to_text); });
+}
+
 }  // namespace
 
 void bind_model(nb::module_& module) {
   using Unlocked = nb::call_guard<nb::gil_scoped_release>;
   bind_object(module);
   bind_state(module);
+  bind_rewrite_log(module);
   nb::class_<CompileOptions>(module, "Options")
       .def("__init__", init_options, "shapes"_a, "constants"_a, "outputs"_a, "target"_a, "precision"_a, "opt_level"_a,
-           "threads"_a, "seed"_a.none(), "cache"_a, "passes"_a);
+           "threads"_a, "seed"_a.none(), "cache"_a, "passes"_a)
+      .def("log_rewrites", log_rewrites, "limit"_a.none(), "faulty"_a);
   nb::class_<ModelSource>(module, "Source")
       .def_static("file", [](const nb::bytes& path) { return ModelSource{.path = from_text(path)}; })
       .def_static("memory", [](const nb::bytes& content) {

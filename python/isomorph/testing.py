@@ -1,6 +1,6 @@
 """Means to test the compiler itself."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,7 +9,7 @@ from isomorph._model import Model, as_dict
 from isomorph._options import OnnxSource, onnx_source, options
 from isomorph.ir import Module
 
-__all__ = ["compile_count", "evaluate", "forced_hash_collisions", "interpret"]
+__all__ = ["compile_count", "compile_logged", "evaluate", "forced_hash_collisions", "interpret", "rewrite_names"]
 
 
 def interpret(
@@ -31,6 +31,25 @@ def evaluate(module: Module, *arguments: Any) -> Any:
 def compile_count(model: Model) -> int:
     """How often the compiler has run for the model: 0 after a cached start, and once more for each further variant."""
     return model._compiled.compiles()
+
+
+def rewrite_names() -> list[str]:
+    """The names of all optional rewrites and choices of kernel, sorted."""
+    return _core.rewrite_names()
+
+
+def compile_logged(
+    source: OnnxSource | Module, *, limit: int | None = None, **arguments: Any
+) -> tuple[Model, Callable[[], list[tuple[str, str]]]]:
+    """`compile`, with the same arguments, which also logs what it does. It never uses a cached executable.
+
+    Returns the model, and a function that lists the `(rewrite, node)` firings so far, in order. Variants that later
+    calls need add to them. Once `limit` are logged, every rewrite is refused, and only forced choices are added.
+    """
+    settings = options(**arguments)
+    log = settings.log_rewrites(limit, "")
+    compiled = _core.compile(source if isinstance(source, Module) else onnx_source(source), settings)
+    return Model(compiled, arguments.get("threads")), log.firings
 
 
 @contextmanager

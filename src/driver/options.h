@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,6 +13,8 @@
 #include "runtime/signature.h"
 
 namespace isomorph {
+
+class RewriteLog;
 
 /// From a module to a module that means the same.
 struct UserPass {
@@ -38,6 +41,11 @@ struct CompileOptions {
   bool cache = true;                 ///< Whether the disk cache is read and written.
   std::vector<UserPass> passes;      ///< Run in order on the normal form, before the built-in passes.
   Progress progress;
+
+  // With either of these the compiler really runs: no executable is read from the cache, or written to it.
+  std::shared_ptr<RewriteLog> rewrites;
+  /// Sees the module after each pass of `pass_names()`.
+  std::function<void(std::string_view pass, const Term& module)> after_pass;
 };
 
 }  // namespace isomorph

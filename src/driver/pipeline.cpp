@@ -20,6 +20,7 @@
 #include "passes/sink_relabels.h"
 #include "support/error.h"
 #include "support/interrupt.h"
+#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {
@@ -77,6 +78,7 @@ bool uses_bf16(const CompileOptions& options) {
 }
 
 Bytecode Compilation::to_bytecode(Term module, const Machine& machine, bool parameters_are_assumed) {
+  const RewriteScope scope(options_.rewrites.get());
   for (const Pass& pass : graph_passes) {
     if (options_.opt_level < pass.least_level || (pass.needs_bf16 && !uses_bf16(options_))) continue;
     begin(pass.name);

@@ -105,7 +105,7 @@ Variant VariantCompiler::compile(const Term& module) {
 }
 
 std::string VariantCompiler::entry_name(const OnnxSource& source, const ImportOptions& facts) const {
-  if (!options_.cache || !options_.passes.empty()) return "";
+  if (!options_.cache || !options_.passes.empty() || options_.rewrites || options_.after_pass) return "";
   std::string key = fmt::format("{} {} {} {} ", build_digest(), options_.opt_level, options_.precision,
                                 parse_target(options_.target).describe());
   try {

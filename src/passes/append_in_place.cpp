@@ -9,6 +9,7 @@
 #include "ops/dims.h"
 #include "ops/movement.h"
 #include "passes/blocks.h"
+#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {
@@ -75,6 +76,7 @@ class InPlaceAppender final : public BlockRebuilder {
     const std::int64_t axis = concat ? concat->axis : match<Append>(&call)->axis;
     // A tensor of fixed size does not grow from call to call.
     if (!parameter || parameter.dtype() == DType::string || past[axis].as_integer()) return std::nullopt;
+    if (!may_rewrite<"append-in-place">(call.origin)) return std::nullopt;
     Builder::current().set_origin(call.origin);
     const Value room = emit(Reserve{axis, past, shape[axis]}, {parameter});
     const Value starts = concat ? dimension(DType::i64, past[axis]) : Value(call.args[2]);

@@ -4,6 +4,7 @@
 #include "ir/structural.h"
 #include "ir/traverse.h"
 #include "support/interrupt.h"
+#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {
@@ -115,7 +116,7 @@ Recursion<Value> BlockRebuilder::emit_block(const Term& block) {
     const auto* branch = folder_ ? binding.value.as<If>() : nullptr;
     const Term condition = branch != nullptr ? operand(branch->condition) : Term();
     std::optional<Value> replacement;
-    if (const auto* decided = condition.as<Constant>()) {
+    if (const auto* decided = condition.as<Constant>(); decided != nullptr && may_rewrite<"fold-branch">()) {
       const Term& taken = decided->tensor.integer_at(0) != 0 ? branch->then_branch : branch->else_branch;
       replacement = co_await emit_block(taken);
     } else {

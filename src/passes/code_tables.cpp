@@ -76,6 +76,7 @@ Value tabulate(const Value& x, double scale, const Value& zero, const RewriteCon
   const Value numbers = tabulator.table_of(x);
   if (!numbers || numbers.rank() != 1 || !tabulator.is_costly() || !same(tabulator.source().shape(), x.shape()))
     return {};
+  if (!may_rewrite<"tabulate-codes">()) return {};
   return emit(LookUp{}, {tabulator.source(), quantize(DType::u8, numbers / scale, zero)});
 }
 

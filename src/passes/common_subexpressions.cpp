@@ -2,6 +2,7 @@
 #include "ir/structural.h"
 #include "passes/blocks.h"
 #include "passes/clean_up.h"
+#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {
@@ -9,7 +10,8 @@ namespace {
 class Merger final : public BlockRebuilder {
   Term operand(const Term& atom) override {
     if (!is<Constant>(atom)) return BlockRebuilder::operand(atom);
-    return constants_.try_emplace(StructuralKey(atom), atom).first->second;
+    const Term& first = constants_.try_emplace(StructuralKey(atom), atom).first->second;
+    return first != atom && may_rewrite<"merge-constants">() ? first : atom;
   }
 
   std::optional<Value> simplify(Binding& binding) override {
@@ -19,7 +21,9 @@ class Merger final : public BlockRebuilder {
     // One call of a constructor may make values of different types.
     const Value earlier(entry->second);
     const bool serves = !is_new && (binding.checked || same_type(earlier.type(), Value(binding.var).type()));
-    return serves ? std::optional(earlier) : std::nullopt;
+    const auto* call = binding.value.as<Call>();
+    const std::string_view node = call != nullptr ? call->origin : std::string_view();
+    return serves && may_rewrite<"merge-subexpressions">(node) ? std::optional(earlier) : std::nullopt;
   }
 
   void on_block_start() override { added_.emplace_back(); }

@@ -13,6 +13,7 @@
 #include "ops/indexing.h"
 #include "ops/quantized.h"
 #include "ops/reduce.h"
+#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {
@@ -41,6 +42,11 @@ bool widens(const FusedCall& call) {
   if (op != op_of<Dequantize>() && op != op_of<Cast>()) return false;
   const DType source = tensor_type_of(call.call->args[0]).dtype;
   return call.type.dtype == DType::f32 && size_of(source) <= 2 && source != DType::boolean;
+}
+
+bool may_use_generator(const Call& call, ContractionKind kind) {
+  if (kind == ContractionKind::depthwise) return may_rewrite<"depthwise">(call.origin);
+  return call.op() == op_of<BlockMatMul>() ? may_rewrite<"blocks">(call.origin) : may_rewrite<"product">(call.origin);
 }
 
 class Fuser {
@@ -75,6 +81,7 @@ class Fuser {
   };
 
   Access access(std::size_t i) const { return calls_[i].call->op()->access; }
+  const std::string& node(std::size_t i) const { return calls_[i].call->origin; }
   bool same_shape(std::size_t a, std::size_t b) const { return same(calls_[a].type.shape, calls_[b].type.shape); }
 
   /// The epilogue is the longest run of users after which only one value is still needed.
@@ -86,7 +93,10 @@ class Fuser {
       const std::size_t next = waiting.extract(waiting.begin()).value();
       if (access(next) != Access::elementwise || !same_shape(next, anchor) || places_[next].epilogue_end) break;
       members.push_back(next);
-      if (waiting.empty() && (!widens(calls_[next]) || calls_[next].is_result)) length = members.size();
+      if (waiting.empty() && (!widens(calls_[next]) || calls_[next].is_result)) {
+        if (!may_rewrite<"fuse-epilogue">(node(next))) break;
+        length = members.size();
+      }
       waiting.insert(calls_[next].users.begin(), calls_[next].users.end());
     }
     members.resize(length);
@@ -101,7 +111,8 @@ class Fuser {
     if (last.is_result || last.users.size() != 1 || !(last.type.shape[1] * size_of(last.type.dtype) % 4).is(0)) return;
     const FusedCall& user = calls_[last.users[0]];
     last.feeds_pointwise = user.kind == ContractionKind::pointwise && user.operands[1] != end &&
-                           estimate(product(std::span(last.type.shape).subspan(2))) >= least_pixels;
+                           estimate(product(std::span(last.type.shape).subspan(2))) >= least_pixels &&
+                           may_rewrite<"fuse-depthwise-into-pointwise">(node(*last.anchor));
   }
 
   /// Whether the call combines rows with their own reductions, or carries on from one that does.
@@ -190,12 +201,14 @@ class Fuser {
     if (place.epilogue_end && *place.epilogue_end != i)
       return join(i, places_[*place.epilogue_end].root, Reading::aligned);
     if (call.feeds_pointwise) return join(i, places_[call.users[0]].root, Reading::aligned);
-    if (call.call->op() == op_of<Concat>()) {
-      call.is_assembled = has_costly_operand(call) || call.operands.size() > most_gathered_pieces;
+    if (call.call->op() == op_of<Concat>() && !call.is_assembled) {
+      call.is_assembled = has_costly_operand(call) && may_rewrite<"assemble-concat">(node(i));
     }
     if (!call.anchor && !call.is_result && !call.is_assembled && !call.users.empty()) try_to_join(i);
     if (call.is_stored) place.pieces = call.is_assembled ? 1 : own_pieces(i);
-    if (call.is_stored && is_invertible(*call.call)) call.is_assembled = has_costly_operand(call);
+    if (call.is_stored && is_invertible(*call.call)) {
+      call.is_assembled = has_costly_operand(call) && may_rewrite<"assemble-view">(node(i));
+    }
   }
 
   void try_to_join(std::size_t i) {
@@ -218,6 +231,7 @@ class Fuser {
     places_[i].pieces = pieces;
     const bool is_free = access(i) == Access::view || call.call->op() == op_of<Iota>() || widens(call);
     if (is_free && views < most_views) {
+      if (!may_rewrite<"fuse-view">(node(i))) return;
       places_[i].views = views + 1;
       return join(i, root, reading);
     }
@@ -225,11 +239,19 @@ class Fuser {
     // Elsewhere than in a kernel of its own shape, its reductions could not follow it.
     if (places_[i].normalises && (reading != Reading::aligned || calls_[*root].anchor)) return;
     if (access(i) == Access::window && !is_plain_shuffle(i)) {
-      if (!admit_reduction(i, *root, reading)) return;
+      if (!admit_reduction(i, *root, reading) || !may_rewrite<"fuse-reduction">(node(i))) return;
     } else if (reading == Reading::per_row && (calls_[*root].anchor || !follows_reduction(i))) {
+      return;
+    } else if (!may_fuse(i, *root)) {
       return;
     }
     join(i, root, reading);
+  }
+
+  bool may_fuse(std::size_t i, std::size_t root) const {
+    if (calls_[root].anchor) return may_rewrite<"fuse-into-contraction">(node(i));
+    return access(i) == Access::elementwise ? may_rewrite<"fuse-elementwise">(node(i))
+                                            : may_rewrite<"fuse-gather">(node(i));
   }
 
   /// Other values that are broadcast along rows are better stored than computed for each element.
@@ -270,6 +292,8 @@ std::vector<FusedCall> fuse(const Region& region, int opt_level) {
     }
     if (opt_level > 0 && call.call->args.size() >= 2 && call.call->op()->access == Access::window) {
       call.kind = classify(*call.call, tensor_type_of(call.call->args[0]), tensor_type_of(call.call->args[1]));
+      if (call.kind != ContractionKind::none && !may_use_generator(*call.call, call.kind))
+        call.kind = ContractionKind::none;
     }
     call.is_assembled = call.call->op() == op_of<Concat>() && call.operands.size() > most_gathered_pieces;
     numbers.emplace(binding.var.node(), calls.size());

@@ -17,6 +17,7 @@
 #include "passes/buffers.h"
 #include "passes/fusion.h"
 #include "support/interrupt.h"
+#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {
@@ -63,6 +64,11 @@ bool may_fault(const Call& call) {
   return faults;
 }
 
+/// `value`, unless a test has planted a fault in the call's node.
+Expr with_planted_fault(const Call& call, const Expr& value) {
+  return is_float(value.dtype()) && RewriteScope::is_spoiled(call.origin) ? value + 1 : value;
+}
+
 class RegionLowering {
  public:
   RegionLowering(const Region& region, const Machine& machine, int opt_level)
@@ -80,6 +86,7 @@ class RegionLowering {
       check_interrupt();
       if (!calls_[i].is_stored) continue;
       formulas_.clear();
+      const RewriteScope scope(calls_[calls_[i].anchor.value_or(i)].call->origin);
       if (calls_[i].is_assembled) {
         assemble(i);
       } else if (calls_[i].anchor) {
@@ -102,7 +109,7 @@ class RegionLowering {
   struct Stored {
     std::optional<Destination> place;
     std::optional<Home> home;
-    bool is_at_home = false;
+    std::optional<bool> shortens_epilogue;  ///< Asked once, however often a generator wants the formula.
   };
 
   // Formulas
@@ -128,7 +135,7 @@ class RegionLowering {
     for (std::size_t position = 0; position < calls_[i].operands.size(); ++position)
       operands.push_back(operand_view(i, position));
     const Call& call = *calls_[i].call;
-    const Expr value = call.op()->element(call.attrs, at, operands);
+    const Expr value = with_planted_fault(call, call.op()->element(call.attrs, at, operands));
     formulas_[i].emplace_back(at, value);
     return value;
   }
@@ -137,8 +144,12 @@ class RegionLowering {
     const std::size_t anchor = *calls_[end].anchor;
     const auto epilogue = [this, end, anchor](const Index& at, const Expr& sum) {
       formulas_.clear();
-      sums_[anchor] = sum;
-      return shorten_epilogue(element(end, at), machine_, buffers_);
+      sums_[anchor] = with_planted_fault(*calls_[anchor].call, sum);
+      const Expr plain = element(end, at);
+      const Expr shorter = shorten_epilogue(plain, machine_, buffers_);
+      std::optional<bool>& shortens = values_[end].shortens_epilogue;
+      if (!shortens && !shorter.same_as(plain)) shortens = may_rewrite<"shorten-epilogue">(calls_[end].call->origin);
+      return shortens == true ? shorter : plain;
     };
     FusedContraction fused{calls_[anchor].call, calls_[anchor].type, operand_view(anchor, 0), operand_view(anchor, 1),
                            epilogue};
@@ -210,32 +221,41 @@ class RegionLowering {
     Destination piece = piece_of(home.whole, home.piece);
     piece.offset = through_views(home, piece.offset);
     if (!is_innermost(piece.offset, calls_[i].type.shape, inner)) return std::nullopt;
-    return piece;
+    const bool is_allowed =
+        is_concat(home.whole) ? may_rewrite<"write-into-concat">() : may_rewrite<"write-through-view">();
+    return is_allowed ? std::optional(piece) : std::nullopt;
   }
 
   /// Results are row-major, whatever `order` says.
   const Destination& place(std::size_t i, const Axes& order) {
     const TensorType& type = calls_[i].type;
+    const Axes row_major = axis_range(0, std::ssize(order));
     Stored& value = values_[i];
     if (calls_[i].is_result || !chooses_layouts_) {
       const Term result = calls_[i].is_result ? region_.bindings[i].var : Term();
-      return value.place.emplace(buffers_.allocate(type, axis_range(0, std::ssize(order)), result));
+      return value.place.emplace(buffers_.allocate(type, row_major, result));
     }
     const auto inner =
         std::find_if(order.rbegin(), order.rend(), [&](std::int64_t axis) { return !type.shape[axis].is(1); });
     if (value.home && !order.empty()) value.place = place_at_home(i, inner == order.rend() ? 0 : *inner);
-    value.is_at_home = value.place.has_value();
-    if (value.is_at_home) filled_pieces_.emplace(value.home->whole, value.home->piece);
-    return value.is_at_home ? *value.place : value.place.emplace(buffers_.allocate(type, order));
+    if (value.place) {
+      filled_pieces_.emplace(value.home->whole, value.home->piece);
+      return *value.place;
+    }
+    const bool reorders = order != row_major && may_rewrite<"reorder-axes">(calls_[i].call->origin);
+    return value.place.emplace(buffers_.allocate(type, reorders ? order : row_major));
   }
 
   Axes preferred_order(std::size_t i, const View& formula) {
     const FusedCall& call = calls_[i];
+    if (!chooses_layouts_ || call.is_result) return axis_range(0, std::ssize(call.type.shape));
     const bool feeds_convolution = std::ranges::any_of(call.users, [&](std::size_t user) {
       return calls_[user].call->op() == op_of<Conv>() && calls_[user].operands[0] == i;
     });
-    if (feeds_convolution && estimate(call.type.shape[1]) >= 8) return with_innermost(call.type.shape.size(), 1);
-    if (is_read_along_queries(i)) return with_innermost(call.type.shape.size(), std::ssize(call.type.shape) - 2);
+    if (feeds_convolution && estimate(call.type.shape[1]) >= 8 && may_rewrite<"lay-out-for-convolution">())
+      return with_innermost(call.type.shape.size(), 1);
+    if (is_read_along_queries(i) && may_rewrite<"lay-out-for-attention">())
+      return with_innermost(call.type.shape.size(), std::ssize(call.type.shape) - 2);
     const Index at = counters_over(call.type.shape);
     return order_in(formula(at), at);
   }
@@ -255,9 +275,7 @@ class RegionLowering {
 
   void lower_formula(std::size_t i) {
     const View formula = formula_view(i);
-    const bool is_free = chooses_layouts_ && !calls_[i].is_result;
-    const Axes order = is_free ? preferred_order(i, formula) : axis_range(0, std::ssize(formula.shape()));
-    copy(formula, place(i, order), group_of(calls_, i));
+    copy(formula, place(i, preferred_order(i, formula)), group_of(calls_, i));
   }
 
   void assemble(std::size_t i) {
@@ -291,7 +309,7 @@ class RegionLowering {
     if (!attention || !chooses_layouts_) return false;
     std::vector<View> operands;
     while (operands.size() < calls_[i].operands.size()) operands.push_back(operand_view(i, operands.size()));
-    if (!is_tuned_attention(operands)) return false;
+    if (!is_tuned_attention(operands) || !may_rewrite<"attention">()) return false;
     KernelBuilder kernel(machine_, buffers_);
     const std::string method = emit_attention(kernel, *attention, operands, place(i, axis_range(0, 4)));
     add_launch(kernel, method, attention_flops(operands), calls_[i].type, group_of(calls_, i));
@@ -323,6 +341,7 @@ class RegionLowering {
 
   void copy(const View& from, const Destination& to, const std::vector<std::size_t>& group) {
     if (is_empty(from.type)) return;
+    note_choice<"loop-nest">();
     const Index at = counters_over(from.shape());
     Assignment assignment{.target = to.buffer, .offset = to.offset(at), .value = from(at)};
     for (const std::int64_t axis : order_in(to.buffer[assignment.offset], at)) assignment.counters.push_back(at[axis]);

@@ -7,6 +7,7 @@
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "passes/blocks.h"
+#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {
@@ -91,7 +92,8 @@ class ProjectionMerger final : public BlockRebuilder {
     const auto found = families_.find(binding.var);
     if (found == families_.end()) return std::nullopt;
     Family& family = *found->second;
-    if (!family.merged) family.merged = merge(family);
+    if (!family.merged && may_rewrite<"merge-projections">(family.origin)) family.merged = merge(family);
+    if (!family.merged) return std::nullopt;
     const Projection& member = *std::ranges::find(family.members, binding.var, &Projection::result);
     return slice(family.merged, family.merged.rank() - 1, member.first_column, member.columns());
   }

@@ -117,8 +117,10 @@ std::optional<Value> narrow_factors(const Call& call, const RewriteContext& cont
 
 }  // namespace
 
-Term widen_halves(const Term& module) { return rewrite(module, widen); }
+Term widen_halves(const Term& module) { return rewrite(module, logged<"widen-halves", widen>); }
 
-Term multiply_in_bf16(const Term& module) { return merge_common_subexpressions(rewrite(module, narrow_factors)); }
+Term multiply_in_bf16(const Term& module) {
+  return merge_common_subexpressions(rewrite(module, logged<"multiply-in-bf16", narrow_factors>));
+}
 
 }  // namespace isomorph

@@ -170,7 +170,7 @@ std::optional<Value> requantize(const Call& call, const RewriteContext& context)
   const Requantizer requantizer(context);
   const bool is_tame = scale > 0x1p-60 && scale < 0x1p60 && x.rank() == Value(call.args[0]).rank();
   if (!is_tame || zero.rank() != 0 || !number_in(zero) || !requantizer.comes_from_codes(x)) return std::nullopt;
-  return requantizer.codes_of(x, scale, zero);
+  return may_rewrite<"requantize">() ? std::optional(requantizer.codes_of(x, scale, zero)) : std::nullopt;
 }
 
 /// Weights that no kernel reads as codes become floats, unless they are large.
@@ -202,13 +202,10 @@ bool dequantizes(const Term& module) {
 
 Term keep_quantized(const Term& module) {
   if (!dequantizes(module)) return module;
-  const Term integral = rewrite(module, [](const Call& call, const RewriteContext& context) -> std::optional<Value> {
-    for (const auto rule : {move_codes, contract_codes, multiply_packed, requantize}) {
-      if (auto replacement = rule(call, context)) return replacement;
-    }
-    return std::nullopt;
-  });
-  return merge_common_subexpressions(rewrite(integral, expand_weights));
+  const Term integral =
+      rewrite_with(module, {logged<"move-codes", move_codes>, logged<"contract-codes", contract_codes>,
+                            logged<"multiply-packed", multiply_packed>, requantize});
+  return merge_common_subexpressions(rewrite(integral, logged<"expand-weights", expand_weights>));
 }
 
 }  // namespace isomorph

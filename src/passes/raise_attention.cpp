@@ -214,15 +214,15 @@ class AttentionFinder {
   AttentionParts parts_;
 };
 
+std::optional<Value> find_attention(const Call& call, const RewriteContext& context) {
+  if (call.op() != op_of<MatMul>()) return std::nullopt;
+  const Value values(call.args[1]);
+  if (values.dtype() != DType::f32 || !values.shape().back().as_integer()) return std::nullopt;
+  return AttentionFinder(context).raise(Value(call.args[0]), values);
+}
+
 }  // namespace
 
-Term raise_attention(const Term& module) {
-  return rewrite(module, [](const Call& call, const RewriteContext& context) -> std::optional<Value> {
-    if (call.op() != op_of<MatMul>()) return std::nullopt;
-    const Value values(call.args[1]);
-    if (values.dtype() != DType::f32 || !values.shape().back().as_integer()) return std::nullopt;
-    return AttentionFinder(context).raise(Value(call.args[0]), values);
-  });
-}
+Term raise_attention(const Term& module) { return rewrite(module, logged<"raise-attention", find_attention>); }
 
 }  // namespace isomorph

@@ -7,6 +7,7 @@
 #include "ir/traverse.h"
 #include "ops/check.h"
 #include "ops/movement.h"
+#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {
@@ -111,7 +112,8 @@ class Liveness {
     for (const Binding& binding : region.bindings) inner.insert(binding.var);
     // A reshape that only passes a tensor from outside to outside needs no copy.
     for (const Binding& binding : region.bindings | std::views::reverse) {
-      if (live_.contains(binding.var) && calls<Reshape>(binding) && !any_in(arguments(binding), inner)) {
+      if (live_.contains(binding.var) && calls<Reshape>(binding) && !any_in(arguments(binding), inner) &&
+          may_rewrite<"reshape-without-copy">(binding.value.as<Call>()->origin)) {
         prepend(binding);
         live_.erase(binding.var);
       }

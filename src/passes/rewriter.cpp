@@ -37,9 +37,10 @@ class Rewriter final : public BlockRebuilder, public RewriteContext {
     const auto* call = binding.value.as<Call>();
     if (call == nullptr || call->op() == nullptr) return std::nullopt;
     builder.set_origin(call->origin);
+    const RewriteScope scope(call->origin);
     try {
       std::optional<Value> folded = fold_call(*call, binding.var.as<Var>()->type);
-      return folded ? folded : rule_(*call, *this);
+      return folded && may_rewrite<"fold-constant">(call->origin) ? folded : rule_(*call, *this);
     } catch (const Error& error) {
       throw error.at(call->origin);
     }
@@ -76,6 +77,15 @@ std::optional<Value> inline_composite(const Call& call, const RewriteContext& /*
 Term rewrite(const Term& module, const Rule& rule) {
   return remove_dead_code(map_functions(
       module, [&](const Term& function) { return Rewriter(function, rule).rebuild(function, fold_call); }));
+}
+
+Term rewrite_with(const Term& module, std::initializer_list<RuleFunction> rules) {
+  return rewrite(module, [&](const Call& call, const RewriteContext& context) -> std::optional<Value> {
+    for (const RuleFunction rule : rules) {
+      if (auto replacement = rule(call, context)) return replacement;
+    }
+    return std::nullopt;
+  });
 }
 
 Term fold_constants(const Term& module) {

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "ir/builder.h"
+#include "support/rewrite_log.h"
 
 namespace isomorph {
 
@@ -21,8 +22,19 @@ class RewriteContext {
 /// Sees one operator call whose operands are already rebuilt. It may emit a replacement of the same type.
 using Rule = std::function<std::optional<Value>(const Call&, const RewriteContext&)>;
 
+using RuleFunction = std::optional<Value> (*)(const Call&, const RewriteContext&);
+
+/// `Replace` as an optimisation, which the rewrite log sees and may refuse.
+template <RewriteName Name, RuleFunction Replace>
+std::optional<Value> logged(const Call& call, const RewriteContext& context) {
+  const std::optional<Value> replacement = Replace(call, context);
+  return replacement && may_rewrite<Name>(call.origin) ? replacement : std::nullopt;
+}
+
 /// Rebuilds every block of a module in normal form, in order, folding constants on the way and dropping what is no
 /// longer used. What a rule emits carries the call's origin and is not offered to the rule again.
 Term rewrite(const Term& module, const Rule& rule);
+/// With the first of `rules` that takes each call.
+Term rewrite_with(const Term& module, std::initializer_list<RuleFunction> rules);
 
 }  // namespace isomorph

@@ -58,24 +58,18 @@ std::optional<Value> rejoin_pieces(const Call& call, const RewriteContext& conte
   return pieces.size() == 1 ? pieces[0] : emit(*joined, pieces);
 }
 
-using RuleFunction = std::optional<Value> (*)(const Call&, const RewriteContext&);
-
-Term rewrite_with(const Term& module, std::initializer_list<RuleFunction> rules) {
-  return rewrite(module, [&](const Call& call, const RewriteContext& context) -> std::optional<Value> {
-    for (const RuleFunction rule : rules) {
-      if (auto replacement = rule(call, context)) return replacement;
-    }
-    return std::nullopt;
-  });
-}
-
 }  // namespace
 
 Term simplify_graph(const Term& module) {
-  const Term tidied = rewrite_with(module, {join_reshapes, join_transposes, rejoin_pieces, absorb_scale, absorb_shift});
+  const Term tidied =
+      rewrite_with(module, {logged<"join-reshapes", join_reshapes>, logged<"join-transposes", join_transposes>,
+                            logged<"rejoin-pieces", rejoin_pieces>, logged<"absorb-scale", absorb_scale>,
+                            logged<"absorb-shift", absorb_shift>});
   // These need the first round's plain layers, and the use counts that it leaves.
-  return rewrite_with(
-      tidied, {absorb_input_affine, join_pointwise, pool_before_pointwise, convolve_before_repeat, absorb_shift});
+  return rewrite_with(tidied,
+                      {logged<"absorb-input-affine", absorb_input_affine>, logged<"join-pointwise", join_pointwise>,
+                       logged<"pool-before-pointwise", pool_before_pointwise>,
+                       logged<"convolve-before-repeat", convolve_before_repeat>, logged<"absorb-shift", absorb_shift>});
 }
 
 }  // namespace isomorph

@@ -4,6 +4,7 @@
 
 #include "ops/append.h"
 #include "passes/blocks.h"
+#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {
@@ -27,7 +28,7 @@ class RelabelSinker final : public BlockRebuilder {
     Call local = *call;
     for (Term& arg : local.args) {
       const auto found = relabels_.find(arg);
-      if (found == relabels_.end()) continue;
+      if (found == relabels_.end() || !may_rewrite<"sink-relabel">(call->origin)) continue;
       const Call& relabel = *found->second;
       arg = Builder::current().call(relabel.op(), {Value(relabel.args[0])}, relabel.attrs).term();
     }

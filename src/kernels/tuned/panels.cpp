@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "kernels/loop_nest.h"
+#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {
@@ -42,7 +43,7 @@ bool streams_from_memory(double count, const Machine& machine) {
 
 Tensor in_fewest_bits(const Tensor& weights, const Machine& machine) {
   const DType dtype = storage_for(weights.elements<float>(), machine);
-  if (dtype == DType::f32) return weights;
+  if (dtype == DType::f32 || !may_rewrite<"narrow-weights">()) return weights;
   Tensor narrow = Tensor::allocate(dtype, weights.shape());
   std::ranges::transform(weights.elements<float>(), narrow.mutable_elements<std::uint16_t>().begin(),
                          dtype == DType::f16 ? f16_bits : bf16_bits);
@@ -57,11 +58,13 @@ Panels::Panels(KernelBuilder& kernel, const Problem& problem, const KnownWeights
       reduction_(std::move(reduction)),
       count_(ceil_div(problem.column.extent, tile.columns)) {
   if (known.tensor == nullptr) {
+    note_choice<"product-pack-at-run-time">();
     buffer_ = kernel.scratch(problem.steps() * tile.columns, problem.factors.dot ? DType::i32 : DType::f32);
     if (needs_totals()) totals_ = kernel.scratch(tile.columns, DType::i32);
     return;
   }
   const Tensor packed = pack(known);
+  if (packed.dtype() == DType::f16 || packed.dtype() == DType::bf16) note_choice<"narrow-weights">();
   buffer_ = kernel.constants().add(packed);
   if (needs_totals()) totals_ = kernel.constants().add(totals_of(packed));
 }

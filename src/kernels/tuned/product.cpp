@@ -9,6 +9,7 @@
 
 #include "kernels/loop_nest.h"
 #include "kernels/tuned/panels.h"
+#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {
@@ -18,6 +19,7 @@ Problem flattened(Problem problem) {
   for (const Slide* slide : {&problem.y, &problem.x}) {
     if (slide->taps() != 1 || slide->is_padded()) return problem;
   }
+  if (!may_rewrite<"product-flatten">()) return problem;
   problem.input = problem.input_at(problem.y.result.at * problem.y.stride, problem.x.result.at * problem.x.stride,
                                    problem.channel.at);
   const std::array formulas{&problem.input, &problem.weight, &problem.offset, &problem.value};
@@ -52,6 +54,9 @@ class Product {
     source_.reserve(bands_);
     panels_.emplace(kernel, problem_, known_, tile_, source_.reduction());
     spill_ = kernel.scratch(tile_.rows * tile_.columns, problem_.factors.sum);
+    if (tile_.depth > 1) note_choice<"product-shared-vectors">();
+    skips_padding_ = should_skip_padding() && may_rewrite<"product-skip-padding">();
+    finishes_in_registers_ = should_finish_in_registers() && may_rewrite<"product-finish-in-registers">();
   }
 
   std::string emit() {
@@ -144,14 +149,14 @@ class Product {
   }
 
   /// A good part of a small image's products are with padding, which adds nothing if it is zero.
-  bool skips_padding() const {
+  bool should_skip_padding() const {
     const Problem& p = problem_;
     const bool pads_with_zero = p.factors.dot && (!p.zero_point.defined() || p.zero_point.is(0));
     return pads_with_zero && p.y.is_padded() && source_.has_adjacent_channels() && estimate(p.y.result.extent) <= 64;
   }
 
   /// An epilogue for each register costs compile time, which a short reduction repays.
-  bool finishes_in_registers() const {
+  bool should_finish_in_registers() const {
     // Rows that are just the batch, as in a recurrent cell, are mostly fewer than a tile.
     if (may_have_few_rows() && problem_.x.result.extent.is_symbol()) return false;
     const Expr& columns = problem_.column.extent;
@@ -169,7 +174,7 @@ class Product {
     const auto clamped = [&](int row) {
       return is_always_full || row == 0 ? first + row : kernel_.let(min(first + row, task.pixels - 1));
     };
-    if (finishes_in_registers()) return finish_in_registers(task, multiply(task, tile_.rows, clamped, stream), clamped);
+    if (finishes_in_registers_) return finish_in_registers(task, multiply(task, tile_.rows, clamped, stream), clamped);
 
     const Expr rows = is_always_full ? tile_.rows : kernel_.let(min(task.pixels - first, tile_.rows));
     if (may_have_few_rows()) {
@@ -200,7 +205,7 @@ class Product {
       const auto [row, position] = task.find(pixel(i));
       operands.rows.push_back(source_.offset(task.problem, task.band, row, position));
     }
-    if (skips_padding()) {
+    if (skips_padding_) {
       const Expr top = task.find(pixel(0)).first;
       skip_padding(operands, task.band.y + top, task.band.y + task.find(pixel(rows - 1)).first);
     }
@@ -278,6 +283,8 @@ class Product {
   Bands bands_;
   std::optional<Panels> panels_;
   Buffer spill_;
+  bool skips_padding_ = false;
+  bool finishes_in_registers_ = false;
 };
 
 }  // namespace

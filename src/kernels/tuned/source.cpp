@@ -1,6 +1,7 @@
 #include "kernels/tuned/source.h"
 
 #include "kernels/loop_nest.h"
+#include "support/rewrite_log.h"
 
 namespace isomorph {
 
@@ -28,8 +29,10 @@ Source::Source(KernelBuilder& kernel, const Problem& problem, const Problem* dep
       is_staged_ = !has_words || input.dtype() != problem.factors.input;
     }
   }
-  is_planar_ =
-      is_staged_ && stride_along(input, problem.x.source.at) == 1 && stride_along(input, problem.channel.at) > 1;
+  is_staged_ = is_staged_ || !may_rewrite<"product-direct">();
+  if (is_staged_) note_choice<"product-staged">();
+  is_planar_ = is_staged_ && stride_along(input, problem.x.source.at) == 1 &&
+               stride_along(input, problem.channel.at) > 1 && may_rewrite<"product-planar">();
 }
 
 std::string_view Source::method() const {

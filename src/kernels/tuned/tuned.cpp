@@ -6,6 +6,7 @@
 #include "kernels/tuned/blocks.h"
 #include "kernels/tuned/problem.h"
 #include "ops/quantized.h"
+#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {
@@ -123,10 +124,14 @@ std::string emit_contraction(KernelBuilder& kernel, const FusedContraction& fuse
   kernel.contract();
   if (fused.call->op() == op_of<BlockMatMul>()) return emit_block_product(kernel, fused, destination);
   const auto conv = match<Conv>(fused.call);
-  Problem problem = conv ? describe_conv(fused, *conv, destination)
-                         : describe_matmul(fused, destination, prefers_transposed(fused, kernel.constants()));
+  const bool transposed = !conv && prefers_transposed(fused, kernel.constants());
+  if (transposed) note_choice<"product-transposed">();
+  Problem problem = conv ? describe_conv(fused, *conv, destination) : describe_matmul(fused, destination, transposed);
   if (conv && is_depthwise(*conv, fused.right.type)) return emit_depthwise(kernel, problem);
   problem.factors = Factors::of(fused.left.dtype(), kernel.machine());
+  if (problem.factors.dot == Dot::bytes) note_choice<"product-bytes">();
+  if (problem.factors.dot == Dot::shorts) note_choice<"product-shorts">();
+  if (problem.factors.dot == Dot::bf16) note_choice<"product-bf16">();
   if (fused.producer) {
     const Destination staged{.offset = [](const Index&) { return Expr(0); }};
     const Problem depthwise = describe_conv(*fused.producer, *match<Conv>(fused.producer->call), staged);

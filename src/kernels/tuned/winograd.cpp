@@ -13,6 +13,7 @@
 #include "kernels/tuned/panels.h"
 #include "kernels/tuned/tile.h"
 #include "kernels/tuned/winograd_weights.h"
+#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {
@@ -375,7 +376,7 @@ std::string try_winograd(KernelBuilder& kernel, const Problem& problem) {
   if (stride_along(problem.input, problem.channel.at) != 1) return "";
   const bool is_narrow = storage_for(known.tensor->elements<float>(), kernel.machine()) != DType::f32;
   std::optional<Plan> plan = choose_plan(problem, kernel.machine(), is_narrow);
-  return plan ? Winograd(kernel, problem, known, std::move(*plan)).emit() : "";
+  return plan && may_rewrite<"winograd">() ? Winograd(kernel, problem, known, std::move(*plan)).emit() : "";
 }
 
 }  // namespace isomorph
