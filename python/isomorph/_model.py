@@ -187,8 +187,8 @@ def compile(
         shapes: Shapes in place of the inputs' declared ones, such as `{"x": (1, 3, "height", "width")}`.
         constants: Inputs that are fixed now, such as `{"sr": 16000}`. `run` no longer takes them.
         outputs: The names of the values to return, which may be intermediate ones.
-        target: "host" for this CPU, "x86-64", "x86-64-v3", "x86-64-v4" or "aarch64". Of a list, `save` stores the
-            code for each, and `run` uses the best that this CPU has.
+        target: "host" for this CPU, "x86-64", "x86-64-v3", "x86-64-v4", "aarch64" or LLVM's name for a CPU, such as
+            "znver4". Of a list, `save` stores the code for each, and `run` uses the best that this CPU has.
         precision: "bf16" rounds the factors of convolutions and matrix products to bfloat16, and sums in f32. If the
             target has no dot products for that, the model runs in f32, with a warning.
         opt_level: From 0 to 3. At 0 there is no fusion, layout change or tuned kernel.

@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
+#include "support/cpu_names.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -43,17 +45,25 @@ auto features() {
 [[noreturn]] void unknown_target(std::string_view name) {
   fail({.code = ErrorCode::bad_option,
         .cause = fmt::format("there is no target \"{}\"", name),
-        .remedy = "use host, x86-64, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64"});
+        .remedy = "use host, x86-64, x86-64-v2, x86-64-v3, x86-64-v4, aarch64, or the name that LLVM has for a 64-bit "
+                  "x86 or ARM CPU, such as znver4 or neoverse-n1"});
+}
+
+bool is_listed(std::string_view word, std::string_view list) {
+  const auto is_word = [&](const auto& item) { return std::ranges::equal(item, word); };
+  return std::ranges::any_of(std::views::split(list, ' '), is_word);
 }
 
 Cpu parse_cpu(std::string_view name) {
-  if (name == "aarch64" || (name == "host" && host_is_arm)) return {"aarch64-unknown-linux-gnu", {"neon"}};
-  constexpr std::array<std::string_view, 5> names{"host", "x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
-  const auto level = std::ranges::find(names, name) - names.begin();
-  if (level == std::ssize(names)) unknown_target(name);
+  const bool is_host = name == "host";
+  if (is_host ? host_is_arm : is_listed(name, arm_names)) return {"aarch64-unknown-linux-gnu", {"neon"}};
+  const auto* family =
+      std::ranges::find_if(x86_families, [&](const X86Family& each) { return is_listed(name, each.names); });
+  if (!is_host && family == x86_families.end()) unknown_target(name);
   Cpu cpu{.triple = "x86_64-unknown-linux-gnu"};
-  for (const Feature& feature : features()) {
-    if (level == 0 ? feature.detected : feature.level <= level) cpu.features.emplace_back(feature.name);
+  for (const auto& [feature, level, detected] : features()) {
+    if (is_host ? detected : level <= family->level || is_listed(feature, family->extras))
+      cpu.features.emplace_back(feature);
   }
   std::ranges::sort(cpu.features);
   return cpu;

@@ -19,6 +19,12 @@ endforeach()
 if(TARGET codegen_test)
   # Generated code is checked against the interpreter.
   target_link_libraries(codegen_test PRIVATE isomorph_kernels isomorph_eval)
+  # And the names of CPUs against LLVM.
+  get_directory_property(llvm DIRECTORY ${PROJECT_SOURCE_DIR}/src/codegen DEFINITION LLVM_INSTALL_PREFIX)
+  # Its headers come last, as they may include those of another C++ library.
+  set_source_files_properties(codegen/cpu_names_test.cpp PROPERTIES COMPILE_OPTIONS -idirafter${llvm}/include)
+  target_link_directories(codegen_test PRIVATE ${llvm}/lib)
+  target_link_libraries(codegen_test PRIVATE LLVM)
 endif()
 
 if(TARGET api_test)

@@ -83,6 +83,25 @@ def test_a_file_runs_the_best_of_its_targets():
     assert_refused(lambda: isomorph.compile(source(), target=["host", "z80"]), "z80")
 
 
+def test_a_target_may_be_the_name_of_a_cpu():
+    def saved(target):
+        return isomorph.compile(source(), target=target).to_bytes()
+
+    assert saved("haswell") == saved("x86-64-v3") != saved("skylake-avx512") == saved("x86-64-v4")
+    assert saved("neoverse-n1") == saved("aarch64")
+    assert b"avx512bf16" in saved("znver4")
+    for name in ["znver", "znver4 haswell", "", "generic"]:
+        assert_refused(lambda name=name: saved(name), "no target", "neoverse-n1")
+
+
+def test_a_cached_start_for_a_named_cpu_leaves_llvm_alone():
+    script = f"""
+import isomorph
+isomorph.compile({str(ROOT / "examples" / "edges.onnx")!r}, target="znver4")
+print(open("/proc/self/maps").read())"""
+    assert ["LLVM" in run_python("-c", script) for _ in range(2)] == [True, False]
+
+
 def test_saving_over_a_file_leaves_its_users_the_old_one(model, path):
     loaded = isomorph.load(path)
     isomorph.compile(build("(float[n] x) => (float[n] y) { y = Neg(x) }")).save(path)
