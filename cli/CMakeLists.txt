@@ -6,5 +6,16 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(isomorph ${sources})
 set_target_properties(isomorph PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(isomorph PRIVATE isomorph_driver CLI11::CLI11 nlohmann_json::nlohmann_json ${MINIZIP})
+
+# The files in page/ become one string in the command. page.html names the others between @ signs.
+file(GLOB page_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/page page/*)
+foreach(name IN LISTS page_files)
+  file(READ page/${name} ${name})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/${name})
+endforeach()
+string(CONFIGURE "${page.html}" page @ONLY)
+file(CONFIGURE OUTPUT page.inc CONTENT "R\"page(@page@)page\"" @ONLY)
+target_include_directories(isomorph PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
 # Nothing here is worth the time that it takes to optimise these two libraries.
 set_source_files_properties(main.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -27,6 +27,7 @@ struct Arguments {
   double seconds = 1;
   int runs = 0;
   std::string trace;
+  std::string html;
   bool passes = false;
   std::string action;
 };

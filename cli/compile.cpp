@@ -12,13 +12,7 @@ int compile(const Arguments& arguments) {
   const std::string path = arguments.outputs.empty()
                                ? std::filesystem::path(arguments.model).filename().replace_extension(".iso").string()
                                : arguments.outputs.front();
-  std::error_code absent;
-  if (std::filesystem::equivalent(path, arguments.model, absent)) {
-    fail({.code = ErrorCode::bad_option,
-          .cause = "the result would replace the model itself",
-          .remedy = "name another file with --output",
-          .where = path});
-  }
+  refuse_to_replace_model(arguments, "--output", path);
   std::int64_t bytes = 0;
   const double seconds = seconds_of([&] {
     const Model model = Model::compile(ModelSource{arguments.model}, options_of(arguments));

@@ -84,7 +84,8 @@ std::string scaled(double amount, std::string_view unit) {
 void print_ports(const Signature& signature) {
   for (const auto& [title, values] : {std::pair{"inputs:", &signature.inputs}, {"outputs:", &signature.outputs}}) {
     print_line(title);
-    for (const ValueInfo& value : *values) print_line(fmt::format("  {}: {}", value.name, to_string(value)));
+    for (const ValueInfo& value : *values)
+      print_line(on_one_line(fmt::format("  {}: {}", value.name, to_string(value))));
   }
 }
 
@@ -95,7 +96,8 @@ void print_text(const ImportedModel& model, const Signature& signature, const st
   for (const auto& [domain, opset] : model.opsets) print_line(fmt::format("  {} {}", domain, opset));
   print_ports(signature);
   print_line("operators:");
-  for (const auto& [name, count] : model.operator_counts) print_line(fmt::format("  {:>6}  {}", count, name));
+  for (const auto& [name, count] : model.operator_counts)
+    print_line(fmt::format("  {:>6}  {}", count, on_one_line(name)));
   print_line(
       fmt::format("weights: {} in {}", model.weight_count, scaled(static_cast<double>(model.weight_bytes), "B")));
   if (work) {
@@ -109,6 +111,9 @@ void print_text(const ImportedModel& model, const Signature& signature, const st
   for (const std::string& warning : model.warnings) print_line("warning: " + warning);
   print_line(model.blockers.empty() ? "blockers: none" : fmt::format("blockers: {}", model.blockers.size()));
   for (const Diagnostic& blocker : model.blockers) print_line(Error(blocker).what());
+  if (!model.blockers.empty()) {
+    print_line("more may follow: of a node that depends on a blocked one, only the operator's name was checked");
+  }
 }
 
 /// Needs no CPU that can run the file.

@@ -28,7 +28,7 @@ void add_compile_flags(CLI::App& command, Arguments& arguments) {
   add_model_flags(command, arguments);
   command
       .add_option("--target", arguments.target,
-                  "host, x86-64, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64; may be repeated")
+                  "host, x86-64-v3, x86-64-v4, aarch64, or an LLVM CPU name such as znver4; may be repeated")
       ->multi_option_policy(CLI::MultiOptionPolicy::Join)
       ->delimiter(',');
   command.add_option("--precision", arguments.precision, "f32, or bf16 for faster and coarser products");
@@ -73,6 +73,7 @@ int dispatch(int count, char** words) {
   CLI::App& profiling = add_command("profile", profile, "Show where a model's time goes, kernel by kernel");
   add_timing_flags(profiling, arguments);
   profiling.add_option("--trace", arguments.trace, "Write a trace that Perfetto opens")->type_name("FILE");
+  profiling.add_option("--html", arguments.html, "Write a page with the graph of kernels")->type_name("FILE");
   profiling.add_flag("--passes", arguments.passes, "Compile afresh, and show the time of each compiler pass too");
   CLI::App& inspecting = add_command("inspect", inspect, "Describe a model, and list all that stops it from compiling");
   add_model_flags(inspecting, arguments);
@@ -89,7 +90,9 @@ int dispatch(int count, char** words) {
     app.parse(count, words);
     return status;
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
+    if (error.get_exit_code() == 0 || !app.get_subcommands().empty()) return app.exit(error) == 0 ? 0 : 2;
+    print_note((count > 1 ? "there is no command \"" + std::string(words[1]) + "\"\n\n" : "") + app.help());
+    return 2;
   } catch (const Error& error) {
     print_error(error, arguments.json);
   } catch (const std::bad_alloc&) {

@@ -2,14 +2,25 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <unordered_map>
 
 #include "driver/peak.h"
+#include "profile_page.h"
 #include "report.h"
 #include "session.h"
 
 namespace isomorph::cli {
 namespace {
+
+/// Why a kernel may be faster than the machine's peak; empty if it cannot.
+std::string_view peak_note(std::string_view method) {
+  if (method.starts_with("winograd")) return "Winograd multiplies less than the plain arithmetic that is counted";
+  if (method.starts_with("attention")) return "attention skips masked blocks, which are counted";
+  const bool is_narrow = method.find(" into ") != std::string_view::npos ||
+                         (method.find("-bit blocks") != std::string_view::npos && !method.ends_with("f32"));
+  return is_narrow ? "the peak is that of f32, and one instruction multiplies more integer or bf16 factors" : "";
+}
 
 /// One place in the program, or all that share a method.
 struct Row {
@@ -21,8 +32,11 @@ struct Row {
   double bytes = 0;
   std::int64_t tasks = 0;
   int threads = 0;
+  const void* site = nullptr;
+  bool may_pass_peak = false;
 
   void add(const Row& other) {
+    may_pass_peak |= other.may_pass_peak;
     calls += other.calls;
     seconds += other.seconds;
     flops += other.flops;
@@ -35,32 +49,42 @@ struct Row {
 
 struct Measurement {
   std::vector<Row> rows;  ///< In the order of the last run, with each one's median time.
-  Profile last_run;
+  std::vector<ProfileEvent> last_run;
   double latency = 0;
 };
 
 double seconds_in(std::chrono::nanoseconds duration) { return std::chrono::duration<double>(duration).count(); }
 
-Measurement measure(const Session& session) {
+/// `observer` may be null. It follows the run that warms up, whose time does not count.
+Measurement measure(const Session& session, vm::Observer* observer) {
   Measurement result;
   std::vector<double> latencies;
   std::unordered_map<const void*, std::vector<double>> times;
+  Profile run;
   session.repeat([&](bool warming_up) {
-    result.last_run.clear();
-    const double latency = seconds_of([&] { session.model.run(session.feeds, result.last_run); });
+    run.events.clear();
+    run.observer = warming_up ? observer : nullptr;
+    const double latency = seconds_of([&] { session.model.run(session.feeds, run); });
     if (warming_up) return;
     latencies.push_back(latency);
-    for (const ProfileEvent& event : result.last_run) {
+    for (const ProfileEvent& event : run.events) {
       times[event.site].resize(latencies.size());
       times[event.site].back() += seconds_in(event.duration);
     }
   });
+  result.last_run = std::move(run.events);
   result.latency = quantile(latencies, 0.5);
 
   std::unordered_map<const void*, std::size_t> positions;
   for (const ProfileEvent& event : result.last_run) {
     const auto [entry, is_new] = positions.emplace(event.site, result.rows.size());
-    if (is_new) result.rows.push_back({*event.method, *event.origins, 0, quantile(times[event.site], 0.5)});
+    if (is_new) {
+      result.rows.push_back({.method = *event.method,
+                             .nodes = *event.origins,
+                             .seconds = quantile(times[event.site], 0.5),
+                             .site = event.site,
+                             .may_pass_peak = !peak_note(*event.method).empty()});
+    }
     result.rows[entry->second].add({.calls = 1,
                                     .flops = static_cast<double>(event.flops),
                                     .bytes = static_cast<double>(event.bytes),
@@ -85,17 +109,17 @@ std::vector<Row> by_method(const std::vector<Row>& rows) {
 void print_rows(const std::vector<Row>& rows, double latency, const Peak& peak) {
   std::size_t width = 6;
   for (const Row& row : rows) width = std::max(width, row.method.size());
-  print_line(fmt::format("\n{:>10} {:>6} {:>8} {:>5} {:>7} {:>6}  {:<{}}  nodes", "us", "share", "GFLOP/s", "peak",
+  print_line(fmt::format("\n{:>10} {:>6} {:>8} {:>5}  {:>7} {:>6}  {:<{}}  nodes", "us", "share", "GFLOP/s", "peak",
                          "GB/s", "calls", "method", width));
   for (const Row& row : rows) {
     constexpr std::size_t shown = 2;
     std::string nodes;
     for (std::size_t i = 0; i < std::min(row.nodes.size(), shown); ++i) nodes += (i == 0 ? "" : ", ") + row.nodes[i];
     if (row.nodes.size() > shown) nodes += fmt::format(" and {} more", row.nodes.size() - shown);
-    print_line(fmt::format("{:>10.1f} {:>5.1f}% {:>8.1f} {:>4.0f}% {:>7.1f} {:>6}  {:<{}}  {}", row.seconds * 1e6,
+    print_line(fmt::format("{:>10.1f} {:>5.1f}% {:>8.1f} {:>4.0f}%{} {:>7.1f} {:>6}  {:<{}}  {}", row.seconds * 1e6,
                            100 * row.seconds / latency, row.rate(row.flops) / 1e9,
-                           100 * row.rate(row.flops) / peak.flops, row.rate(row.bytes) / 1e9, row.calls, row.method,
-                           width, nodes));
+                           100 * row.rate(row.flops) / peak.flops, row.may_pass_peak ? '*' : ' ',
+                           row.rate(row.bytes) / 1e9, row.calls, row.method, width, on_one_line(nodes)));
   }
 }
 
@@ -106,6 +130,12 @@ void print_table(const Session& session, const Measurement& measured, const Peak
   for (const Row& group : groups) total.add(group);
   groups.push_back(total);
   print_rows(groups, measured.latency, peak);
+  std::set<std::string_view> notes;
+  for (const Row& row : measured.rows) {
+    if (row.may_pass_peak) notes.insert(peak_note(row.method));
+  }
+  if (!notes.empty()) print_line("");
+  for (const std::string_view note : notes) print_line(fmt::format("* may pass 100%: {}", note));
   print_line(fmt::format("\nlatency {}; threads {}; measured peak {:.0f} GFLOP/s and {:.1f} GB/s from memory; {}",
                          duration_text(measured.latency), session.model.threads(), peak.flops / 1e9, peak.bytes / 1e9,
                          session.start_text()));
@@ -125,6 +155,7 @@ Json report_of(const Session& session, const Measurement& measured, const Peak& 
                        {"gflop_per_s", row.rate(row.flops) / 1e9},
                        {"gb_per_s", row.rate(row.bytes) / 1e9},
                        {"share_of_peak", row.rate(row.flops) / peak.flops}});
+    if (row.may_pass_peak) kernels.back()["peak_note"] = peak_note(row.method);
   }
   return {{"latency_ms", measured.latency * 1e3},
           {"threads", session.model.threads()},
@@ -134,7 +165,7 @@ Json report_of(const Session& session, const Measurement& measured, const Peak& 
 }
 
 /// In Chrome's trace event format.
-Json trace_of(const Profile& run) {
+Json trace_of(const std::vector<ProfileEvent>& run) {
   Json events = Json::array();
   for (const ProfileEvent& event : run) {
     events.push_back(
@@ -154,11 +185,19 @@ Json trace_of(const Profile& run) {
 }  // namespace
 
 int profile(const Arguments& arguments) {
+  refuse_to_replace_model(arguments, "--trace", arguments.trace);
+  refuse_to_replace_model(arguments, "--html", arguments.html);
   const Session session(arguments);
-  const Measurement measured = measure(session);
+  DataFlow flow;
+  const Measurement measured = measure(session, arguments.html.empty() ? nullptr : &flow);
   const Peak peak = measure_peak(session.options, session.model.threads());
   const std::vector<PassTime> passes = arguments.passes ? session.model.pass_times() : std::vector<PassTime>();
   if (!arguments.trace.empty()) write_file(arguments.trace, json_text(trace_of(measured.last_run)));
+  if (!arguments.html.empty()) {
+    std::vector<const void*> sites;
+    for (const Row& row : measured.rows) sites.push_back(row.site);
+    write_profile_page(arguments.html, arguments.model, report_of(session, measured, peak), sites, flow);
+  }
   if (arguments.json) {
     Json report = report_of(session, measured, peak);
     for (const auto& [name, seconds] : passes) report["passes"].push_back({{"name", name}, {"ms", seconds * 1e3}});

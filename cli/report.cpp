@@ -1,6 +1,7 @@
 #include "report.h"
 
 #include <fmt/core.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -11,9 +12,16 @@
 namespace isomorph::cli {
 
 std::string printable(std::string_view text) {
-  std::string safe(text);
-  std::ranges::replace_if(safe, [](unsigned char byte) { return (byte < ' ' && byte != '\n') || byte == 127; }, '?');
+  // Controls but the newline, other separators of lines, marks that reorder text, and what stands for bad UTF-8.
+  static const RE2 unsafe(R"([^\n\P{Cc}]|[\x{2028}-\x{202e}\x{2066}-\x{2069}\x{fffd}])");
+  std::string safe = Json::parse(json_text(text));
+  RE2::GlobalReplace(&safe, unsafe, "?");
   return safe;
+}
+
+std::string on_one_line(std::string text) {
+  std::ranges::replace(text, '\n', '?');
+  return text;
 }
 
 std::string duration_text(double seconds) {

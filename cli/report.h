@@ -12,6 +12,8 @@ using Json = nlohmann::ordered_json;
 
 /// Names come from the model: a control character among them must not reach the terminal.
 std::string printable(std::string_view text);
+/// For a name in a row of a table or a list, which must not start another row.
+std::string on_one_line(std::string text);
 /// Such as "12.3 ms".
 std::string duration_text(double seconds);
 

@@ -8,6 +8,7 @@
 #include <charconv>
 #include <chrono>
 #include <cstring>
+#include <filesystem>
 #include <random>
 #include <sstream>
 
@@ -58,6 +59,17 @@ Tensor parse_constant(const std::string& text) {
   return integers ? integers : parse_numbers<double>(DType::f64, text);
 }
 
+/// Splits NAME=VALUE. A name may hold equals signs, and of values only the path of a file may.
+std::pair<std::string, std::string> split_assignment(const std::string& text) {
+  std::size_t sign = text.find('=');
+  if (sign == std::string::npos) return {"", text};
+  const auto is_file = [](const std::string& path) {
+    return path.ends_with(".npy") && access(path.c_str(), F_OK) == 0;
+  };
+  while (sign != text.rfind('=') && !is_file(text.substr(sign + 1))) sign = text.find('=', sign + 1);
+  return {text.substr(0, sign), text.substr(sign + 1)};
+}
+
 /// Floats lie in [0, 1), and integers are 0 or 1.
 Tensor random_tensor(DType dtype, Extents shape, std::mt19937_64& generator) {
   Tensor tensor = Tensor::allocate(dtype, std::move(shape));
@@ -95,12 +107,6 @@ Tensor as_type(DType dtype, const Tensor& tensor) {
 }  // namespace
 
 std::string version_line() { return fmt::format("isomorph {}", version()); }
-
-std::pair<std::string, std::string> split_assignment(const std::string& text) {
-  const std::size_t sign = text.find('=');
-  if (sign == std::string::npos) return {"", text};
-  return {text.substr(0, sign), text.substr(sign + 1)};
-}
 
 std::pair<std::string, std::string> split_named_file(const std::string& text, const std::vector<std::string>& names) {
   std::string longest;
@@ -153,6 +159,15 @@ bool names_saved_model(const Arguments& arguments) {
         .cause = "the file is compiled already, so flags that steer the compiler cannot apply",
         .remedy = "give them to `isomorph compile`, with the ONNX file; --input sets sizes",
         .where = arguments.model});
+}
+
+void refuse_to_replace_model(const Arguments& arguments, std::string_view flag, const std::string& path) {
+  std::error_code absent;
+  if (!std::filesystem::equivalent(path, arguments.model, absent)) return;
+  fail({.code = ErrorCode::bad_option,
+        .cause = "the result would replace the model itself",
+        .remedy = fmt::format("name another file with {}", flag),
+        .where = path});
 }
 
 void SizeChooser::learn(const ValueInfo& input, const Extents& shape) {

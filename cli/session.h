@@ -15,8 +15,9 @@ CompileOptions options_of(const Arguments& arguments);
 /// Whether the model is a .iso file. An Error if it is, and a flag would have it compiled otherwise.
 bool names_saved_model(const Arguments& arguments);
 
-/// Splits NAME=VALUE. The name is empty if there is none.
-std::pair<std::string, std::string> split_assignment(const std::string& text);
+/// An Error if `path`, which `flag` asks to be written, is the model's own file.
+void refuse_to_replace_model(const Arguments& arguments, std::string_view flag, const std::string& path);
+
 /// Splits [NAME=]FILE, where one of `names`, or a folder that exists, may itself hold an equals sign.
 std::pair<std::string, std::string> split_named_file(const std::string& text, const std::vector<std::string>& names);
 

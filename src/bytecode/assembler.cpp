@@ -13,6 +13,15 @@ std::int32_t append(std::vector<T>& items, T item) {
   return static_cast<std::int32_t>(items.size() - 1);
 }
 
+vm::Buffer::Kind kind_of(const Storage& storage) {
+  switch (storage.kind) {
+    case Storage::Kind::result: return vm::Buffer::Kind::result;
+    case Storage::Kind::updated: return vm::Buffer::Kind::updated;
+    case Storage::Kind::temporary: return vm::Buffer::Kind::temporary;
+    default: return vm::Buffer::Kind::input;
+  }
+}
+
 }  // namespace
 
 vm::Operand Assembler::constant(const Term& term) {
@@ -42,19 +51,12 @@ std::int32_t Assembler::schedule(LoweredRegion region, const SymbolSlots& slots,
   ScalarCompiler scalars(slots);
   vm::Schedule schedule;
   for (const Storage& storage : region.storage) {
-    vm::Buffer& buffer = schedule.buffers.emplace_back(vm::Buffer{vm::Buffer::Kind::temporary});
-    if (storage.kind == Storage::Kind::temporary) {
-      buffer.bytes = scalars.value(storage.bytes);
-      continue;
-    }
-    const TensorType type = Value(storage.term).tensor_type();
-    const bool is_result = storage.kind == Storage::Kind::result;
-    buffer = {.kind = is_result ? vm::Buffer::Kind::result : vm::Buffer::Kind::input,
-              .bytes = scalars.value(product(type.shape) * size_of(type.dtype)),
-              .place = place(storage.term),
-              .dtype = type.dtype};
-    if (storage.kind == Storage::Kind::updated) buffer.kind = vm::Buffer::Kind::updated;
-    if (is_result) buffer.shape = scalars.values(type.shape);
+    const TensorType& type = storage.type;
+    schedule.buffers.push_back({.kind = kind_of(storage),
+                                .bytes = scalars.value(product(type.shape) * size_of(type.dtype)),
+                                .place = storage.term ? place(storage.term) : 0,
+                                .dtype = type.dtype,
+                                .shape = scalars.values(type.shape)});
   }
   for (Launch& launch : region.launches) {
     std::vector<vm::Argument> arguments;

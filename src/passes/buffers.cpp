@@ -18,8 +18,6 @@ Expr as_immediate(const Tensor& tensor) {
   return is_round && bits_of(tensor.dtype()) >= 32 ? constant(tensor.dtype(), value) : Expr();
 }
 
-Expr bytes_of(const TensorType& type) { return product(type.shape) * size_of(type.dtype); }
-
 }  // namespace
 
 std::function<Expr(const Index&)> dense_offsets(const Shape& shape, const Axes& order) {
@@ -40,14 +38,15 @@ View view_of(const Destination& place, const TensorType& type) {
   return {type, [place](const Index& at) { return place.buffer[place.offset(at)]; }};
 }
 
-Buffer Buffers::add(Storage storage, DType dtype) {
+Buffer Buffers::add(Storage storage) {
   storage_.push_back(std::move(storage));
   places_.push_back({storage_.size() - 1, 0});
-  return {std::ssize(places_) - 1, dtype};
+  return {std::ssize(places_) - 1, storage_.back().type.dtype};
 }
 
 Buffer Buffers::add(const Tensor& tensor) {
-  return add({Storage::Kind::constant, Constant{tensor}, tensor.bytes().size()}, tensor.dtype());
+  const Value value(tensor);
+  return add({Storage::Kind::constant, value.term(), value.tensor_type()});
 }
 
 const Tensor* Buffers::find(std::int64_t buffer) const {
@@ -65,19 +64,19 @@ View Buffers::view_of(const Term& atom) {
   const auto [entry, is_new] = outside_.try_emplace(atom.node());
   if (is_new) {
     const auto kind = value.constant() != nullptr ? Storage::Kind::constant : Storage::Kind::input;
-    entry->second = add({kind, atom, bytes_of(type)}, type.dtype);
+    entry->second = add({kind, atom, type});
   }
   return isomorph::view_of({entry->second, dense_offsets(type.shape, axis_range(0, value.rank()))}, type);
 }
 
 Destination Buffers::allocate(const TensorType& type, const Axes& order, const Term& result) {
   const auto kind = result ? Storage::Kind::result : Storage::Kind::temporary;
-  return {add({kind, result, bytes_of(type)}, type.dtype), dense_offsets(type.shape, order)};
+  return {add({kind, result, type}), dense_offsets(type.shape, order)};
 }
 
 Destination Buffers::take_over(const Term& input, const Term& result) {
   const TensorType type = Value(input).tensor_type();
-  return {add({Storage::Kind::updated, input, bytes_of(type), result}, type.dtype),
+  return {add({Storage::Kind::updated, input, type, result}),
           dense_offsets(type.shape, axis_range(0, std::ssize(type.shape)))};
 }
 

@@ -33,7 +33,7 @@ class Buffers final : public Constants {
     Expr bytes;
   };
 
-  Buffer add(Storage storage, DType dtype);
+  Buffer add(Storage storage);
 
   std::vector<Storage> storage_;
   std::vector<Place> places_;

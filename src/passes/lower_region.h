@@ -26,7 +26,7 @@ struct Storage {
   };
   Kind kind;
   Term term;
-  Expr bytes;
+  TensorType type;
   Term becomes;
 };
 

@@ -7,6 +7,26 @@
 
 namespace isomorph {
 
+struct Executable;
+class Object;
+
+namespace vm {
+
+struct Frame;
+struct Instruction;
+
+/// Follows a run, instruction by instruction.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+  /// May come twice in one run: a call that breaks an assumption starts over with another executable.
+  virtual void started(const Executable& executable, const std::vector<Object>& arguments) = 0;
+  /// After a call or a return, `frame` is that of the function that runs next.
+  virtual void executed(const Instruction& instruction, const Frame& frame) = 0;
+};
+
+}  // namespace vm
+
 /// One kernel launch or builtin call.
 struct ProfileEvent {
   const void* site;  ///< The same for each run of one place in the program.
@@ -20,7 +40,9 @@ struct ProfileEvent {
   int threads = 1;
 };
 
-/// What it points to lives as long as the model.
-using Profile = std::vector<ProfileEvent>;
+struct Profile {
+  std::vector<ProfileEvent> events;  ///< What they point to lives as long as the model.
+  vm::Observer* observer = nullptr;
+};
 
 }  // namespace isomorph

@@ -164,8 +164,9 @@ void ScheduleRunner::start(std::size_t position, const Workspace& workspace, std
                                   : static_cast<Fault>(kernel(arguments_.data(), 0, tasks, scratch));
   if (fault != Fault::none) fail_with(fault, place_of(launch));
   if (workspace.profile != nullptr) {
-    workspace.profile->push_back({&launch, &launch.method, &launch.origins, begun, Clock::now() - begun,
-                                  values_[launch.work.flops], values_[launch.work.bytes], tasks, std::max(threads, 1)});
+    workspace.profile->events.push_back({&launch, &launch.method, &launch.origins, begun, Clock::now() - begun,
+                                         values_[launch.work.flops], values_[launch.work.bytes], tasks,
+                                         std::max(threads, 1)});
   }
   if (splits_[position].grain < tasks) check_interrupt();
 }

@@ -78,13 +78,17 @@ class VirtualMachine::Run {
 
   Object call(const vm::Function& function, std::span<const Object> arguments, Profile* profile) {
     workspace_.profile = profile;
+    vm::Observer* const observer = profile != nullptr ? profile->observer : nullptr;
     operands_.assign(arguments.begin(), arguments.end());
+    if (observer != nullptr) observer->started(machine_.executable_, operands_);
     enter(function);
     try {
       while (true) {
         const Instruction& instruction = *next_++;
-        if (instruction.opcode == Opcode::give && calls_.size() == 1) return frame_[instruction.operands[0]];
-        execute(instruction);
+        const bool ends = instruction.opcode == Opcode::give && calls_.size() == 1;
+        if (!ends) execute(instruction);
+        if (observer != nullptr) observer->executed(instruction, frame_);
+        if (ends) return frame_[instruction.operands[0]];
       }
     } catch (const Error& error) {
       const std::vector<std::string>& origins = std::prev(next_)->origins;
@@ -182,7 +186,7 @@ class VirtualMachine::Run {
     Object result = machine_.builtins_[instruction.index](operands_);
     operands_.clear();
     if (workspace_.profile != nullptr) {
-      workspace_.profile->push_back(
+      workspace_.profile->events.push_back(
           {&instruction, &program_.builtins[instruction.index], &instruction.origins, begun, Clock::now() - begun});
     }
     return result;

@@ -9,9 +9,9 @@ import onnx
 import pytest
 
 import isomorph
+from commands import COMMAND, command, report
 from graphs import ROOT, build
 
-COMMAND = ROOT / "build" / "default" / "isomorph"
 WEIGHTS = np.random.default_rng(0).standard_normal((4, 3, 3, 3), dtype=np.float32)
 ODD_NAME = '</script><b>"\x1b[2J'
 
@@ -29,16 +29,6 @@ def folder(tmp_path, monkeypatch):
     )
     model.graph.node[0].name = ODD_NAME
     onnx.save(model, "model.onnx")
-
-
-def command(*words, status=0):
-    finished = subprocess.run([COMMAND, *words], capture_output=True, text=True, timeout=300, check=False)
-    assert finished.returncode == status, finished.stderr
-    return finished
-
-
-def report(*words, status=0):
-    return json.loads(command(*words, "--json", status=status).stdout)
 
 
 def test_precision_falls_back_aloud_and_refuses_other_names():
@@ -96,6 +86,9 @@ def test_names_and_folders_may_hold_an_equals_sign():
     command("run", "signs.onnx", "--input", "rate=0.1/x.npy", "--output", "rate=0.1/y.npy")
     command("run", "signs.onnx", "--input", "a=b=rate=0.1/y.npy", "--output", "c=d=z.npy")
     assert np.load("z.npy").tolist() == [1, 2]
+    for value, first in [("3,4", [-3, -4]), ("rate=0.1/x.npy", [-1, -2])]:
+        assert report("run", "signs.onnx", "--constant", f"a=b={value}")["outputs"][0]["first"] == first
+    assert report("inspect", "signs.onnx", "--shape", "a=b=2")["blockers"] == []
 
 
 NUMBERS = np.arange(24).reshape(2, 3, 4)
@@ -177,6 +170,28 @@ def test_profile(tmp_path):
     assert "\x1b" not in table
 
 
+@pytest.mark.parametrize(
+    ("graph", "weights", "reason"),
+    [
+        (
+            "(float[1, 64, 52, 52] x) => (y) { c = Conv(x, w) y = Conv(c, w) }",
+            np.ones((64, 64, 3, 3), np.float32),
+            "Winograd",
+        ),
+        ("(uint8[64, 64] x) => (y) { y = MatMulInteger(x, w) }", np.ones((64, 64), np.int8), "integer"),
+        ("(float[64, 64] x) => (y) { y = MatMul(x, w) }", np.ones((64, 64), np.float32), None),
+    ],
+)
+def test_profile_says_why_a_kernel_may_pass_the_peak(graph, weights, reason):
+    onnx.save(build(graph, w=weights), "product.onnx")
+    table = command("profile", "product.onnx", "--runs", "1").stdout
+    assert ("%*" in table) == ("* may pass 100%" in table) == bool(reason)
+    if reason:
+        kernels = report("profile", "product.onnx", "--runs", "1")["kernels"]
+        assert reason in table
+        assert any(reason in kernel.get("peak_note", "") for kernel in kernels)
+
+
 def test_inspect():
     result = report("inspect", "model.onnx")
     assert result["inputs"][0] == {
@@ -201,6 +216,7 @@ def test_inspect_lists_every_blocker():
     for name in ["Frobnicate", "Quux"]:
         assert name in str(blockers)
         assert name in command("run", "odd.onnx", status=1).stderr
+    assert "more may follow" in command("inspect", "odd.onnx", status=1).stdout
 
 
 @pytest.mark.parametrize(
@@ -243,7 +259,13 @@ def test_bad_input(words, clue, tmp_path):
 
 def test_a_wrong_flag_has_its_own_status():
     assert "--frobnicate" in command("run", "model.onnx", "--frobnicate", status=2).stderr
-    command(status=2)
+
+
+@pytest.mark.parametrize("words", [[], ["frob"], ["frob", "model.onnx"]])
+def test_a_missing_or_wrong_command_lists_the_right_ones(words):
+    complaint = command(*words, status=2).stderr
+    assert ('no command "frob"' in complaint) == bool(words)
+    assert [name for name in ["compile", "run", "bench", "profile", "inspect", "cache"] if name not in complaint] == []
 
 
 @pytest.mark.parametrize("name", ["x.npy", "x.npz"])
