@@ -300,3 +300,10 @@ class Planner:
 
 def random_plan(seed):
     return Planner(seed).module()
+
+
+def parse(text):
+    """A module with the prelude, whose constructors the text may use by their short names."""
+    module = ir.parse("isomorph 1 type List[A] { Cons(A, List[A]), Nil } type Option[A] { Some(A), None }\n" + text)
+    module.import_prelude()
+    return module

@@ -1,15 +1,14 @@
 """Real packages that were written for ONNX Runtime give the same results through the layer."""
 
-import os
 import re
 import shutil
-import subprocess
 
 import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
 
 from bench.models import FOLDER, model_path
+from commands import output_of
 from graphs import ROOT
 
 pytestmark = pytest.mark.clients
@@ -26,11 +25,7 @@ PAGE = ["Notes on compilers", "A compiler should be fast without tuning,", "and 
 
 def run(folder, *arguments):
     settings = {"PYTHONPATH": str(ROOT / "python"), "YOLO_CONFIG_DIR": str(folder), "YOLO_AUTOINSTALL": "false"}
-    finished = subprocess.run(
-        [PYTHON, *arguments], cwd=folder, env=os.environ | settings, capture_output=True, text=True, check=False
-    )
-    assert finished.returncode == 0, finished.stdout + finished.stderr
-    return finished.stdout
+    return output_of(PYTHON, *arguments, cwd=folder, **settings)
 
 
 def results_of(client, folder, *launcher):

@@ -1,4 +1,4 @@
-"""The examples run, and print what they say they print."""
+"""The manual's examples print what they say they print, and its links lead somewhere."""
 
 import re
 import shutil
@@ -10,6 +10,36 @@ from graphs import ROOT, run_python
 PAGES = [path for pattern in ("*.md", "docs/*.md") for path in sorted(ROOT.glob(pattern))]
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 PROMISE = re.compile(r"^ *print\(.*\)  # (.*)$", re.MULTILINE)
+LINK = re.compile(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)")
+CODE = re.compile(r"^```.*?^```$", re.MULTILINE | re.DOTALL)
+
+
+def prose_of(page):
+    return CODE.sub("", page.read_text())
+
+
+def anchors_in(page):
+    headings = re.findall(r"^#+ (.*)$", prose_of(page), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_lead_somewhere(page):
+    for path, anchor in LINK.findall(re.sub(r"`.*?`", "", prose_of(page))):
+        target = page.parent / (path or page.name)
+        assert target.exists()
+        assert not anchor or anchor in anchors_in(target)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_sources_that_a_page_names_exist(page):
+    names = re.findall(r"`((?:[\w-]+/)+[\w-]+\.(?:h|cpp|py))`", prose_of(page))
+    assert [name for name in names if not (ROOT / name).exists() and not (ROOT / "src" / name).exists()] == []
+
+
+def test_the_readme_leads_to_every_page():
+    linked = {ROOT / path for path, _ in LINK.findall(prose_of(ROOT / "README.md"))}
+    assert set(PAGES) - linked == {ROOT / "README.md"}
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)

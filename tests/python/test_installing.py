@@ -1,21 +1,13 @@
 """`cmake --install`, and an outside project that uses what it installs."""
 
-import os
-import subprocess
-
 import numpy as np
 import pytest
 
 import isomorph
+from commands import output_of
 from graphs import ROOT
 
 EXAMPLES = ROOT / "examples"
-
-
-def output_of(*words, **variables):
-    finished = subprocess.run(words, capture_output=True, text=True, env={**os.environ, **variables}, check=False)
-    assert finished.returncode == 0, finished.stdout + finished.stderr
-    return finished.stdout
 
 
 def strengths(image):

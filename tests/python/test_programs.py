@@ -8,16 +8,10 @@ import pytest
 
 import isomorph
 from graphs import assert_refused
-from isomorph import ir
 from isomorph.testing import evaluate
+from terms import parse
 
 X = np.array([1, -2, 3], np.float32)
-
-
-def parse(text):
-    module = ir.parse("isomorph 1\ntype List[A] { Cons(A, List[A]), Nil }\n" + text)
-    module.import_prelude()
-    return module
 
 
 @pytest.fixture(params=["machine", "interpreter"])

@@ -1,10 +1,8 @@
 """A model is a good guest in a long-running program."""
 
 import copy
-import json
 import os
 import pickle
-import subprocess
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +11,8 @@ import onnx
 import pytest
 
 import isomorph
-from graphs import ROOT, assert_refused, build, run_python
+from commands import command, report
+from graphs import assert_refused, build, run_python
 from isomorph import ir
 from isomorph.testing import compile_count
 
@@ -161,11 +160,6 @@ def test_a_thousand_loads_and_frees_leak_nothing(path, opening):
     assert all(after - before <= [MEGABYTE / 4, 0, 2]), after - before
 
 
-def cache_command(*words):
-    command = [ROOT / "build" / "default" / "isomorph", "cache", *words]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
-
-
 def adder(seed):
     return build("(float[1] x) => (float[] y) { y = Add(x, w) }", w=np.arange(100_000, dtype=np.float32) + seed)
 
@@ -173,16 +167,16 @@ def adder(seed):
 def test_the_command_shows_and_clears_the_cache(empty_cache):
     nothing = {"entries": 0, "bytes": 0}
     empty = {"folder": str(empty_cache), "limit_bytes": 10 << 30, "models": nothing, "kernels": nothing}
-    assert json.loads(cache_command("--json")) == empty
+    assert report("cache") == empty
     model = isomorph.compile(adder(0))
-    report = json.loads(cache_command("show", "--json"))
+    usage = report("cache", "show")
     for part in ("models", "kernels"):
         (entry,) = (empty_cache / part).iterdir()
-        assert report[part] == {"entries": 1, "bytes": entry.stat().st_size}
-    assert "1 models" in cache_command()
+        assert usage[part] == {"entries": 1, "bytes": entry.stat().st_size}
+    assert "1 models" in command("cache").stdout
 
     (empty_cache / "models" / "a-file-of-someone-elses-32-chars.onnx").touch()
-    assert json.loads(cache_command("clear", "--json")) == empty
+    assert report("cache", "clear") == empty
     assert len(list(empty_cache.glob("*/*"))) == 1
     assert model.run({"x": [1]})["y"][5] == 6
 

@@ -10,15 +10,9 @@ from graphs import assert_refused
 from isomorph import ir, transform
 from isomorph.ir import op
 from isomorph.testing import evaluate
-from terms import build, random_plan
+from terms import build, parse, random_plan
 
 X = np.float32([1, -2, 3])
-
-
-def parse(text):
-    module = ir.parse("isomorph 1 type List[A] { Cons(A, List[A]), Nil } type Option[A] { Some(A), None }\n" + text)
-    module.import_prelude()
-    return module
 
 
 def program(params, body):
