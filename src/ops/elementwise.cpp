@@ -91,8 +91,11 @@ Expr Cast::element(const Index& at, const View& x) const { return cast(dtype, x(
 
 Value scalar(DType dtype, double value) {
   if (dtype == DType::string) bad_type("a number is needed here, not text");
-  if (!is_float(dtype))
-    return Value(integer_tensor(dtype, {}, {*cast(dtype, constant(DType::f64, value)).as_integer()}));
+  if (!is_float(dtype)) {
+    const auto whole = cast(dtype, constant(DType::f64, value)).as_integer();
+    // What the type cannot hold saturates, as in any cast.
+    return whole ? Value(integer_tensor(dtype, {}, {*whole})) : cast(dtype, scalar(DType::f64, value));
+  }
   if (dtype == DType::f64) return Value(Tensor::of(dtype, {}, std::vector{value}));
   if (dtype == DType::f32) return Value(Tensor::of(dtype, {}, std::vector{static_cast<float>(value)}));
   Tensor tensor = Tensor::allocate(dtype, {});
