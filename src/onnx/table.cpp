@@ -54,6 +54,29 @@ later one in which its meaning or its operands changed. `isomorph inspect model.
 - Functions defined in the model are expanded where they are called. Nodes that no output depends on are left out.
 - Sizes, slice bounds, pads and repeat counts may be computed at run time. An input that decides the program's
   structure, such as a list of axes or Resize's scales, compiles the model once for each value that it is given.
+- An index out of range is an error if the element that it picks is used. It may pass where no output needs it.
+
+## Where the text is not followed
+
+Operators follow ONNX's text, also where ONNX Runtime does not. These are the exceptions, and the gaps that matter.
+All follow ONNX Runtime, against which exporters are tested, unless they say otherwise.
+
+| Operator | What isomorph does |
+|---|---|
+| AveragePool, LpPool, MaxPool | In every opset, `ceil_mode` drops a last window that starts in the padding. An input that is short of one window by less than a stride gives one window, not none |
+| AveragePool | `count_include_pad` does not count what `ceil_mode` adds beyond the padding |
+| Cast | Very large and very small floats become text with an exponent |
+| ConvTranspose | Before opset 11 too, an odd cell of padding is cut from the end for `SAME_UPPER`, and else from the start |
+| GRU, LSTM, RNN | A row whose `sequence_lens` is 0 ends with states of zero |
+| LSTM | `clip` bounds the gates, but not the cell state on its way to the last activation |
+| Loop | The body's condition ends the loop even if the input `cond` is left out |
+| Loop, Scan | The text gives no shape to a scan output of no trips. Its sizes are those that the body declares, else those that can be inferred, else 0 |
+| MelWeightMatrix | The last band ends one step below `upper_edge_hertz`, as in ONNX's tests |
+| NonMaxSuppression | A box whose score equals `score_threshold` is removed |
+| Resize | Sizes and the positions of nearest elements are worked out in float32. `roi` does not change the size that `scales` gives. An axis with a scale of 1 is kept as it is, unless it is cropped |
+| Resize | The text does not say how integers are interpolated. They are rounded, as in ONNX's reference; ONNX Runtime truncates |
+| RoiAlign | `mode="max"` takes the largest of the weighted neighbours, not of their sums, as in ONNX's tests |
+| STFT | Unlike in ONNX Runtime, an imaginary part is exactly zero only in silence: see [Numerics](numerics.md) |
 )";
 
 }  // namespace

@@ -15,6 +15,21 @@ namespace {
 
 const bool registered = define_ops<Reduce>();
 
+/// Rounds toward zero. Quotients and remainders are added apart, as no type is wide enough for the sum itself.
+Value mean_of_longs(const Value& x, const Axes& axes, const Value& count) {
+  const auto rest_of = [&](const Value& dividend) { return apply(Op::remainder, {dividend, count}); };
+  const Value rests = reduce(Combiner::sum, rest_of(x), axes);
+  const Value quotients = reduce(Combiner::sum, x / count, axes);
+  const Value whole = quotients + rests / count;
+  const Value rest = rest_of(rests);
+  const auto oppose = [&](const Value& positive, const Value& negative) {
+    const Value is_positive = less(0, positive);
+    return cast(x.dtype(), is_positive & less(negative, 0));
+  };
+  const Value lowered = whole - oppose(whole, rest);
+  return lowered + oppose(rest, whole);
+}
+
 }  // namespace
 
 std::span<const std::string_view> names_of(Combiner /*combiner*/) {
@@ -63,6 +78,7 @@ Value mean(const Value& x, const Axes& axes) {
   if (count.is(1)) return x;
   // The mean of integers fits their type though their sum may not, and that of none is 0.
   const bool is_whole = is_integer(x.dtype());
+  if (is_whole && bits_of(x.dtype()) == 64) return mean_of_longs(x, axes, dimension(x.dtype(), max(count, 1)));
   const DType wide = !is_whole ? accumulator_of(x.dtype()) : is_signed(x.dtype()) ? DType::i64 : DType::u64;
   const Value sum = reduce(Combiner::sum, cast(wide, x), axes);
   return cast(x.dtype(), sum / dimension(wide, is_whole ? max(count, 1) : count));

@@ -77,8 +77,8 @@ Value Sampler::terms(const Value& x, const std::vector<Value>& coordinates) cons
   const Value pixels = reshape(take_along(reshape(x, {shape[0], shape[1], product(space)}), positions, 2), shape);
   const Value weighted =
       filter == Filter::nearest ? pixels : cast(taps.weights.dtype(), pixels) * unsqueeze(taps.weights, {1});
-  return outside == Outside::zero ? select(unsqueeze(taps.inside, {1}), weighted, scalar(weighted.dtype(), 0))
-                                  : weighted;
+  if (outside != Outside::zero) return weighted;
+  return select(unsqueeze(taps.inside, {1}), weighted, Value(Tensor::zeros(weighted.dtype(), {})));
 }
 
 Value Sampler::sample(const Value& x, const std::vector<Value>& coordinates) const {

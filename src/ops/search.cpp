@@ -100,7 +100,8 @@ Value sort_keys(const Value& x) {
 Value nonzero(const Value& x) {
   const Value mask =
       x.dtype() == DType::string ? ~equal(x, constant_vector(std::vector<std::string>{""})) : cast(DType::boolean, x);
-  return emit(NonZero{}, {mask.rank() == 0 ? reshape(mask, {1}) : mask});
+  if (mask.rank() > 0) return emit(NonZero{}, {mask});
+  return slice(emit(NonZero{}, {reshape(mask, {1})}), 0, 0, 0);
 }
 
 Value top_positions(const Value& x, std::int64_t axis, const Expr& count, bool largest) {

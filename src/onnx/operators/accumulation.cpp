@@ -31,11 +31,21 @@ Value positions_in(const Shape& shape) { return reshape(iota(DType::i64, product
 /// The mean of each row and its updates. That of integers is rounded down.
 Value average_rows(const Value& table, const Value& rows, const Value& updates) {
   const DType wide = is_float(table.dtype()) ? DType::f64 : builtin_number_of(table.dtype());
-  const Value sums = update_rows(cast(wide, table), rows, cast(wide, updates), Combiner::sum);
   const auto ones = [&](const Value& like) { return full(wide, {like.shape()[0], 1}, 1); };
   const Value counts = update_rows(ones(table), rows, ones(updates), Combiner::sum);
-  const Value means = sums / counts;
-  return cast(table.dtype(), is_float(wide) ? means : means - cast(wide, less(sums, means * counts)));
+  if (is_float(wide)) {
+    return cast(table.dtype(), update_rows(cast(wide, table), rows, cast(wide, updates), Combiner::sum) / counts);
+  }
+  // Quotients and remainders are added apart, as the sum itself may overflow.
+  const auto sum_of = [&](Op part) {
+    const Value own = apply(part, {cast(wide, table), counts});
+    const Value shares = take(counts, rows, 0);
+    return update_rows(own, rows, apply(part, {cast(wide, updates), shares}), Combiner::sum);
+  };
+  const Value rests = sum_of(Op::remainder);
+  const Value carried = rests / counts;
+  const Value rounded_down = carried - cast(wide, less(rests, carried * counts));
+  return cast(table.dtype(), sum_of(Op::divide) + rounded_down);
 }
 
 /// `positions` number the slices that the first `depth` axes of the data pick.

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "onnx/node.h"
+#include "onnx/operators/cast.h"
 #include "ops/broadcast.h"
 #include "ops/elementwise.h"
 #include "ops/nn.h"
@@ -174,6 +175,15 @@ Value is_infinite(const OnnxNode& node) {
   return equal(positive && negative ? abs(x) : x, positive ? infinity : -infinity);
 }
 
+/// A bound that is left out is the type's own, so that infinities become finite.
+Value clip(const OnnxNode& node) {
+  const auto bounded = [&](Op op, const Value& x, std::size_t position, double sign) {
+    if (const Value bound = node.optional_input(position)) return apply(op, {x, reshape(bound, {})});
+    return is_float(x.dtype()) ? apply(op, {x, scalar(x.dtype(), sign * largest_finite(x.dtype()))}) : x;
+  };
+  return bounded(Op::min, bounded(Op::max, node.input(0), 1, -1), 2, 1);
+}
+
 void import_arithmetic(OnnxTable& onnx) {
   for (const Direct& entry : unary_operators) {
     onnx.add(entry.op_type, Since{entry.since}, [op = entry.op](const OnnxNode& node) {
@@ -218,12 +228,7 @@ void import_arithmetic(OnnxTable& onnx) {
     constexpr double largest = std::numeric_limits<float>::max();
     return min(max(node.input(0), node.real("min", -largest)), node.real("max", largest));
   });
-  onnx.add("Clip", Since{11}, [](const OnnxNode& node) {
-    Value x = node.input(0);
-    if (const Value low = node.optional_input(1)) x = max(x, reshape(low, {}));
-    if (const Value high = node.optional_input(2)) x = min(x, reshape(high, {}));
-    return x;
-  });
+  onnx.add("Clip", Since{11}, clip);
 }
 
 const bool registered = register_onnx(import_arithmetic);

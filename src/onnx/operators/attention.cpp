@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "onnx/node.h"
+#include "onnx/operators/checked_below.h"
 #include "ops/attention.h"
 #include "ops/broadcast.h"
 #include "ops/check.h"
@@ -18,6 +19,9 @@ namespace {
 std::optional<double> scale_of(const OnnxNode& node) {
   return node.has("scale") ? std::optional(node.real("scale")) : std::nullopt;
 }
+
+/// The sign cancels in `cap * tanh(x / cap)`.
+double cap_of(const OnnxNode& node) { return std::abs(node.real("softcap", 0)); }
 
 Value with_heads(const OnnxNode& node, const Value& x, std::string_view heads) {
   expect_rank(x.tensor_type(), 3, 4);
@@ -54,9 +58,11 @@ Value mask_of(const OnnxNode& node, DType dtype, const Expr& keys) {
   Value bias = node.optional_input(3);
   if (!bias) return {};
   const Value never = scalar(dtype, -HUGE_VAL);
-  expect_rank(bias.tensor_type(), 1, 4);
+  expect_rank(bias.tensor_type(), 0, 4);
   bias = bias.dtype() == DType::boolean ? select(bias, scalar(dtype, 0), never) : cast(dtype, bias);
-  // A short mask hides the keys beyond it.
+  if (bias.rank() == 0) return reshape(bias, {1});
+  if (node.opset() < 24) return bias;
+  // From opset 24 on, a short mask hides the keys beyond it, and so one of length 1 does not broadcast.
   const Expr missing = keys - bias.shape().back();
   require_that(missing >= 0, "the mask covers {} keys, but there are {}", {bias.shape().back(), keys});
   const Index none(bias.rank(), 0);
@@ -66,7 +72,7 @@ Value mask_of(const OnnxNode& node, DType dtype, const Expr& keys) {
 /// The result, and the scores after each stage. Each is stored, and rounded to the type that the model names.
 std::pair<Value, std::array<Value, 4>> attend_in_stages(const OnnxNode& node, const AttentionParts& parts, Value bias) {
   const Value scores = attention_scores(parts.queries, parts.keys, scale_of(node));
-  const double cap = node.real("softcap", 0);
+  const double cap = cap_of(node);
   const Value capped = cap > 0 ? tanh(scores / cap) * cap : scores;
   const Value keys = iota(DType::i64, scores.shape()[3]);
   const auto hide_unless = [&](const Value& visible) {
@@ -108,7 +114,7 @@ Outputs attention(const OnnxNode& node) {
     return {like_input(result), parts.keys, parts.values, cast(dtype, stages[shown])};
   }
   scale_scores(parts, scale_of(node));
-  cap_scores(parts, node.real("softcap", 0));
+  cap_scores(parts, cap_of(node));
   if (mask) parts.steps.push_back({Op::add, {{}, mask}});
   return {like_input(attend(parts)), parts.keys, parts.values};
 }
@@ -154,8 +160,7 @@ Value tensor_scatter(const OnnxNode& node) {
   Value starts = scalar(DType::i64, 0);
   if (node.optional_input(2)) {
     starts = along_axis(require_shape(node.input(2), {past.shape()[0]}, "write_indices"), 0, past.rank());
-    // Faults at a start from which the update would not fit.
-    if (!circular) starts = take(iota(DType::i64, room - length + 1), starts, 0);
+    if (!circular) starts = checked_below(starts, room - length + 1);
   }
   const Value size = dimension(DType::i64, room);
   const Value offsets = along_axis(iota(DType::i64, room), axis, past.rank()) - starts;

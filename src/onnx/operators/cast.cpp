@@ -1,6 +1,7 @@
 #include "onnx/operators/cast.h"
 
 #include <cmath>
+#include <limits>
 
 #include "ops/conversion.h"
 #include "ops/dims.h"
@@ -58,9 +59,15 @@ const bool registered = register_onnx(import_casts);
 
 }  // namespace
 
+double largest_finite(DType dtype) {
+  if (dtype == DType::f64) return std::numeric_limits<double>::max();
+  if (dtype == DType::f32) return std::numeric_limits<float>::max();
+  return dtype == DType::f8e8m0 ? 0x1p127 : decode_narrow(dtype, format_of(dtype).largest());
+}
+
 Value cast_number(DType dtype, const Value& x, bool saturate) {
   if (!saturate || !is_float(dtype) || bits_of(dtype) != 8 || dtype == DType::f8e8m0) return explicit_cast(dtype, x);
-  const double largest = decode_narrow(dtype, format_of(dtype).largest());
+  const double largest = largest_finite(dtype);
   return cast(dtype, min(max(is_float(x.dtype()) ? widened(x) : cast(DType::f32, x), -largest), largest));
 }
 

@@ -75,6 +75,28 @@ Value no_rows(const TypeProto& row) {
   return Value(Tensor::zeros(dtype_from_onnx(row.data_type), shape));
 }
 
+/// A scan output. Without trips, a size that only a trip could tell is the one that the body declares.
+Value rows_of(const LoopResults& results, std::size_t position, const TypeProto& row) {
+  const Value rows = results.stacked(position);
+  if (as_tensor(rows.type()) == nullptr || !row.shape || std::ssize(*row.shape) != rows.rank() - 1) return rows;
+  Shape shape = rows.shape();
+  for (std::size_t axis = 1; const OnnxDimension& dimension : *row.shape) {
+    const auto* declared = std::get_if<std::int64_t>(&dimension);
+    if (declared != nullptr && !shape[axis].as_integer()) shape[axis] = select(shape[0] == 0, *declared, shape[axis]);
+    ++axis;
+  }
+  return reshape(rows, shape);
+}
+
+/// The last carried values and then the scan outputs, which the body gives last.
+Values outputs_of(const LoopResults& results, const GraphProto& body) {
+  Values outputs = results.carried;
+  for (std::size_t position = 0; const ValueInfoProto& row : std::span(body.outputs).last(results.sequences.size())) {
+    outputs.push_back(rows_of(results, position++, row.type));
+  }
+  return outputs;
+}
+
 /// The outputs of a loop whose body cannot run, and so must not start.
 Values skip_loop(const LoopForm& form, const GraphProto& body, const std::string& failure) {
   const Expr allowed = form.condition ? read_integer(form.condition) != 0 : boolean(true);
@@ -93,19 +115,18 @@ Values import_loop(const OnnxNode& node) {
   const std::size_t carried_count = form.initial.size();
   if (body.outputs.size() <= carried_count) invalid("the body must give a condition and each carried value");
   form.collected_count = body.outputs.size() - 1 - carried_count;
+  // Some exporters make the counter a list of one.
+  const std::size_t counter_rank = body.inputs.empty() ? 0 : body.inputs[0].type.shape.value_or(OnnxShape{}).size();
   form.body = [&](const Expr& trip, Values arguments) {
     const Value running = reshape(dimension(DType::boolean, 1), Shape(form.condition ? form.condition.rank() : 0, 1));
-    arguments.insert(arguments.begin(), {dimension(DType::i64, trip), running});
+    arguments.insert(arguments.begin(), {reshape(dimension(DType::i64, trip), Shape(counter_rank, 1)), running});
     const Values results = node.import_graph(body, arguments);
     return Trip{values_between(results, 1, 1 + carried_count),
                 values_between(results, 1 + carried_count, results.size()), results[0]};
   };
   LoopResults results;
   const std::string failure = misfit_of([&] { results = loop(form); });
-  if (!failure.empty()) return skip_loop(form, body, failure);
-  Values outputs = results.carried;
-  for (std::size_t i = 0; i < form.collected_count; ++i) outputs.push_back(results.stacked(i));
-  return outputs;
+  return failure.empty() ? outputs_of(results, body) : skip_loop(form, body, failure);
 }
 
 /// The last states and then the stacked outputs, of `body` run over the first `trips` rows of `scanned`.
@@ -119,9 +140,7 @@ Values scan(const OnnxNode& node, const Values& states, const Values& scanned, c
               const Values all = node.import_graph(body, arguments);
               return Trip{values_between(all, 0, states.size()), values_between(all, states.size(), all.size())};
             }});
-  Values outputs = results.carried;
-  for (std::size_t i = 0; i < collected_count; ++i) outputs.push_back(results.stacked(i));
-  return outputs;
+  return outputs_of(results, body);
 }
 
 std::size_t count_states(const OnnxNode& node, const Values& inputs) {

@@ -104,7 +104,9 @@ Value one_hot(const OnnxNode& node) {
   const std::int64_t axis = normalize_axis(node.integer("axis", -1), given.rank() + 1);
   const Expr depth = read_integer(cast(DType::i64, node.input(1)));
   require_that(depth >= 0, "the depth cannot be {}", {depth});
-  const Value indices = apply(Op::select, {less(given, 0), given + dimension(DType::i64, depth), given});
+  // Before opset 11, a negative index chose no class.
+  const Value indices =
+      node.opset() < 11 ? given : apply(Op::select, {less(given, 0), given + dimension(DType::i64, depth), given});
   const Value classes = along_axis(iota(DType::i64, depth), axis, given.rank() + 1);
   const Value values = reshape(node.input(2), {2});
   return apply(Op::select,

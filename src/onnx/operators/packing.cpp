@@ -205,7 +205,7 @@ void import_packing(OnnxTable& onnx) {
   onnx.add("Pack", Since{29}, pack);
   onnx.add("Unpack", Since{29}, unpack);
   onnx.add("DequantizePacked", Since{29}, dequantize_packed,
-           "the formats nvfp4, q1_0, q2_0, tq* and iq* other than iq4_nl");
+           "Not the formats nvfp4, q1_0, q2_0, `tq*`, or `iq*` other than iq4_nl.");
 }
 
 const bool registered = register_onnx(import_packing);

@@ -28,6 +28,7 @@ Value import_gemm(const OnnxNode& node) {
   const bool needs_reals = !is_float(dtype) && (alpha != std::trunc(alpha) || beta != std::trunc(beta));
   const auto scaled = [&](const Value& x, double factor) {
     const Value wide = needs_reals ? cast(DType::f64, x) : widened(x);
+    if (factor < 0 && is_unsigned(wide.dtype())) return scalar(dtype, 0) - wide * -factor;
     return factor == 1 ? wide : wide * factor;
   };
   const Value a = widened(transposed_if(node.flag("transA"), node.input(0)));

@@ -28,9 +28,12 @@ Value per_block(const Value& parameter, const Value& x, std::int64_t axis, std::
 /// A scale or zero point, shaped to broadcast against `x`: one for all, for each slice along `axis`, or for each block.
 Value spread(const Value& parameter, const Value& x, std::int64_t axis, std::int64_t block = 0) {
   if (!parameter) return {};
-  if (is_single(parameter, block)) return reshape(parameter, {});
+  // A list whose length is left open may still turn out to hold one for all.
+  const bool is_open = block == 0 && parameter.rank() == 1 && !parameter.shape()[0].as_integer();
+  if (is_single(parameter, block) || (is_open && axis == x.rank())) return reshape(parameter, {});
   axis = normalize_axis(axis, x.rank());
   const Expr& extent = x.shape()[axis];
+  if (is_open) return along_axis(broadcast_to(parameter, {extent}), axis, x.rank());
   if (block == 0) return along_axis(require_shape(parameter, {extent}, parameter_name), axis, x.rank());
   std::vector<std::int64_t> factors(x.rank(), 1);
   factors[axis] = block;
@@ -63,6 +66,11 @@ DType precision_of(const Value& scale) {
   return is_float(scale.dtype()) && scale.dtype() != DType::f8e8m0 ? scale.dtype() : DType::f32;
 }
 
+Value codes_of(DType dtype, const Value& steps, const Value& zero, bool saturate = true) {
+  if (!is_float(dtype)) return quantize(dtype, steps, zero);
+  return cast_number(dtype, zero ? steps + cast(DType::f32, zero) : steps, saturate);
+}
+
 Value import_quantize(const OnnxNode& node) {
   const Value given_zero = node.optional_input(2);
   const DType dtype = node.dtype("output_dtype", given_zero ? given_zero.dtype() : DType::u8);
@@ -71,8 +79,16 @@ Value import_quantize(const OnnxNode& node) {
   const bool saturate = node.flag("saturate", true);
   const Value scale = spread(cast(precision, divisor_input(node, 1)), node);
   const Value steps = cast(DType::f32, cast(precision, node.input(0)) / scale);
-  if (!is_float(dtype)) return quantize(dtype, steps, zero);
-  return cast_number(dtype, zero ? steps + cast(DType::f32, zero) : steps, saturate);
+  return codes_of(dtype, steps, zero, saturate);
+}
+
+Value centred(const Quantized& x, DType wide = DType::i32) {
+  const DType dtype = x.codes.dtype();
+  if (is_integer(wide) && !is_integer(dtype)) {
+    unsupported(fmt::format("the operands should hold integers, not {}", name_of(dtype)));
+  }
+  const Value steps = cast(wide, x.codes);
+  return x.zero ? steps - cast(wide, x.zero) : steps;
 }
 
 Value numbers_of(const OnnxNode& node) {
@@ -80,9 +96,8 @@ Value numbers_of(const OnnxNode& node) {
   const Value scale = scale_input(node, 1);
   const Value zero = zero_input(node, 2, codes.dtype());
   if (is_float(codes.dtype())) {
-    const Value steps = cast(DType::f32, codes);
-    const Value centred = zero ? steps - spread(cast(DType::f32, zero), node) : steps;
-    return centred * spread(scale, node);
+    const Value steps = centred({codes, spread(zero, node)}, DType::f32);
+    return steps * spread(scale, node);
   }
   const std::int64_t block = node.integer("block_size", 0);
   if (block == 0 || is_single(scale, block)) return dequantize({codes, spread(zero, node), spread(scale, node)});
@@ -95,17 +110,13 @@ Value import_dequantize(const OnnxNode& node) {
   return cast(node.dtype("output_dtype", precision_of(node.input(1))), numbers_of(node));
 }
 
-Value centred(const Quantized& x) {
-  const DType dtype = x.codes.dtype();
-  if (!is_integer(dtype)) unsupported(fmt::format("the operands should hold integers, not {}", name_of(dtype)));
-  const Value wide = cast(DType::i32, x.codes);
-  return x.zero ? wide - cast(DType::i32, x.zero) : wide;
+Value centred_matmul(const Quantized& a, const Quantized& b, DType wide) {
+  const Value left = centred(a, wide);
+  return matmul(left, centred(b, wide));
 }
 
 Value exact_matmul(const Quantized& a, const Quantized& b) {
-  if (suit_integer_kernels(a, b)) return integer_matmul(a, b);
-  const Value left = centred(a);
-  return matmul(left, centred(b));
+  return suit_integer_kernels(a, b) ? integer_matmul(a, b) : centred_matmul(a, b, DType::i32);
 }
 
 /// A parameter of a product's operand or result `x`. A vector of them runs along `axis`, which counts from the end.
@@ -120,12 +131,14 @@ Quantized matrix_input(const OnnxNode& node, std::size_t codes, std::size_t zero
 }
 
 Value requantize(const Value& sums, const Value& factor, const Value& zero) {
-  return quantize(zero.dtype(), cast(DType::f32, sums) * factor, zero);
+  return codes_of(zero.dtype(), cast(DType::f32, sums) * factor, zero);
 }
 
 Value import_qlinear_matmul(const OnnxNode& node) {
   const Quantized a = matrix_input(node, 0, 2, -2);
-  const Value sums = exact_matmul(a, matrix_input(node, 3, 5, -1));
+  const Quantized b = matrix_input(node, 3, 5, -1);
+  const bool has_floats = is_float(a.codes.dtype()) || is_float(b.codes.dtype());
+  const Value sums = has_floats ? centred_matmul(a, b, DType::f32) : exact_matmul(a, b);
   const Value left = for_matrix(scale_input(node, 1), sums, -2);
   const Value both = left * for_matrix(scale_input(node, 4), sums, -1);
   const Value factor = both / for_matrix(divisor_input(node, 6), sums, -2);
@@ -172,7 +185,7 @@ void import_quantization(OnnxTable& onnx) {
     return exact_matmul(a, matrix_input(node, 1, 3, -1));
   });
   onnx.add("ConvInteger", Since{10}, [](const OnnxNode& node) { return exact_conv(node, 1, 2, 3); });
-  onnx.add("QLinearMatMul", Since{10}, import_qlinear_matmul, "8-bit float operands");
+  onnx.add("QLinearMatMul", Since{10}, import_qlinear_matmul);
   onnx.add("QLinearConv", Since{10}, import_qlinear_conv);
 }
 

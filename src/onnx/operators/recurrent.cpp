@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "onnx/operators/checked_below.h"
 #include "onnx/operators/quantization.h"
 #include "ops/broadcast.h"
 #include "ops/contraction.h"
@@ -40,7 +41,7 @@ Activation activation_named(std::string name, Parameters& alphas, Parameters& be
   if (name == "softsign") return [](const Value& x) { return x / (abs(x) + 1.0); };
   if (name == "leakyrelu") return [a = alphas.next(0.01)](const Value& x) { return select(less(x, 0.0), x * a, x); };
   if (name == "thresholdedrelu") {
-    return [a = alphas.next(1)](const Value& x) { return select(less(a, x), x, scalar(x.dtype(), 0)); };
+    return [a = alphas.next(1)](const Value& x) { return select(less(x, a), scalar(x.dtype(), 0), x); };
   }
   if (name == "elu") {
     return [a = alphas.next(1)](const Value& x) { return select(less(x, 0.0), apply(Op::expm1, {x}) * a, x); };
@@ -141,7 +142,7 @@ class Recurrence {
     x_ = widened(time_first(node.input(0)));
     hidden_ = node.has("hidden_size") ? node.integer("hidden_size") : node.input(2).shape()[is_quantized ? 1 : 2];
     if (const Value lengths = node.optional_input(4)) {
-      lengths_ = unsqueeze(cast(DType::i64, require_shape(lengths, {batch()}, "sequence_lens")), {1});
+      lengths_ = unsqueeze(checked_below(require_shape(lengths, {batch()}, "sequence_lens"), steps() + 1), {1});
     }
     read_activations();
   }

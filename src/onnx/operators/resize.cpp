@@ -222,7 +222,9 @@ std::vector<Stretch> to_sizes(const Value& x, const Axes& axes, const Shape& siz
 }
 
 /// Some exporters write an omitted input as an empty tensor.
-bool is_given(const Value& x) { return x && !product(x.shape()).is(0); }
+bool is_given(const OnnxNode& node, std::size_t position) {
+  return node.optional_input(position) && !contains(node.constant_shape(position), 0);
+}
 
 Value import_resize(const OnnxNode& node) {
   const Value x = node.input(0);
@@ -239,8 +241,8 @@ Value import_resize(const OnnxNode& node) {
   const std::array<std::optional<Op>, 3> policies{std::nullopt, Op::min, Op::max};
   const auto keep = policies[node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"})];
   const Axes axes = normalize_axes(node.integers("axes", axis_range(0, x.rank())), x.rank());
-  const bool has_sizes = is_given(node.optional_input(3));
-  if (has_sizes == is_given(node.optional_input(2))) invalid("either scales or sizes must be given, and not both");
+  const bool has_sizes = is_given(node, 3);
+  if (has_sizes == is_given(node, 2)) invalid("either scales or sizes must be given, and not both");
   std::vector<Stretch> stretches =
       has_sizes ? to_sizes(x, axes, node.integer_input(3), keep) : by_scales(x, axes, node.constant_input(2));
 

@@ -29,10 +29,14 @@ Value grid_sample(const OnnxNode& node, std::size_t filter) {
   const std::int64_t rank = x.rank() - 2;
   const Shape space = part(node.input(1).shape(), 1, rank + 1);
   const Value given = require_shape(node.input(1), joined({{x.shape()[0]}, space, {rank}}), "the grid");
-  const Value grid = reshape(widened(given), {x.shape()[0], product(space), rank});
   const Sampler sampler{Sampler::Filter(filter),
                         Sampler::Outside(node.choice("padding_mode", {"zeros", "border", "reflection"})),
                         node.flag("align_corners")};
+  // Pixels are blended in the grid's type.
+  const bool exceeds_f32 =
+      sampler.filter != Sampler::Filter::nearest && x.dtype() != DType::f32 && bits_of(x.dtype()) >= 32;
+  const Value grid =
+      reshape(exceeds_f32 ? cast(DType::f64, given) : widened(given), {x.shape()[0], product(space), rank});
   Values coordinates;
   for (std::int64_t axis = 0; axis < rank; ++axis) {
     const Value shifted = entry(grid, 2, rank - 1 - axis) + 1.0;
@@ -215,7 +219,7 @@ void import_sampling(OnnxTable& onnx) {
   });
   onnx.add("MaxRoiPool", Since{1}, max_roi_pool);
   onnx.add("DeformConv", Since{19}, deform_conv);
-  onnx.add("Col2Im", Since{18}, col2im);
+  onnx.add("Col2Im", Since{18}, col2im, "Not bool or strings.");
 }
 
 const bool registered = register_onnx(import_sampling);

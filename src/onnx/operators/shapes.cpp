@@ -152,7 +152,9 @@ void import_shapes(OnnxTable& onnx) {
   onnx.add("Flatten", Since{1}, import_flatten);
   onnx.add("Squeeze", Since{1}, [](const OnnxNode& node) { return squeeze_axes(node, node.integers("axes")); });
   onnx.add("Squeeze", Since{13}, [](const OnnxNode& node) {
-    return squeeze_axes(node, node.optional_input(1) ? node.constant_integers(1) : Axes{});
+    if (!node.optional_input(1)) return squeeze_axes(node, {});
+    const Axes axes = node.constant_integers(1);
+    return axes.empty() ? node.input(0) : squeeze_axes(node, axes);
   });
   onnx.add("Unsqueeze", Since{1}, [](const OnnxNode& node) {
     if (!node.has("axes")) invalid("the attribute \"axes\" is missing");

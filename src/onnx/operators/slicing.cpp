@@ -6,6 +6,7 @@
 
 #include "expr/analysis.h"
 #include "onnx/node.h"
+#include "onnx/operators/checked_below.h"
 #include "ops/broadcast.h"
 #include "ops/check.h"
 #include "ops/dims.h"
@@ -161,8 +162,8 @@ Value gather_points(const OnnxNode& node) {
 Value reverse_sequence(const OnnxNode& node) {
   const Value x = node.input(0);
   const Axes axes = normalize_axes({node.integer("batch_axis", 1), node.integer("time_axis", 0)}, x.rank());
-  const Value lengths =
-      along_axis(require_shape(node.input(1), {x.shape()[axes[0]]}, "the lengths"), axes[0], x.rank());
+  const Value given = require_shape(node.input(1), {x.shape()[axes[0]]}, "the lengths");
+  const Value lengths = along_axis(checked_below(given, x.shape()[axes[1]] + 1), axes[0], x.rank());
   const Value times = along_axis(iota(lengths.dtype(), x.shape()[axes[1]]), axes[1], x.rank());
   const Value sources = apply(Op::select, {less(times, lengths), lengths - 1 - times, times});
   return take_along(x, broadcast_to(sources, x.shape()), axes[1]);

@@ -86,7 +86,7 @@ Value vectorize_text(const OnnxNode& node) {
 
 void import_strings(OnnxTable& onnx) {
   onnx.add("StringConcat", Since{20}, [](const OnnxNode& node) { return join_strings(node.input(0), node.input(1)); });
-  onnx.add("StringNormalizer", Since{10}, normalize_strings, "case follows Unicode's simple mappings in every locale");
+  onnx.add("StringNormalizer", Since{10}, normalize_strings, "Case follows Unicode's simple mappings in every locale.");
   onnx.add("StringSplit", Since{20}, [](const OnnxNode& node) {
     const Pieces pieces = split_strings(node.input(0), node.text("delimiter", ""), node.integer("maxsplit", -1));
     return Outputs{pieces.strings, pieces.counts};

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "onnx/node.h"
+#include "onnx/operators/checked_below.h"
 #include "ops/broadcast.h"
 #include "ops/dims.h"
 #include "ops/elementwise.h"
@@ -24,7 +25,7 @@ Value negative_log_likelihood(const OnnxNode& node, const Value& log_probabiliti
       cast(DType::i64, require_shape(node.input(1), joined({{shape[0]}, tail(shape, 2)}), "the target"));
   const Value ignored = node.has("ignore_index") ? equal(given, dimension(DType::i64, node.integer("ignore_index")))
                                                  : full(DType::boolean, given.shape(), 0);
-  const Value classes = select(ignored, scalar(DType::i64, 0), given);
+  const Value classes = checked_below(select(ignored, scalar(DType::i64, 0), given), shape[1]);
   const Value class_weights = node.optional_input(2);
   const Value weights =
       select(ignored, zero, class_weights ? widened(take(class_weights, classes, 0)) : scalar(zero.dtype(), 1));
