@@ -83,6 +83,18 @@ struct TokenizeStrings {
   }
 };
 
+struct SeparateStrings {
+  static constexpr std::string_view name = "separate_strings";
+  static constexpr std::array fields{"least_letters"};
+  static constexpr std::string_view builtin = name;
+  std::int64_t least_letters;
+
+  Type infer(const TensorType& x, const TensorType& patterns) const {
+    expect_dtype(patterns, DType::string);
+    return SplitStrings{}.infer(x);
+  }
+};
+
 struct FormatNumbers {
   static constexpr std::string_view name = "format_numbers";
   static constexpr std::string_view builtin = name;
@@ -106,7 +118,7 @@ struct ParseNumbers {
 };
 
 const bool registered = define_ops<JoinStrings, RankStrings, ChangeCase, MatchStrings, SplitStrings, TokenizeStrings,
-                                   FormatNumbers, ParseNumbers>();
+                                   SeparateStrings, FormatNumbers, ParseNumbers>();
 
 Pieces pieces_in(const Value& tuple) {
   return {Builder::current().field(tuple, 0), Builder::current().field(tuple, 1)};
@@ -128,8 +140,12 @@ Pieces split_strings(const Value& x, std::string delimiter, std::int64_t most_sp
   return pieces_in(emit(SplitStrings{std::move(delimiter), most_splits}, {x}));
 }
 
-Pieces tokenize_strings(const Value& x, std::string pattern, bool separates, std::int64_t least_letters) {
-  return pieces_in(emit(TokenizeStrings{std::move(pattern), separates, least_letters}, {x}));
+Pieces find_in_strings(const Value& x, std::string pattern, std::int64_t least_letters) {
+  return pieces_in(emit(TokenizeStrings{std::move(pattern), false, least_letters}, {x}));
+}
+
+Pieces separate_strings(const Value& x, const Value& patterns, std::int64_t least_letters) {
+  return pieces_in(emit(SeparateStrings{least_letters}, {x, patterns}));
 }
 
 Value format_numbers(const Value& x) { return emit(FormatNumbers{}, {as_builtin_number(x)}); }

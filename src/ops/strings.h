@@ -23,8 +23,10 @@ struct Pieces {
 };
 /// An empty delimiter stands for runs of white space. A negative `most_splits` is no limit.
 Pieces split_strings(const Value& x, std::string delimiter, std::int64_t most_splits);
-/// The matches of a regular expression, or what it separates, that have at least so many letters.
-Pieces tokenize_strings(const Value& x, std::string pattern, bool separates, std::int64_t least_letters);
+/// The matches of a regular expression that have at least so many letters.
+Pieces find_in_strings(const Value& x, std::string pattern, std::int64_t least_letters);
+/// What is left between the matches of regular expressions, each of which cuts the pieces that the one before it left.
+Pieces separate_strings(const Value& x, const Value& patterns, std::int64_t least_letters);
 
 Value format_numbers(const Value& x);
 /// The result has the type `builtin_number_of(dtype)`. Text that is no number is an error.

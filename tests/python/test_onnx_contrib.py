@@ -5,7 +5,9 @@ import pytest
 
 import isomorph
 from graphs import assert_refused
+from isomorph.testing import interpret
 from nodes import assert_close, floats, node_model, onnxruntime_outputs
+from schemas import assert_defaults_are_the_schemas
 
 LOWEST = float(np.finfo(np.float32).min)
 
@@ -19,6 +21,7 @@ def check(op_type, inputs, compared=None, *, fed=99, domain="com.microsoft", **o
     model, feeds = node_model(op_type, inputs, 21, fed=fed, domain=domain, **options)
     ours, theirs = list(isomorph.compile(model).run(feeds).values()), onnxruntime_outputs(model, feeds)
     assert_close(*(map(compared, (ours, theirs)) if compared else (ours, theirs)))
+    assert_defaults_are_the_schemas(model)
 
 
 def randoms(*shapes):
@@ -124,6 +127,8 @@ def test_attention_with_a_past(rows):
         ([(2, 3, 8), (2, 5, 8), (2, 5, 12), (28,)], PADDING, {"scale": 0.7, "mask_filter_value": -5.0}),
         ([(2, 3, 8), (2, 2, 5, 4), (2, 2, 5, 4), (24,), None, (2, 1, 3, 5)], i32([5, 2]), {}),
         ([(2, 5, 8)] * 3, None, {"unidirectional": 1}),
+        ([(2, 3, 8), (2, 5, 8), (2, 5, 8)], None, {"unidirectional": 1}),
+        ([(2, 3, 8), (2, 5, 8), (2, 5, 8)], i32([5, 2, 0, 3, 6, 0, 5, 10]), {}),
         ([*[(2, 2, 8)] * 3, (24,), None, None, *[(2, 2, 3, 4)] * 2], PADDING, {"unidirectional": 1, "outputs": 3}),
         ([*[(2, 1, 8)] * 3, None, None, (1, 2, 1, 4), *[(2, 2, 3, 4)] * 2], None, {"outputs": 3}),
     ],
@@ -182,15 +187,16 @@ def test_group_query_attention(step, more, attributes):
     check("GroupQueryAttention", inputs, num_heads=4, kv_num_heads=2, outputs=3, **attributes)
 
 
-def test_group_query_attention_on_a_padded_prompt():
-    inputs = grouped_inputs(6, 0, [6, 4], more=ANGLES)
-    check("GroupQueryAttention", inputs, num_heads=4, kv_num_heads=2, outputs=3, do_rotary=1)
+@pytest.mark.parametrize("window", [-1, 2])
+def test_group_query_attention_on_a_padded_prompt(window):
+    inputs = grouped_inputs(6, 0, [6, 2], more=ANGLES)
+    check("GroupQueryAttention", inputs, num_heads=4, kv_num_heads=2, outputs=3, do_rotary=1, local_window_size=window)
 
 
-@pytest.mark.parametrize("step", ["prompt", "next token", "later prompt", "cache with room"])
+@pytest.mark.parametrize("step", ["prompt without a past", "next token", "later prompt", "cache with room"])
 def test_group_query_attention_with_positions_bias_and_sinks(step):
     rows, past, ends = STEPS[step]
-    positions = np.arange(rows)[None].repeat(len(ends), axis=0) + 11
+    positions = np.random.default_rng(0).integers(20, size=(len(ends), rows))
     more = [*ANGLES, positions, *randoms((1, 4, rows, max(ends)), (4,))]
     inputs = grouped_inputs(rows, past, ends, more=more)
     check("GroupQueryAttention", inputs, num_heads=4, kv_num_heads=2, outputs=3, do_rotary=1)
@@ -207,3 +213,48 @@ def test_a_sequence_that_does_not_fit_its_cache_is_an_error(end):
     options = {"fed": 7, "outputs": 3, "num_heads": 4, "kv_num_heads": 2}
     model, feeds = node_model("GroupQueryAttention", inputs, 21, domain="com.microsoft", **options)
     assert_refused(lambda: isomorph.compile(model).run(feeds), "tested")
+
+
+GROUPS = {"num_heads": 4, "kv_num_heads": 2}
+HEADS = randoms((2, 1, 8), (2, 1, 8), (2, 1, 8))
+
+
+def prompt(*more):
+    return grouped_inputs(3, 0, [3], more=more)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "inputs", "attributes", "word"),
+    [
+        ("GroupQueryAttention", prompt(*[None] * 7, *randoms((16,), (16,))), GROUPS, "q_norm_weight"),
+        ("GroupQueryAttention", prompt(*[None] * 9, i32([2])), GROUPS, "query_seqlens"),
+        ("GroupQueryAttention", prompt(*[None] * 3, floats(1, 4, 3, 2)), GROUPS, "attention_bias"),
+        ("GroupQueryAttention", prompt(), {**GROUPS, "causal": 0, "local_window_size": 2}, "local_window_size"),
+        ("MultiHeadAttention", [*HEADS, *[None] * 5, i32([0])], {"num_heads": 2}, "past_sequence_length"),
+        ("MultiHeadAttention", [*HEADS, floats(30)], {"num_heads": 2}, "bias"),
+        ("MultiHeadAttention", [floats(2, 3, 2, 3, 4)], {"num_heads": 2}, "packed"),
+        ("RotaryEmbedding", [floats(2, 3, 16), np.array([[2], [3]]), *ANGLES], {}, "position_ids"),
+        ("RotaryEmbedding", [floats(2, 3, 16), [0], *ANGLES], {"num_heads": 2, "rotary_embedding_dim": 5}, "odd"),
+    ],
+)
+def test_a_refusal_names_what_is_refused(op_type, inputs, attributes, word):
+    model, feeds = node_model(op_type, inputs, 21, domain="com.microsoft", **attributes)
+    assert_refused(lambda: interpret(model, feeds), "tested", word)
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"tokenexp": "."},
+        {"tokenexp": "x", "mark": 1},
+        {"separators": [""]},
+        {"separators": [" "], "mark": 1},
+        {"separators": [" ", ", "]},
+        {"separators": [" ", "^[bc]"]},
+        {"separators": ["(?i)X", "A", ","], "mincharnum": 2},
+    ],
+    ids=str,
+)
+def test_tokenizer(attributes):
+    texts = np.array([["ab c, d é", "a\nb  abc", ""]], object)
+    check("Tokenizer", [texts], **{"mark": 0, "mincharnum": 1, "pad_value": "#", **attributes})

@@ -7,7 +7,9 @@ from onnx import helper
 
 import isomorph
 from graphs import assert_refused
+from isomorph.testing import interpret
 from nodes import floats, i64, node_model, onnxruntime_outputs
+from schemas import assert_defaults_are_the_schemas
 
 U8, I8 = np.uint8, np.int8
 F = np.float32
@@ -47,6 +49,7 @@ def microsoft_model(op_type, inputs, *, opset=None, **options):
 def assert_like_onnxruntime(op_type, inputs, *, tolerance=1e-5, **options):
     """Codes are within one step, and few differ at all. Floats are within `tolerance` of the largest."""
     model, feeds = microsoft_model(op_type, inputs, **options)
+    assert_defaults_are_the_schemas(model)
     outputs = isomorph.compile(model).run(feeds).values()
     for output, expected in zip(outputs, onnxruntime_outputs(model, feeds), strict=True):
         assert (output.dtype, output.shape) == (expected.dtype, expected.shape)
@@ -85,7 +88,7 @@ class TestQLinear:
 
     def test_concat(self, dtype):
         inputs = [F(0.02), zero(dtype, 9), *tensor(dtype, 2, 3, 20), *tensor(dtype, 2, 4, 20, seed=1)]
-        assert_like_onnxruntime("QLinearConcat", inputs, fed=3, axis=1)
+        assert_like_onnxruntime("QLinearConcat", inputs, fed=3, axis=1 if dtype == U8 else -2)
 
     def test_where(self, dtype):
         inputs = [floats(4, 50) > 0, *tensor(dtype, 4, 50), *tensor(dtype, 50, seed=1), F(0.027), zero(dtype, 1)]
@@ -153,11 +156,37 @@ def test_matmul_nbits_with_real_zeros_reordered_rows_fed_weights_and_halves():
     assert_like_onnxruntime("MatMulNBits", halves, tolerance=2e-3, **attributes)
 
 
+def test_matmul_nbits_reorders_its_zero_points_too():
+    """ONNX Runtime ignores packed zero points where there is a g_idx, but heeds the same ones as floats."""
+    inputs, attributes = nbits(depth=100)
+    packed, groups = codes(U8, 24, 2), np.arange(128, dtype=np.int32) % 4
+    unpacked = np.stack([packed & 15, packed >> 4], axis=-1).reshape(24, 4).astype(F)
+    (ours,) = interpret(*microsoft_model("MatMulNBits", [*inputs, packed, groups], **attributes)).values()
+    (theirs,) = onnxruntime_outputs(*microsoft_model("MatMulNBits", [*inputs, unpacked, groups], **attributes))
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_matmul_nbits_without_weights_gives_its_bias():
+    (x, _, _), attributes = nbits()
+    assert_like_onnxruntime("MatMulNBits", [x, codes(U8, 0, 4, 16), scales(0), None, None, floats(24)], **attributes)
+
+
+def test_a_negative_g_idx_is_an_error():
+    inputs, attributes = nbits()
+    model, feeds = microsoft_model("MatMulNBits", [*inputs, None, np.full(100, -1, np.int32)], **attributes)
+    assert_refused(lambda: interpret(model, feeds), "tested", "range")
+
+
+def test_qgemm_does_not_guess_its_output_type():
+    model, feeds = microsoft_model("QGemm", [*tensor(U8, 2, 3), *tensor(I8, 3, 4), None, F(0.1)])
+    assert_refused(lambda: interpret(model, feeds), "tested", "y_zero_point")
+
+
 @pytest.mark.parametrize("bits", [4, 8])
 @pytest.mark.parametrize("has_zeros", [False, True])
 def test_gather_from_packed_bytes(bits, has_zeros):
     zeros = [codes(U8, 10, -(-3 * bits // 8))] if has_zeros else []
-    inputs = [codes(U8, 10, 6 * bits), i64(3, -1, 0, 9).reshape(2, 2), scales(10, 3), *zeros]
+    inputs = [codes(U8, 10, 6 * bits), i64(3, -1, 10, 0, 9, -11).reshape(2, 3), scales(10, 3), *zeros]
     assert_like_onnxruntime("GatherBlockQuantized", inputs, fed=2, bits=bits, block_size=16)
 
 
@@ -165,7 +194,7 @@ def test_gather_from_packed_bytes(bits, has_zeros):
 @pytest.mark.parametrize(("gather_axis", "quantize_axis"), [(0, 1), (1, 0), (1, 1)])
 def test_gather_from_nibbles(dtype, gather_axis, quantize_axis):
     blocks = (3, 40) if quantize_axis == 0 else (40, 3)
-    inputs = [codes(I8, 40, 40).astype(dtype), i64(3, 39), scales(*blocks), codes(I8, *blocks).astype(dtype)]
+    inputs = [codes(I8, 40, 40).astype(dtype), i64(3, 39, 40), scales(*blocks), codes(I8, *blocks).astype(dtype)]
     axes = {"gather_axis": gather_axis, "quantize_axis": quantize_axis}
     assert_like_onnxruntime("GatherBlockQuantized", inputs, fed=0, block_size=16, **axes)
 
@@ -174,6 +203,16 @@ def test_gather_from_nibbles(dtype, gather_axis, quantize_axis):
 def test_matmul_bnb4(quant_type):
     inputs = [floats(3, 25), codes(U8, 88), scales(11)]
     assert_like_onnxruntime("MatMulBnb4", inputs, K=25, N=7, block_size=16, quant_type=quant_type)
+
+
+def test_matmul_bnb4_without_transposing():
+    def weights_seen(rows, **attributes):
+        inputs = [np.eye(rows, dtype=F), codes(U8, 18), scales(3)]
+        return interpret(*microsoft_model("MatMulBnb4", inputs, K=7, N=5, block_size=16, quant_type=1, **attributes))[
+            "y0"
+        ]
+
+    np.testing.assert_array_equal(weights_seen(5, transB=0), weights_seen(7).T)
 
 
 @pytest.mark.parametrize(

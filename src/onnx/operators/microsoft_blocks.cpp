@@ -4,9 +4,11 @@
 
 #include <bit>
 
+#include "onnx/operators/contrib.h"
 #include "onnx/operators/quantization.h"
 #include "ops/broadcast.h"
 #include "ops/conversion.h"
+#include "ops/dims.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
 
@@ -54,9 +56,11 @@ Value packed_zeros(const Value& given, const Shape& shape, std::int64_t bits) {
   return slice(unpack_fields(bytes, bits), last, 0, shape.back());
 }
 
-/// For a file that names each row's block.
-Value reordered_product(const Value& x, const Quantized& weights, std::int64_t bits, const Value& groups) {
+/// For a file that names each row's block. The list may go on to the end of the last block.
+Value reordered_product(const Value& x, const Quantized& weights, std::int64_t bits, const Value& listed) {
   const Shape& shape = weights.codes.shape();
+  expect_rank(listed.tensor_type(), 1, 1);
+  const Value groups = take_rows(iota(DType::i64, shape[1]), slice(listed, 0, 0, x.shape().back()));
   const auto for_rows = [&](const Value& parameter) {
     return cast(DType::f32, parameter.rank() == 0 ? parameter : take(parameter, groups, 1));
   };
@@ -66,16 +70,17 @@ Value reordered_product(const Value& x, const Quantized& weights, std::int64_t b
   return matmul(x, transpose(centred * for_rows(weights.scale), {1, 0}));
 }
 
-Value import_matmul_nbits(const OnnxNode& node) {
+/// `x` times the `columns` of a MatMulNBits.
+Value nbits_product(const OnnxNode& node, const Value& x, std::int64_t depth, std::int64_t columns) {
   const std::int64_t bits = bits_attribute(node);
   const std::int64_t block = block_size(node);
-  const std::int64_t depth = size_attribute(node, "K");
-  const Shape blocks{size_attribute(node, "N"), (depth + block - 1) / block};
+  const Shape blocks{columns, (depth + block - 1) / block};
   const std::int64_t level = node.integer("accuracy_level", 0);
   if (level < 0 || level > 4) invalid(fmt::format("accuracy_level is {}, not from 0 to 4", level));
   if (node.flag("weight_prepacked")) unsupported("the weights are packed for a GPU");
 
-  const Value x = rows_input(node, depth);
+  // Empty weights stand for a product that is left out.
+  if (product(node.input(1).shape()).is(0)) return full(x.dtype(), with(x.shape(), x.rank() - 1, columns), 0);
   const Value zeros = node.optional_input(3);
   const bool has_real_zeros = zeros && is_float(zeros.dtype());
   const Quantized weights{
@@ -83,9 +88,15 @@ Value import_matmul_nbits(const OnnxNode& node) {
       has_real_zeros ? shaped(widened(zeros), blocks, "the list of zero points") : packed_zeros(zeros, blocks, bits),
       shaped(scale_input(node, 2), blocks, "the list of scales")};
   const Value groups = node.optional_input(4);
-  Value y = groups ? reordered_product(x, weights, bits, require_shape(groups, {depth}, "g_idx"))
-                   : block_matmul(x, weights, bits, level == 4 && !has_real_zeros && block <= 1 << 15);
-  if (const Value bias = node.optional_input(5)) y = y + require_shape(widened(bias), {blocks[0]}, "the bias");
+  return groups ? reordered_product(x, weights, bits, groups)
+                : block_matmul(x, weights, bits, level == 4 && !has_real_zeros && block <= 1 << 15);
+}
+
+Value import_matmul_nbits(const OnnxNode& node) {
+  const std::int64_t depth = size_attribute(node, "K");
+  const std::int64_t columns = size_attribute(node, "N");
+  Value y = nbits_product(node, rows_input(node, depth), depth, columns);
+  if (const Value bias = node.optional_input(5)) y = y + require_shape(widened(bias), {columns}, "the bias");
   return cast(node.input(0).dtype(), y);
 }
 
@@ -110,13 +121,18 @@ Value import_gather(const OnnxNode& node) {
     zeros = zeros ? require_shape(zeros, blocks, "the zero points") : scalar(data.dtype(), 0);
   }
 
-  const Value indices = node.input(1);
+  // Unlike Gather, it gives zeros for an index that is out of range.
+  const Value asked = cast(DType::i64, node.input(1));
+  const Value extent = dimension(DType::i64, shape[gathered]);
+  const Value is_low = less(asked, -extent);
+  const Value is_inside = less(asked, extent) & ~is_low;
+  const Value indices = select(is_inside, asked, scalar(DType::i64, 0));
   const auto pick = [&](const Value& x) { return x.rank() == 0 ? x : take(x, indices, gathered); };
-  const DType dtype = node.input(2).dtype();
-  if (gathered == axis)
-    return cast(dtype, pick(emit(DequantizeBlocks{axis, block}, {unpack_fields(data, bits), scales, zeros})));
-  const DequantizeBlocks op{axis < gathered ? axis : axis + indices.rank() - 1, block};
-  return cast(dtype, emit(op, {unpack_fields(pick(data), bits), pick(scales), pick(zeros)}));
+  const DequantizeBlocks op{axis <= gathered ? axis : axis + indices.rank() - 1, block};
+  const Value picked = gathered == axis ? pick(emit(op, {unpack_fields(data, bits), scales, zeros}))
+                                        : emit(op, {unpack_fields(pick(data), bits), pick(scales), pick(zeros)});
+  const Value is_kept = reshape(is_inside, joined({indices.shape(), Shape(last - gathered, 1)}));
+  return cast(node.input(2).dtype(), select(is_kept, picked, scalar(picked.dtype(), 0)));
 }
 
 /// What the codes of bitsandbytes' two 4-bit types stand for.
@@ -147,8 +163,8 @@ Value import_matmul_bnb4(const OnnxNode& node) {
 }
 
 void import_operators(OnnxTable& onnx) {
-  onnx.add("MatMulNBits", Since{1}, import_matmul_nbits, "2, 4 or 8 bits. Not prepacked or empty weights.");
-  onnx.add("GatherBlockQuantized", Since{1}, import_gather, "Not tables of floats. An index out of range is an error.");
+  onnx.add("MatMulNBits", Since{1}, import_matmul_nbits, "2, 4 or 8 bits. Not prepacked weights.");
+  onnx.add("GatherBlockQuantized", Since{1}, import_gather, "Not tables of floats.");
   onnx.add("MatMulBnb4", Since{1}, import_matmul_bnb4);
 }
 

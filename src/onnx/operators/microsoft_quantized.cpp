@@ -39,7 +39,8 @@ Value import_concat(const OnnxNode& node) {
   for (std::size_t first = 2; first < node.input_count() || pieces.empty(); first += 3) {
     pieces.push_back(numbers_at(node, first));
   }
-  return quantize_output(node, concat(pieces, node.integer("axis")), 0, node.input(2).dtype());
+  const std::int64_t axis = normalize_axis(node.integer("axis"), pieces[0].rank());
+  return quantize_output(node, concat(pieces, axis), 0, node.input(2).dtype());
 }
 
 Value import_where(const OnnxNode& node) {
@@ -69,9 +70,8 @@ Value import_gemm(const OnnxNode& node) {
   if (const Value bias = node.optional_input(6)) sums = require_shape(sums + bias, sums.shape(), "the sum with C");
   const Value scale = a.scale * b.scale * node.real("alpha", 1);
   const Value y = cast(DType::f32, sums) * scale;
-  if (node.optional_input(7)) return quantize_output(node, y, 7, a.codes.dtype());
-  if (node.optional_input(8)) invalid("y_zero_point is given without y_scale");
-  return y;
+  if (!node.optional_input(7) != !node.optional_input(8)) invalid("y_scale and y_zero_point must be given together");
+  return node.optional_input(7) ? quantize_output(node, y, 7, a.codes.dtype()) : y;
 }
 
 Value plus_bias(const Value& y, const Value& bias) {

@@ -96,21 +96,7 @@ void import_strings(OnnxTable& onnx) {
   onnx.add("TfIdfVectorizer", Since{9}, vectorize_text);
 }
 
-/// What scikit-learn's text vectorisers are exported with.
-Value tokenize(const OnnxNode& node) {
-  if (node.flag("mark")) unsupported("marks at the start and end of the text are not supported");
-  std::string separators;
-  for (const std::string& separator : node.texts("separators"))
-    separators += (separators.empty() ? "" : "|") + separator;
-  const std::string pattern = separators.empty() ? node.text("tokenexp", "(?s).") : separators;
-  const Pieces tokens = tokenize_strings(node.input(0), pattern, !separators.empty(), node.integer("mincharnum"));
-  const Value is_token = less(iota(DType::i64, tokens.strings.shape().back()), unsqueeze(tokens.counts, {-1}));
-  return select(is_token, tokens.strings, constant_vector(std::vector{node.text("pad_value")}));
-}
-
-void import_tokenizer(OnnxTable& onnx) { onnx.add("Tokenizer", Since{1}, tokenize, "mark=1"); }
-
-const bool registered = register_onnx(import_strings) && register_onnx(import_tokenizer, "com.microsoft");
+const bool registered = register_onnx(import_strings);
 
 }  // namespace
 }  // namespace isomorph

@@ -10,7 +10,9 @@
 #include <cwchar>
 #include <cwctype>
 #include <functional>
+#include <list>
 #include <memory>
+#include <utility>
 
 #include "runtime/builtins/arguments.h"
 
@@ -119,32 +121,50 @@ void expect_valid(const RE2& pattern) {
   }
 }
 
-/// The longest matches of a pattern from left to right, or else what lies between them, if they have enough letters.
-Object tokenize_strings(Arguments arguments) {
+/// Adds the longest matches from left to right, or else what lies between them, if they have enough letters.
+void add_tokens(std::string_view text, const RE2& pattern, bool separates, std::int64_t least_letters,
+                std::vector<std::string_view>& tokens) {
+  const auto add = [&](std::string_view token) {
+    const auto letters = std::ranges::count_if(token, [](unsigned char byte) { return (byte & 0xc0U) != 0x80; });
+    if (letters >= least_letters) tokens.push_back(token);
+  };
+  std::size_t done = 0;
+  re2::StringPiece match;
+  for (std::size_t from = 0;
+       from < text.size() && pattern.Match(text, from, text.size(), RE2::UNANCHORED, &match, 1);) {
+    const std::size_t start = match.data() - text.data();
+    from = start + std::max<std::size_t>(match.size(), 1);
+    if (match.empty()) continue;
+    add(separates ? text.substr(done, start - done) : text.substr(start, match.size()));
+    done = from;
+  }
+  if (separates) add(text.substr(done));
+}
+
+/// Each pattern works on the tokens that the one before it gave.
+Object tokenize_in_turn(const Tensor& texts, const Tensor& sources, bool separates, std::int64_t least_letters) {
   RE2::Options options(RE2::Quiet);
   options.set_longest_match(true);
-  const RE2 pattern(only<std::string>(arguments[1]), options);
-  expect_valid(pattern);
-  const bool separates = flag_of(arguments[2]);
-  return pieces_of(arguments[0].tensor(), [&](std::string_view text) {
-    std::vector<std::string_view> tokens;
-    const auto add = [&](std::string_view token) {
-      const auto letters = std::ranges::count_if(token, [](unsigned char byte) { return (byte & 0xc0U) != 0x80; });
-      if (letters >= only<std::int64_t>(arguments[3])) tokens.push_back(token);
-    };
-    std::size_t done = 0;
-    re2::StringPiece match;
-    for (std::size_t from = 0;
-         from < text.size() && pattern.Match(text, from, text.size(), RE2::UNANCHORED, &match, 1);) {
-      const std::size_t start = match.data() - text.data();
-      from = start + std::max<std::size_t>(match.size(), 1);
-      if (match.empty()) continue;
-      add(separates ? text.substr(done, start - done) : text.substr(start, match.size()));
-      done = from;
+  std::list<RE2> patterns;
+  for (const std::string& source : sources.elements<std::string>())
+    expect_valid(patterns.emplace_back(source, options));
+  return pieces_of(texts, [&](std::string_view text) {
+    std::vector<std::string_view> tokens{text};
+    for (const RE2& pattern : patterns) {
+      for (const std::string_view piece : std::exchange(tokens, {}))
+        add_tokens(piece, pattern, separates, least_letters, tokens);
     }
-    if (separates) add(text.substr(done));
     return tokens;
   });
+}
+
+Object tokenize_strings(Arguments arguments) {
+  return tokenize_in_turn(arguments[0].tensor(), arguments[1].tensor(), flag_of(arguments[2]),
+                          only<std::int64_t>(arguments[3]));
+}
+
+Object separate_strings(Arguments arguments) {
+  return tokenize_in_turn(arguments[0].tensor(), arguments[1].tensor(), true, only<std::int64_t>(arguments[2]));
 }
 
 Object match_strings(Arguments arguments) {
@@ -197,8 +217,9 @@ Object parse_numbers(Arguments arguments) {
 const bool registered =
     register_builtin("join_strings", join_strings) && register_builtin("rank_strings", rank_strings) &&
     register_builtin("split_strings", split_strings) && register_builtin("tokenize_strings", tokenize_strings) &&
-    register_builtin("change_case", change_case) && register_builtin("match_strings", match_strings) &&
-    register_builtin("format_numbers", format_numbers) && register_builtin("parse_numbers", parse_numbers);
+    register_builtin("separate_strings", separate_strings) && register_builtin("change_case", change_case) &&
+    register_builtin("match_strings", match_strings) && register_builtin("format_numbers", format_numbers) &&
+    register_builtin("parse_numbers", parse_numbers);
 
 }  // namespace
 }  // namespace isomorph
