@@ -33,6 +33,7 @@ from sklearn import (
 import isomorph
 from graphs import assert_refused
 from nodes import assert_close, f32, floats, i64, node_model, onnxruntime_outputs
+from schemas import assert_defaults_are_the_schemas
 
 ROWS, CLASSES = datasets.make_classification(240, 6, n_informative=5, n_redundant=0, n_classes=4, random_state=0)
 ROWS = ROWS.astype(np.float32)
@@ -239,7 +240,9 @@ WORDS = np.array([["b", "?"], ["a", "b"]], object)
     ],
 )
 def test_operator(op_type, inputs, options):
-    assert_matches(*ml_model(op_type, inputs, **options))
+    model, feeds = ml_model(op_type, inputs, **options)
+    assert_matches(model, feeds)
+    assert_defaults_are_the_schemas(model)
 
 
 @pytest.mark.parametrize("form", ["DENSE", "SPARSE"])

@@ -50,9 +50,22 @@ Value one_hot(const OnnxNode& node) {
   const Value x = node.input(0);
   const Value columns = iota(DType::i64, categories.shape()[0]);
   Value places = look_up(categories, x.dtype() == DType::string ? x : cast(DType::i64, x));
+  // A cast would make NaN the category 0.
+  if (is_float(x.dtype())) {
+    const Value is_number = equal(x, x);
+    places = select(is_number, places, dimension(DType::i64, categories.shape()[0]));
+  }
   // An unknown category is then an index out of range.
   if (!node.flag("zeros", true)) places = take(columns, places, 0);
   return cast(DType::f32, equal(unsqueeze(places, {-1}), columns));
+}
+
+/// The `list` of an attribute, in `x`'s type, which has one entry for all of its features or one for each.
+Value for_features(const Value& x, const Value& list, std::string_view name) {
+  const Value entries = cast(x.dtype(), list);
+  if (list.shape()[0].is(1)) return reshape(entries, {});
+  expect_rank(x.tensor_type(), 1);
+  return require_shape(entries, {x.shape().back()}, name);
 }
 
 Value impute(const OnnxNode& node) {
@@ -61,8 +74,12 @@ Value impute(const OnnxNode& node) {
   const Value integer = dimension(DType::i64, node.integer("replaced_value_int64", 0));
   const Value reals = constant_vector(node.reals("imputed_value_floats"));
   const Value integers = constant_vector(node.integers("imputed_value_int64s"));
-  if (!is_float(x.dtype())) return select(equal(x, cast(x.dtype(), integer)), cast(x.dtype(), integers), x);
-  return select(std::isnan(real) ? ~equal(x, x) : equal(x, real), cast(x.dtype(), reals), x);
+  if (!is_float(x.dtype())) {
+    const Value is_missing = equal(x, cast(x.dtype(), integer));
+    return select(is_missing, for_features(x, integers, "imputed_value_int64s"), x);
+  }
+  const Value is_missing = std::isnan(real) ? ~equal(x, x) : equal(x, real);
+  return select(is_missing, for_features(x, reals, "imputed_value_floats"), x);
 }
 
 Value normalize(const OnnxNode& node) {
@@ -76,13 +93,9 @@ Value normalize(const OnnxNode& node) {
 }
 
 Value rescale(const OnnxNode& node) {
-  const Value x = node.input(0);
-  const DType dtype = x.dtype() == DType::f64 ? DType::f64 : DType::f32;
-  const auto factors = [&](std::string_view name, float fallback) {
-    const Value list = cast(dtype, constant_vector(node.reals(name, {fallback})));
-    return list.shape()[0].is(1) ? reshape(list, {}) : list;
-  };
-  return cast(DType::f32, (cast(dtype, x) - factors("offset", 0)) * factors("scale", 1));
+  const Value x = cast(node.input(0).dtype() == DType::f64 ? DType::f64 : DType::f32, node.input(0));
+  const Value centred = x - for_features(x, constant_vector(node.reals("offset", {0})), "offset");
+  return cast(DType::f32, centred * for_features(x, constant_vector(node.reals("scale", {1})), "scale"));
 }
 
 Value join_features(const OnnxNode& node) {

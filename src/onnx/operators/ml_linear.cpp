@@ -28,10 +28,19 @@ Value read_matrix(const OnnxNode& node, std::string_view name, std::int64_t rows
 /// Each row of `x` times each row of `weights`.
 Value dot_rows(const Value& x, const Value& weights) { return matmul(x, transpose(weights, {1, 0})); }
 
-Value linear_scores(const OnnxNode& node, std::int64_t count, std::string_view offsets) {
+Value read_row(const OnnxNode& node, std::string_view name, std::int64_t count, DType dtype) {
+  const std::vector<float> values = node.reals(name);
+  return as_row(name, {values.begin(), values.end()}, count, dtype);
+}
+
+Value weighted_sums(const OnnxNode& node, std::int64_t count) {
   const Value x = read_features(node);
-  const Value scores = dot_rows(x, read_matrix(node, "coefficients", count, x.dtype()));
-  return node.reals(offsets).empty() ? scores : scores + read_matrix(node, offsets, 1, x.dtype());
+  return dot_rows(x, read_matrix(node, "coefficients", count, x.dtype()));
+}
+
+Value linear_scores(const OnnxNode& node, std::int64_t count) {
+  const Value sums = weighted_sums(node, count);
+  return node.reals("intercepts").empty() ? sums : sums + read_row(node, "intercepts", count, sums.dtype());
 }
 
 Value result_of(const OnnxNode& node, const Value& scores) {
@@ -45,10 +54,10 @@ Outputs classify_linearly(const OnnxNode& node) {
   const Value labels = read_labels(node, "classlabels_strings", "classlabels_ints");
   const std::int64_t intercepts = std::ssize(node.reals("intercepts"));
   const std::int64_t count = intercepts > 0 ? intercepts : count_of(labels);
-  const Value scores = linear_scores(node, count, "intercepts");
-  if (count > 1) return {best_label(labels, scores), result_of(node, scores)};
+  const Value scores = linear_scores(node, count);
+  if (count > 1 || count_of(labels) == 1) return {best_label(labels, scores), result_of(node, scores)};
+  if (count_of(labels) != 2) invalid(fmt::format("one score cannot choose among {} labels", count_of(labels)));
   const Value label = label_by_threshold(labels, scores, 0);
-  if (count_of(labels) != 2) return {label, result_of(node, scores)};
   return {label,
           result_of(node, concat({read_transform(node) == Transform::none ? 1.0 - scores : -scores, scores}, 1))};
 }
@@ -73,19 +82,25 @@ Value similarities(const OnnxNode& node, std::int64_t count) {
   return exp(squeeze(reduce(Combiner::sum, gaps * gaps, {1}), {1}) * -gamma);
 }
 
+/// Unless classes meet in pairs, the first rho is the only one that counts.
+Value plus_rho(const OnnxNode& node, const Value& sums) {
+  const std::vector<float> rho = node.reals("rho");
+  return rho.empty() ? sums : sums + rho.front();
+}
+
 /// A machine without support vectors is a linear model.
 Value scores_without_vectors(const OnnxNode& node, std::int64_t count) {
   for (const std::string_view unused : {"kernel_type", "kernel_params", "support_vectors", "prob_a", "prob_b"})
     node.ignore(unused);
-  return linear_scores(node, count, "rho");
+  return plus_rho(node, weighted_sums(node, count));
 }
 
 Value regress_with_vectors(const OnnxNode& node) {
   const std::int64_t count = node.integer("n_supports", 0);
   const DType dtype = read_features(node).dtype();
-  const Value scores = count == 0 ? scores_without_vectors(node, 1)
-                                  : dot_rows(similarities(node, count), read_matrix(node, "coefficients", 1, dtype)) +
-                                        read_matrix(node, "rho", 1, dtype);
+  const Value scores =
+      count == 0 ? scores_without_vectors(node, 1)
+                 : plus_rho(node, dot_rows(similarities(node, count), read_matrix(node, "coefficients", 1, dtype)));
   return result_of(node, node.flag("one_class") ? cast(dtype, less(0.0, scores)) * 2 - 1 : scores);
 }
 
@@ -122,7 +137,8 @@ Duels hold_duels(const OnnxNode& node, const std::vector<std::int64_t>& vectors_
   const Value all = concat(shares, 1);
   const Value first = constant_vector(of_first);
   const Value second = constant_vector(of_second);
-  const Value scores = take(all, first, 1) + take(all, second, 1) + read_matrix(node, "rho", 1, all.dtype());
+  const Value scores =
+      take(all, first, 1) + take(all, second, 1) + read_row(node, "rho", std::ssize(of_first), all.dtype());
   const auto ballots = [&](const Value& wins, const Value& share) {
     const Value winner = equal(unsqueeze(share / static_cast<double>(classes - 1), {1}), iota(DType::i64, classes));
     return matmul(cast(DType::f32, wins), cast(DType::f32, winner));
@@ -142,8 +158,9 @@ Outputs classify_with_vectors(const OnnxNode& node) {
   node.ignore("prob_b");
   if (!node.reals("prob_a").empty()) {
     constexpr double least_chance = 1e-7;
-    const Value chances = sigmoid(
-        -(scores * read_matrix(node, "prob_a", 1, scores.dtype()) + read_matrix(node, "prob_b", 1, scores.dtype())));
+    const std::int64_t pairs = classes * (classes - 1) / 2;
+    const Value slopes = read_row(node, "prob_a", pairs, scores.dtype());
+    const Value chances = sigmoid(-(scores * slopes + read_row(node, "prob_b", pairs, scores.dtype())));
     scores = couple_pairs(min(max(chances, least_chance), 1 - least_chance), classes);
   } else if (classes == 2) {
     scores = concat({-scores, scores}, 1);
@@ -153,9 +170,8 @@ Outputs classify_with_vectors(const OnnxNode& node) {
 
 void import_linear_models(OnnxTable& onnx) {
   onnx.add("LinearClassifier", Since{1}, classify_linearly);
-  onnx.add("LinearRegressor", Since{1}, [](const OnnxNode& node) {
-    return result_of(node, linear_scores(node, node.integer("targets", 1), "intercepts"));
-  });
+  onnx.add("LinearRegressor", Since{1},
+           [](const OnnxNode& node) { return result_of(node, linear_scores(node, node.integer("targets", 1))); });
   onnx.add("SVMClassifier", Since{1}, classify_with_vectors);
   onnx.add("SVMRegressor", Since{1}, regress_with_vectors);
 }

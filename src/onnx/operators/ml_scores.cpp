@@ -1,5 +1,7 @@
 #include "onnx/operators/ml_scores.h"
 
+#include <fmt/core.h>
+
 #include <numbers>
 
 #include "ops/conversion.h"
@@ -57,6 +59,12 @@ Value transformed(const Value& scores, Transform transform) {
   return scores;
 }
 
+Value as_row(std::string_view name, const std::vector<double>& values, std::int64_t count, DType dtype) {
+  if (std::ssize(values) != count)
+    invalid(fmt::format("\"{}\" has {} values, but needs {}", name, values.size(), count));
+  return cast(dtype, Value(Tensor::of(DType::f64, {count}, values)));
+}
+
 Value read_labels(const OnnxNode& node, std::string_view strings, std::string_view integers) {
   const std::vector<std::string> texts = node.texts(strings);
   const std::vector<std::int64_t> numbers = node.integers(integers);
@@ -68,10 +76,7 @@ Value best_label(const Value& labels, const Value& scores) {
 }
 
 Value label_by_threshold(const Value& labels, const Value& score, double threshold) {
-  const Value positive = cast(DType::i64, squeeze(less(threshold, score), {1}));
-  if (labels.shape()[0].is(2)) return take(labels, positive, 0);
-  return labels.dtype() == DType::string ? take(constant_vector(std::vector<std::string>{"0", "1"}), positive, 0)
-                                         : positive;
+  return take(labels, cast(DType::i64, squeeze(less(threshold, score), {1})), 0);
 }
 
 }  // namespace isomorph

@@ -19,11 +19,14 @@ enum class Transform : std::uint8_t { none, softmax, logistic, softmax_zero, pro
 Transform read_transform(const OnnxNode& node);
 Value transformed(const Value& scores, Transform transform);
 
+/// The numbers of the attribute `name` as a vector, of which there must be `count`.
+Value as_row(std::string_view name, const std::vector<double>& values, std::int64_t count, DType dtype);
+
 /// The attribute `strings` if the node has it, else `integers`.
 Value read_labels(const OnnxNode& node, std::string_view strings, std::string_view integers);
 /// The label of each row's first highest score.
 Value best_label(const Value& labels, const Value& scores);
-/// The second label where the one score of a row exceeds `threshold`, else the first.
+/// The second of two labels where the one score of a row exceeds `threshold`, else the first.
 Value label_by_threshold(const Value& labels, const Value& score, double threshold);
 
 }  // namespace isomorph

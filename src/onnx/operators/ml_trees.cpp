@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <ranges>
 #include <unordered_map>
 
 #include "onnx/operators/ml_scores.h"
@@ -62,6 +63,17 @@ Forest::Test test_named(std::string_view mode) {
   return static_cast<Forest::Test>(found - names.begin());
 }
 
+/// A tree may list its nodes in any order, so each root is found by climbing from the tree's first node.
+void climb_to_roots(Forest& forest) {
+  std::unordered_map<std::int64_t, std::int64_t> parents;
+  for (std::int64_t fork = 0; fork < std::ssize(forest.nodes); ++fork)
+    parents[forest.nodes[fork].if_true] = parents[forest.nodes[fork].if_false] = fork;
+  // Each step uses up its edge, so that a cycle ends the climb.
+  for (std::int64_t& root : forest.roots) {
+    while (const auto edge = parents.extract(root)) root = edge.mapped();
+  }
+}
+
 /// The older form, in which leaves are nodes and each tree numbers its own. `prefix` starts the names of the votes.
 Forest read_named_forest(const OnnxNode& node, const std::string& prefix, std::int64_t targets) {
   const std::vector<Forest::Node> nodes = read_nodes(node, read_reals(node, "nodes_values"));
@@ -90,6 +102,7 @@ Forest read_named_forest(const OnnxNode& node, const std::string& prefix, std::i
     fork.test = test_named(modes[i]);
     for (std::int64_t* child : {&fork.if_true, &fork.if_false}) *child = place_of(trees[i], *child);
   }
+  climb_to_roots(forest);
 
   const std::vector<double> weights = read_reals(node, prefix + "_weights");
   const auto vote_trees = read_column(node, prefix + "_treeids", weights.size());
@@ -148,8 +161,7 @@ Value aggregated(const OnnxNode& node, const Forest& forest, Aggregate aggregate
 }
 
 Value plus_base(const Value& scores, const std::vector<double>& base) {
-  if (base.empty()) return scores;
-  return scores + cast(scores.dtype(), Value(Tensor::of(DType::f64, {std::ssize(base)}, base)));
+  return base.empty() ? scores : scores + as_row("base_values", base, *scores.shape()[1].as_integer(), scores.dtype());
 }
 
 Value regress(const OnnxNode& node) {
@@ -159,23 +171,23 @@ Value regress(const OnnxNode& node) {
   return cast(DType::f32, transformed(plus_base(scores, read_reals(node, "base_values")), read_transform(node)));
 }
 
-/// Two classes with one score: a probability if no weight is negative, else a margin.
+/// The one score of two classes is a probability if no weight is negative, else a margin.
+bool is_probability(const Forest& forest) {
+  return std::ranges::all_of(forest.leaves | std::views::join,
+                             [](const Forest::Vote& vote) { return vote.weight >= 0; });
+}
+
+/// Converters give the second class's score as votes for the first, and nothing else.
 Outputs classify_by_one_score(const OnnxNode& node, Forest forest, const Value& labels) {
-  bool is_probability = true;
   forest.targets = 1;
-  for (auto& leaf : forest.leaves) {
-    for (Forest::Vote& vote : leaf) {
-      vote.target = 0;
-      is_probability = is_probability && vote.weight >= 0;
-    }
-  }
   std::vector<double> base = read_reals(node, "base_values");
   base.resize(std::min<std::size_t>(base.size(), 1));
   const Value score = plus_base(aggregated(node, forest, Aggregate::sum), base);
   const Transform transform = read_transform(node);
-  const bool complements = transform == Transform::probit || (is_probability && transform == Transform::none);
+  const bool complements = transform == Transform::probit || (is_probability(forest) && transform == Transform::none);
   const Value both = concat({complements ? 1.0 - score : -score, score}, 1);
-  return {label_by_threshold(labels, score, is_probability ? 0.5 : 0), cast(DType::f32, transformed(both, transform))};
+  return {label_by_threshold(labels, score, is_probability(forest) ? 0.5 : 0),
+          cast(DType::f32, transformed(both, transform))};
 }
 
 Outputs classify(const OnnxNode& node) {
@@ -183,11 +195,15 @@ Outputs classify(const OnnxNode& node) {
   const std::int64_t classes = labels.constant()->count();
   Forest forest = read_named_forest(node, "class", classes);
   const std::vector<std::int64_t> voted = node.integers("class_ids");
-  if (classes <= 2 && std::ranges::adjacent_find(voted, std::not_equal_to{}) == voted.end()) {
-    return classify_by_one_score(node, std::move(forest), labels);
-  }
+  const auto has_one_score = [&](std::int64_t id) {
+    return classes == 2 && std::ranges::count(voted, id) == std::ssize(voted);
+  };
+  if (has_one_score(0)) return classify_by_one_score(node, std::move(forest), labels);
   const Value scores = plus_base(aggregated(node, forest, Aggregate::sum), read_reals(node, "base_values"));
-  return {best_label(labels, scores), cast(DType::f32, transformed(scores, read_transform(node)))};
+  const Value label = has_one_score(1)
+                          ? label_by_threshold(labels, slice(scores, 1, 1, 1), is_probability(forest) ? 0.5 : 0)
+                          : best_label(labels, scores);
+  return {label, cast(DType::f32, transformed(scores, read_transform(node)))};
 }
 
 template <class Enum>
