@@ -26,6 +26,7 @@ nb::tuple describe_file(const ModelSource& source) {
   header["graph_name"] = to_text(model.graph.name);
   header["domain"] = to_text(model.domain);
   header["description"] = to_text(model.description);
+  header["graph_description"] = to_text(model.graph.description);
   header["version"] = model.model_version;
   nb::dict types;
   for (const auto* values : {&model.graph.outputs, &model.graph.inputs}) {

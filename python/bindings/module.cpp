@@ -1,5 +1,7 @@
 #include <unistd.h>
 
+#include <utility>
+
 #include "bindings.h"
 #include "support/error.h"
 #include "support/interrupt.h"
@@ -12,6 +14,26 @@ bool signal_handler_raised() {
   if (gettid() != getpid()) return false;  // Python handles signals on its main thread alone.
   const nb::gil_scoped_acquire gil;
   return PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
+}
+
+/// What this thread's innermost `call_until` asks, if there is one.
+thread_local PyObject* should_stop = nullptr;
+
+bool stop_requested() {
+  if (signal_handler_raised()) return true;
+  if (should_stop == nullptr) return false;
+  const nb::gil_scoped_acquire gil;
+  const nb::object answer = nb::steal(PyObject_CallNoArgs(should_stop));
+  return !answer.is_valid() || answer.is(Py_True);
+}
+
+/// Calls `work`, which is interrupted once `stop` returns True.
+nb::object call_until(nb::handle stop, nb::handle work) {
+  PyObject* outer = std::exchange(should_stop, stop.ptr());
+  nb::object result = nb::steal(PyObject_CallNoArgs(work.ptr()));
+  should_stop = outer;
+  if (!result.is_valid()) throw nb::python_error();
+  return result;
 }
 
 void raise_in_python(const std::exception_ptr& thrown, void* error_class) {
@@ -34,7 +56,8 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace isomorph;
   import_numpy();
   nb::set_leak_warnings(false);
-  set_interrupt_hook(signal_handler_raised);
+  set_interrupt_hook(stop_requested);
+  module.def("call_until", call_until);
   nb::object error_class = nb::module_::import_("isomorph._error").attr("Error");
   nb::register_exception_translator(raise_in_python, error_class.release().ptr());
   bind_ir(module);

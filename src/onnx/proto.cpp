@@ -141,7 +141,7 @@ GraphProto read_graph(Message message, int depth) {
   GraphProto graph;
   const auto node = [&](Message inner) { return read_node(inner, depth); };
   while (message.next()) {
-    message.messages(1, graph.nodes, node) || message.text(2, graph.name) ||
+    message.messages(1, graph.nodes, node) || message.text(2, graph.name) || message.text(10, graph.description) ||
         message.messages(5, graph.initializers, read_tensor) || message.messages(11, graph.inputs, read_value_info) ||
         message.messages(12, graph.outputs, read_value_info) ||
         message.messages(13, graph.value_info, read_value_info) ||

@@ -67,6 +67,7 @@ struct NodeProto {
 
 struct GraphProto {
   std::string_view name;
+  std::string_view description;
   std::vector<NodeProto> nodes;
   std::vector<TensorProto> initializers;
   std::vector<ValueInfoProto> inputs;

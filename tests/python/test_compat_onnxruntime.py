@@ -2,7 +2,9 @@
 
 import importlib
 import pickle
+import queue
 import textwrap
+import threading
 
 import numpy as np
 import onnx
@@ -36,6 +38,7 @@ def path(tmp_path_factory):
     }"""
     model = build(graph, bias=np.zeros(3, np.float32))
     model.producer_name, model.domain, model.doc_string, model.model_version = "maker", "org.example", "Scales.", 7
+    model.graph.doc_string = "Two steps."
     onnx.helper.set_model_props(model, {"character": "a\nb\né"})
     path = tmp_path_factory.mktemp("session") / "model.onnx"
     onnx.save(model, path)
@@ -45,6 +48,10 @@ def path(tmp_path_factory):
 @pytest.fixture
 def session(ort, path):
     return ort.InferenceSession(path)
+
+
+def session_of(ort, graph):
+    return ort.InferenceSession(build(graph).SerializeToString())
 
 
 def described(values):
@@ -73,6 +80,8 @@ def test_descriptions(session):
     meta = session.get_modelmeta()
     header = [meta.producer_name, meta.graph_name, meta.domain, meta.description, meta.version]
     assert header == ["maker", "test", "org.example", "Scales.", 7]
+    assert meta.graph_description == "Two steps."
+    assert len(set(session.get_inputs())) == 2
     assert meta.custom_metadata_map == {"character": "a\nb\né"}
 
 
@@ -92,7 +101,7 @@ def test_descriptions(session):
     ],
 )
 def test_types_and_shapes_are_spelt_alike(graph):
-    ours, theirs = (ort.InferenceSession(build(graph).SerializeToString()) for ort in (layer, onnxruntime))
+    ours, theirs = (session_of(ort, graph) for ort in (layer, onnxruntime))
     assert described(ours.get_inputs() + ours.get_outputs()) == described(theirs.get_inputs() + theirs.get_outputs())
 
 
@@ -133,6 +142,92 @@ def test_what_run_takes(ort, session, x):
     np.testing.assert_equal(session.run(["size", "y"], input_feed={"x": x, "scale": TWO[None]}), expected[::-1])
     feed = {"x": x, "scale": ort.OrtValue.ortvalue_from_numpy(TWO), "bias": X[1]}
     np.testing.assert_equal(session.run(["y"], feed), [expected[0] + X[1]])
+
+
+@pytest.mark.parametrize(("kind", "dtype"), [("bool", np.bool_), ("int32", np.int32)])
+def test_a_list_takes_the_inputs_type(ort, kind, dtype):
+    session = session_of(ort, f"({kind}[2] x) => ({kind}[2] y) {{ y = Identity(x) }}")
+    np.testing.assert_array_equal(session.run(None, {"x": [1.0, 0]})[0], np.array([1, 0], dtype), strict=True)
+
+
+def test_run_async(ort, path):
+    options, calls = ort.SessionOptions(), queue.Queue()
+    options.intra_op_num_threads = 2
+    session = ort.InferenceSession(path, options)
+
+    def run(feed):
+        session.run_async(["y"], feed, lambda *arguments: calls.put(arguments), "mine")
+        return calls.get(timeout=60)
+
+    np.testing.assert_equal(run({"x": X, "scale": TWO}), ([2 * X], "mine", ""))
+    results, user_data, message = run({"x": X[0], "scale": TWO})
+    assert (results, user_data, "rank" in message) == ([], "mine", True)
+    with pytest.raises(ValueError, match="scale"):
+        run({"x": X})
+
+
+def test_terminate_stops_a_run_under_way(ort):
+    graph = """(float x, bool on) => (float y) {
+        y = Loop("", on, x) <body = step (int64 i, bool go, float a) => (bool again, float b) {
+            again = Identity(go)
+            b = Cos(a)
+        }>
+    }"""
+    session, options = session_of(ort, graph), ort.RunOptions()
+    threading.Timer(0.1, setattr, (options, "terminate", True)).start()
+    with pytest.raises(errors(ort).Fail, match="terminate"):
+        session.run(None, {"x": TWO, "on": np.array(True)}, options)
+    assert session.run(None, {"x": TWO, "on": np.array(False)}, ort.RunOptions()) == [2]
+
+
+def test_set_seed_makes_new_sessions_repeat():
+    script = """if True:
+        import sys
+        from isomorph.compat import onnxruntime as ort
+        for seed in (1, 1, 2):
+            ort.set_seed(seed)
+            print(ort.InferenceSession(bytes.fromhex(sys.argv[1])).run(None, {}))
+    """
+    model = build("() => (float[4] y) { y = RandomNormal<shape = [4]>() }")
+    first, again, other = run_python("-c", script, model.SerializeToString().hex()).splitlines()
+    assert first == again != other
+
+
+def test_sizes_that_do_not_fit(ort):
+    session = session_of(ort, "(float[m] a, float[n] b) => (float[] y) { y = Add(a, b) }")
+    with pytest.raises(errors(ort).Fail):
+        session.run(None, {"a": X[0], "b": X[:, 0]})
+
+
+def test_values(ort):
+    value = ort.OrtValue.from_dlpack(X)
+    assert np.shares_memory(np.from_dlpack(value), X)
+    with pytest.raises(RuntimeError, match="size"):
+        ort.OrtValue.ortvalue_from_numpy_with_onnx_type(X, onnx.TensorProto.FLOAT16)
+    graph = """(float[n, 3] x) => (seq(float[]) y, seq(map(int64, float)) z) {
+        y = SequenceConstruct(x)
+        z = ai.onnx.ml.ZipMap<classlabels_int64s = [3, 4, 5]>(x)
+    }"""
+    results = session_of(ort, graph).run_with_ort_values(None, {"x": value})
+    assert [(result.data_type(), result.is_tensor_sequence()) for result in results] == [
+        ("seq(tensor(float))", True),
+        ("seq(map(int64,tensor(float)))", False),
+    ]
+
+
+def test_bad_bindings(ort, session):
+    binding = session.io_binding()
+    with pytest.raises(ValueError, match="shape"):
+        binding.bind_output("y", buffer_ptr=X.ctypes.data)
+    with pytest.raises(RuntimeError, match="output"):
+        session.run_with_iobinding(binding)
+    binding.bind_ortvalue_output("y", ort.OrtValue.ortvalue_from_shape_and_type((3, 3), np.float32))
+    assert [value.shape() for value in binding.get_outputs()] == [[3, 3]]
+    binding.bind_cpu_input("scale", TWO)
+    for x in (X, X.astype(float)):
+        binding.bind_cpu_input("x", x)
+        with pytest.raises(RuntimeError):
+            session.run_with_iobinding(binding)
 
 
 def test_outputs_outlive_the_next_call(session):

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
+import isomorph
 from isomorph.compat._alias import Alias, refuse_other_names
 from isomorph.compat.onnxruntime import capi
 from isomorph.compat.onnxruntime._binding import IOBinding, OrtValue
@@ -16,7 +17,7 @@ from isomorph.compat.onnxruntime._options import (
     RunOptions,
     SessionOptions,
 )
-from isomorph.compat.onnxruntime._session import PROVIDER, InferenceSession
+from isomorph.compat.onnxruntime._session import PROVIDER, InferenceSession, set_seed
 
 __version__ = "1.32.0"
 """The release of ONNX Runtime whose interface this is. Clients compare it with that project's numbers."""
@@ -40,6 +41,14 @@ def get_available_providers() -> list[str]:
 
 def get_version_string() -> str:
     return __version__
+
+
+def get_build_info() -> str:
+    return f"isomorph {isomorph.__version__}, with the interface of ONNX Runtime {__version__}"
+
+
+def has_collective_ops() -> bool:
+    return False
 
 
 def _ignore(*arguments: object, **options: object) -> None:

@@ -1,5 +1,6 @@
 """Inputs and outputs that are bound to memory ahead of a run."""
 
+import copy
 import ctypes
 import math
 from collections.abc import Sequence
@@ -10,8 +11,8 @@ import numpy as np
 from isomorph import _core
 from isomorph._error import error
 from isomorph._model import describe
-from isomorph.compat.onnxruntime._description import dtype_of, onnx_name
-from isomorph.compat.onnxruntime._errors import InvalidArgument
+from isomorph.compat.onnxruntime._description import dtype_of, type_of
+from isomorph.compat.onnxruntime._errors import BadBinding
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -21,18 +22,18 @@ if TYPE_CHECKING:
 
 def require_cpu(device_type: str) -> None:
     if device_type != "cpu":
-        raise error("bad-input", f"the device is {device_type!r}", 'use "cpu", the only one', InvalidArgument)
+        raise error("bad-input", f"the device is {device_type!r}", 'use "cpu", the only one', BadBinding)
 
 
 def array_at(address: int, element_type: "int | DTypeLike | None", shape: Sequence[int] | None) -> "NDArray[Any]":
     """A view of the caller's memory, which the caller keeps alive."""
     if element_type is None or shape is None or dtype_of(element_type).hasobject:
-        raise error("bad-input", "a buffer has no numeric type or no shape", "give both", InvalidArgument)
+        raise error("bad-input", "a buffer has no numeric type or no shape", "give both", BadBinding)
     dtype = dtype_of(element_type)
     size = math.prod(shape) * dtype.itemsize
     if min(shape, default=0) < 0 or (size > 0 and not address):
         cause = f"a buffer of shape {list(shape)} is at address {address}"
-        raise error("bad-input", cause, "give the address and the shape of an array", InvalidArgument)
+        raise error("bad-input", cause, "give the address and the shape of an array", BadBinding)
     return np.ndarray(shape, dtype, memoryview((ctypes.c_byte * size).from_address(address)) if size else None)
 
 
@@ -43,17 +44,33 @@ class OrtValue:
         self._value = value
 
     @classmethod
-    def ortvalue_from_numpy(cls, numpy_obj: "NDArray[Any]", device_type: str = "cpu", device_id: int = 0) -> "OrtValue":
+    def ortvalue_from_numpy(
+        cls, numpy_obj: "NDArray[Any]", device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
+    ) -> "OrtValue":
         require_cpu(device_type)
         return cls(np.asarray(numpy_obj, order="C"))
 
     @classmethod
     def ortvalue_from_numpy_with_onnx_type(cls, data: "NDArray[Any]", onnx_element_type: int) -> "OrtValue":
-        return cls.ortvalue_from_numpy(data.view(dtype_of(onnx_element_type)))
+        dtype = dtype_of(onnx_element_type)
+        if dtype.itemsize != data.itemsize:
+            cause = f"the elements of {describe(data)} and those of {dtype} differ in size"
+            raise error("bad-input", cause, "give an array that holds the type's bits", BadBinding)
+        return cls.ortvalue_from_numpy(data.view(dtype))
+
+    @classmethod
+    def from_dlpack(cls, data: Any) -> "OrtValue":
+        return cls.ortvalue_from_numpy(np.from_dlpack(data))
 
     @classmethod
     def ortvalue_from_shape_and_type(
-        cls, shape: Sequence[int], element_type: "int | DTypeLike", device_type: str = "cpu", device_id: int = 0
+        cls,
+        shape: Sequence[int],
+        element_type: "int | DTypeLike",
+        device_type: str = "cpu",
+        device_id: int = 0,
+        vendor_id: int = -1,
+        memory_info: None = None,
     ) -> "OrtValue":
         return cls.ortvalue_from_numpy(np.zeros(shape, dtype_of(element_type)), device_type)
 
@@ -63,11 +80,17 @@ class OrtValue:
     def __array__(self, dtype: "DTypeLike | None" = None, copy: bool | None = None) -> "NDArray[Any]":
         return np.array(self._value, dtype, copy=copy)
 
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._value.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return self._value.__dlpack_device__()
+
     def shape(self) -> list[int]:
         return list(self._value.shape)
 
     def data_type(self) -> str:
-        return f"tensor({onnx_name(self._value.dtype)})"
+        return type_of(self._value)
 
     def element_type(self) -> int:
         return _core.dtype_to_onnx(self._value.dtype)
@@ -88,13 +111,16 @@ class OrtValue:
         return isinstance(self._value, np.ndarray)
 
     def is_tensor_sequence(self) -> bool:
-        return isinstance(self._value, list)
+        return isinstance(self._value, list) and all(isinstance(item, np.ndarray) for item in self._value)
+
+    def is_sparse_tensor(self) -> bool:
+        return False
 
     def update_inplace(self, data: "NDArray[Any] | OrtValue") -> None:
         source = data._value if isinstance(data, OrtValue) else data
         if describe(source) != describe(self._value):
             cause = f"the value is {describe(source)}, but the buffer for it is {describe(self._value)}"
-            raise error("bad-input", cause, "use a buffer of the value's type and shape", InvalidArgument)
+            raise error("bad-input", cause, "use a buffer of the value's type and shape", BadBinding)
         np.copyto(self._value, source)
 
 
@@ -104,7 +130,7 @@ class IOBinding:
     def __init__(self, session: "InferenceSession") -> None:
         self._inputs: dict[str, Any] = {}
         self._buffers: dict[str, OrtValue | None] = {}
-        self._results: list[OrtValue] = []
+        self._results: dict[str, OrtValue] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: "NDArray[Any]") -> None:
         self._inputs[name] = arr_on_cpu
@@ -141,18 +167,18 @@ class IOBinding:
         self._buffers[name] = None if buffer_ptr is None else OrtValue(array_at(buffer_ptr, element_type, shape))
 
     def get_outputs(self) -> list[OrtValue]:
-        """Those of the last run, in the order in which they were bound."""
-        return list(self._results)
+        """The buffers, or else the last run's results, in the order in which they were bound."""
+        return [buffer or self._results.get(name, OrtValue(None)) for name, buffer in self._buffers.items()]
 
     def copy_outputs_to_cpu(self) -> "list[NDArray[Any]]":
-        return [result.numpy().copy() for result in self._results]
+        return [copy.deepcopy(result.numpy()) for result in self.get_outputs()]
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
 
     def clear_binding_outputs(self) -> None:
         self._buffers.clear()
-        self._results = []
+        self._results.clear()
 
     def synchronize_inputs(self) -> None:
         """There is no device to wait for."""
@@ -160,8 +186,8 @@ class IOBinding:
     synchronize_outputs = synchronize_inputs
 
     def _receive(self, outputs: list[Any]) -> None:
-        self._results = []
-        for buffer, output in zip(self._buffers.values(), outputs, strict=True):
-            if buffer is not None:
+        for (name, buffer), output in zip(self._buffers.items(), outputs, strict=True):
+            if buffer is None:
+                self._results[name] = OrtValue(output)
+            else:
                 buffer.update_inplace(output)
-            self._results.append(buffer or OrtValue(output))

@@ -18,6 +18,9 @@ class NodeArg:
     """Such as "tensor(float)" or "seq(map(int64,tensor(float)))"."""
     shape: list[int | str | None]
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
 
 @dataclass
 class ModelMetadata:
@@ -27,6 +30,7 @@ class ModelMetadata:
     description: str
     version: int
     custom_metadata_map: dict[str, str]
+    graph_description: str = ""
 
 
 # ONNX spells other types as NumPy and ml_dtypes do, but with no underscore.
@@ -40,6 +44,15 @@ def onnx_name(dtype: np.dtype[Any]) -> str:
 def dtype_of(element_type: "int | DTypeLike") -> np.dtype[Any]:
     """Of a NumPy type, or of a number in ONNX's TensorProto.DataType."""
     return _core.dtype_from_onnx(element_type) if isinstance(element_type, int) else np.dtype(element_type)
+
+
+def type_of(value: Any) -> str:
+    """As ONNX Runtime spells it. The maps that models give hold floats, and an empty sequence is taken to."""
+    if isinstance(value, list):
+        return f"seq({type_of(value[0] if value else np.float32())})"
+    if isinstance(value, dict):
+        return f"map({'string' if any(isinstance(key, str) for key in value) else 'int64'},tensor(float))"
+    return f"tensor({onnx_name(value.dtype)})"
 
 
 def type_text(declared: "_core.DeclaredType") -> str:

@@ -28,15 +28,27 @@ class NotImplemented(Error):
 
 
 class RuntimeException(Error):
-    """Sizes do not fit together."""
+    """An operator cannot compute its result."""
+
+
+class Misfit(Fail, RuntimeException):
+    """Sizes do not fit together. ONNX Runtime raises one class or the other, by operator and release."""
 
 
 class EPFail(Error):
     """Never raised, as there is one provider; clients catch it."""
 
 
+# Nor are these, which clients may name too.
+DeviceReset = EngineError = ModelLoadCanceled = ModelLoaded = ModelRequiresCompilation = NoModel = NotFound = EPFail
+
+
 class BadCall(Error, ValueError):
     """An input is missing, or the providers are malformed."""
+
+
+class BadBinding(InvalidArgument, BadCall, RuntimeError):
+    """A value or a buffer does not fit. ONNX Runtime reports these by Python's own classes."""
 
 
 KINDS: dict[str, type[Error]] = {
@@ -47,9 +59,9 @@ KINDS: dict[str, type[Error]] = {
     "bad-file": InvalidProtobuf,
     "invalid-model": InvalidGraph,
     "unsupported": NotImplemented,
-    "shape-mismatch": RuntimeException,
+    "shape-mismatch": Misfit,
 }
 
 
-def translated(error: Error) -> Error:
-    return KINDS.get(error.code, Fail)(str(error), error.code, error.cause, error.remedy, error.where)
+def translated(error: Error, kind: type[Error] | None = None) -> Error:
+    return (kind or KINDS.get(error.code, Fail))(str(error), error.code, error.cause, error.remedy, error.where)

@@ -69,10 +69,13 @@ class SessionOptions(Options):
 
     add_free_dimension_override_by_denotation = add_free_dimension_override_by_name
 
+    def has_providers(self) -> bool:
+        return False
+
 
 @dataclass(eq=False)
 class RunOptions(Options):
-    """A run does not start while `terminate` is set. The rest are only kept."""
+    """Setting `terminate`, from any thread, stops the runs that were given these options. The rest are only kept."""
 
     terminate: bool = False
     only_execute_path_to_fetches: bool = False

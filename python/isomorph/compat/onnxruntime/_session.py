@@ -1,7 +1,11 @@
 import os
+import threading
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
+
+import numpy as np
 
 import isomorph
 from isomorph import _core
@@ -9,12 +13,20 @@ from isomorph._error import Error, error
 from isomorph._options import onnx_source
 from isomorph.compat.onnxruntime._binding import IOBinding, OrtValue
 from isomorph.compat.onnxruntime._description import ModelMetadata, NodeArg, node_arg
-from isomorph.compat.onnxruntime._errors import BadCall, Fail, InvalidArgument, translated
+from isomorph.compat.onnxruntime._errors import BadBinding, BadCall, Fail, InvalidArgument, translated
 from isomorph.compat.onnxruntime._options import RunOptions, SessionOptions
 
 PROVIDER = "CPUExecutionProvider"
 Providers: TypeAlias = Sequence[str | tuple[str, Mapping[str, Any]]] | None
 ProviderOptions: TypeAlias = Sequence[Mapping[str, Any]] | None
+
+_seed: int | None = None
+
+
+def set_seed(seed: int) -> None:
+    """Makes random operators repeat, in the sessions that are made from now on."""
+    global _seed
+    _seed = seed
 
 
 def check_providers(providers: Providers, options: ProviderOptions) -> None:
@@ -25,6 +37,16 @@ def check_providers(providers: Providers, options: ProviderOptions) -> None:
         name = provider if isinstance(provider, str) else provider[0]
         if name != PROVIDER:
             warnings.warn(f"The provider {name!r} is not available, so isomorph runs on the CPU", stacklevel=3)
+
+
+def run_until_terminated(model: isomorph.Model, feed: dict[str, Any], options: RunOptions) -> dict[str, Any]:
+    try:
+        if not options.terminate:
+            return _core.call_until(lambda: bool(options.terminate), lambda: model.run(feed))
+    except Error as problem:
+        if problem.code != "interrupted":
+            raise
+    raise error("interrupted", "the run options' terminate flag is set", "clear it", Fail)
 
 
 class InferenceSession:
@@ -48,7 +70,9 @@ class InferenceSession:
                 warnings.warn(f"isomorph writes no file for the session option {setting}", stacklevel=2)
         threads = options.intra_op_num_threads
         try:
-            model = isomorph.compile(path_or_bytes, threads=min(threads, _core.max_threads) if threads > 0 else None)
+            model = isomorph.compile(
+                path_or_bytes, threads=min(threads, _core.max_threads) if threads > 0 else None, seed=_seed
+            )
             header, types = _core.describe(onnx_source(path_or_bytes))
         except Error as problem:
             raise translated(problem) from None
@@ -56,17 +80,21 @@ class InferenceSession:
         self.__model = model
         self.__inputs = [node_arg(value, types) for value in model.inputs]
         self.__outputs = [node_arg(value, types) for value in model.outputs]
-        self.__overridable = [node_arg(isomorph.ValueInfo(*fields), types) for fields in model._compiled.overridable()]
+        overridable = [isomorph.ValueInfo(*fields) for fields in model._compiled.overridable()]
+        self.__overridable = [node_arg(value, types) for value in overridable]
+        tensors = [value for value in model.inputs + overridable if value.kind == "tensor"]
+        self.__number_types = {value.name: value.dtype for value in tensors if not value.dtype.hasobject}
         self.__metadata = ModelMetadata(**header, custom_metadata_map=model.metadata)
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
     ) -> list[Any]:
         """The outputs that are named, or all of them if none is. The caller owns them."""
-        if run_options is not None and run_options.terminate:
-            raise error("interrupted", "the run options' terminate flag is set", "clear it", Fail)
+        feed = {name: self.__fed(name, value) for name, value in input_feed.items() if value is not None}
         try:
-            outputs = self.__model.run({name: value for name, value in input_feed.items() if value is not None})
+            outputs = (
+                self.__model.run(feed) if run_options is None else run_until_terminated(self.__model, feed, run_options)
+            )
         except Error as problem:
             raise self.__missing_inputs(input_feed) or translated(problem) from None
         try:
@@ -75,10 +103,38 @@ class InferenceSession:
             cause, remedy = f"the model has no output {name}", f"give a list of names from {list(outputs)}"
             raise error("bad-input", cause, remedy, InvalidArgument) from None
 
+    def __fed(self, name: str, value: Any) -> Any:
+        if isinstance(value, list) and name in self.__number_types:
+            # A list is cast to the input's type. If it cannot be, the model says why.
+            with suppress(TypeError, ValueError, OverflowError):
+                return np.array(value, self.__number_types[name])
+        return value.numpy() if isinstance(value, OrtValue) else value
+
     def __missing_inputs(self, feed: Mapping[str, Any]) -> Error | None:
         missing = [value.name for value in self.__model.inputs if not value.optional and value.name not in feed]
         cause = f"the required inputs {missing} are missing from the feed, which has {list(feed)}"
         return error("bad-input", cause, "give a value for every input", BadCall) if missing else None
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Runs on a new thread, which then gives `callback` the outputs, `user_data` and the text of any error."""
+        if missing := self.__missing_inputs(input_feed):
+            raise missing
+
+        def work(names: Sequence[str], feed: Mapping[str, Any]) -> None:
+            try:
+                outputs, message = InferenceSession.run(self, names, feed, run_options), ""
+            except Error as problem:
+                outputs, message = [], str(problem)
+            callback(outputs, user_data, message)
+
+        threading.Thread(target=work, args=(list(output_names or ()), dict(input_feed))).start()
 
     def run_with_ort_values(
         self,
@@ -86,16 +142,19 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
-        feed = {name: value.numpy() for name, value in input_dict_ort_values.items()}
-        return list(map(OrtValue, InferenceSession.run(self, output_names, feed, run_options)))
+        return list(map(OrtValue, InferenceSession.run(self, output_names, input_dict_ort_values, run_options)))
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
 
     def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
         if not iobinding._buffers:
-            raise error("bad-input", "no output is bound", "call bind_output first", InvalidArgument)
-        iobinding._receive(InferenceSession.run(self, list(iobinding._buffers), iobinding._inputs, run_options))
+            raise error("bad-input", "no output is bound", "call bind_output first", BadBinding)
+        try:
+            outputs = InferenceSession.run(self, list(iobinding._buffers), iobinding._inputs, run_options)
+        except (InvalidArgument, BadCall) as problem:
+            raise translated(problem, BadBinding) from None
+        iobinding._receive(outputs)
 
     def get_inputs(self) -> list[NodeArg]:
         return list(self.__inputs)
@@ -120,6 +179,13 @@ class InferenceSession:
 
     def set_providers(self, providers: Providers = None, provider_options: ProviderOptions = None) -> None:
         check_providers(providers, provider_options)
+
+    def end_profiling(self) -> str:
+        """The name of no file, as none is written."""
+        return ""
+
+    def get_profiling_start_time_ns(self) -> int:
+        return 0
 
     def disable_fallback(self) -> None:
         """A session never falls back on anything."""

@@ -1,12 +1,19 @@
 from isomorph.compat._alias import refuse_other_names
 from isomorph.compat.onnxruntime._description import ModelMetadata, NodeArg
 from isomorph.compat.onnxruntime._errors import (
+    DeviceReset,
+    EngineError,
     EPFail,
     Fail,
     InvalidArgument,
     InvalidGraph,
     InvalidProtobuf,
+    ModelLoadCanceled,
+    ModelLoaded,
+    ModelRequiresCompilation,
+    NoModel,
     NoSuchFile,
+    NotFound,
     NotImplemented,
     RuntimeException,
 )
