@@ -22,6 +22,7 @@ struct Arguments {
   int threads = 0;
   std::optional<std::int64_t> seed;
   bool no_cache = false;
+  std::vector<std::string> dumps;
 
   std::vector<std::string> outputs;
   double seconds = 1;
@@ -30,6 +31,11 @@ struct Arguments {
   std::string html;
   bool passes = false;
   std::string action;
+
+  std::vector<std::string> expected;
+  std::optional<double> rtol;
+  std::optional<double> atol;
+  std::string fault;
 };
 
 // Each gives the exit status.
@@ -38,6 +44,8 @@ int run(const Arguments& arguments);
 int bench(const Arguments& arguments);
 int profile(const Arguments& arguments);
 int inspect(const Arguments& arguments);
+int check(const Arguments& arguments);
+int diff(const Arguments& arguments);
 int cache(const Arguments& arguments);
 
 std::string version_line();

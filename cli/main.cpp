@@ -1,5 +1,7 @@
 #include <CLI/CLI.hpp>
+#include <cmath>
 #include <cstdio>
+#include <cstdlib>
 #include <new>
 
 #include "commands.h"
@@ -36,6 +38,7 @@ void add_compile_flags(CLI::App& command, Arguments& arguments) {
                      "0 has no fusion, layout change or tuned kernel; default 3");
   command.add_option("--seed", arguments.seed, "For random inputs and random operators");
   command.add_flag("--no-cache", arguments.no_cache, "Neither read nor write the disk cache");
+  add_list(command, "--dump-after", arguments.dumps, "PASS", "Print the IR after this pass, or after all");
 }
 
 void add_run_flags(CLI::App& command, Arguments& arguments) {
@@ -50,6 +53,28 @@ void add_timing_flags(CLI::App& command, Arguments& arguments) {
   command.add_option("--runs", arguments.runs, "Measure this many runs instead")->check(CLI::PositiveNumber);
 }
 
+void add_check_flags(CLI::App& command, Arguments& arguments) {
+  add_run_flags(command, arguments);
+  const CLI::Validator is_bound(
+      [](const std::string& text) {
+        const double bound = std::strtod(text.c_str(), nullptr);
+        return bound >= 0 && std::isfinite(bound) ? "" : "give a number of 0 or more";
+      },
+      "");
+  command
+      .add_option("--rtol", arguments.rtol,
+                  "A float may be off by this share of its size; the default follows the types")
+      ->check(is_bound);
+  command.add_option("--atol", arguments.atol, "And by this much more; default: that share of a typical element")
+      ->check(is_bound);
+  // For the tests of these commands, and so not in the help.
+  command.add_option("--plant-fault", arguments.fault)->group("");
+}
+
+void add_output_file(CLI::App& command, Arguments& arguments, const char* help) {
+  command.add_option("-o,--output", arguments.outputs, help)->type_name("FILE")->expected(1)->allow_extra_args(false);
+}
+
 int dispatch(int count, char** words) {
   CLI::App app("Compiles ONNX models for this CPU and runs them.", "isomorph");
   app.set_version_flag("--version", version_line());
@@ -62,10 +87,7 @@ int dispatch(int count, char** words) {
 
   CLI::App& compiling = add_command("compile", compile, "Write a .iso file, which runs without the compiler");
   add_compile_flags(compiling, arguments);
-  compiling.add_option("-o,--output", arguments.outputs, "Default: the model's name with .iso, in this folder")
-      ->type_name("FILE")
-      ->expected(1)
-      ->allow_extra_args(false);
+  add_output_file(compiling, arguments, "Default: the model's name with .iso, in this folder");
   CLI::App& running = add_command("run", run, "Run a model, and show or save its outputs");
   add_run_flags(running, arguments);
   add_list(running, "-o,--output", arguments.outputs, "[NAME=]FILE", "Write one output as .npy, or all as .npz");
@@ -82,6 +104,12 @@ int dispatch(int count, char** words) {
     throw CLI::Success();
   };
   inspecting.add_flag_callback("--operators", list_operators, "List the supported operators instead, and exit");
+  CLI::App& checking = add_command("check", check, "Compare the compiled model's outputs with the interpreter's");
+  add_check_flags(checking, arguments);
+  add_list(checking, "--expected", arguments.expected, "[NAME=]FILE", "Compare with a .npy or .npz file instead");
+  CLI::App& diffing = add_command("diff", diff, "Find where the two part, and write a small model that shows it");
+  add_check_flags(diffing, arguments);
+  add_output_file(diffing, arguments, "Default: the model's name with .diff.onnx, in this folder");
   CLI::App& caching = add_command("cache", cache, "Show the disk cache, or clear it");
   caching.add_option("action", arguments.action, "Default: show")->check(CLI::IsMember({"show", "clear"}));
   caching.add_flag("--json", arguments.json, "Print the report as JSON");

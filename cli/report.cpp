@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cmath>
 #include <cstring>
 #include <fstream>
 #include <nlohmann/json.hpp>
@@ -44,6 +45,8 @@ Json to_json(const Diagnostic& diagnostic) {
   const auto& [code, cause, remedy, where] = diagnostic;
   return {{"code", name_of(code)}, {"where", where}, {"cause", cause}, {"remedy", remedy}};
 }
+
+Json real_json(double value) { return std::isfinite(value) ? Json(value) : Json(fmt::format("{}", value)); }
 
 std::string json_text(const Json& value) { return value.dump(2, ' ', false, Json::error_handler_t::replace); }
 

@@ -24,6 +24,8 @@ void print_note(std::string_view note);
 void print_error(const Error& error, bool as_json);
 
 Json to_json(const Diagnostic& diagnostic);
+/// JSON has no NaN or infinity, so those are text.
+Json real_json(double value);
 std::string json_text(const Json& value);
 void write_file(const std::string& path, std::string_view content);
 

@@ -38,9 +38,6 @@ void save(const std::string& flag, const NamedTensors& tensors) {
   write_file(path, encode_npy(chosen->second));
 }
 
-/// JSON has no NaN or infinity, so those are text.
-Json real_json(double value) { return std::isfinite(value) ? Json(value) : Json(fmt::format("{}", value)); }
-
 Json element_json(const Tensor& tensor, std::int64_t position) {
   if (tensor.dtype() == DType::string) return tensor.elements<std::string>()[position];
   if (tensor.dtype() == DType::boolean) return tensor.integer_at(position) != 0;

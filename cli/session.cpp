@@ -1,21 +1,19 @@
 #include "session.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <bit>
 #include <charconv>
 #include <chrono>
-#include <cstring>
 #include <filesystem>
-#include <random>
 #include <sstream>
 
+#include "driver/pipeline.h"
+#include "ir/text.h"
 #include "npy.h"
 #include "report.h"
 #include "runtime/executable_file.h"
-#include "support/narrow_float.h"
 
 namespace isomorph::cli {
 namespace {
@@ -70,38 +68,40 @@ std::pair<std::string, std::string> split_assignment(const std::string& text) {
   return {text.substr(0, sign), text.substr(sign + 1)};
 }
 
-/// Floats lie in [0, 1), and integers are 0 or 1.
-Tensor random_tensor(DType dtype, Extents shape, std::mt19937_64& generator) {
-  Tensor tensor = Tensor::allocate(dtype, std::move(shape));
-  for (std::int64_t position = 0; position < tensor.count(); ++position) {
-    const double real = static_cast<double>(generator() >> 40) * 0x1p-24;
-    std::uint64_t bits = real < 0.5 ? 0 : 1;
-    if (dtype == DType::string) {
-      tensor.mutable_elements<std::string>()[position] = std::to_string(bits);
-      continue;
-    }
-    if (dtype == DType::f64) bits = std::bit_cast<std::uint64_t>(real);
-    if (dtype == DType::f32) bits = std::bit_cast<std::uint32_t>(static_cast<float>(real));
-    if (is_narrow_float(dtype)) bits = encode_narrow(dtype, real);
-    std::memcpy(tensor.mutable_data() + position * size_of(dtype), &bits, size_of(dtype));
-  }
-  return tensor;
-}
-
-NamedTensors read_inputs(const std::string& flag, const Signature& signature) {
-  if (flag.ends_with(".npz")) return read_npz(flag);
-  std::vector<std::string> names;
-  for (const ValueInfo& input : signature.inputs) names.push_back(input.name);
-  const auto [name, path] = split_named_file(flag, names);
-  if (name.empty() && signature.inputs.size() != 1)
-    bad_flag("--input", flag, "name the input, as in --input x=" + path);
-  return {{name.empty() ? signature.inputs.front().name : name, read_npy(path)}};
-}
-
 /// A .npy file has only the bits of a type that NumPy lacks.
 Tensor as_type(DType dtype, const Tensor& tensor) {
   if (numpy_has(dtype) || !is_unsigned(tensor.dtype()) || size_of(dtype) != size_of(tensor.dtype())) return tensor;
   return Tensor::borrow(dtype, tensor.shape(), tensor.bytes().data(), std::make_shared<Tensor>(tensor));
+}
+
+NamedTensors read_named_file(std::string_view flag, const std::string& text, const std::vector<ValueInfo>& ports) {
+  std::vector<std::string> names;
+  for (const ValueInfo& port : ports) names.push_back(port.name);
+  if (text.ends_with(".npz")) {
+    NamedTensors tensors = read_npz(text);
+    // That is what numpy.savez calls an array that it was given without a name.
+    if (names.size() == 1 && tensors.size() == 1 && tensors[0].first == "arr_0") tensors[0].first = names[0];
+    return tensors;
+  }
+  const auto [name, path] = split_named_file(text, names);
+  if (name.empty() && names.size() != 1)
+    bad_flag(flag, text, fmt::format("name the {}, as in {} x={}", flag == "--input" ? "input" : "output", flag, path));
+  return {{name.empty() ? names.front() : name, read_npy(path)}};
+}
+
+auto pass_dumper(const Arguments& arguments) {
+  const std::vector<std::string_view> known = pass_names();
+  for (const std::string& name : arguments.dumps) {
+    if (name == "all" || std::ranges::count(known, name) > 0) continue;
+    fail({.code = ErrorCode::bad_option,
+          .cause = fmt::format("there is no pass \"{}\"", name),
+          .remedy = fmt::format("give --dump-after all, or one of {}", fmt::join(known, ", "))});
+  }
+  return [dumps = arguments.dumps, json = arguments.json](std::string_view pass, const Term& module) {
+    if (std::ranges::count(dumps, pass) + std::ranges::count(dumps, "all") == 0) return;
+    // A report in JSON has standard output to itself.
+    (json ? print_note : print_line)(fmt::format("// After {}\n{}", pass, print(module, {.elide_tensors = true})));
+  };
 }
 
 }  // namespace
@@ -128,6 +128,10 @@ CompileOptions options_of(const Arguments& arguments) {
                          .seed = arguments.seed,
                          .cache = !arguments.no_cache && !arguments.passes,
                          .progress = terminal_progress()};
+  if (!arguments.dumps.empty()) {
+    options.after_pass = pass_dumper(arguments);
+    options.progress = {};
+  }
   for (const std::string& flag : arguments.shapes) {
     const auto [name, sizes] = split_assignment(flag);
     std::vector<Dimension>& shape = options.shapes[name] = {};
@@ -152,7 +156,7 @@ bool names_saved_model(const Arguments& arguments) {
   const Arguments usual;
   const auto compile_flags = [](const Arguments& flags) {
     return std::tie(flags.shapes, flags.constants, flags.values, flags.target, flags.precision, flags.opt_level,
-                    flags.passes);
+                    flags.passes, flags.dumps);
   };
   if (compile_flags(arguments) == compile_flags(usual)) return true;
   fail({.code = ErrorCode::bad_option,
@@ -170,25 +174,29 @@ void refuse_to_replace_model(const Arguments& arguments, std::string_view flag, 
         .where = path});
 }
 
-void SizeChooser::learn(const ValueInfo& input, const Extents& shape) {
-  if (!input.shape || input.shape->size() != shape.size()) return;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (const auto* name = std::get_if<std::string>(&(*input.shape)[axis])) named_.emplace(*name, shape[axis]);
+NamedValues read_values(std::string_view flag, const std::vector<std::string>& files,
+                        const std::vector<ValueInfo>& ports) {
+  NamedValues values;
+  for (const std::string& text : files) {
+    for (const auto& [name, tensor] : read_named_file(flag, text, ports)) values[name] = tensor;
   }
+  for (const ValueInfo& port : ports) {
+    if (const auto given = values.find(port.name); given != values.end())
+      given->second = as_type(port.dtype, given->second.tensor());
+  }
+  return values;
 }
 
-Extents SizeChooser::choose(const ValueInfo& input) {
-  Extents shape;
-  for (const Dimension& dimension : *input.shape) {
-    const auto* name = std::get_if<std::string>(&dimension);
-    if (name == nullptr) {
-      shape.push_back(std::get<std::int64_t>(dimension));
-      continue;
-    }
-    const std::int64_t usual = shape.empty() || name->find("batch") != std::string::npos ? 1 : 64;
-    shape.push_back(name->empty() || *name == "?" ? usual : named_.emplace(*name, usual).first->second);
+std::vector<std::string> read_or_make_inputs(const Arguments& arguments, const CompileOptions& options,
+                                             const Signature& signature, NamedValues& values) {
+  values = read_values("--input", arguments.inputs, signature.inputs);
+  for (const auto& [name, tensor] : options.constants) values.erase(name);
+  std::vector<std::string> names = add_random_inputs(signature, arguments.seed.value_or(0), values);
+  for (const std::string& name : names) {
+    const Tensor& tensor = values[name].tensor();
+    print_note(fmt::format("note: the input \"{}\" is random, {}", name, describe(tensor.dtype(), tensor.shape())));
   }
-  return shape;
+  return names;
 }
 
 double seconds_of(const std::function<void()>& work) {
@@ -206,7 +214,8 @@ double quantile(std::vector<double> values, double share) {
 Session::Session(const Arguments& arguments)
     : options(options_of(arguments)), model(open(arguments)), arguments_(arguments) {
   for (const std::string& warning : model.signature().warnings) print_note("warning: " + warning);
-  make_feeds();
+  random_inputs = read_or_make_inputs(arguments, options, model.signature(), values_);
+  feeds = feeds_of(values_);
 }
 
 Model Session::open(const Arguments& arguments) {
@@ -216,37 +225,6 @@ Model Session::open(const Arguments& arguments) {
                                             : Model::compile(ModelSource{arguments.model}, options);
   });
   return *compiled;
-}
-
-void Session::make_feeds() {
-  const Signature& signature = model.signature();
-  for (const std::string& flag : arguments_.inputs) {
-    for (const auto& [name, tensor] : read_inputs(flag, signature)) {
-      if (!options.constants.contains(name)) values_[name] = tensor;
-    }
-  }
-  SizeChooser sizes;
-  for (const ValueInfo& input : signature.inputs) {
-    const auto given = values_.find(input.name);
-    if (given == values_.end()) continue;
-    given->second = as_type(input.dtype, given->second.tensor());
-    sizes.learn(input, given->second.tensor().shape());
-  }
-  std::mt19937_64 generator(arguments_.seed.value_or(0));
-  for (const ValueInfo& input : signature.inputs) {
-    if (values_.contains(input.name) || input.optional) continue;
-    if (input.kind != Object::Kind::tensor || !input.shape) {
-      fail({.code = ErrorCode::bad_input,
-            .cause = fmt::format("no value can be made up for the input \"{}\", {}", input.name, to_string(input)),
-            .remedy = "give it with --input, or its shape with --shape; sequences and maps need Python"});
-    }
-    const Tensor tensor = random_tensor(input.dtype, sizes.choose(input), generator);
-    values_[input.name] = tensor;
-    random_inputs.push_back(input.name);
-    print_note(
-        fmt::format("note: the input \"{}\" is random, {}", input.name, describe(tensor.dtype(), tensor.shape())));
-  }
-  for (const auto& [name, value] : values_) feeds.push_back({name, value});
 }
 
 void Session::repeat(const std::function<void(bool)>& run) const {

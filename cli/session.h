@@ -1,12 +1,12 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <string>
 #include <vector>
 
 #include "commands.h"
 #include "driver/model.h"
+#include "driver/random_inputs.h"
 
 namespace isomorph::cli {
 
@@ -21,15 +21,12 @@ void refuse_to_replace_model(const Arguments& arguments, std::string_view flag, 
 /// Splits [NAME=]FILE, where one of `names`, or a folder that exists, may itself hold an equals sign.
 std::pair<std::string, std::string> split_named_file(const std::string& text, const std::vector<std::string>& names);
 
-/// Sizes for inputs that are not given: 1 for a batch and 64 for any other, unless a given input has one of that name.
-class SizeChooser {
- public:
-  void learn(const ValueInfo& input, const Extents& shape);
-  Extents choose(const ValueInfo& input);
-
- private:
-  std::map<std::string, std::int64_t> named_;
-};
+/// Reads each [NAME=]FILE that was given to `flag`.
+NamedValues read_values(std::string_view flag, const std::vector<std::string>& files,
+                        const std::vector<ValueInfo>& ports);
+/// Sets `values` to the inputs. Gives the names of those that are random, of which the user is told.
+std::vector<std::string> read_or_make_inputs(const Arguments& arguments, const CompileOptions& options,
+                                             const Signature& signature, NamedValues& values);
 
 double seconds_of(const std::function<void()>& work);
 /// `values` must not be empty.
@@ -53,10 +50,9 @@ class Session {
 
  private:
   Model open(const Arguments& arguments);
-  void make_feeds();
 
   const Arguments& arguments_;
-  std::map<std::string, Object> values_;
+  NamedValues values_;
 };
 
 }  // namespace isomorph::cli

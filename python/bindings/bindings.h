@@ -1,5 +1,6 @@
 #pragma once
 
+#include "driver/random_inputs.h"
 #include "ir/term.h"
 #include "values.h"
 
@@ -7,8 +8,12 @@ namespace isomorph {
 
 void bind_model(nb::module_& module);
 void bind_description(nb::module_& module);
+void bind_check(nb::module_& module);
 void bind_ir(nb::module_& module);
 void bind_passes(nb::module_& module);
+
+/// Each as the type of the port of its name suggests.
+NamedValues to_named_values(const nb::dict& values, std::span<const ValueInfo> ports);
 
 /// An instance of the class in `isomorph.ir` for the term's kind, or None for an empty term.
 nb::object to_node(const Term& term);

@@ -57,8 +57,8 @@ void init_options(CompileOptions* self, const nb::dict& shapes, const nb::dict& 
   new (self) CompileOptions(std::move(options));
 }
 
-struct Feeds {
-  Feeds(const nb::dict& values, std::span<const ValueInfo> inputs) {
+struct ConvertedFeeds {
+  ConvertedFeeds(const nb::dict& values, std::span<const ValueInfo> inputs) {
     names.reserve(values.size());  // The feeds point into them.
     feeds.reserve(values.size());
     for (const auto entry : values) {
@@ -76,7 +76,7 @@ struct Feeds {
 /// `state` may be null.
 nb::dict run(const Engine& model, const nb::dict& values, State* state) {
   const Signature& signature = model.signature();
-  Feeds given(values, signature.inputs);
+  ConvertedFeeds given(values, signature.inputs);
   if (std::ranges::count(signature.outputs, Object::Kind::none, &ValueInfo::kind) > 0) {
     for (Feed& feed : given.feeds) feed.value = detached(feed.value);
   }
@@ -97,7 +97,7 @@ nb::object call(const Model& model, nb::handle function, const nb::tuple& values
 }
 
 nb::dict interpret(const ModelSource& source, const nb::dict& values, const CompileOptions& options) {
-  const Feeds given(values, {});
+  const ConvertedFeeds given(values, without_gil([&] { return signature_of(source, options); }).inputs);
   nb::dict outputs;
   for (const auto& [name, value] : without_gil([&] { return interpret_model(source, given.feeds, options); })) {
     outputs[to_text(name)] = to_python(value, false);
@@ -194,6 +194,13 @@ void bind_rewrite_log(nb::module_& module) {
 }
 
 }  // namespace
+
+NamedValues to_named_values(const nb::dict& values, std::span<const ValueInfo> ports) {
+  const ConvertedFeeds given(values, ports);
+  NamedValues named;
+  for (const auto& [name, value] : given.feeds) named.emplace(name, value);
+  return named;
+}
 
 void bind_model(nb::module_& module) {
   using Unlocked = nb::call_guard<nb::gil_scoped_release>;

@@ -63,5 +63,6 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_ir(module);
   bind_passes(module);
   bind_model(module);
+  bind_check(module);
   bind_description(module);
 }

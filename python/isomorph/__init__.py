@@ -9,12 +9,13 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from isomorph._check import check, diff
 from isomorph._core import version as __version__
 from isomorph._error import Error
 from isomorph._model import Model, ValueInfo, compile, from_onnx, load
 from isomorph._state import State
 
-__all__ = ["Error", "Model", "State", "ValueInfo", "__version__", "compile", "from_onnx", "load"]
+__all__ = ["Error", "Model", "State", "ValueInfo", "__version__", "check", "compile", "diff", "from_onnx", "load"]
 
 if TYPE_CHECKING:
     from isomorph import backend as backend

@@ -5,11 +5,20 @@ from contextlib import contextmanager
 from typing import Any
 
 from isomorph import _core
+from isomorph._check import faulty_rewrite
 from isomorph._model import Model, as_dict
 from isomorph._options import OnnxSource, onnx_source, options
 from isomorph.ir import Module
 
-__all__ = ["compile_count", "compile_logged", "evaluate", "forced_hash_collisions", "interpret", "rewrite_names"]
+__all__ = [
+    "compile_count",
+    "compile_logged",
+    "evaluate",
+    "forced_hash_collisions",
+    "interpret",
+    "planted_fault",
+    "rewrite_names",
+]
 
 
 def interpret(
@@ -50,6 +59,16 @@ def compile_logged(
     log = settings.log_rewrites(limit, "")
     compiled = _core.compile(source if isinstance(source, Module) else onnx_source(source), settings)
     return Model(compiled, arguments.get("threads")), log.firings
+
+
+@contextmanager
+def planted_fault(rewrite: str) -> Iterator[None]:
+    """Makes `check` and `diff`, on this thread, add 1 to the floats of each node at which that rewrite fires."""
+    token = faulty_rewrite.set(rewrite)
+    try:
+        yield
+    finally:
+        faulty_rewrite.reset(token)
 
 
 @contextmanager

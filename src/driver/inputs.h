@@ -5,6 +5,8 @@
 
 namespace isomorph {
 
+OnnxSource open_onnx(const ModelSource& source);
+
 Signature signature_of(const ImportedModel& model);
 /// Of `main`, in a module in normal form.
 Signature signature_of(const Term& module);

@@ -105,11 +105,17 @@ int Model::threads() const { return engine_->threads(); }
 
 void Model::trim() const { engine_->trim(); }
 
+OnnxSource open_onnx(const ModelSource& source) { return OpenSource(source).get(); }
+
+Signature signature_of(const ModelSource& source, const CompileOptions& options) {
+  return signature_of(import_onnx(open_onnx(source), facts_of(options)));
+}
+
 Term import_module(const ModelSource& source, const CompileOptions& options) {
   // A module has no other variant to fall back on.
   ImportOptions facts = facts_of(options);
   facts.general = true;
-  const ImportedModel imported = import_onnx(OpenSource(source).get(), facts);
+  const ImportedModel imported = import_onnx(open_onnx(source), facts);
   if (!imported.structural_inputs.empty()) refuse_structural(imported.structural_inputs);
   return imported.module;
 }

@@ -67,6 +67,9 @@ class Model {
 /// The model's IR, under the options `shapes`, `constants`, `outputs` and `seed`.
 Term import_module(const ModelSource& source, const CompileOptions& options = {});
 
+/// Without compiling the model.
+Signature signature_of(const ModelSource& source, const CompileOptions& options);
+
 /// The outputs of a model, in order and by name, from the reference interpreter.
 std::vector<std::pair<std::string, Object>> interpret_model(const ModelSource& source, std::span<const Feed> feeds,
                                                             const CompileOptions& options = {});

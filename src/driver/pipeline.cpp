@@ -77,12 +77,23 @@ bool uses_bf16(const CompileOptions& options) {
   return options.precision == "bf16" && options.opt_level > 0 && parse_target(options.target).machine.has_bf16_dots;
 }
 
+std::vector<std::string_view> pass_names() {
+  std::vector<std::string_view> names{"import"};
+  for (const Pass& pass : graph_passes) {
+    if (std::ranges::count(names, pass.name) == 0) names.push_back(pass.name);
+  }
+  return names;
+}
+
 Bytecode Compilation::to_bytecode(Term module, const Machine& machine, bool parameters_are_assumed) {
   const RewriteScope scope(options_.rewrites.get());
+  if (options_.after_pass) options_.after_pass("import", module);
   for (const Pass& pass : graph_passes) {
-    if (options_.opt_level < pass.least_level || (pass.needs_bf16 && !uses_bf16(options_))) continue;
-    begin(pass.name);
-    module = pass.run(module);
+    if (options_.opt_level >= pass.least_level && (!pass.needs_bf16 || uses_bf16(options_))) {
+      begin(pass.name);
+      module = pass.run(module);
+    }
+    if (options_.after_pass) options_.after_pass(pass.name, module);
   }
 
   const auto lower = [&](const Region& region) {

@@ -13,6 +13,9 @@ namespace isomorph {
 /// Whether bf16 is both asked for and possible.
 bool uses_bf16(const CompileOptions& options);
 
+/// "import", then the passes from graph to graph.
+std::vector<std::string_view> pass_names();
+
 /// One run of the compiler. It tells the user of each stage, and times it.
 class Compilation {
  public:

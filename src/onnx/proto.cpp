@@ -219,6 +219,15 @@ void reject_impostors(std::string_view bytes) {
         .remedy = "check the path, and download or export the model again"});
 }
 
+/// By their numbers in TensorProto.DataType.
+constexpr auto dtypes = [] {
+  using enum DType;
+  constexpr auto none = std::nullopt;
+  return std::array<std::optional<DType>, 29>{
+      none, f32,  u8,       i8,         u16,    i16,        i32, i64, string, boolean, f16, f64, u32,    u64,   none,
+      none, bf16, f8e4m3fn, f8e4m3fnuz, f8e5m2, f8e5m2fnuz, u4,  i4,  f4e2m1, f8e8m0,  u2,  i2,  f6e2m3, f6e3m2};
+}();
+
 }  // namespace
 
 ModelProto read_model(const OnnxSource& source) {
@@ -244,12 +253,9 @@ void for_each_graph(const GraphProto& graph, const std::function<void(const Grap
   }
 }
 
+std::int64_t onnx_number_of(DType dtype) { return std::ranges::find(dtypes, dtype) - dtypes.begin(); }
+
 DType dtype_from_onnx(std::int64_t data_type) {
-  using enum DType;
-  constexpr auto none = std::nullopt;
-  static constexpr std::array<std::optional<DType>, 29> dtypes{
-      none, f32,  u8,       i8,         u16,    i16,        i32, i64, string, boolean, f16, f64, u32,    u64,   none,
-      none, bf16, f8e4m3fn, f8e4m3fnuz, f8e5m2, f8e5m2fnuz, u4,  i4,  f4e2m1, f8e8m0,  u2,  i2,  f6e2m3, f6e3m2};
   if (data_type >= 0 && data_type < std::ssize(dtypes) && dtypes[data_type]) return *dtypes[data_type];
   const bool is_complex = data_type == 14 || data_type == 15;
   fail(

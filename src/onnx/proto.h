@@ -108,5 +108,6 @@ void for_each_graph(const GraphProto& graph, const std::function<void(const Grap
 
 /// The type with that number in TensorProto.DataType; an Error if we have none.
 DType dtype_from_onnx(std::int64_t data_type);
+std::int64_t onnx_number_of(DType dtype);
 
 }  // namespace isomorph

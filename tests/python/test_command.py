@@ -45,7 +45,7 @@ def test_version_and_help():
 
 def test_the_manual_names_every_flag():
     manual = (ROOT / "docs" / "command.md").read_text()
-    for name in ["compile", "run", "bench", "profile", "inspect"]:
+    for name in ["compile", "run", "bench", "profile", "inspect", "check", "diff"]:
         words = command(name, "--help").stdout.replace(",", " ").split()
         assert [word for word in words if word.startswith("--") and word not in manual] == []
 
@@ -285,3 +285,25 @@ def test_the_manuals_examples_run():
     assert examples
     for line in examples:
         command(*line.split()[1:])
+
+
+def test_the_ir_is_printed_after_a_pass_even_when_the_cache_is_warm():
+    assert [report("run", "model.onnx")["cached"] for _ in range(2)][-1]
+    printed = command("run", "model.onnx", "--dump-after", "simplify-graph").stdout
+    assert printed.count("// After ") == printed.count("// After simplify-graph\n") == 1
+    assert "conv(" in printed
+    assert "\x1b" not in printed
+    quiet = command(
+        "compile", "model.onnx", "-O0", "--json", "--dump-after", "import", "--dump-after", "raise-attention"
+    )
+    assert json.loads(quiet.stdout)["file"] == "model.iso"
+    assert quiet.stderr.count("conv(") == 2 * quiet.stderr.count("// After raise-attention\n") > 0
+    assert "compiled already" in command("run", "model.iso", "--dump-after", "import", status=1).stderr
+
+
+def test_an_unknown_pass_lists_those_that_can_be_dumped():
+    names = (
+        command("run", "model.onnx", "--dump-after", "fuze", status=1).stderr.split("one of ")[1].strip().split(", ")
+    )
+    printed = command("run", "model.onnx", "--dump-after", "all").stdout.splitlines()
+    assert set(names) == {line.removeprefix("// After ") for line in printed if line.startswith("// After ")}

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "driver/comparison.h"
+#include "driver/model.h"
+#include "driver/random_inputs.h"
+
+namespace isomorph {
+
+/// A model, an input for it, and how to compile and judge it. Random operators have the seed 0 unless one is given.
+struct Trial {
+  ModelSource source;
+  NamedValues inputs;
+  CompileOptions options;
+  Tolerance tolerance;
+};
+
+/// The same trial with a rewrite log of its own, which keeps a planted fault.
+Trial with_new_log(Trial trial, std::optional<std::size_t> limit = std::nullopt);
+
+/// Of an ONNX model, without compiling it, or of a .iso file.
+Signature read_signature(const ModelSource& source, const CompileOptions& options);
+
+/// The outputs, from the reference interpreter. An Error for a .iso file, which no longer holds the graph.
+NamedValues reference_outputs(const Trial& trial);
+
+/// Compiles and runs the model, which may be a .iso file, and compares each output with the value of its name.
+std::vector<Comparison> compare_outputs(const Trial& trial, const NamedValues& reference);
+
+/// With the interpreter, or with `expected`, which must name just the outputs.
+std::vector<Comparison> check(const Trial& trial, const std::optional<NamedValues>& expected = std::nullopt);
+
+bool all_agree(const std::vector<Comparison>& comparisons);
+
+}  // namespace isomorph

@@ -1,0 +1,204 @@
+#include "driver/comparison.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+#include <ranges>
+#include <utility>
+
+namespace isomorph {
+namespace {
+
+/// For each Rounding.
+constexpr std::array usual_tolerances{1e-9, 1e-3, 1e-2, 5e-2};
+
+/// Exact for all but floats.
+std::string element_text(const Tensor& tensor, std::int64_t position) {
+  if (tensor.dtype() == DType::string) return fmt::format("{:?}", tensor.elements<std::string>()[position]);
+  if (tensor.dtype() == DType::u64) return std::to_string(tensor.elements<std::uint64_t>()[position]);
+  if (!is_float(tensor.dtype())) return std::to_string(tensor.integer_at(position));
+  return fmt::format("{:.{}g}", tensor.real_at(position), tensor.dtype() == DType::f64 ? 17 : 9);
+}
+
+Extents index_of(std::int64_t position, Extents shape) {
+  for (std::int64_t& extent : std::views::reverse(shape)) {
+    const std::int64_t outer = position / extent;
+    extent = std::exchange(position, outer) % extent;
+  }
+  return shape;
+}
+
+/// Zero for two NaNs, and infinite for what no tolerance excuses.
+double distance(const Tensor& a, const Tensor& b, std::int64_t at) {
+  if (a.dtype() == DType::string) return a.elements<std::string>()[at] == b.elements<std::string>()[at] ? 0 : HUGE_VAL;
+  const double x = a.real_at(at);
+  const double y = b.real_at(at);
+  // Large integers may differ and still be one double.
+  if (!is_float(a.dtype())) return a.integer_at(at) == b.integer_at(at) ? 0 : std::max(1.0, std::abs(x - y));
+  if (x == y || (std::isnan(x) && std::isnan(y))) return 0;
+  return std::isfinite(x) && std::isfinite(y) ? std::abs(x - y) : HUGE_VAL;
+}
+
+/// Of the finite elements of a tensor.
+struct Spread {
+  explicit Spread(const Tensor& tensor) {
+    std::vector<double> sizes;
+    double count = 0;
+    double mean = 0;
+    for (std::int64_t at = 0; at < tensor.count() && tensor.dtype() != DType::string; ++at) {
+      const double value = tensor.real_at(at);
+      if (!std::isfinite(value)) continue;
+      if (value != 0) sizes.push_back(std::abs(value));
+      const double step = value - mean;
+      mean += step / ++count;
+      squares += step * (value - mean);
+    }
+    if (sizes.empty()) return;
+    const auto quartile = sizes.begin() + (std::ssize(sizes) / 4);
+    std::ranges::nth_element(sizes, quartile);
+    typical = std::max(*quartile, std::clamp(std::ranges::max(sizes), typical, 1.0));
+  }
+
+  /// An element near zero has the rounding errors of its larger terms. But a few huge ones, such as a mask's, must not
+  /// excuse the rest.
+  double typical = 1e-3;
+  double squares = 0;  ///< Of the distances from the mean.
+};
+
+class Comparer {
+ public:
+  Comparer(Comparison& result, Rounding rounding, const Tolerance& tolerance)
+      : result_(result), rounding_(rounding), tolerance_(tolerance) {}
+
+  void add(const std::string& part, const Object& actual, const Object& expected) {
+    const bool is_tensor = actual.kind() == Object::Kind::tensor;
+    if (actual.kind() != expected.kind() && (is_tensor || expected.kind() != Object::Kind::tuple))
+      return mismatch(part, "it is another kind of value than the expected one");
+    if (is_tensor) return add_tensors(part, actual.tensor(), expected.tensor());
+    const std::size_t count = actual.fields().size();
+    if (count != expected.fields().size())
+      return mismatch(part, fmt::format("it has {} parts instead of {}", count, expected.fields().size()));
+    if (actual.kind() == Object::Kind::map) return add_maps(part, actual, expected);
+    for (std::size_t i = 0; i < count; ++i)
+      add(fmt::format("{}.{}", part, i), actual.fields()[i], expected.fields()[i]);
+  }
+
+ private:
+  void complain(const std::string& part, const std::string& problem) {
+    if (result_.agrees()) result_.problem = part == result_.name ? problem : fmt::format("in {}, {}", part, problem);
+  }
+
+  void mismatch(const std::string& part, const std::string& problem) {
+    result_.absolute_error = result_.relative_error = HUGE_VAL;
+    complain(part, problem);
+  }
+
+  /// The order of the keys means nothing. Nor does the width of the values, as those of a dict in Python have none.
+  void add_maps(const std::string& part, const Object& actual, const Object& expected) {
+    const auto by_key = [](const Object& map) {
+      std::map<std::string, std::int64_t> positions;
+      const Tensor& keys = map.fields()[0].tensor();
+      for (std::int64_t at = 0; at < keys.count(); ++at) positions[element_text(keys, at)] = at;
+      return positions;
+    };
+    const auto ours = by_key(actual);
+    const auto theirs = by_key(expected);
+    const Tensor& values = actual.fields()[1].tensor();
+    const Tensor& wanted = expected.fields()[1].tensor();
+    if (!std::ranges::equal(std::views::keys(ours), std::views::keys(theirs)) || wanted.count() != values.count())
+      return mismatch(part, "its keys are not the expected ones");
+    std::vector<std::int64_t> sources(values.count());
+    for (const auto& [key, at] : ours) sources[at] = theirs.at(key);
+    add_tensors(part, values, gathered(wanted, sources, values.dtype()));
+  }
+
+  static Tensor gathered(const Tensor& tensor, const std::vector<std::int64_t>& sources, DType float_type) {
+    const bool narrows = tensor.dtype() == DType::f64 && float_type == DType::f32;
+    Tensor result = Tensor::allocate(narrows ? DType::f32 : tensor.dtype(), {std::ssize(sources)});
+    const std::size_t size = size_of(tensor.dtype());
+    for (std::size_t i = 0; i < sources.size(); ++i) {
+      if (narrows) {
+        result.mutable_elements<float>()[i] = static_cast<float>(tensor.real_at(sources[i]));
+      } else if (tensor.dtype() == DType::string) {
+        result.mutable_elements<std::string>()[i] = tensor.elements<std::string>()[sources[i]];
+      } else {
+        std::copy_n(&tensor.bytes()[sources[i] * size], size, result.mutable_data() + (i * size));
+      }
+    }
+    return result;
+  }
+
+  void add_tensors(const std::string& part, const Tensor& actual, const Tensor& expected) {
+    const DType dtype = actual.dtype();
+    if (dtype != expected.dtype() || actual.shape() != expected.shape()) {
+      return mismatch(part, fmt::format("it is {} instead of {}", describe(dtype, actual.shape()),
+                                        describe(expected.dtype(), expected.shape())));
+    }
+    const Rounding rounding = std::max(rounding_, rounding_of(dtype));
+    const bool holds_codes = rounding == Rounding::coarse && is_integer(dtype) && bits_of(dtype) <= 16;
+    const bool is_exact = !is_float(dtype) && !holds_codes;
+    const double usual = usual_tolerances.at(static_cast<std::size_t>(rounding));
+    const Spread spread(expected);
+    const double relative = is_exact ? 0 : tolerance_.relative.value_or(holds_codes ? 0 : usual);
+    const double absolute = is_exact ? 0 : tolerance_.absolute.value_or(holds_codes ? 1 : relative * spread.typical);
+
+    std::int64_t outliers = 0;
+    std::pair<double, std::int64_t> worst;  // The excess over the tolerance, and where it is.
+    double squares = 0;
+    for (std::int64_t at = 0; at < actual.count(); ++at) {
+      const double error = distance(actual, expected, at);
+      if (error == 0) continue;
+      const double size = std::isinf(error) ? 0 : std::abs(expected.real_at(at));
+      const double excess = error - (absolute + (relative * size));
+      if (excess > 0) ++outliers;
+      if (excess > worst.first) worst = {excess, at};
+      squares += error * error;
+      result_.absolute_error = std::max(result_.absolute_error, error);
+      result_.relative_error = std::max(result_.relative_error, error / (size + spread.typical));
+    }
+    result_.elements += actual.count();
+    result_.outliers += outliers;
+    result_.tolerance = std::max(result_.tolerance, relative);
+
+    // One rounding that goes the other way moves a few later elements far, though nothing is wrong.
+    const bool may_drift = rounding >= Rounding::f16 && !is_exact && !tolerance_.relative && !tolerance_.absolute;
+    if (outliers == 0 || (may_drift && std::isfinite(squares) && squares <= usual * usual * spread.squares)) return;
+    complain(part, fmt::format("{} of {} elements are off; the worst, at [{}], is {} instead of {}", outliers,
+                               actual.count(), fmt::join(index_of(worst.second, actual.shape()), ", "),
+                               element_text(actual, worst.second), element_text(expected, worst.second)));
+  }
+
+  Comparison& result_;
+  Rounding rounding_;
+  const Tolerance& tolerance_;
+};
+
+}  // namespace
+
+Rounding rounding_of(DType dtype) {
+  if (!is_float(dtype) || dtype == DType::f64) return Rounding::f64;
+  if (dtype == DType::f32) return Rounding::f32;
+  return dtype == DType::f16 ? Rounding::f16 : Rounding::coarse;
+}
+
+Comparison compare(std::string name, const Object& actual, const Object& expected, Rounding rounding,
+                   const Tolerance& tolerance) {
+  Comparison result{.name = std::move(name)};
+  Comparer(result, rounding, tolerance).add(result.name, actual, expected);
+  return result;
+}
+
+std::string to_string(const Comparison& comparison) {
+  const auto& [name, problem, elements, outliers, absolute, relative, tolerance] = comparison;
+  const std::string error =
+      fmt::format("error {:.2g} (relative {:.2g}, tolerance {:g})", absolute, relative, tolerance);
+  if (!comparison.agrees())
+    return fmt::format("{}: DIFFERS{}: {}", name, std::isinf(absolute) ? "" : ", " + error, problem);
+  if (absolute == 0) return name + ": agrees exactly";
+  return fmt::format("{}: agrees{}, {}", name, outliers > 0 ? " on the whole" : "", error);
+}
+
+}  // namespace isomorph

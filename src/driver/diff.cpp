@@ -1,0 +1,106 @@
+#include "driver/diff.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "support/rewrite_log.h"
+
+namespace isomorph {
+namespace {
+
+using Positions = std::vector<std::size_t>;
+
+/// A firing such that the results agree if it and all later ones are refused, and differ if only the later ones are.
+std::optional<Firing> bisect(const Trial& trial, const NamedValues& reference) {
+  const auto agrees = [&](const Trial& logged) { return all_agree(compare_outputs(logged, reference)); };
+  const Trial whole = with_new_log(trial);
+  if (agrees(whole) || !agrees(with_new_log(trial, 0))) return std::nullopt;
+  const std::vector<Firing> firings = whole.options.rewrites->firings();
+  std::size_t good = 0;
+  for (std::size_t bad = firings.size(); bad - good > 1;) {
+    const std::size_t middle = good + ((bad - good) / 2);
+    (agrees(with_new_log(trial, middle)) ? good : bad) = middle;
+  }
+  return firings.at(good);
+}
+
+/// The earliest of the values that differ and lead to an output that differs.
+std::optional<Comparison> first_differing_value(const TracedModel& model) {
+  std::map<std::string, Comparison> differing;
+  for (const Comparison& value : compare_outputs(with_new_log(model.exposed), model.values)) {
+    if (!value.agrees()) differing[value.name] = value;
+  }
+  std::set<std::string> matters;
+  for (const std::string& output : model.outputs) {
+    if (differing.contains(output)) matters.insert(output);
+  }
+  std::optional<Comparison> first;
+  const std::vector<OnnxOutline::Node>& nodes = model.outline.nodes();
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    for (const std::string& name : node->writes) {
+      if (!matters.contains(name)) continue;
+      matters.insert(node->reads.begin(), node->reads.end());
+      if (differing.contains(name)) first = differing[name];
+    }
+  }
+  return first;
+}
+
+/// The node of that description, or the one that holds it; failing that, those that give the outputs that differ.
+Positions suspects_for(const Diff& found, const TracedModel& model) {
+  if (found.value) return {model.producers.at(found.value->name)};
+  const std::vector<OnnxOutline::Node>& nodes = model.outline.nodes();
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    if (nodes[i].description == found.node || std::ranges::count(nodes[i].inner, found.node) > 0) return {i};
+  }
+  Positions suspects;
+  for (const Comparison& output : found.outputs) {
+    if (!output.agrees() && model.producers.contains(output.name)) suspects.push_back(model.producers.at(output.name));
+  }
+  return suspects;
+}
+
+}  // namespace
+
+Diff diff(const Trial& trial) {
+  const TracedModel model(trial);
+  Diff found{.outputs = compare_outputs(with_new_log(trial), model.values)};
+  if (all_agree(found.outputs)) return found;
+
+  std::optional<Firing> culprit;
+  found.value = first_differing_value(model);
+  if (found.value) {
+    found.node = model.outline.nodes()[model.producers.at(found.value->name)].description;
+  } else if (culprit = bisect(trial, model.values); culprit) {
+    found.node = culprit->node;
+  }
+  found.reproducer = find_reproducer(model, suspects_for(found, model));
+  if (found.value && found.reproducer) {
+    culprit = bisect(found.reproducer->trial, reference_outputs(found.reproducer->trial));
+  } else if (found.value) {
+    culprit = bisect(trial, model.values);
+  }
+  if (culprit) found.rewrite = culprit->rewrite;
+  return found;
+}
+
+std::string to_string(const Diff& diff) {
+  std::vector<std::string> lines;
+  for (const Comparison& output : diff.outputs) lines.push_back(to_string(output));
+  if (diff.value) {
+    lines.push_back(fmt::format("the results first part at {}\n  {}", diff.node, to_string(*diff.value)));
+  } else if (!all_agree(diff.outputs)) {
+    lines.emplace_back("exposing the values between the nodes hides the difference");
+  }
+  if (!diff.rewrite.empty()) {
+    const bool names_node = !diff.value && !diff.node.empty();
+    lines.push_back(fmt::format("it comes with the rewrite {}{}", diff.rewrite, names_node ? " at " + diff.node : ""));
+  } else if (!all_agree(diff.outputs)) {
+    lines.emplace_back("it does not come with any optional rewrite");
+  }
+  return fmt::format("{}", fmt::join(lines, "\n"));
+}
+
+}  // namespace isomorph

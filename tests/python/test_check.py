@@ -1,0 +1,296 @@
+"""`check` and `diff`, as functions and as commands."""
+
+import shlex
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import onnx
+import pytest
+
+import isomorph
+from commands import command, report
+from graphs import assert_refused, build
+from isomorph.testing import compile_count, planted_fault
+from nodes import floats
+
+DIFFERS = 3
+NETWORK = build(
+    """(float[n,8,10,10] x) => (float[n,8,10,10] y, float[n,8,10,10] side) {
+        [early] t = Tanh(x)  [stem] a = Conv(t, p)  [turn] b = Transpose <perm = [0,1,3,2]> (a)
+        [spatial] c = Conv <group = 8, pads = [1,1,1,1]> (b, d)  [swap] e = Transpose <perm = [0,1,3,2]> (c)
+        [late] f = Softmax <axis = 1> (e)  [head] g = Conv(f, q)  [act] h = Relu(g)
+        [last] y = Transpose <perm = [0,1,3,2]> (h)  [aside] side = Abs(x) }""",
+    p=floats(8, 8, 1, 1),
+    q=floats(8, 8, 1, 1, seed=1),
+    d=floats(8, 1, 3, 3),
+)
+FEEDS = {"x": floats(2, 8, 10, 10)}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(NETWORK, "model.onnx")
+    np.savez("x.npz", **FEEDS)
+
+
+def compare(actual, expected, **options):
+    """How `check` judges a model that gives `actual`."""
+    actual = np.asarray(actual)
+    kind = onnx.helper.np_dtype_to_tensor_dtype(actual.dtype)
+    x, y = (onnx.helper.make_tensor_value_info(name, kind, actual.shape) for name in "xy")
+    graph = onnx.helper.make_graph([onnx.helper.make_node("Identity", ["x"], ["y"])], "same", [x], [y])
+    source = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 21)])
+    return isomorph.check(source, {"x": actual}, expected={"y": expected}, **options).outputs["y"]
+
+
+def assert_reproduces(reproducer, fault):
+    onnx.checker.check_model(onnx.load_from_string(reproducer.model), full_check=True)
+    assert isomorph.check(reproducer.model, reproducer.feeds)
+    with planted_fault(fault):
+        assert not isomorph.check(reproducer.model, reproducer.feeds)
+
+
+# check
+
+
+def test_a_correct_model_agrees_on_given_and_on_seeded_inputs():
+    given, seeded = isomorph.check(NETWORK, FEEDS), isomorph.check("model.onnx")
+    assert given
+    assert seeded
+    assert (given.random_inputs, seeded.random_inputs) == ([], ["x"])
+    assert 0 < given.outputs["y"].relative_error < 1e-5
+    assert "side: agrees exactly" in str(given)
+    assert report("check", "model.onnx")["outputs"][0]["absolute_error"] == seeded.outputs["y"].absolute_error
+    assert isomorph.diff(NETWORK, FEEDS) is None
+    assert report("diff", "model.onnx")["reproducer"] is None
+
+
+def test_a_planted_fault_fails_the_outputs_that_it_reaches():
+    with planted_fault("depthwise"):
+        checked = isomorph.check(NETWORK, FEEDS, outputs=["c", "side"])
+    assert not checked
+    assert checked.outputs["side"]
+    assert checked.outputs["c"].absolute_error == pytest.approx(1, rel=1e-4)
+    assert checked.outputs["c"].outliers == checked.outputs["c"].elements == 1600
+    assert "y: DIFFERS" in command("check", "model.onnx", "--plant-fault", "product", status=DIFFERS).stdout
+
+
+@pytest.mark.usefixtures("empty_cache")
+def test_a_planted_fault_reaches_neither_the_cache_nor_other_compiles():
+    with planted_fault("product"):
+        assert not isomorph.check(NETWORK, FEEDS)
+        model = isomorph.compile(NETWORK)
+        assert not isomorph.check(NETWORK, FEEDS)
+    assert compile_count(model) == 1
+    assert isomorph.check(NETWORK, FEEDS, expected=model.run(FEEDS))
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected", "problem"),
+    [
+        (np.float32([1, np.nan, np.inf, -0.0]), np.float32([1, np.nan, np.inf, 0]), ""),
+        (np.float32([1, np.nan]), np.float32([1, 2]), "at [1], is nan instead of 2"),
+        (np.float32([1, 2]), np.float32([1, np.nan]), "is 2 instead of nan"),
+        (np.float32([np.inf]), np.float32([-np.inf]), "is inf instead of -inf"),
+        (np.float32([3e38]), np.float32([np.inf]), "instead of inf"),
+        (np.float32([[1, 1], [1.0001, 1]]), np.ones((2, 2), np.float32), ""),
+        (np.float32([[1, 1], [1.01, 1]]), np.ones((2, 2), np.float32), "1 of 4 elements are off; the worst, at [1, 0]"),
+        (np.float32([-1e30, -1e30, 1, 2]), np.float32([-1e30, -1e30, 1, 3]), "is 2 instead of 3"),
+        (np.float32([1e5, 2e5, 3e5, 4e5, 0.5]), np.float32([1e5, 2e5, 3e5, 4e5, 0.6]), ""),
+        (np.float64([1 + 1e-7]), np.float64([1]), "1 of 1"),
+        (np.float16([1.005]), np.float16([1]), ""),
+        (np.float16([1.1]), np.float16([1]), "1 of 1"),
+        (np.array([1.02], ml_dtypes.bfloat16), np.array([1], ml_dtypes.bfloat16), ""),
+        (np.int64([2**60 + 1]), np.int64([2**60]), f"is {2**60 + 1} instead of {2**60}"),
+        (np.uint64([2**64 - 1]), np.uint64([2**64 - 2]), f"is {2**64 - 1} instead"),
+        (np.uint8([1]), np.uint8([2]), "is 1 instead of 2"),
+        (np.array([True]), np.array([False]), "1 of 1"),
+        (np.array(["a", "b"], object), ["a", "b"], ""),
+        (np.array(["a", "b"], object), ["a", "c"], 'is "b" instead of "c"'),
+        (np.float32([1, 1]), np.float32([[1, 1]]), "it is f32[2] instead of f32[1, 2]"),
+        (np.float32([1]), np.float64([1]), "it is f32[1] instead of f64[1]"),
+        (np.zeros((0, 2), np.float32), np.zeros((0, 2), np.float32), ""),
+    ],
+)
+def test_what_counts_as_a_difference(actual, expected, problem):
+    comparison = compare(actual, expected)
+    assert bool(comparison) == (not problem), str(comparison)
+    assert problem in comparison.problem
+
+
+def test_tolerances_can_be_set():
+    actual, expected = np.float32([100.5, 0]), np.float32([100, 0])
+    assert [bool(compare(actual, expected, rtol=rtol, atol=0)) for rtol in (0.01, 0.001)] == [True, False]
+    assert [bool(compare(actual, expected, rtol=0, atol=atol)) for atol in (0.6, 0.4)] == [True, False]
+    command("check", "model.onnx", "--rtol", "0", status=DIFFERS)
+    command("check", "model.onnx", "--rtol", "0", "--atol", "0.001")
+    for bad in (-1, np.nan, np.inf):
+        assert_refused(lambda bad=bad: isomorph.check(NETWORK, rtol=bad), "rtol")
+        command("check", "model.onnx", f"--atol={bad}", status=2)
+
+
+def test_only_what_follows_a_coarse_rounding_is_judged_coarsely():
+    source = build(
+        """(float[64] x) => (float[64] plain, float[64] halved, float[64] coded) {
+            plain = Exp(x)  h = Cast <to = 10> (x)  e = Exp(h)  halved = Cast <to = 1> (e)
+            q = QuantizeLinear(plain, scale)  coded = DequantizeLinear(q, scale) }""",
+        scale=np.float32(0.02),
+    )
+    checked = isomorph.check(source)
+    assert checked
+    assert [output.tolerance for output in checked.outputs.values()] == [0.001, 0.01, 0.05]
+    assert isomorph.check(NETWORK, FEEDS, precision="bf16", target="host/lanes=16")
+
+
+def test_random_operators_draw_the_same_on_both_sides():
+    source = build(
+        "(float[50] x) => (float[50] y) { a = RandomNormalLike(x)  b = RandomUniformLike(x)  y = Sub(a, b) }"
+    )
+    assert isomorph.check(source)
+
+
+def test_sequences_and_maps():
+    source = build("""(float[2,2] x) => (seq(float) rows, seq(map(int64, float)) table) {
+        rows = SplitToSequence(x)  table = ai.onnx.ml.ZipMap <classlabels_int64s = [7, 3]> (x) }""")
+    feeds = {"x": np.float32([[0.1, 2], [3, 4]])}
+    rows, table = [feeds["x"][:1], feeds["x"][1:]], [{3: 2.0, 7: 0.1}, {3: 4.0, 7: 3.0}]
+
+    def problems(**changes):
+        checked = isomorph.check(source, feeds, expected={"rows": rows, "table": table} | changes)
+        return "".join(output.problem for output in checked.outputs.values())
+
+    assert isomorph.check(source, feeds)
+    assert problems() == ""
+    assert "2 parts instead of 1" in problems(rows=rows[:1])
+    assert "in rows.0, " in problems(rows=rows[::-1])
+    assert "is 4 instead of 5" in problems(table=[table[0], {3: 5.0, 7: 3.0}])
+    assert "keys" in problems(table=[table[0], {4: 4.0, 7: 3.0}])
+
+    onnx.save(source, "parts.onnx")
+    command("run", "parts.onnx", "--output", "parts.npz")
+    command("check", "parts.onnx", "--expected", "parts.npz")
+    np.savez("fewer.npz", **{name: array for name, array in np.load("parts.npz").items() if name != "rows.1"})
+    assert "2 parts instead of 1" in command("check", "parts.onnx", "--expected", "fewer.npz", status=DIFFERS).stdout
+
+
+def test_expected_outputs_serve_a_compiled_file_too():
+    model = isomorph.compile(NETWORK)
+    model.save("model.iso")
+    outputs = model.run(FEEDS)
+    np.savez("right.npz", **outputs)
+    np.savez("wrong.npz", y=outputs["y"] * np.nan, side=outputs["side"])
+    for name in ("model.onnx", "model.iso"):
+        assert report("check", name, "-i", "x.npz", "--expected", "right.npz")["agrees"]
+        wrong = report("check", name, "-i", "x.npz", "--expected", "wrong.npz", status=DIFFERS)
+        assert [(output["agrees"], output["absolute_error"]) for output in wrong["outputs"]] == [
+            (False, "inf"),
+            (True, 0),
+        ]
+    assert isomorph.check(model.to_bytes(), FEEDS, expected=outputs)
+    assert "--expected" in command("check", "model.iso", status=1).stderr
+    assert "ONNX" in command("diff", "model.iso", status=1).stderr
+
+
+def test_expected_outputs_must_be_just_the_outputs():
+    side = np.abs(FEEDS["x"])
+    np.savez("other.npz", side=side, z=side)
+    cause = report("check", "model.onnx", "-i", "x.npz", "--expected", "other.npz", status=1)["error"]["cause"]
+    assert cause == 'nothing is expected of the output "y"; the expected "z" is no output'
+    np.savez("unnamed.npz", side)
+    np.save("side.npy", side)
+    for name in ("unnamed.npz", "side.npy", "side=side.npy"):
+        command("check", "model.onnx", "-i", "x.npz", "--value", "side", "--expected", name)
+    assert_refused(lambda: isomorph.check(NETWORK, FEEDS, expected={}), '"y"', '"side"')
+
+
+def test_a_model_that_cannot_run_is_an_error_and_no_difference():
+    np.savez("short.npz", x=floats(2, 8))
+    for name in ("check", "diff"):
+        assert report(name, "model.onnx", "-i", "short.npz", status=1)["error"]["code"] == "bad-input"
+        command(name, "absent.onnx", status=1)
+
+
+# diff
+
+
+def test_a_fault_that_survives_exposing_is_found_at_its_node():
+    with planted_fault("depthwise"):
+        found = isomorph.diff(NETWORK, FEEDS, outputs=["side", "y", "e"])
+    assert (found.node, found.value.name, found.rewrite) == ('Conv "spatial"', "c", "depthwise")
+    assert found.reproducer.nodes == ['Conv "spatial"']
+    assert_reproduces(found.reproducer, "depthwise")
+
+
+def test_a_fault_that_exposing_hides_is_found_by_its_rewrite():
+    with planted_fault("fuse-epilogue"):
+        assert isomorph.check(
+            NETWORK, FEEDS, outputs=[node.output[0] for node in NETWORK.graph.node if node.name != "act"]
+        )
+        found = isomorph.diff(NETWORK, FEEDS, output="small.onnx")
+    assert (found.node, found.value, found.rewrite) == ('Relu "act"', None, "fuse-epilogue")
+    assert 'fuse-epilogue at Relu "act"' in str(found)
+    assert found.reproducer.nodes == ['Conv "head"', 'Relu "act"']
+    assert_reproduces(found.reproducer, "fuse-epilogue")
+    checked = report("check", "small.onnx", "-i", "small.npz", "--plant-fault", "fuse-epilogue", status=DIFFERS)
+    assert checked["random_inputs"] == []
+
+
+@pytest.mark.parametrize(("fault", "node"), [("product", 'Conv "stem"'), ("fuse-epilogue", 'Relu "act"')])
+def test_the_command_writes_a_model_and_says_how_to_run_it(fault, node):
+    words = ["diff", "model.onnx", "--plant-fault", fault, "--rtol", "0.002", "--shape", "x=1,8,10,10"]
+    found = report(*words, "-o", "it's small.onnx", status=DIFFERS)
+    assert (found["node"], found["rewrite"]) == (node, fault)
+    assert len(found["reproducer"]["nodes"]) <= 2
+    assert command(*shlex.split(found["reproducer"]["command"])[1:], status=DIFFERS).stderr == ""
+    command("check", "it's small.onnx", "--input", "it's small.npz")
+    assert node in command(*words, status=DIFFERS).stdout
+    onnx.checker.check_model("model.diff.onnx", full_check=True)
+
+
+def test_the_reproducer_never_replaces_the_model_or_its_inputs():
+    for path in ("model.onnx", "x.onnx", "small.npz"):
+        assert "would replace" in command("diff", "model.onnx", "-i", "x.npz", "-o", path, status=1).stderr
+    assert Path("model.onnx").read_bytes() == NETWORK.SerializeToString()
+
+
+def test_a_reproducer_carries_external_packed_and_fixed_values():
+    source = build(
+        """(float[n,6] x, float gain) => (float[m,5] y) {
+            size = Shape(x)  r = Reshape(x, size)  w = DequantizeLinear(codes, scale)
+            [dense] p = MatMul(r, w)  [louder] s = Mul(p, gain)  y = Tanh(s) }""",
+        codes=np.arange(-8, 22).clip(-8, 7).reshape(6, 5).astype(ml_dtypes.int4),
+        scale=np.float32(0.01),
+    )
+    onnx.save(source, "outside.onnx", save_as_external_data=True, size_threshold=0)
+    with planted_fault("fuse-epilogue"):
+        found = isomorph.diff("outside.onnx", constants={"gain": 2})
+    assert found.reproducer.nodes == ['DequantizeLinear "w"', 'MatMul "dense"', 'Mul "louder"']
+    assert_reproduces(found.reproducer, "fuse-epilogue")
+    weights = {
+        w.name: onnx.numpy_helper.to_array(w) for w in onnx.load_from_string(found.reproducer.model).graph.initializer
+    }
+    assert (weights["gain"], weights["codes"].ravel().tolist()[6:10]) == (2, [-2, -1, 0, 1])
+
+
+def test_a_fault_inside_a_branch_is_cut_out_with_its_branch():
+    source = build(
+        """(bool flag, bfloat16[4,4] x) => (float[4,4] y) {
+            w = Cast <to = 1> (x)  [choice] c = If(flag) <
+                then_branch = yes () => (float[4,4] a) { p = MatMul(w, w)  [inner] a = Neg(p) },
+                else_branch = no () => (float[4,4] b) { b = Identity(w) }>
+            y = Abs(c) }"""
+    )
+    with planted_fault("fuse-epilogue"):
+        found = isomorph.diff(source, {"flag": True}, rtol=1e-3)
+    assert (found.node, found.rewrite, found.reproducer.nodes) == ('If "choice"', "fuse-epilogue", ['If "choice"'])
+
+
+def test_a_fault_in_no_rewrite_is_said_to_be_so():
+    class Spoil(isomorph.transform.Mutator):
+        def visit_call(self, call):
+            return isomorph.ir.op.get("exp")(call.args[0]) if call.op == isomorph.ir.op.get("tanh") else None
+
+    found = isomorph.diff(NETWORK, FEEDS, passes=[Spoil()])
+    assert (found.node, found.rewrite, found.reproducer.nodes) == ('Tanh "early"', None, ['Tanh "early"'])
