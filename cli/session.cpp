@@ -1,6 +1,7 @@
 #include "session.h"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -24,7 +25,12 @@ namespace {
         .remedy = std::move(remedy)});
 }
 
-std::vector<std::string> split_list(const std::string& text) {
+/// The list may have brackets and spaces, as Python and `inspect` print it.
+std::vector<std::string> split_list(std::string text) {
+  static const RE2 brackets(R"(^ *(?:\[(.*)\]|\((.*)\)) *$)");
+  static const RE2 spaces("^ +| +$| *(,) *");
+  RE2::Replace(&text, brackets, R"(\1\2)");
+  RE2::GlobalReplace(&text, spaces, R"(\1)");
   std::vector<std::string> items;
   std::istringstream stream(text);
   for (std::string item; std::getline(stream, item, ',');) items.push_back(item);
@@ -38,7 +44,7 @@ std::optional<T> parse_number(std::string_view text) {
   return problem == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
 }
 
-/// One number has rank 0, unless a comma follows it.
+/// One number has rank 0, unless it has a comma or brackets.
 template <class T>
 Tensor parse_numbers(DType dtype, const std::string& text) {
   std::vector<T> numbers;
@@ -47,7 +53,7 @@ Tensor parse_numbers(DType dtype, const std::string& text) {
     if (!number) return {};
     numbers.push_back(*number);
   }
-  const bool is_scalar = numbers.size() == 1 && !text.ends_with(',');
+  const bool is_scalar = numbers.size() == 1 && text.find_first_of(",[") == std::string::npos;
   return Tensor::of(dtype, is_scalar ? Extents{} : Extents{std::ssize(numbers)}, numbers);
 }
 
@@ -138,7 +144,7 @@ CompileOptions options_of(const Arguments& arguments) {
     bool readable = !name.empty();
     for (const std::string& item : split_list(sizes)) {
       const auto size = parse_number<std::int64_t>(item);
-      readable &= size ? *size >= 0 : !item.empty() && std::isdigit(static_cast<unsigned char>(item[0])) == 0;
+      readable &= size ? *size >= 0 : RE2::PartialMatch(item, R"(^[^\d[(+.-])");
       shape.push_back(size ? Dimension(*size) : Dimension(item == "?" ? "" : item));
     }
     if (!readable) bad_flag("--shape", flag, "write it as x=1,3,640,640, or as x=1,3,height,width");

@@ -131,6 +131,17 @@ def test_shape_constant_and_value():
     assert [output["name"] for output in report("run", "model.onnx", "--value", "c")["outputs"]] == ["c"]
 
 
+@pytest.mark.parametrize("shape", ["2,3,5,w", "2, 3, 5, w", "[2, 3, 5, w]", "(2,3,5,w)", " 2 ,3,5,w, "])
+def test_a_shape_may_be_written_as_it_is_printed(shape):
+    assert report("inspect", "model.onnx", "--shape", f"x={shape}")["inputs"][0]["shape"] == [2, 3, 5, "w"]
+
+
+@pytest.mark.parametrize(("value", "shape"), [("7", []), ("7,", [1]), ("[7]", [1]), ("(7,)", [1]), ("[7, 8]", [2])])
+def test_a_constant_may_be_written_as_in_python(value, shape):
+    onnx.save(build("(int64[] x) => (int64[] y) { y = Neg(x) }"), "any.onnx")
+    assert report("run", "any.onnx", "--constant", f"x={value}")["outputs"][0]["shape"] == shape
+
+
 def test_json_stays_valid_with_values_that_are_not_finite():
     printed = command("run", "model.onnx", "--constant", "scale=nan", "--json").stdout
     assert json.loads(printed, parse_constant=pytest.fail)["outputs"][0]["first"][0] in ("nan", "-nan")
@@ -234,6 +245,7 @@ def test_inspect_lists_every_blocker():
         ("model.onnx -i x=empty", "no .npy"),
         ("model.onnx -i missing.npz", "No such file"),
         ("model.onnx --shape 1,3,8,8", "x=1,3,640,640"),
+        ("model.onnx --shape x=[1,3,h,w", "x=1,3,640,640"),
         ("model.onnx --shape x=1,3,-8,8", "x=1,3,640,640"),
         ("model.onnx --shape x=1,3,99999999,99999999", "too large"),
         ("model.onnx --constant scale=big", "sr=16000"),
