@@ -3,7 +3,9 @@
 /** The terms of a description list, from pairs of a title and its items. Those with no items are left out. */
 function terms(facts) {
   const spaced = (items) => items.map((item) => (item instanceof Node ? item : html("bdi", {}, [item])));
-  return facts.flatMap(([title, items]) => (items.length > 0 ? [html("dt", {}, [title]), html("dd", {}, spaced(items))] : []));
+  return facts
+    .filter(([, items]) => items.length > 0)
+    .flatMap(([title, items]) => [html("dt", {}, [title]), html("dd", {}, spaced(items))]);
 }
 
 function link(text, action) {
@@ -22,23 +24,33 @@ function showOverview(kernels, search) {
   replaceChildren(byId("details"), [html("h2", {}, ["Time by method"]), content]);
 }
 
-function showDetails(node, select) {
-  const links = (others) => others.map((other) => link(other.port ? other.name : `#${other.order} ${other.method}`, () => select(other)));
-  const measures = () => [
-    ["Time", [duration(node.ms), `${percent(node.share)} of the latency`, `calls: ${node.calls}`, `tasks: ${node.tasks}`, `threads: ${node.threads}`]],
-    ["Rate", [`${node.gflop_per_s.toFixed(1)} GFLOP/s`, `${percent(node.share_of_peak, 0)} of peak`, `${node.gb_per_s.toFixed(1)} GB/s`]],
-    ["May pass 100%", node.peak_note ? [node.peak_note] : []],
+function measuresOf(kernel) {
+  const rates = [
+    `${kernel.gflop_per_s.toFixed(1)} GFLOP/s`,
+    `${percent(kernel.share_of_peak, 0)} of peak`,
+    `${kernel.gb_per_s.toFixed(1)} GB/s`,
   ];
+  const counts = ["calls", "tasks", "threads"].map((key) => `${key}: ${kernel[key]}`);
+  return [
+    ["Time", [duration(kernel.ms), `${percent(kernel.share)} of the latency`, ...counts]],
+    ["Rate", rates],
+    ["May pass 100%", kernel.peak_note ? [kernel.peak_note] : []],
+  ];
+}
+
+const titleOf = (node) => (node.port ? `${node.port} ${node.name}` : `#${node.order} ${node.method}`);
+
+function showDetails(node, select) {
+  const links = (others) => others.map((other) => link(titleOf(other), () => select(other)));
   const facts = [
     ["ONNX nodes", node.nodes],
     ["Reads", node.reads],
     ["Constants", node.weights],
     ["Writes", node.writes],
-    ...(node.port ? [] : measures()),
+    ...(node.port ? [] : measuresOf(node)),
     ["From", links(node.sources)],
     ["To", links(node.readers)],
   ];
-  const title = node.port ? `${node.port} ${node.name}` : `#${node.order} ${node.method}`;
-  replaceChildren(byId("details"), [html("h2", {}, [title]), html("dl", {}, terms(facts))]);
+  replaceChildren(byId("details"), [html("h2", {}, [titleOf(node)]), html("dl", {}, terms(facts))]);
   byId("details").scrollTop = 0;
 }

@@ -1,6 +1,6 @@
 // The graph's pane. Every box and edge is always there, but text is made only for the boxes in sight.
 
-const LEGIBLE_SCALE = 0.4;
+const LEGIBLE_SCALE = 0.35;
 const LARGEST_SCALE = 2.5;
 
 const ruler = new OffscreenCanvas(1, 1).getContext("2d");
@@ -71,8 +71,8 @@ class Graph {
     replaceChildren(byId("selected-edges"), pairs.map(([from, to]) => edgeOf(from, to, edgePath(from, to))));
     if (!node) return;
     this.#boxes[node.number].classList.add("selected");
-    const isLegible = this.#view.scale >= LEGIBLE_SCALE;
-    if (!isLegible || !this.#isInSight(node, -1)) this.#look({ x: node.x, y: node.y, scale: isLegible ? this.#view.scale : 1 });
+    if (this.#view.scale < LEGIBLE_SCALE) this.#look({ x: node.x, y: node.y, scale: 1 });
+    else if (!this.#isInSight(node, -1)) this.#look({ x: node.x, y: node.y });
   }
 
   filter(matches) {

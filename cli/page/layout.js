@@ -1,5 +1,5 @@
-// Lays the graph out in layers, from top to bottom. An edge that skips layers runs in a lane, which has a slot in each of
-// them. All the edges that leave one node share one lane.
+// Lays the graph out in layers, from top to bottom. An edge that skips layers runs in a lane, which has a slot in each
+// of them. All the edges that leave one node share one lane.
 
 const BOX = { width: 224, height: 60 };
 const LAYER_PITCH = 92;
@@ -14,7 +14,9 @@ const isCarried = (from, to) => to.number <= from.number;
 /** Puts each node below its sources, and then as low as its readers allow if that shortens more edges. */
 function assignLayers(nodes) {
   const sourcesOf = (node) => node.sources.filter((source) => !isCarried(source, node));
-  for (const node of nodes) node.layer = sourcesOf(node).reduce((layer, source) => Math.max(layer, source.layer + 1), 0);
+  for (const node of nodes) {
+    node.layer = sourcesOf(node).reduce((layer, source) => Math.max(layer, source.layer + 1), 0);
+  }
   for (const node of nodes.toReversed()) {
     const readers = node.readers.filter((reader) => !isCarried(node, reader));
     if (readers.length === 0 || sourcesOf(node).length > 1) continue;

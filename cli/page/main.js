@@ -32,13 +32,14 @@ function nodesOf(profile, slowest) {
 function showSummary(profile, slowest) {
   document.title = `${profile.model}: isomorph profile`;
   byId("model").append(profile.model);
+  const random = profile.random_inputs.length;
   replaceChildren(byId("summary"), terms([
     ["Latency", [duration(profile.latency_ms)]],
     ["Kernels", [String(profile.kernels.length)]],
     ["Threads", [String(profile.threads)]],
     ["Peak in f32", [`${profile.peak.gflop_per_s.toFixed(0)} GFLOP/s`]],
     ["Memory", [`${profile.peak.gb_per_s.toFixed(1)} GB/s`]],
-    ["Random inputs", profile.random_inputs.length > 0 ? [`${profile.random_inputs.length} of ${profile.inputs.length}`] : []],
+    ["Random inputs", random > 0 ? [`${random} of ${profile.inputs.length}`] : []],
   ]));
   const stops = Array.from({ length: 17 }, (_, step) => colour(Math.sqrt(step / 16)));
   byId("ramp").style.background = `linear-gradient(to right, ${stops})`;

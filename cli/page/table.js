@@ -23,8 +23,8 @@ const collator = new Intl.Collator("en", { numeric: true });
 
 function cellOf(kernel, { key, text, mark, coloured }) {
   if (!text) return html("td", { title: kernel[key] }, [kernel[key]]);
-  const look = coloured ? { class: `number heat ${inkOn(kernel)}`, style: `background: ${colour(kernel.heat)}` } : { class: "number" };
-  return html("td", look, [text(kernel[key]) + (mark?.(kernel) ?? "")]);
+  const heat = { class: `number heat ${inkOn(kernel)}`, style: `background: ${colour(kernel.heat)}` };
+  return html("td", coloured ? heat : { class: "number" }, [text(kernel[key]) + (mark?.(kernel) ?? "")]);
 }
 
 class Table {
@@ -39,7 +39,8 @@ class Table {
       this.#rows.set(kernel, row);
     }
     for (const column of COLUMNS) {
-      const header = html("th", { class: column.text ? "number" : "", title: column.hint }, [html("button", {}, [column.title])]);
+      const button = html("button", { title: column.hint }, [column.title]);
+      const header = html("th", { class: column.text ? "number" : "" }, [button]);
       header.onclick = () => this.#sortBy(column);
       this.#headers.set(column, header);
     }
@@ -60,6 +61,7 @@ class Table {
 
   filter(matches) {
     for (const [kernel, row] of this.#rows) row.hidden = !matches(kernel);
+    this.#body.querySelector(".selected")?.scrollIntoView({ block: "nearest" });
   }
 
   /** Sorting by the same column again reverses the order. */
