@@ -7,6 +7,7 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
+#include <tuple>
 
 #include "runtime/mapped_file.h"
 #include "runtime/pages.h"
@@ -16,6 +17,7 @@ namespace isomorph::cli {
 namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
+constexpr char32_t last_code_point = 0x10ffff;
 constexpr auto codes = std::to_array<std::pair<std::string_view, DType>>({
     {"b1", DType::boolean},
     {"i1", DType::i8},
@@ -60,12 +62,13 @@ std::int64_t take_number(std::string_view& text) {
   std::int64_t number = 0;
   const auto [end, problem] = std::from_chars(text.begin(), text.end(), number);
   if (problem != std::errc() || number < 0) malformed("the array's header is damaged");
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(", ", end - text.begin())));
+  // Python 2 wrote an L after a long integer.
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of("L, ", end - text.begin())));
   return number;
 }
 
 Layout read_header(std::string_view header) {
-  Layout layout{.column_major = entry(header, "'fortran_order'", ':', ',').ends_with("True")};
+  Layout layout{.column_major = entry(header, "'fortran_order'", ':', ',').find("True") != std::string_view::npos};
   for (auto sizes = entry(header, "'shape'", '(', ')'); !sizes.empty();) layout.shape.push_back(take_number(sizes));
   const std::string_view type = entry(header, "'descr'", '\'', '\'');
   const std::string_view code = type.find_first_of("<>|=") == 0 ? type.substr(1) : "";
@@ -79,7 +82,7 @@ Layout read_header(std::string_view header) {
   } else {
     malformed(code == "O" ? "the array holds pickled objects" : fmt::format("the array has the type \"{}\"", type));
   }
-  if (type.starts_with('>')) layout.swap_bytes = layout.is_utf32 ? 4 : layout.item_bytes;
+  if (type.starts_with('>') && !code.starts_with('S')) layout.swap_bytes = layout.is_utf32 ? 4 : layout.item_bytes;
   return layout;
 }
 
@@ -88,6 +91,7 @@ std::string utf8_of(std::string_view utf32) {
   for (std::size_t start = 0; start < utf32.size(); start += 4) {
     std::uint32_t point = 0;
     std::memcpy(&point, &utf32[start], 4);
+    if (point > last_code_point) malformed("the array's text is damaged: it holds a character that Unicode lacks");
     const int tail = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
     text += static_cast<char>(tail == 0 ? point : (0xff80U >> tail) | (point >> (6 * tail)));
     for (int left = tail - 1; left >= 0; --left) text += static_cast<char>(0x80U | ((point >> (6 * left)) & 0x3fU));
@@ -105,6 +109,31 @@ std::u32string utf32_of(std::string_view utf8) {
     }
   }
   return text;
+}
+
+std::string_view bytes_of(const std::u32string& text) {
+  return {reinterpret_cast<const char*>(text.data()), text.size() * sizeof(char32_t)};
+}
+
+bool is_utf8(const std::string& text) {
+  const std::u32string points = utf32_of(text);
+  return std::ranges::all_of(points, [](char32_t point) { return point <= last_code_point; }) &&
+         utf8_of(bytes_of(points)) == text;
+}
+
+/// The code of the type, and the items padded to one width. They are NumPy's bytes if any is not text.
+std::pair<std::string, std::string> fixed_width(std::span<const std::string> strings) {
+  const bool is_text = std::ranges::all_of(strings, is_utf8);
+  const std::size_t unit = is_text ? sizeof(char32_t) : 1;
+  const auto stored = [&](const std::string& text) { return is_text ? std::string(bytes_of(utf32_of(text))) : text; };
+  std::size_t width = unit;
+  for (const std::string& text : strings) width = std::max(width, stored(text).size());
+  std::string items;
+  for (const std::string& text : strings) {
+    const std::size_t end = items.size() + width;
+    items.append(stored(text)).resize(end);
+  }
+  return {fmt::format("{}{}", is_text ? 'U' : 'S', width / unit), items};
 }
 
 /// Where the file keeps the element at a row-major position.
@@ -157,15 +186,9 @@ std::string encode_npy(const Tensor& tensor) {
   std::string code = fmt::format("V{}", size_of(tensor.dtype()));
   if (numpy_has(tensor.dtype())) code = std::ranges::find(codes, tensor.dtype(), &Code::second)->first;
   std::span<const std::byte> data = tensor.bytes();
-  std::u32string texts;
+  std::string texts;
   if (tensor.dtype() == DType::string) {
-    std::size_t width = 1;
-    for (const std::string& text : tensor.elements<std::string>()) width = std::max(width, utf32_of(text).size());
-    for (const std::string& text : tensor.elements<std::string>()) {
-      const std::size_t end = texts.size() + width;
-      texts.append(utf32_of(text)).resize(end);
-    }
-    code = fmt::format("U{}", width);
+    std::tie(code, texts) = fixed_width(tensor.elements<std::string>());
     data = std::as_bytes(std::span(texts));
   }
 

@@ -271,7 +271,7 @@ void load_lanes(const Tensor& tensor, Lane base, const Lane* offsets, std::span<
   if (tensor.dtype() == DType::string) {
     const std::string* strings = tensor.elements<std::string>().data();
     return map.one(
-        [=](Lane offset) { return base + offset < count ? std::bit_cast<Lane>(strings + base + offset) : 0; });
+        [=](Lane offset) { return base + offset < count ? std::bit_cast<Lane>(&strings[base + offset]) : 0; });
   }
   with_storage_type(tensor.dtype(), [&]<class T>(T) {
     const T* elements = tensor.elements<T>().data();

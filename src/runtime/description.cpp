@@ -131,13 +131,15 @@ class Reader {
     const auto dtype = read<DType>();
     auto shape = read<Extents>();
     if (dtype == DType::string) {
+      expect_room(shape, 1, rest_);  // Each string has at least its length.
       tensor = Tensor::allocate(dtype, std::move(shape));
       for (std::string& text : tensor.mutable_elements<std::string>()) (*this)(text);
       return;
     }
-    const auto elements = elements_.subspan(up_to_size_of(elements_));
-    tensor = Tensor::borrow(dtype, std::move(shape), elements.data(), owner_);
-    if (tensor.bytes().size() > elements.size()) overrun();
+    const std::size_t offset = up_to_size_of(elements_);
+    if (offset % constant_alignment != 0) refuse_file("the file is damaged: a constant is not aligned");
+    expect_room(shape, size_of(dtype), elements_.subspan(offset));
+    tensor = Tensor::borrow(dtype, std::move(shape), elements_.data() + offset, owner_);
   }
 
   template <class T>
@@ -149,6 +151,15 @@ class Reader {
 
  private:
   [[noreturn]] static void overrun() { refuse_file("the file is damaged: its program reaches beyond its end"); }
+
+  static void expect_room(const Extents& shape, double element_bytes, std::span<const std::byte> room) {
+    double needed = element_bytes;
+    for (const std::int64_t extent : shape) {
+      if (extent < 0) refuse_file("the file is damaged: a constant has a negative size");
+      needed *= static_cast<double>(extent);
+    }
+    if (needed > static_cast<double>(room.size())) overrun();
+  }
 
   std::int64_t number() {
     std::uint64_t bits = 0;

@@ -1,3 +1,4 @@
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -8,6 +9,7 @@
 #include <thread>
 
 #include "runtime/arena_plan.h"
+#include "runtime/description.h"
 #include "runtime/executable_file.h"
 #include "runtime/saved_model.h"
 #include "runtime/schedule_runner.h"
@@ -190,6 +192,30 @@ TEST(SavedModel, TakesTheBestTargetThatRunsHereAndNamesWhatIsLacking) {
   Executable newer = plain;
   newer.program.builtins = {"divine"};
   EXPECT_EQ(outcome_of({newer}), "the file uses the routine divine, which this release lacks");
+}
+
+TEST(Executable, AConstantThatItsFileCannotHoldIsRefusedBeforeItIsMade) {
+  const auto outcome = [](const Tensor& constant, std::string_view from, std::string_view to) -> std::string {
+    const Executable executable{.constants = {constant}};
+    std::string bytes = describe({&executable, 1}).bytes;
+    bytes.replace(bytes.find(from), from.size(), to);
+    const std::array<std::byte, 256> elements{};
+    try {
+      read_description(std::as_bytes(std::span(bytes)), elements, nullptr);
+      return "read";
+    } catch (const Error& error) {
+      return fmt::format("{}: {}", name_of(error.diagnostic().code), error.diagnostic().cause);
+    }
+  };
+  using namespace std::string_view_literals;
+  // The extent 31 is spelled ">", and a numeric constant's offset follows it.
+  const Tensor numbers = Tensor::zeros(DType::f32, {31});
+  const std::string overrun = "bad-file: the file is damaged: its program reaches beyond its end";
+  EXPECT_EQ(outcome(numbers, ">\0"sv, ">\x80\x01"), "read");
+  EXPECT_EQ(outcome(numbers, ">\0"sv, ">\x80\x03"), overrun);
+  EXPECT_EQ(outcome(numbers, ">\0"sv, ">\x02"), "bad-file: the file is damaged: a constant is not aligned");
+  EXPECT_EQ(outcome(numbers, ">", "\x01"), "bad-file: the file is damaged: a constant has a negative size");
+  EXPECT_EQ(outcome(Tensor::zeros(DType::string, {31}), ">", "\x80\x80\x80\x80\x80\x40"), overrun);
 }
 
 TEST(Executable, NoCutOrChangedByteGoesUnnoticed) {
