@@ -18,6 +18,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=
 find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 include(cmake/layers.cmake)
+include(cmake/sanitizers.cmake)
 
 # Debian's LLVM, RE2 and fmt are built for libstdc++.
 option(ISOMORPH_LIBCXX "Build with libc++, and so only what is short of code generation" OFF)
@@ -63,6 +64,7 @@ if(NOT ISOMORPH_LIBCXX)
     return()
   endif()
   add_subdirectory(src/api)
+  add_subdirectory(tests/fuzz/parsers)
   add_custom_target(product)
   add_dependencies(product isomorph python_package)
 endif()

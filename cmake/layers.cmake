@@ -1,6 +1,6 @@
-# Parsing libc++ anew for each file would take most of that build's time.
-function(precompile_libcxx target)
-  if(ISOMORPH_LIBCXX)
+# Parsing the standard library anew for each file would take much of these builds' time.
+function(precompile_standard_library target)
+  if(ISOMORPH_LIBCXX OR ISOMORPH_SANITIZE)
     target_precompile_headers(${target} PRIVATE <algorithm> <array> <cmath> <functional> <map> <memory> <numeric>
                               <optional> <ranges> <set> <span> <string> <unordered_map> <variant> <vector> <fmt/core.h>)
   endif()
@@ -26,8 +26,8 @@ function(add_layer name)
   target_link_libraries(isomorph_${name} INTERFACE $<TARGET_OBJECTS:${name}_objects>)
   target_include_directories(${name}_objects PRIVATE ${headers})
   target_link_libraries(${name}_objects PRIVATE ${LAYER_USES})
-  precompile_libcxx(${name}_objects)
-  if(LAYER_OPTIMISE AND NOT ISOMORPH_LIBCXX)
+  precompile_standard_library(${name}_objects)
+  if(LAYER_OPTIMISE AND NOT CMAKE_CXX_FLAGS_RELEASE STREQUAL -O0)
     target_compile_options(${name}_objects PRIVATE -O2)
   endif()
 endfunction()

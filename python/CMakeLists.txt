@@ -13,6 +13,16 @@ endif()
 
 # The extension is built into the package's folder, so that a checkout is importable as it stands.
 set(package ${CMAKE_CURRENT_SOURCE_DIR}/isomorph)
+if(ISOMORPH_SANITIZE)
+  # That extension needs a preloaded library, so it gets a package of its own, made of links.
+  file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${package} ${package}/*)
+  list(FILTER parts EXCLUDE REGEX "\\.so$|__pycache__")
+  set(package ${CMAKE_CURRENT_BINARY_DIR}/isomorph)
+  file(MAKE_DIRECTORY ${package})
+  foreach(part IN LISTS parts)
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/isomorph/${part} ${package}/${part} SYMBOLIC)
+  endforeach()
+endif()
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 
 # The driver looks for the code generator beside the library that holds it.

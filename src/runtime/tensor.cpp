@@ -1,6 +1,9 @@
 #include "runtime/tensor.h"
 
 #include <fmt/core.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
 
 #include <algorithm>
 #include <cmath>
@@ -109,6 +112,10 @@ Tensor Tensor::allocate(DType dtype, Extents shape) {
     std::size_t space = body.size + alignment;
     void* start = body.allocation = ::operator new(space);
     body.data = static_cast<std::byte*>(std::align(alignment, body.size, start, space));
+#ifdef __SANITIZE_ADDRESS__
+    // The slack would hide an access just past the end.
+    ASAN_POISON_MEMORY_REGION(body.data + body.size, space - body.size);
+#endif
   }
   if (dtype == DType::string)
     std::uninitialized_default_construct_n(reinterpret_cast<std::string*>(body.data), body.count);

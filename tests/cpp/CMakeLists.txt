@@ -4,6 +4,8 @@ else()
   find_package(GTest REQUIRED)
 endif()
 
+add_custom_target(cpp_tests)
+
 # One program for each folder here, linked with the layer of that name.
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
 foreach(layer IN LISTS folders)
@@ -13,6 +15,7 @@ foreach(layer IN LISTS folders)
     target_compile_options(${layer}_test PRIVATE -O0)
     target_link_libraries(${layer}_test PRIVATE isomorph_${layer} GTest::gtest_main)
     add_test(NAME ${layer} COMMAND ${layer}_test)
+    add_dependencies(cpp_tests ${layer}_test)
   endif()
 endforeach()
 

@@ -4,9 +4,9 @@ import json
 import os
 import subprocess
 
-from graphs import ROOT
+from graphs import BUILD
 
-COMMAND = ROOT / "build" / "default" / "isomorph"
+COMMAND = BUILD / "isomorph"
 
 
 def command(*words, status=0):

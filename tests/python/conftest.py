@@ -12,11 +12,15 @@ OPTIONAL = {
 
 
 def pytest_addoption(parser):
+    parser.addoption("--sanitize", action="store_true", help="skip the tests that cannot work under sanitizers")
     for name, subject in OPTIONAL.items():
         parser.addoption(f"--{name}", action="store_true", help=f"also run the tests of {subject}")
 
 
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if config.getoption("sanitize") and (marker := item.get_closest_marker("unsanitized")):
+            item.add_marker(pytest.mark.skip(reason=marker.args[0]))
     for name in OPTIONAL:
         if not config.getoption(name):
             config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(name)])

@@ -7,6 +7,8 @@ import isomorph
 from commands import output_of
 from graphs import ROOT
 
+pytestmark = pytest.mark.unsanitized("programs built without a sanitizer cannot link libraries built with one")
+
 EXAMPLES = ROOT / "examples"
 
 

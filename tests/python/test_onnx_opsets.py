@@ -9,6 +9,7 @@ import onnx
 import pytest
 
 import isomorph
+from graphs import BUILD
 from nodes import assert_close, assert_like_onnxruntime, f32, floats, i64, node_model, run_node
 
 ROOT = Path(__file__).parents[2]
@@ -112,9 +113,7 @@ def test_every_operator_is_imported_in_every_opset_from_7():
 
 
 def test_the_list_of_operators_is_current():
-    listed = subprocess.run(
-        [ROOT / "build/default/isomorph", "inspect", "--operators"], capture_output=True, check=True
-    )
+    listed = subprocess.run([BUILD / "isomorph", "inspect", "--operators"], capture_output=True, check=True)
     assert listed.stdout.decode() == (ROOT / "docs/operators.md").read_text()
 
 

@@ -1,0 +1,20 @@
+// The ONNX reader, and the importer with its type rules and constant folding.
+
+#include <memory>
+
+#include "harness.h"
+#include "ir/verify.h"
+#include "onnx/import.h"
+
+namespace isomorph {
+
+void read_file(std::string_view file) {
+  // With an owner, weights borrow the bytes as they do a mapped file's.
+  const ImportedModel model = inspect_onnx({.bytes = bytes_of(file), .owner = std::make_shared<int>()});
+  for (const Diagnostic& blocker : model.blockers) {
+    if (blocker.code == ErrorCode::internal) fail(blocker);
+  }
+  if (model.module) expect_no_error([&] { verify(model.module, Form::normal); });
+}
+
+}  // namespace isomorph

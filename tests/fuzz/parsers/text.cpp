@@ -1,0 +1,22 @@
+// The IR's text form, and the type inference that it meets next. What parses must print as the same module.
+
+#include "ir/text.h"
+
+#include "harness.h"
+#include "ir/verify.h"
+#include "passes/normalize.h"
+#include "support/error.h"
+
+namespace isomorph {
+
+void read_file(std::string_view file) {
+  const Term module = parse(file);
+  const std::string printed = print(module);
+  verify(module);
+  const StructuralKey key(module);
+  expect_no_error([&] { ensure(StructuralKey(parse(printed)) == key, "the printed module means something else"); });
+  const Term normal = normalize(module);
+  expect_no_error([&] { verify(normal, Form::normal); });
+}
+
+}  // namespace isomorph
