@@ -6,6 +6,7 @@
 
 #include "eval/formula.h"
 #include "expr/analysis.h"
+#include "ops/positions.h"
 #include "support/error.h"
 #include "support/interrupt.h"
 

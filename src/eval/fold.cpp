@@ -1,8 +1,9 @@
+#include "eval/fold.h"
+
 #include <algorithm>
 
 #include "eval/formula.h"
 #include "eval/integer_folding.h"
-#include "eval/interpreter.h"
 #include "eval/operators.h"
 #include "ir/dimensions.h"
 #include "ops/dims.h"

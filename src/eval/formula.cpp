@@ -7,6 +7,7 @@
 #include "eval/block_program.h"
 #include "eval/strided_copy.h"
 #include "expr/analysis.h"
+#include "ops/positions.h"
 #include "runtime/fault.h"
 #include "support/error.h"
 #include "support/interrupt.h"
@@ -78,12 +79,6 @@ double reads_of(const Expr& element) {
 
 }  // namespace
 
-Expr dense_offset(const Shape& shape, const Index& at) {
-  Expr offset = 0;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) offset = offset * shape[axis] + at[axis];
-  return offset;
-}
-
 std::vector<View> loading_views(std::span<const TensorType> types) {
   std::vector<View> views;
   for (const TensorType& type : types) {
@@ -100,7 +95,7 @@ Formula::Formula(const TensorType& type, const OpDef& op, const Attrs& attrs, st
     extents.push_back(extent.payload());
   }
   if (std::ranges::any_of(extents, [](std::int64_t extent) { return extent <= 0; })) return;
-  for (const Expr& extent : type.shape) at.push_back(extent.is(1) ? Expr(0) : counter("i", extent));
+  at = counters_over(type.shape);
   element = op.element(attrs, at, loading_views(operands));
 }
 

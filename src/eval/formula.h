@@ -9,9 +9,6 @@
 
 namespace isomorph {
 
-/// The position of `at` in a dense, row-major tensor.
-Expr dense_offset(const Shape& shape, const Index& at);
-
 /// Views of dense tensors, each of which reads with a `load` of its own number.
 std::vector<View> loading_views(std::span<const TensorType> types);
 

@@ -8,6 +8,7 @@
 
 #include "expr/node.h"
 #include "support/error.h"
+#include "support/integers.h"
 
 namespace isomorph {
 namespace {
@@ -36,12 +37,6 @@ DType unify(Op op, std::span<Expr> operands) {
   return dtype;
 }
 
-std::int64_t wrap(std::int64_t value, DType dtype) {
-  const int spare = 64 - bits_of(dtype);
-  const std::uint64_t raised = static_cast<std::uint64_t>(value) << spare;
-  return is_signed(dtype) ? static_cast<std::int64_t>(raised) >> spare : static_cast<std::int64_t>(raised >> spare);
-}
-
 template <class Number>
 Expr convert_constant(DType dtype, Number value) {
   const auto real = [&](double rounded) {
@@ -54,9 +49,9 @@ Expr convert_constant(DType dtype, Number value) {
   if constexpr (std::is_floating_point_v<Number>) {
     // Leave saturation to those who evaluate casts.
     if (!(std::abs(value) < 0x1p62) || (value < 0 && is_unsigned(dtype))) return {};
-    if (wrap(static_cast<std::int64_t>(value), dtype) != static_cast<std::int64_t>(value)) return {};
+    if (wrap_to(dtype, static_cast<std::int64_t>(value)) != static_cast<std::int64_t>(value)) return {};
   }
-  return intern(Op::constant, dtype, {}, wrap(static_cast<std::int64_t>(value), dtype));
+  return intern(Op::constant, dtype, {}, wrap_to(dtype, static_cast<std::int64_t>(value)));
 }
 
 Expr apply_to_booleans(Op op, const Expr& a, const Expr& b) {

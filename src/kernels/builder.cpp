@@ -13,9 +13,8 @@ KernelBuilder::KernelBuilder(const Machine& machine, Constants& constants)
 KernelBuilder::~KernelBuilder() = default;
 
 Buffer KernelBuilder::scratch(const Expr& count, DType dtype) {
-  constexpr int line = 16;
-  const Expr lines = ceil_div(count, line * size_of(DType::f32) / size_of(dtype));
-  return Buffer{.start = std::exchange(scratch_count_, scratch_count_ + lines * line)}.as(dtype);
+  const Expr lines = ceil_div(count, cache_line / size_of(dtype));
+  return Buffer{.start = std::exchange(scratch_count_, scratch_count_ + lines * floats_per_line)}.as(dtype);
 }
 
 void KernelBuilder::contract() { code_->contract(); }

@@ -6,11 +6,14 @@
 
 #include "kernels/launch.h"
 #include "runtime/tensor.h"
+#include "support/integers.h"
 #include "support/target.h"
 
 namespace isomorph {
 
 class Vectoriser;
+
+constexpr int floats_per_line = cache_line / sizeof(float);
 
 /// Memory that a kernel reads or writes: the `input` of a load, and where in it to start.
 struct Buffer {

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "support/fields.h"
+#include "support/integers.h"
 
 namespace isomorph {
 namespace {
@@ -20,9 +21,7 @@ static_assert(step_names.size() == static_cast<std::size_t>(Step::fault) + 1);
 template <class T>
 void append(std::string& bytes, const T& value) {
   if constexpr (std::is_scalar_v<T>) {
-    auto bits = static_cast<std::uint64_t>(value);
-    for (; bits >= 0x80; bits >>= 7U) bytes.push_back(static_cast<char>(bits | 0x80U));
-    bytes.push_back(static_cast<char>(bits));
+    append_varint(bytes, static_cast<std::uint64_t>(value));
   } else if constexpr (std::is_aggregate_v<T>) {
     for_each_field(value, [&](const auto& field) { append(bytes, field); });
   } else {

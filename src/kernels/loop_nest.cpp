@@ -11,6 +11,9 @@
 namespace isomorph {
 namespace {
 
+/// Up to this distance between lanes, a vector comes from whole loads and shuffles; beyond it, lane by lane.
+constexpr double most_shuffled_stride = 4;
+
 /// Calls `visit` on each node with the innermost fold around it, and how often the folds around it repeat it.
 void visit_weighted(const Expr& value, const std::function<void(const Expr&, const Expr&, double)>& visit) {
   struct Pending {
@@ -36,11 +39,11 @@ void visit_weighted(const Expr& value, const std::function<void(const Expr&, con
 
 /// With each fold computed once for `row_size` elements.
 double operations_in(const Expr& value, double row_size) {
-  constexpr double function = 12;
+  constexpr double operations_per_function = 12;  // Such as exp, once it is expanded.
   double count = 1;
   visit_weighted(value, [&](const Expr& node, const Expr& fold, double times) {
     if (node.dtype() != DType::index)
-      count += (fold.defined() ? times / row_size : 1) * (node.op() >= Op::pow ? function : 1);
+      count += (fold.defined() ? times / row_size : 1) * (node.op() >= Op::pow ? operations_per_function : 1);
   });
   return count;
 }
@@ -126,13 +129,15 @@ class LoopNest {
 
   /// The accesses that each element costs if vectors run along `axis`, or along no axis if it is undefined.
   double cost_along(const Expr& axis) const {
+    constexpr double shuffled_access = 3;
+    constexpr double store_per_load = 1.5;
     const double lanes = kernel_.machine().lanes;
     const double filled = axis.defined() ? std::min(lanes, estimate(axis.extent())) : 1;
     const auto access = [&](const Expr& offset) {
       if (!axis.defined() || !mentions(offset, axis) || !mentions(offset - axis, axis)) return 1 / filled;
-      return stride_along(load(DType::f32, 0, offset), axis) <= 4 ? 3 / filled : 1;
+      return stride_along(load(DType::f32, 0, offset), axis) <= most_shuffled_stride ? shuffled_access / filled : 1;
     };
-    double cost = 1.5 * access(nest_.offset);
+    double cost = store_per_load * access(nest_.offset);
     visit_weighted(nest_.value, [&](const Expr& node, const Expr& fold, double times) {
       if (node.op() == Op::fold && axis.defined() && mentions(node.operand(0).extent(), axis)) cost = HUGE_VAL;
       if (node.op() != Op::load && (node.dtype() == DType::index || node.dtype() == DType::boolean)) return;
@@ -151,6 +156,7 @@ class LoopNest {
     double best = cost_along({});
     for (std::size_t i = nest_.counters.size(); i-- > 0;) {
       const double cost = cost_along(nest_.counters[i]);
+      // A near tie goes to the inner axis.
       if (cost < best * 0.99) std::tie(best, vector_axis_) = std::pair(cost, nest_.counters[i]);
     }
     if (!vector_axis_.defined()) return;
@@ -172,7 +178,7 @@ class LoopNest {
   /// In a transposition each lane reads its own cache line. The axis that runs along those lines goes inside the
   /// vectors, so that the lines are used up before they are lost.
   void keep_gathered_lines() {
-    if (!vector_axis_.defined() || stride_along(nest_.value, vector_axis_) <= 4) return;
+    if (!vector_axis_.defined() || stride_along(nest_.value, vector_axis_) <= most_shuffled_stride) return;
     const auto along_lines =
         std::ranges::find_if(nest_.counters, [&](const Expr& axis) { return stride_along(nest_.value, axis) == 1; });
     if (along_lines == nest_.counters.end()) return;
@@ -249,12 +255,6 @@ double emit_kernel(KernelBuilder& kernel, Assignment assignment) {
 }
 
 void emit_loops(KernelBuilder& kernel, Assignment assignment) { LoopNest(kernel, std::move(assignment)).emit_loops(); }
-
-Index counters_over(std::span<const Expr> shape) {
-  Index counters;
-  for (const Expr& extent : shape) counters.push_back(extent.is(1) ? 0 : counter("i", extent));
-  return counters;
-}
 
 Expr merge_counters(const Expr& outer, const Expr& inner, std::span<Expr* const> exprs) {
   if (outer.is(0) || inner.is(0)) return outer.is(0) ? inner : outer;

@@ -22,9 +22,6 @@ double emit_kernel(KernelBuilder& kernel, Assignment assignment);
 /// As loops inside a task.
 void emit_loops(KernelBuilder& kernel, Assignment assignment);
 
-/// A counter for each extent, or 0 where the extent is 1.
-Index counters_over(std::span<const Expr> shape);
-
 /// If `exprs` use the counters `outer` and `inner` only as outer * extent + inner, rewrites them to use one counter,
 /// and returns it.
 Expr merge_counters(const Expr& outer, const Expr& inner, std::span<Expr* const> exprs);

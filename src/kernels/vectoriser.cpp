@@ -29,13 +29,14 @@ bool is_size(const Expr& expr) {
   }
 }
 
-bool has_value(Step step) { return step < Step::store || step == Step::read; }
+/// Whether the instruction does nothing but give its value.
+bool is_pure(Step step) { return step < Step::store || step == Step::read; }
 
 /// Drops what nothing uses, and moves the arguments to the front, since each is made where it is first needed.
-std::vector<Instruction> tidy(std::vector<Instruction> code) {
+std::vector<Instruction> without_unused(std::vector<Instruction> code) {
   std::vector<bool> used(code.size());
   for (std::size_t i = code.size(); i-- > 0;) {
-    if (!used[i] && has_value(code[i].step)) continue;
+    if (!used[i] && is_pure(code[i].step)) continue;
     used[i] = true;
     for (const std::int32_t operand : code[i].operands) used[operand] = true;
   }
@@ -63,7 +64,7 @@ Vectoriser::Id Vectoriser::add(Instruction instruction) {
 }
 
 Launch Vectoriser::finish() {
-  launch_.kernel.code = tidy(std::move(launch_.kernel.code));
+  launch_.kernel.code = without_unused(std::move(launch_.kernel.code));
   return std::move(launch_);
 }
 

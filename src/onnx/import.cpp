@@ -6,7 +6,7 @@
 #include <set>
 #include <unordered_set>
 
-#include "eval/interpreter.h"
+#include "eval/fold.h"
 #include "onnx/graph.h"
 #include "onnx/node.h"
 #include "onnx/ports.h"

@@ -8,6 +8,7 @@
 #include "ops/define.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
+#include "ops/positions.h"
 
 namespace isomorph {
 
@@ -53,8 +54,7 @@ TensorType Dims::infer() const {
 }
 
 Expr Dims::element(const Index& at) const {
-  Expr position = 0;
-  for (std::size_t axis = 0; axis < at.size(); ++axis) position = position * shape[axis] + at[axis];
+  const Expr position = dense_offset(shape_of(shape), at);
   Expr value = values.empty() ? Expr(0) : values.back();
   for (std::int64_t i = std::ssize(values) - 2; i >= 0; --i) value = select(position == i, values[i], value);
   return cast(dtype, value);

@@ -7,6 +7,7 @@
 #include "ops/conversion.h"
 #include "ops/define.h"
 #include "ops/elementwise.h"
+#include "ops/positions.h"
 
 namespace isomorph {
 namespace {
@@ -37,9 +38,7 @@ struct Uniform {
 
   Expr element(const Index& at, const View& key) const {
     const auto word = [](std::uint64_t bits) { return constant(DType::u64, bits); };
-    Expr position = 0;
-    for (std::size_t axis = 0; axis < at.size(); ++axis) position = position * shape[axis] + at[axis];
-    Expr state = key({}) + cast(DType::u64, position) * word(0x9e3779b97f4a7c15);
+    Expr state = key({}) + cast(DType::u64, dense_offset(shape, at)) * word(0x9e3779b97f4a7c15);
     state = (state ^ (state >> 30)) * word(0xbf58476d1ce4e5b9);
     state = (state ^ (state >> 27)) * word(0x94d049bb133111eb);
     state = state ^ (state >> 31);

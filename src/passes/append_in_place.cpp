@@ -17,13 +17,11 @@ namespace {
 class InPlaceAppender final : public BlockRebuilder {
  public:
   explicit InPlaceAppender(const Term& main)
-      : parameters_(main.as<Function>()->params.begin(), main.as<Function>()->params.end()) {
+      : parameters_(main.as<Function>()->params.begin(), main.as<Function>()->params.end()), uses_(count_uses(main)) {
     std::unordered_set<const Let*> run_once{main.as<Function>()->body.as<Let>()};
     for (const Let* block : blocks_in(main)) {
-      ++uses_[block->body];
       for (const Binding& binding : block->bindings) {
         const Parts parts = parts_of(binding.value);
-        for (const Term& atom : parts.operands) ++uses_[atom];
         const auto* call = binding.value.as<Call>();
         may_recurse_ = may_recurse_ || (call != nullptr && call->op() == nullptr);
         if (!run_once.contains(block)) continue;

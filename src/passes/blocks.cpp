@@ -63,6 +63,29 @@ std::vector<const Let*> blocks_in(const Term& function) {
   return blocks;
 }
 
+std::unordered_map<Term, std::int64_t> count_uses(const Term& function) {
+  std::unordered_map<Term, std::int64_t> uses;
+  for (const Let* block : blocks_in(function)) {
+    for (const Binding& binding : block->bindings) {
+      for (const Term& atom : parts_of(binding.value).operands) ++uses[atom];
+    }
+    ++uses[block->body];
+  }
+  return uses;
+}
+
+bool any_call(const Term& module, const std::function<bool(const Call&)>& holds) {
+  for (const auto& [name, function] : as_module(module).functions) {
+    for (const Let* block : blocks_in(function)) {
+      for (const Binding& binding : block->bindings) {
+        const auto* call = binding.value.as<Call>();
+        if (call != nullptr && call->op() != nullptr && holds(*call)) return true;
+      }
+    }
+  }
+  return false;
+}
+
 Term map_functions(const Term& module, const std::function<Term(const Term&)>& transform) {
   Module result = as_module(module);
   for (auto& [name, function] : result.functions) {

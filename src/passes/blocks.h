@@ -23,6 +23,10 @@ Term with_parts(const Term& value, const Parts& parts);
 /// The blocks of a function at every depth, each before those inside it.
 std::vector<const Let*> blocks_in(const Term& function);
 
+/// How often each atom of a function is an operand or the result of a block.
+std::unordered_map<Term, std::int64_t> count_uses(const Term& function);
+/// Whether `holds` is true of some call of an operator in a module.
+bool any_call(const Term& module, const std::function<bool(const Call&)>& holds);
 Term map_functions(const Term& module, const std::function<Term(const Term&)>& transform);
 
 /// Whether `value` itself, leaving aside its blocks, may do more than give a result.

@@ -20,7 +20,7 @@ Expr as_immediate(const Tensor& tensor) {
 
 }  // namespace
 
-std::function<Expr(const Index&)> dense_offsets(const Shape& shape, const Axes& order) {
+Offsets dense_offsets(const Shape& shape, const Axes& order) {
   Shape strides(shape.size());
   Expr stride = 1;
   for (const std::int64_t axis : std::views::reverse(order)) {

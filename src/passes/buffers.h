@@ -3,9 +3,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "kernels/tuned/tuned.h"
+#include "kernels/tuned/contraction.h"
 #include "ops/movement.h"
-#include "passes/lower_region.h"
+#include "passes/lowered_region.h"
 
 namespace isomorph {
 
@@ -41,7 +41,7 @@ class Buffers final : public Constants {
 };
 
 /// Offsets in a dense tensor whose axes lie in `order`, outermost first.
-std::function<Expr(const Index&)> dense_offsets(const Shape& shape, const Axes& order);
+Offsets dense_offsets(const Shape& shape, const Axes& order);
 
 View view_of(const Destination& place, const TensorType& type);
 

@@ -104,6 +104,7 @@ class Fuser {
     calls_[members.back()].anchor = anchor;
   }
 
+  /// Lets the pointwise convolution after a depthwise one compute it in cache, if its pixels fill whole words.
   void chain_depthwise(std::size_t end) {
     constexpr double least_pixels = 128;  // Threads that share one band would each compute all of it.
     FusedCall& last = calls_[end];
@@ -141,7 +142,7 @@ class Fuser {
       case Access::view:
       case Access::gather: {
         const bool grows = estimate(product(call.type.shape)) > 1.5 * estimate(product(calls_[operand].type.shape));
-        return grows && call.call->op() != op_of<Concat>() ? Reading::repeated : moved;
+        return grows && !call.is_concat() ? Reading::repeated : moved;
       }
       case Access::window: break;
     }
@@ -149,6 +150,7 @@ class Fuser {
     return place.reading == Reading::per_row ? Reading::aligned : moved;
   }
 
+  /// 0 stands for the index of the kernel's own result, and `i + 1` for that at which call `i` reads.
   std::size_t frame_of_operands(std::size_t user) const {
     if (places_[user].reading == Reading::per_row) return 0;
     if (access(user) != Access::elementwise) return user + 1;
@@ -190,9 +192,7 @@ class Fuser {
     return add && add->taps == add->strides;
   }
 
-  std::size_t own_pieces(std::size_t i) const {
-    return calls_[i].call->op() == op_of<Concat>() ? calls_[i].operands.size() : 1;
-  }
+  std::size_t own_pieces(std::size_t i) const { return calls_[i].is_concat() ? calls_[i].operands.size() : 1; }
 
   void place(std::size_t i) {
     FusedCall& call = calls_[i];
@@ -201,7 +201,7 @@ class Fuser {
     if (place.epilogue_end && *place.epilogue_end != i)
       return join(i, places_[*place.epilogue_end].root, Reading::aligned);
     if (call.feeds_pointwise) return join(i, places_[call.users[0]].root, Reading::aligned);
-    if (call.call->op() == op_of<Concat>() && !call.is_assembled) {
+    if (call.is_concat() && !call.is_assembled) {
       call.is_assembled = has_costly_operand(call) && may_rewrite<"assemble-concat">(node(i));
     }
     if (!call.anchor && !call.is_result && !call.is_assembled && !call.users.empty()) try_to_join(i);
@@ -211,6 +211,7 @@ class Fuser {
     }
   }
 
+  /// Leaves the call stored unless all its users read it in one kernel and at one index, or it is free to repeat.
   void try_to_join(std::size_t i) {
     const FusedCall& call = calls_[i];
     std::optional<std::size_t> root = places_[call.users[0]].root;
@@ -295,7 +296,7 @@ std::vector<FusedCall> fuse(const Region& region, int opt_level) {
       if (call.kind != ContractionKind::none && !may_use_generator(*call.call, call.kind))
         call.kind = ContractionKind::none;
     }
-    call.is_assembled = call.call->op() == op_of<Concat>() && call.operands.size() > most_gathered_pieces;
+    call.is_assembled = call.is_concat() && call.operands.size() > most_gathered_pieces;
     numbers.emplace(binding.var.node(), calls.size());
     calls.push_back(std::move(call));
   }

@@ -4,8 +4,9 @@
 #include <optional>
 #include <vector>
 
-#include "kernels/tuned/tuned.h"
-#include "passes/lower_region.h"
+#include "kernels/tuned/contraction.h"
+#include "ops/movement.h"
+#include "passes/regions.h"
 
 namespace isomorph {
 
@@ -28,6 +29,8 @@ struct FusedCall {
   /// For a stored Concat or invertible view: whether its operands are written to their places in it, instead of one
   /// kernel gathering them.
   bool is_assembled = false;
+
+  bool is_concat() const { return call->op() == op_of<Concat>(); }
 };
 
 /// Decides which values are stored. At level 0 all are, and no call gets a tuned kernel.

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/tuned/contraction.h"
 #include "kernels/tuned/panels.h"
-#include "kernels/tuned/tuned.h"
 #include "ops/axes.h"
 #include "ops/contraction.h"
 #include "ops/elementwise.h"

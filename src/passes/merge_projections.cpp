@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "eval/interpreter.h"
+#include "eval/fold.h"
 #include "ops/contraction.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"

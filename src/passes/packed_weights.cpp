@@ -6,6 +6,7 @@
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
 #include "ops/quantized.h"
+#include "support/integers.h"
 
 namespace isomorph {
 namespace {
@@ -18,7 +19,7 @@ Tensor pack_codes(const Tensor& codes, std::int64_t block, std::int64_t pitch) {
   const int bits = bits_of(codes.dtype());
   const int bias = bias_of(codes.dtype());
   const std::int64_t depth = codes.shape()[1];
-  Tensor packed = Tensor::zeros(DType::u8, {codes.shape()[0], (depth + block - 1) / block, pitch * bits / 8});
+  Tensor packed = Tensor::zeros(DType::u8, {codes.shape()[0], ceil_div(depth, block), pitch * bits / 8});
   const std::uint8_t* from = codes.elements<std::uint8_t>().data();
   std::uint8_t* to = packed.mutable_elements<std::uint8_t>().data();
   for (std::int64_t column = 0; column < codes.shape()[0]; ++column) {
@@ -46,9 +47,7 @@ std::optional<Value> multiply_packed(const Call& call, const RewriteContext& con
   if (is_transposed) source = context.producer(Value(source->args[0]));
   const auto blocked = match<DequantizeBlocks>(source);
   if (!blocked && !match<Dequantize>(source)) return std::nullopt;
-  if (!std::ranges::all_of(source->args, [](const Term& arg) { return arg.as<Constant>() != nullptr; })) {
-    return std::nullopt;
-  }
+  if (!has_only_constants(*source)) return std::nullopt;
   const DType dtype = Value(source->args[0]).dtype();
   if (bits_of(dtype) > 8 || product(Value(source->args[0]).shape()).is(0)) return std::nullopt;
   if (blocked && blocked->axis != (is_transposed ? 1 : 0)) return std::nullopt;
@@ -61,9 +60,9 @@ std::optional<Value> multiply_packed(const Call& call, const RewriteContext& con
   }
   const std::int64_t depth = parts[0].shape()[1].payload();
   const std::int64_t block = blocked ? std::min(blocked->block, depth) : depth;
-  const std::int64_t blocks = (depth + block - 1) / block;
+  const std::int64_t blocks = ceil_div(depth, block);
   const std::int64_t per_word = 32 / bits_of(dtype);
-  const std::int64_t pitch = (block + per_word - 1) / per_word * per_word;
+  const std::int64_t pitch = round_up(block, per_word);
 
   Value x(call.args[0]);
   if (pitch != block && blocks > 1) {

@@ -4,7 +4,7 @@
 #include <bit>
 #include <utility>
 
-#include "kernels/tuned/tuned.h"
+#include "kernels/tuned/contraction.h"
 #include "ops/contraction.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"

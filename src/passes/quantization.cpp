@@ -21,6 +21,8 @@ namespace {
 /// How far back a rule looks along elementwise calls.
 constexpr int farthest = 6;
 
+bool dequantizes(const Call& call) { return match<Dequantize>(&call) || match<DequantizeBlocks>(&call); }
+
 std::optional<Quantized> codes_behind(const Value& x, const RewriteContext& context) {
   const Call* call = context.producer(x);
   if (!match<Dequantize>(call)) return std::nullopt;
@@ -29,10 +31,6 @@ std::optional<Quantized> codes_behind(const Value& x, const RewriteContext& cont
 
 bool is_single(const Value& x) { return product(x.shape()).is(1); }
 bool is_per_tensor(const Quantized& x) { return is_single(x.scale) && is_single(x.zero); }
-
-std::optional<double> number_in(const Value& x) {
-  return x.constant() != nullptr && is_single(x) ? std::optional(x.constant()->real_at(0)) : std::nullopt;
-}
 
 Value with_rank(const Value& x, std::int64_t rank) {
   return reshape(x, joined({Shape(rank - x.rank(), 1), x.shape()}));
@@ -176,32 +174,17 @@ std::optional<Value> requantize(const Call& call, const RewriteContext& context)
 /// Weights that no kernel reads as codes become floats, unless they are large.
 std::optional<Value> expand_weights(const Call& call, const RewriteContext& /*context*/) {
   constexpr std::int64_t most_weights = 1 << 22;
-  if (!match<Dequantize>(&call) && !match<DequantizeBlocks>(&call)) return std::nullopt;
+  if (!dequantizes(call) || !has_only_constants(call)) return std::nullopt;
   std::vector<Object> operands;
-  for (const Term& arg : call.args) {
-    if (arg.as<Constant>() == nullptr) return std::nullopt;
-    operands.emplace_back(arg.as<Constant>()->tensor);
-  }
+  for (const Term& arg : call.args) operands.emplace_back(arg.as<Constant>()->tensor);
   if (operands[0].tensor().count() > most_weights) return std::nullopt;
   return Value(run_primitive(*call.op(), call.attrs, operands).tensor());
-}
-
-bool dequantizes(const Term& module) {
-  for (const auto& [name, function] : as_module(module).functions) {
-    for (const Let* block : blocks_in(function)) {
-      for (const Binding& binding : block->bindings) {
-        const auto* call = binding.value.as<Call>();
-        if (match<Dequantize>(call) || match<DequantizeBlocks>(call)) return true;
-      }
-    }
-  }
-  return false;
 }
 
 }  // namespace
 
 Term keep_quantized(const Term& module) {
-  if (!dequantizes(module)) return module;
+  if (!any_call(module, dequantizes)) return module;
   const Term integral =
       rewrite_with(module, {logged<"move-codes", move_codes>, logged<"contract-codes", contract_codes>,
                             logged<"multiply-packed", multiply_packed>, requantize});

@@ -26,11 +26,6 @@ std::optional<Op> elementwise_of(const Call* call) {
   return found != names.end() && op != Op::cast && op != Op::bitcast ? std::optional(op) : std::nullopt;
 }
 
-std::optional<double> as_number(const Value& x) {
-  if (x.constant() == nullptr || x.constant()->count() != 1) return std::nullopt;
-  return x.constant()->real_at(0);
-}
-
 Shape leading_of(const Shape& shape) { return part(shape, 0, std::max<std::int64_t>(std::ssize(shape) - 2, 0)); }
 
 /// Gives a stack of matrices, which is broadcast to the leading dimensions `from`, the leading dimensions `to`.
@@ -107,7 +102,7 @@ class AttentionFinder {
       const auto negated = operands_of(choice[0], Op::bit_not);
       const auto compared = negated.empty() ? negated : operands_of(negated[0], Op::equal);
       const auto is_chosen = [&](const Value& x) { return x.term() == choice[2].term(); };
-      if (as_number(choice[1]) != 0 || std::ranges::count_if(compared, is_chosen) != 2) return {};
+      if (number_in(choice[1]) != 0 || std::ranges::count_if(compared, is_chosen) != 2) return {};
       if (choice[2].rank() != weights.rank()) return {};
       parts_.blind = Blind::undefined;
       weights = choice[2];
@@ -139,7 +134,7 @@ class AttentionFinder {
       for (const Term& arg : call->args) {
         step.operands.push_back(step.operands.size() == place ? Value() : narrowed(Value(arg), most_steps));
       }
-      if (*op != Op::add || as_number(step.operands[1 - place]) != 0) parts_.steps.push_back(std::move(step));
+      if (*op != Op::add || number_in(step.operands[1 - place]) != 0) parts_.steps.push_back(std::move(step));
       return true;
     }
     return false;
@@ -151,7 +146,7 @@ class AttentionFinder {
     double scale = 1;
     const auto unscaled = [&](const Value& x) {
       const auto factors = operands_of(x, Op::multiply);
-      const double factor = factors.empty() || factors[0].rank() != x.rank() ? 0 : as_number(factors[1]).value_or(0);
+      const double factor = factors.empty() || factors[0].rank() != x.rank() ? 0 : number_in(factors[1]).value_or(0);
       if (!(std::abs(factor) > 0x1p-16 && std::abs(factor) < 0x1p16)) return x;
       scale *= factor;
       return factors[0];

@@ -2,9 +2,15 @@
 
 #include <vector>
 
-#include "passes/lower_region.h"
+#include "ir/nodes.h"
 
 namespace isomorph {
+
+/// A straight run of calls to formula primitives, with no strings, whose symbols are all bound before it starts.
+struct Region {
+  std::vector<Binding> bindings;
+  std::vector<Term> results;  ///< The distinct Vars, bound here, that are used afterwards.
+};
 
 /// One thing that the VM does: `binding` if that has a variable, and otherwise `region`.
 struct Stage {

@@ -1,6 +1,7 @@
 #include "passes/rewriter.h"
 
-#include "eval/interpreter.h"
+#include <algorithm>
+#include "eval/fold.h"
 #include "ir/node_list.h"
 #include "passes/blocks.h"
 #include "passes/clean_up.h"
@@ -10,14 +11,7 @@ namespace {
 
 class Rewriter final : public BlockRebuilder, public RewriteContext {
  public:
-  Rewriter(const Term& function, const Rule& rule) : rule_(rule) {
-    for (const Let* block : blocks_in(function)) {
-      for (const Binding& binding : block->bindings) {
-        for (const Term& atom : parts_of(binding.value).operands) ++uses_[atom];
-      }
-      ++uses_[block->body];
-    }
-  }
+  Rewriter(const Term& function, const Rule& rule) : rule_(rule), uses_(count_uses(function)) {}
 
   const Call* producer(const Value& value) const override { return Builder::current().producer(value); }
 
@@ -55,24 +49,14 @@ class Rewriter final : public BlockRebuilder, public RewriteContext {
   std::unordered_map<Term, std::int64_t> uses_;
 };
 
-bool calls_composite(const Term& module) {
-  for (const auto& [name, function] : as_module(module).functions) {
-    for (const Let* block : blocks_in(function)) {
-      for (const Binding& binding : block->bindings) {
-        const auto* call = binding.value.as<Call>();
-        if (call != nullptr && call->op() != nullptr && call->op()->body) return true;
-      }
-    }
-  }
-  return false;
-}
-
-std::optional<Value> inline_composite(const Call& call, const RewriteContext& /*context*/) {
-  if (!call.op()->body) return std::nullopt;
-  return call.op()->body(call.attrs, std::vector<Value>(call.args.begin(), call.args.end()));
-}
-
 }  // namespace
+
+std::optional<double> number_in(const Value& x) {
+  if (x.constant() == nullptr || x.constant()->count() != 1) return std::nullopt;
+  return x.constant()->real_at(0);
+}
+
+bool has_only_constants(const Call& call) { return std::ranges::all_of(call.args, is<Constant>); }
 
 Term rewrite(const Term& module, const Rule& rule) {
   return remove_dead_code(map_functions(
@@ -86,16 +70,6 @@ Term rewrite_with(const Term& module, std::initializer_list<RuleFunction> rules)
     }
     return std::nullopt;
   });
-}
-
-Term fold_constants(const Term& module) {
-  return rewrite(module, [](const Call& /*call*/, const RewriteContext& /*context*/) { return std::nullopt; });
-}
-
-Term inline_composites(const Term& module) {
-  Term result = module;
-  while (calls_composite(result)) result = rewrite(result, inline_composite);
-  return result;
 }
 
 }  // namespace isomorph

@@ -19,6 +19,10 @@ class RewriteContext {
   virtual std::int64_t uses(const Value& value) const = 0;
 };
 
+/// The value of a constant with one element.
+std::optional<double> number_in(const Value& x);
+bool has_only_constants(const Call& call);
+
 /// Sees one operator call whose operands are already rebuilt. It may emit a replacement of the same type.
 using Rule = std::function<std::optional<Value>(const Call&, const RewriteContext&)>;
 

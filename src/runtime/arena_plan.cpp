@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::size_t remembered = 4;
 
-std::int64_t end_of(const Lifetime& block) { return block.offset + round_up(block.bytes, 64); }
+std::int64_t end_of(const Lifetime& block) { return block.offset + round_up(block.bytes, cache_line); }
 
 class Planner {
  public:

@@ -1,4 +1,5 @@
 #include "runtime/cpu_quota.h"
+#include "support/integers.h"
 
 #include <fstream>
 
@@ -13,7 +14,7 @@ std::int64_t quota_in(const std::string& folder) {
     std::ifstream(folder + "/cpu.cfs_quota_us") >> quota;
     std::ifstream(folder + "/cpu.cfs_period_us") >> period;
   }
-  return quota > 0 && period > 0 ? (quota + period - 1) / period : 0;
+  return quota > 0 && period > 0 ? ceil_div(quota, period) : 0;
 }
 
 }  // namespace

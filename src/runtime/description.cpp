@@ -67,11 +67,10 @@ class Writer {
   Description description;
 
  private:
-  /// The sign goes to the lowest bit; then seven bits a byte, the lowest first.
+  /// The sign goes to the lowest bit.
   void number(std::int64_t value) {
-    std::uint64_t bits = (static_cast<std::uint64_t>(value) << 1) ^ static_cast<std::uint64_t>(value >> 63);
-    for (; bits >= 0x80; bits >>= 7) description.bytes += static_cast<char>(bits | 0x80);
-    description.bytes += static_cast<char>(bits);
+    append_varint(description.bytes,
+                  (static_cast<std::uint64_t>(value) << 1) ^ static_cast<std::uint64_t>(value >> 63));
   }
 
   std::int64_t offset_of(const Tensor& tensor) {

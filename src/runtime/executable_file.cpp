@@ -34,26 +34,17 @@ struct Header {
 constexpr std::size_t piece_bytes = 1 << 20;
 
 Digest checksum_of(Bytes bytes, int threads) {
-  struct Pieces {
-    Bytes bytes;
-    std::vector<Digest> digests;
-  } pieces{bytes, std::vector<Digest>((bytes.size() + piece_bytes - 1) / piece_bytes)};
-  const auto digest_some = [](const std::int64_t* arguments, std::int64_t begin, std::int64_t end, void*) {
-    Pieces& all = *std::bit_cast<Pieces*>(*arguments);
+  constexpr int least_pieces_per_thread = 4;
+  const std::int64_t pieces = ceil_div(std::ssize(bytes), piece_bytes);
+  std::vector<Digest> digests(pieces);
+  const auto digest_some = [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t number = begin; number < end; ++number) {
-      const Bytes rest = all.bytes.subspan(number * piece_bytes);
-      all.digests[number] = digest_of(rest.first(std::min(piece_bytes, rest.size())));
+      const Bytes rest = bytes.subspan(number * piece_bytes);
+      digests[number] = digest_of(rest.first(std::min(piece_bytes, rest.size())));
     }
-    return 0;
   };
-  const auto argument = std::bit_cast<std::int64_t>(&pieces);
-  const std::int64_t count = std::ssize(pieces.digests);
-  run_in_parallel({.kernel = digest_some,
-                   .arguments = &argument,
-                   .tasks = count,
-                   .grain = 1,
-                   .threads = static_cast<int>(std::min<std::int64_t>(threads, (count + 3) / 4))});
-  return digest_of(std::as_bytes(std::span(pieces.digests)));
+  run_in_parallel(pieces, std::min<std::int64_t>(threads, ceil_div(pieces, least_pieces_per_thread)), digest_some);
+  return digest_of(std::as_bytes(std::span(digests)));
 }
 
 /// Passes bytes on, and at last their checksum.

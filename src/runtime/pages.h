@@ -2,12 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include "support/integers.h"
 
 namespace isomorph {
 
 constexpr std::size_t huge_page = std::size_t{2} << 20;
-
-constexpr std::int64_t round_up(std::int64_t value, std::int64_t step) { return (value + step - 1) / step * step; }
 
 std::size_t page_size();
 /// Whether the machine has that much memory. The system would promise more, and kill the process that uses it.

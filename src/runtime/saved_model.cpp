@@ -86,11 +86,6 @@ class SavedModel final : public Engine {
 
 }  // namespace
 
-std::vector<Object> outputs_of(const Object& result) {
-  if (result.kind() != Object::Kind::tuple) return {result};
-  return {result.fields().begin(), result.fields().end()};
-}
-
 std::shared_ptr<const Engine> load_model(const std::string& path, int threads) {
   threads = settled_threads(threads);
   try {

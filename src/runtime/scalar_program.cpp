@@ -9,6 +9,7 @@
 #include <limits>
 
 #include "runtime/tensor.h"
+#include "support/integers.h"
 #include "support/narrow_float.h"
 
 namespace isomorph::vm {
@@ -19,15 +20,9 @@ using Limits = std::numeric_limits<std::int64_t>;
 double real(std::int64_t value) { return std::bit_cast<double>(value); }
 std::int64_t held(DType dtype, double value) { return std::bit_cast<std::int64_t>(round_to(dtype, value)); }
 
-std::int64_t wrap(DType dtype, std::uint64_t value) {
-  const int unused = 64 - bits_of(dtype);
-  value <<= unused;
-  return is_signed(dtype) ? static_cast<std::int64_t>(value) >> unused : static_cast<std::int64_t>(value >> unused);
-}
-
 std::int64_t convert(DType from, DType to, std::int64_t value) {
   if (to == DType::boolean) return (is_float(from) ? real(value) != 0 : value != 0) ? 1 : 0;
-  if (!is_float(from)) return is_float(to) ? held(to, static_cast<double>(value)) : wrap(to, value);
+  if (!is_float(from)) return is_float(to) ? held(to, static_cast<double>(value)) : wrap_to(to, value);
   if (is_float(to)) return held(to, real(value));
   const std::int64_t high = Limits::max() >> std::max(0, (is_signed(to) ? 64 : 63) - bits_of(to));
   return std::clamp(saturate_to_integer(real(value)), is_signed(to) ? -high - 1 : 0, high);
@@ -61,7 +56,7 @@ std::int64_t apply_integer(ScalarOp op, DType dtype, std::int64_t a, std::int64_
   const bool is_index = dtype == DType::index;
   const auto fit = [&](Wide exact) {
     return is_index ? static_cast<std::int64_t>(std::clamp<Wide>(exact, Limits::min(), Limits::max()))
-                    : wrap(dtype, static_cast<std::uint64_t>(exact));
+                    : wrap_to(dtype, static_cast<std::uint64_t>(exact));
   };
   switch (op) {
     case ScalarOp::add: return fit(Wide{a} + b);
@@ -81,7 +76,7 @@ std::int64_t apply_integer(ScalarOp op, DType dtype, std::int64_t a, std::int64_
     case ScalarOp::bit_and: return a & b;
     case ScalarOp::bit_or: return a | b;
     case ScalarOp::bit_xor: return a ^ b;
-    default: return wrap(dtype, ~a);
+    default: return wrap_to(dtype, ~a);
   }
 }
 

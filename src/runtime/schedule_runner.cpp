@@ -113,7 +113,8 @@ void ScheduleRunner::plan(const std::int64_t* sizes, int threads) {
     const Launch& launch = schedule_.launches[i];
     const std::int64_t tasks = values_[launch.tasks];
     if (tasks <= 0) continue;
-    scratch_stride_ = std::max(scratch_stride_, round_up(checked(launch.scratch_bytes, launch), 128));
+    // The CPU fetches lines in pairs, and two threads must share neither.
+    scratch_stride_ = std::max(scratch_stride_, round_up(checked(launch.scratch_bytes, launch), 2 * cache_line));
     const std::int64_t time =
         std::max(values_[launch.work.flops] / flops_per_nanosecond, values_[launch.work.bytes] / bytes_per_nanosecond);
     splits_[i] = {.threads = static_cast<int>(std::min<std::int64_t>({time / least_share_nanoseconds, tasks, threads})),
@@ -187,7 +188,8 @@ void ScheduleRunner::run_guarded(Workspace& workspace, bool at_end) {
     addresses_[number++] = copy.data();
   }
   for (std::size_t position = 0; const Launch& launch : schedule_.launches) {
-    const std::int64_t scratch_bytes = values_[launch.tasks] > 0 ? round_up(values_[launch.scratch_bytes], 64) : 0;
+    const std::int64_t scratch_bytes =
+        values_[launch.tasks] > 0 ? round_up(values_[launch.scratch_bytes], cache_line) : 0;
     start(position++, workspace, poisoned(scratch_bytes).data(), 1);
   }
   for (std::size_t number = 0; number < copies.size(); ++number) {

@@ -19,7 +19,7 @@
 namespace isomorph {
 namespace {
 
-constexpr std::size_t alignment = 64;
+/// Smaller tensors come from the heap.
 constexpr std::size_t least_block = 64 << 10;
 
 [[noreturn]] void too_large(DType dtype, const Extents& shape) {
@@ -62,9 +62,7 @@ std::int64_t read_integer(DType dtype, const std::byte* address) {
   if (dtype == DType::boolean) return *address != std::byte{0} ? 1 : 0;
   std::uint64_t bits = 0;
   std::memcpy(&bits, address, size_of(dtype));
-  const int unused = 64 - bits_of(dtype);
-  bits <<= unused;
-  return is_signed(dtype) ? static_cast<std::int64_t>(bits) >> unused : static_cast<std::int64_t>(bits >> unused);
+  return wrap_to(dtype, bits);
 }
 
 }  // namespace
@@ -109,9 +107,9 @@ Tensor Tensor::allocate(DType dtype, Extents shape) {
     body.data = body.block.data();
   } else {
     // Aligning by hand is several times faster than aligned_alloc.
-    std::size_t space = body.size + alignment;
+    std::size_t space = body.size + cache_line;
     void* start = body.allocation = ::operator new(space);
-    body.data = static_cast<std::byte*>(std::align(alignment, body.size, start, space));
+    body.data = static_cast<std::byte*>(std::align(cache_line, body.size, start, space));
 #ifdef __SANITIZE_ADDRESS__
     // The slack would hide an access just past the end.
     ASAN_POISON_MEMORY_REGION(body.data + body.size, space - body.size);

@@ -9,12 +9,14 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <chrono>
 #include <cstdlib>
 #include <system_error>
 #include <thread>
 
 #include "runtime/cpu_quota.h"
+#include "support/integers.h"
 
 namespace isomorph {
 namespace {
@@ -98,7 +100,7 @@ class Pool {
     const Job& job = own.job;
     for (std::int64_t begin = share.next.load(std::memory_order_relaxed); begin < share.end;) {
       const std::int64_t left = share.end - begin;
-      const std::int64_t cut = (share.end - (left / 4 >= job.grain ? left / 4 : 0) + job.run - 1) / job.run * job.run;
+      const std::int64_t cut = round_up(share.end - (left / 4 >= job.grain ? left / 4 : 0), job.run);
       const std::int64_t end = std::min(cut, share.end);
       if (!share.next.compare_exchange_weak(begin, end, std::memory_order_relaxed)) continue;
       const std::int32_t fault = job.kernel(job.arguments, begin, end, job.scratch + number * job.scratch_stride);
@@ -168,5 +170,17 @@ int default_threads() {
 }
 
 Fault run_in_parallel(const Job& job) { return shared_pool().run(job); }
+
+void run_in_parallel(std::int64_t tasks, std::int64_t threads, const TaskRunner& work) {
+  threads = std::min(threads, tasks);
+  if (threads < 2) return work(0, tasks);
+  const auto argument = std::bit_cast<std::int64_t>(&work);
+  const KernelFunction kernel = [](const std::int64_t* arguments, std::int64_t begin, std::int64_t end, void*) {
+    (*std::bit_cast<const TaskRunner*>(*arguments))(begin, end);
+    return 0;
+  };
+  run_in_parallel(
+      {.kernel = kernel, .arguments = &argument, .tasks = tasks, .grain = 1, .threads = static_cast<int>(threads)});
+}
 
 }  // namespace isomorph

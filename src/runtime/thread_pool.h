@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 
 #include "runtime/kernel_abi.h"
 
@@ -26,5 +27,11 @@ struct Job {
 /// Runs `job` on the pool that the whole process shares, or on the caller alone while the pool is busy. Thread `i`
 /// starts on the `i`th run of tasks, so that it meets the same data in launch after launch, and then helps the others.
 Fault run_in_parallel(const Job& job);
+
+/// Gets a range of tasks, and must not throw.
+using TaskRunner = std::function<void(std::int64_t begin, std::int64_t end)>;
+
+/// Likewise for work that is no kernel, on at most `threads` threads.
+void run_in_parallel(std::int64_t tasks, std::int64_t threads, const TaskRunner& work);
 
 }  // namespace isomorph

@@ -8,6 +8,7 @@
 #include <optional>
 #include <utility>
 
+#include "runtime/builtins/check.h"
 #include "runtime/builtins/context.h"
 #include "runtime/corner.h"
 #include "runtime/fork_safe.h"
@@ -29,16 +30,11 @@ constexpr std::size_t max_registers = 32'000'000;
   fail({.code = ErrorCode::type_mismatch, .cause = cause, .remedy = "check the values that are passed in"});
 }
 
-/// Lets the builtin word the failure.
-void report(const vm::Assertion& assertion, const std::vector<std::int64_t>& values) {
+[[noreturn]] void report(const vm::Assertion& assertion, const std::vector<std::int64_t>& values) {
   Extents sizes;
   for (const vm::Scalar size : assertion.sizes) sizes.push_back(values[size]);
-  const std::array<Object, 4> arguments{Tensor::zeros(DType::i64, {}),
-                                        Tensor::of(DType::i64, {}, Extents{assertion.assumed ? 1 : 0}),
-                                        Tensor::of(DType::string, {}, std::vector{assertion.message}),
-                                        Tensor::of(DType::i64, {std::ssize(sizes)}, sizes)};
   try {
-    find_builtin("check")(arguments);
+    fail_check(assertion.assumed, assertion.message, sizes);
   } catch (const Error& error) {
     throw error.at(assertion.origin);
   }

@@ -201,10 +201,7 @@ Expr sigmoid(const Expr& x) {
     return select(x < 0, small, 1) / (small + 1);
   }
   // Rounding this product is like rounding `x`, and spares the exact reduction of `exp`.
-  const Expr doublings = x * -log2e;
-  const Expr mantissa = polynomial(apply(Op::fraction, {doublings}),
-                                   {1, 0.693151295, 0.240164444, 0.0557999127, 0.00901702978, 0.00186713017});
-  return 1 / (scale(mantissa, doublings) + 1);
+  return 1 / (exp2_single(x * -log2e) + 1);
 }
 
 Expr erf(const Expr& x) {

@@ -11,15 +11,16 @@
 
 #include "kernels/loop_nest.h"
 #include "kernels/maths/basics.h"
+#include "kernels/tuned/shuffles.h"
 #include "kernels/tuned/tile.h"
 #include "ops/axes.h"
 
 namespace isomorph {
 namespace {
 
-using Vectors = std::vector<Expr>;
 using enum Attention::Operand;
 
+/// A multiple of both heights of tile, whose weights stay in the first-level cache.
 constexpr std::int64_t keys_at_once = 96;
 constexpr std::int64_t widest_head = 1024;
 constexpr float lowest = std::numeric_limits<float>::lowest();
@@ -30,37 +31,6 @@ Expr weight_of(const Expr& x) {
   const Expr rest = apply(Op::fraction, {doublings});
   return maths::scale(maths::polynomial(rest, {1, 0.693151312, 0.24016445, 0.0557999131, 0.00901703031, 0.00186713008}),
                       doublings);
-}
-
-/// The even or the odd lanes of `a` and `b` joined.
-Expr alternate(KernelBuilder& kernel, const Expr& a, const Expr& b, int parity) {
-  std::vector<std::int32_t> pattern(kernel.lanes_of(a));
-  for (std::size_t lane = 0; lane < pattern.size(); ++lane) pattern[lane] = static_cast<int>(2 * lane) + parity;
-  return kernel.shuffle(a, b, pattern);
-}
-
-/// Of as many vectors as each has lanes.
-Vectors transposed(KernelBuilder& kernel, Vectors square) {
-  for (std::size_t done = 1; done < square.size(); done *= 2) {
-    Vectors next;
-    for (const int parity : {0, 1}) {
-      for (std::size_t i = 0; i < square.size(); i += 2)
-        next.push_back(alternate(kernel, square[i], square[i + 1], parity));
-    }
-    square = std::move(next);
-  }
-  return square;
-}
-
-/// Lane `i` is the sum of the lanes of vector `i`.
-Expr lane_sums(KernelBuilder& kernel, Vectors square) {
-  for (; square.size() > 1; square.resize(square.size() / 2)) {
-    for (std::size_t i = 0; i < square.size(); i += 2) {
-      const Expr even = alternate(kernel, square[i], square[i + 1], 0);
-      square[i / 2] = kernel.let(even + alternate(kernel, square[i], square[i + 1], 1));
-    }
-  }
-  return square[0];
 }
 
 class AttentionKernel {
@@ -109,8 +79,7 @@ class AttentionKernel {
   }
   /// Another thread may have written it, and rows lie too far apart for the processor to foresee.
   void prefetch(Attention::Operand which, const Expr& key) {
-    constexpr int line = 16;
-    for (std::int64_t column = 0; column < operands_[which].shape()[3].payload(); column += line) {
+    for (std::int64_t column = 0; column < operands_[which].shape()[3].payload(); column += floats_per_line) {
       const Expr element = shared(which, key, column);
       if (element.op() == Op::load) kernel_.prefetch({element.payload()}, element.operand(0) * sizeof(float), 2);
     }

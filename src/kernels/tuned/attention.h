@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "kernels/tuned/tuned.h"
+#include "kernels/tuned/contraction.h"
 #include "ops/fused_attention.h"
 
 namespace isomorph {

@@ -20,18 +20,24 @@ namespace {
 constexpr int vectors = 2;
 constexpr int word_bytes = 4;
 
-const Tensor* operand_of(const Call& call, std::size_t position) {
-  const auto* known = call.args[position].as<Constant>();
+/// The weights, by their positions among the operands of a BlockMatMul.
+enum class Part : std::uint8_t { codes = 1, scales, zeros };
+
+/// Null unless it is a constant.
+const Tensor* operand_of(const Call& call, Part part) {
+  const auto* known = call.args[static_cast<std::size_t>(part)].as<Constant>();
   return known != nullptr ? &known->tensor : nullptr;
 }
 
-/// Moves the fields of a word so that a shift and a mask leave four neighbours, one in each byte.
+/// Where field `i` of a word goes, so that a shift and a mask leave four neighbours, one in each byte.
+constexpr int planar_shift(int i, int bits) { return (i % word_bytes * 8) + (i / word_bytes * bits); }
+
 template <int Bits>
 std::uint32_t in_planes(std::uint32_t word) {
   std::uint32_t result = 0;
 #pragma GCC unroll 16
   for (int i = 0; i < 32 / Bits; ++i) {
-    result |= ((word >> (i * Bits)) & ((1U << Bits) - 1)) << ((i % 4 * 8) + (i / 4 * Bits));
+    result |= ((word >> (i * Bits)) & ((1U << Bits) - 1)) << planar_shift(i, Bits);
   }
   return result;
 }
@@ -49,12 +55,12 @@ class BlockProduct {
         blocks_(fused.right.shape()[1].payload()),
         words_(fused.right.shape()[2].payload() / word_bytes),
         block_(words_ * 32 / bits_),
-        panels_((columns_ + width_ - 1) / width_),
+        panels_(ceil_div(columns_, width_)),
         is_integral_(fused.left.dtype() == DType::i8),
         sum_(is_integral_ ? DType::i32 : DType::f32),
         row_shape_(part(fused.type.shape, 0, std::ssize(fused.type.shape) - 1)) {
-    const Tensor& zeros = *operand_of(*fused.call, 3);
-    std::vector<Tensor> parts{pack_codes(), pack_parameters(*operand_of(*fused.call, 2))};
+    const Tensor& zeros = *operand_of(*fused.call, Part::zeros);
+    std::vector<Tensor> parts{pack_codes(), pack_parameters(*operand_of(*fused.call, Part::scales))};
     if (zeros.count() == 1) {
       shared_zero_ = constant(sum_, zeros.real_at(0));
     } else {
@@ -65,6 +71,7 @@ class BlockProduct {
 
   std::string emit() {
     const Machine& machine = kernel_.machine();
+    // Each row has two sets of sums, and a band of rows takes a third of the cache at most.
     const int height = std::min(6, (machine.registers - 4) / (2 * vectors));
     const std::int64_t row_bytes = blocks_ * block_ * size_of(fused_.left.dtype());
     const std::int64_t most_rows = std::clamp<std::int64_t>(machine.l2_bytes / 3 / row_bytes / height, 1, 32) * height;
@@ -91,13 +98,12 @@ class BlockProduct {
 
  private:
   using Registers = std::vector<Register>;
-  enum class Part : std::uint8_t { codes, scales, zeros };
 
   // Weights
 
   /// As [panel][block][word][column].
   Tensor pack_codes() const {
-    const Tensor& codes = *operand_of(*fused_.call, 1);
+    const Tensor& codes = *operand_of(*fused_.call, Part::codes);
     const auto rearrange = bits_ == 2 ? in_planes<2> : (bits_ == 4 ? in_planes<4> : in_planes<8>);
     const std::int64_t depth = blocks_ * words_;
     Tensor packed = Tensor::zeros(DType::i32, {panels_, depth, width_});
@@ -177,7 +183,7 @@ class BlockProduct {
   }
 
   Expr read_columns(Part part, const Expr& block, int vector, const Expr& word = 0) {
-    const Buffer& source = parts_[static_cast<std::size_t>(part)];
+    const Buffer& source = parts_[static_cast<int>(part) - static_cast<int>(Part::codes)];
     return source[block * (record_bytes_ / size_of(source.dtype)) + word * width_ + vector * lanes_ +
                   kernel_.lane(lanes_)];
   }
@@ -288,7 +294,7 @@ class BlockProduct {
     std::vector<Expr> centres;
     for (int vector = 0; vector < vectors; ++vector) centres.push_back(kernel_.let(zeros_at(block, vector)));
     for (int i = 0; i < 32 / bits_; ++i) {
-      const int shift = (i % 4 * 8) + (i / 4 * bits_);
+      const int shift = planar_shift(i, bits_);
       for_each_sum(
           sums,
           [&](int vector) { return cast(DType::f32, (words[vector] >> shift) & ((1 << bits_) - 1)) - centres[vector]; },
@@ -325,9 +331,9 @@ class BlockProduct {
 }  // namespace
 
 bool has_packable_blocks(const Call& call) {
-  return std::ranges::all_of(std::array{1, 2, 3},
-                             [&](int position) { return operand_of(call, position) != nullptr; }) &&
-         operand_of(call, 1)->shape()[2] % word_bytes == 0;
+  return std::ranges::all_of(std::array{Part::codes, Part::scales, Part::zeros},
+                             [&](Part part) { return operand_of(call, part) != nullptr; }) &&
+         operand_of(call, Part::codes)->shape()[2] % word_bytes == 0;
 }
 
 std::string emit_block_product(KernelBuilder& kernel, const FusedContraction& fused, const Destination& destination) {

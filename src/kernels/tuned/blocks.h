@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/tuned/tuned.h"
+#include "kernels/tuned/contraction.h"
 
 namespace isomorph {
 

@@ -1,12 +1,13 @@
 // Depthwise convolution. Vectors run along the channels; a tile is a run of pixels in one row, so that each input
 // vector is loaded once for all the taps of a kernel row that use it.
 
+#include "kernels/tuned/depthwise.h"
+
 #include <algorithm>
 #include <cmath>
 #include <map>
 
 #include "kernels/loop_nest.h"
-#include "kernels/tuned/problem.h"
 
 namespace isomorph {
 namespace {
@@ -14,11 +15,13 @@ namespace {
 /// A longer kernel row is taken one tap a trip.
 constexpr std::int64_t most_held_taps = 7;
 
+/// The pixels in a tile. Their sums share the registers with one input and a row of weights.
 int choose_run(const Problem& problem, const Machine& machine, const Expr& width) {
   const int most =
       std::min<int>(10, machine.registers - 2 - static_cast<int>(std::min(problem.x.taps(), most_held_taps)));
   if (!width.as_integer()) return std::min(most, 8);
   int best = 1;
+  // Fewer than six sums leave the multipliers waiting, and a tile has a fixed cost of about two more.
   const auto cost = [&](int run) { return std::ceil(estimate(width) / run) * (std::max(run, 6) + 2); };
   for (int run = 2; run <= most; ++run) {
     if (cost(run) < cost(best)) best = run;

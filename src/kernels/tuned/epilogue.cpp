@@ -13,12 +13,8 @@ namespace {
 /// 1 + exp(-x), to within two units in the last place.
 Expr one_plus_exp_of_minus(const Expr& x, const Machine& machine) {
   const Expr doublings = x * -std::numbers::log2e;
-  if (machine.lanes >= 16) {
-    // Machines this wide split and scale a float in one instruction each.
-    const Expr mantissa = maths::polynomial(apply(Op::fraction, {doublings}),
-                                            {1, 0.693151295, 0.240164444, 0.0557999127, 0.00901702978, 0.00186713017});
-    return apply(Op::scale, {mantissa, doublings}) + 1;
-  }
+  // Machines this wide split and scale a float in one instruction each.
+  if (machine.lanes >= 16) return maths::exp2_single(doublings) + 1;
   // Adding `shifter` leaves the nearest integer, plus the exponent's bias, in the low bits. The ends give 0 and
   // infinity.
   constexpr double shifter = 0x1.8p23 + 127;

@@ -42,7 +42,6 @@ void Lookahead::plan(const Expr& shares) {
 }
 
 void Lookahead::fetch(const Expr& share) const {
-  constexpr int line = 64;
   for (const Area& area : areas_) {
     const Expr first = share * area.pixels_per_share;
     kernel_.loop(min(area.pixels_per_share, area.band.rows * area.band.width - first), [&](const Expr& pixel) {
@@ -51,10 +50,10 @@ void Lookahead::fetch(const Expr& share) const {
         const Expr offset =
             substitute(load.operand(0), {{area.y, area.band.y + row}, {area.x, area.band.x + position}});
         const Buffer start{load.payload(), load.dtype(), kernel_.let(offset)};
-        const std::int64_t lines = ((area.channels * size_of(load.dtype())) + line - 1) / line;
+        const std::int64_t lines = ceil_div(area.channels * size_of(load.dtype()), cache_line);
         const std::int64_t at_once = lines <= 16 ? lines : 4;
-        kernel_.loop((lines + at_once - 1) / at_once, [&](const Expr& trip) {
-          for (std::int64_t i = 0; i < at_once; ++i) kernel_.prefetch(start, (trip * at_once + i) * line, 2);
+        kernel_.loop(ceil_div(lines, at_once), [&](const Expr& trip) {
+          for (std::int64_t i = 0; i < at_once; ++i) kernel_.prefetch(start, (trip * at_once + i) * cache_line, 2);
         });
       }
     });

@@ -1,16 +1,16 @@
 #pragma once
 
-#include <string>
-
 #include "expr/analysis.h"
+#include "kernels/tuned/bands.h"
 #include "kernels/tuned/factors.h"
+#include "ops/reduce.h"
 
 namespace isomorph {
 
 /// A counter with its extent; where the extent is 1, the counter is just 0.
 struct Axis {
   Axis() = default;
-  explicit Axis(const Expr& extent) : at(extent.is(1) ? 0 : counter("i", extent)), extent(extent) {}
+  explicit Axis(const Expr& extent) : at(step_through("i", extent)), extent(extent) {}
 
   Expr at = 0;
   Expr extent = 1;
@@ -56,6 +56,8 @@ struct Problem {
   Expr words() const { return ceil_div(channel.extent, factors.per_word()); }
   /// Of the reduction.
   Expr steps() const { return y.tap.extent * x.tap.extent * words(); }
+  /// How many steps may share a vector (see Tile::depth).
+  int most_tile_depth() const;
   /// The problem at one outer index.
   Problem at(const Index& outer_position) const;
   Expr input_at(const Expr& row, const Expr& position, const Expr& channels) const;
@@ -82,48 +84,6 @@ struct KnownWeights {
 /// Each of `offsets` followed by `count` - 1 more, `stride` apart.
 std::vector<std::int64_t> stepped(const std::vector<std::int64_t>& offsets, std::int64_t count, std::int64_t stride);
 
-/// A rectangle of an image's results.
-struct Band {
-  Expr y;
-  Expr x;
-  Expr rows;
-  Expr width;
-};
-
-/// Cuts an image into bands of about `pixels` each, whole rows if they fit.
-struct Bands {
-  /// Where the sizes are known, few pixels are left over when each band is cut into runs of `multiple`.
-  Bands(const Expr& height, const Expr& width, std::int64_t pixels, std::int64_t multiple, std::int64_t widest);
-  Band at(KernelBuilder& kernel, const Expr& row, const Expr& column) const;
-  /// The next band, at full size even if the image ends sooner.
-  Band after(KernelBuilder& kernel, const Band& band) const;
-
-  Expr height;
-  Expr width;
-  Expr band_rows;
-  Expr band_width;
-  Expr down;  ///< How many bands there are in each direction.
-  Expr across;
-};
-
-/// The row and position in `band`, counted from its corner, of its pixel number `pixel`.
-class PixelFinder {
- public:
-  PixelFinder(KernelBuilder& kernel, const Band& band);
-  std::pair<Expr, Expr> operator()(const Expr& pixel) const;
-
- private:
-  KernelBuilder& kernel_;
-  Expr width_;
-  Expr reciprocal_;
-};
-
-std::string emit_product(KernelBuilder& kernel, const Problem& problem, const Problem* depthwise);
-std::string emit_depthwise(KernelBuilder& kernel, const Problem& problem);
-/// Empty, having emitted nothing, where the direct method is expected to be faster.
-std::string try_winograd(KernelBuilder& kernel, const Problem& problem);
-
-void emit_depthwise_band(KernelBuilder& kernel, const Problem& problem, const Band& band);
 /// Makes the problem read its weights, if they are known, from a copy in which columns are adjacent.
 Problem with_adjacent_columns(Problem problem, Constants& constants);
 

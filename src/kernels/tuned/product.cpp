@@ -1,6 +1,8 @@
 // Direct convolution and matrix products. A task multiplies one band of pixels by one panel of weights, a tile at a
 // time.
 
+#include "kernels/tuned/product.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -113,13 +115,12 @@ class Product {
 
   Tile plan_tile() const {
     const bool can_share_vectors = source_.has_adjacent_channels() && known_.tensor != nullptr;
-    const auto divisor = static_cast<int>(std::gcd(problem_.words().as_integer().value_or(1), 4));
     Machine machine = kernel_.machine();
     if (problem_.factors.dot == Dot::shorts) --machine.registers;  // Products wait there to be added.
     return choose_tile(machine, {.rows = problem_.y.result.extent * problem_.x.result.extent,
                                  .columns = problem_.column.extent,
                                  .steps = std::max(1.0, estimate(problem_.steps())),
-                                 .most_depth = can_share_vectors ? divisor : 1});
+                                 .most_depth = can_share_vectors ? problem_.most_tile_depth() : 1});
   }
 
   /// A band stays in cache while every panel passes over it. The more weights there are, the longer it must be to
@@ -128,15 +129,18 @@ class Product {
     const Slide& y = problem_.y;
     const Slide& x = problem_.x;
     const auto l2 = static_cast<double>(kernel_.machine().l2_bytes);
-    const double pixel_bytes = 4 * std::max(1.0, estimate(problem_.words() * y.stride * x.stride));
+    const double pixel_bytes = sizeof(float) * std::max(1.0, estimate(problem_.words() * y.stride * x.stride));
+    const bool has_heavy_weights = sizeof(float) * weight_count() > l2 / 2;
     const double light_share = y.taps() * x.taps() > 1 ? 0.125 : 0.03;
-    const double budget = l2 * (4 * weight_count() > l2 / 2 ? 0.4 : light_share);
-    const double least = known_.tensor == nullptr ? 256 : 96;
-    double pixels = std::clamp(budget / pixel_bytes, least, 1024.0);
+    const double budget = l2 * (has_heavy_weights ? 0.4 : light_share);
+    // Weights that are not known are packed again for each band.
+    const double least_pixels = known_.tensor == nullptr ? 256 : 96;
+    constexpr std::int64_t most_pixels = 1024;
+    double pixels = std::clamp<double>(budget / pixel_bytes, least_pixels, most_pixels);
     // Threads that shared one band would each compute all of its depthwise convolution.
     if (has_depthwise) pixels = std::min(pixels, std::max(64.0, estimate(y.result.extent * x.result.extent) / 2));
     return {y.result.extent, x.result.extent, std::llround(pixels), tile_.rows,
-            y.result.extent.is(1) ? std::llround(pixels) : 1024};
+            y.result.extent.is(1) ? std::llround(pixels) : most_pixels};
   }
 
   /// While the tiles pass over one panel, they fetch the next.

@@ -1,6 +1,7 @@
 #include "kernels/tuned/source.h"
 
 #include "kernels/loop_nest.h"
+#include "kernels/tuned/depthwise.h"
 #include "support/rewrite_log.h"
 
 namespace isomorph {

@@ -1,4 +1,5 @@
 #include "kernels/tuned/tile.h"
+#include "kernels/tuned/shuffles.h"
 
 #include <fmt/core.h>
 
@@ -19,7 +20,9 @@ double cost_of(const Tile& tile, const TileRequest& request) {
   const double products = tile.rows * tile.vectors;
   const double loads = tile.rows + tile.vectors;
   const double weights_from_cache = 3.0 * tile.vectors;
+  // A step takes as long as its scarcest resource, and a little more for its loads and its loop.
   const double step = std::max({products, 1.1 * loads, latency, weights_from_cache}) + (0.1 * loads) + 0.3;
+  // Setting up, and writing the sums, which must first be added in pairs if steps share a vector.
   const double ends = 24 + (products * (tile.depth > 1 ? 3 : 1));
   return pieces(request.rows, tile.rows) * pieces(request.columns, tile.columns) *
          ((step / tile.depth) + (ends / request.steps));
@@ -48,13 +51,7 @@ std::vector<Sums> add_pairs(KernelBuilder& kernel, const std::vector<Sums>& vect
     const bool is_alone = i + 1 == vectors.size();
     const Sums& b = is_alone ? a : vectors[i + 1];
     const int lanes = (a.lanes + (is_alone ? 0 : b.lanes)) / 2;
-    const auto pick = [&](int parity) {
-      std::vector<std::int32_t> pattern;
-      for (int lane = 0; lane < lanes; ++lane) pattern.push_back((2 * lane) + parity);
-      return kernel.shuffle(a.value, b.value, pattern);
-    };
-    const Expr even = pick(0);
-    result.push_back({kernel.let(even + pick(1)), a.first / 2, lanes});
+    result.push_back({pair_sums(kernel, a.value, b.value, lanes), a.first / 2, lanes});
   }
   return result;
 }
@@ -99,7 +96,7 @@ class TileEmitter {
       const Expr first = step * steps.count + i * at_once;
       const Stream here = operands_.stream.after(first);
       const int touches = here.bytes_per_step.as_integer()
-                              ? static_cast<int>((here.bytes_per_step.payload() * at_once + 63) / 64)
+                              ? static_cast<int>(ceil_div(here.bytes_per_step.payload() * at_once, cache_line))
                               : here.touches * at_once / tile_.depth;
       for (int touch = 0; touch < touches; ++touch) {
         kernel_.prefetch(here.buffer, here.start + kernel_.let(here.bytes_per_step * at_once * touch / touches), 2);
@@ -154,14 +151,15 @@ std::string Tile::name() const {
 
 Stream spread_stream(KernelBuilder& kernel, const Buffer& panel, const Tile& tile, const Expr& tiles) {
   const int bytes = tile.columns * size_of(panel.dtype);
-  const auto most = static_cast<int>(bytes * tile.depth / std::max<std::int64_t>(tiles.bounds().low, 1));
-  return {panel, 0, kernel.let(ceil_div(bytes, tiles)), (most + 63) / 64};
+  const std::int64_t most = bytes * tile.depth / std::max<std::int64_t>(tiles.bounds().low, 1);
+  return {panel, 0, kernel.let(ceil_div(bytes, tiles)), static_cast<int>(ceil_div(most, cache_line))};
 }
 
 Tile choose_tile(const Machine& machine, const TileRequest& request) {
   Tile best{.cost = HUGE_VAL};
   for (int depth = 1; depth <= std::min(request.most_depth, machine.lanes); depth *= 2) {
     for (int vectors = 1; vectors <= 8; ++vectors) {
+      // Besides the sums, registers hold one step of weights and one input.
       for (int rows = 1; rows <= request.most_rows && (rows + 1) * vectors + 1 <= machine.registers; ++rows) {
         Tile tile{rows, vectors, depth, vectors * machine.lanes / depth};
         tile.cost = cost_of(tile, request);

@@ -55,7 +55,7 @@ struct TileOperands {
   Buffer left;
   std::vector<Expr> rows;    ///< Where each row starts in `left`.
   std::vector<Steps> steps;  ///< Outermost first.
-  Buffer panel;              ///< As `pack_panels` lays it out.
+  Buffer panel;              ///< As `pack_panel` lays it out.
   Factors factors;
   Stream stream;
 };

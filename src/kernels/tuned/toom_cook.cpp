@@ -2,6 +2,7 @@
 // sqrt(2), which halves the error of the textbook's 1 and 2.
 
 #include "kernels/tuned/toom_cook.h"
+#include "support/integers.h"
 
 #include <algorithm>
 #include <cmath>
@@ -74,7 +75,7 @@ ToomCook::ToomCook(int outputs, int taps, int stride)
   const int longest = outputs == 1 ? 1 : most_points + 1 - outputs;
   for (int residue = 0; residue < std::min(stride, taps); ++residue) {
     for (int first = residue; first < taps; first += longest * stride) {
-      phases_.push_back({first, std::min(longest, (taps - first + stride - 1) / stride)});
+      phases_.push_back({first, std::min<int>(longest, ceil_div(taps - first, stride))});
     }
   }
   for (const Phase& phase : phases_) {

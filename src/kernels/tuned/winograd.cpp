@@ -2,6 +2,8 @@
 // inside the cache: transform their inputs, multiply each point of the transform by one panel of weights, and
 // transform back.
 
+#include "kernels/tuned/winograd.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -11,143 +13,33 @@
 #include "kernels/loop_nest.h"
 #include "kernels/tuned/lookahead.h"
 #include "kernels/tuned/panels.h"
-#include "kernels/tuned/tile.h"
+#include "kernels/tuned/winograd_plan.h"
 #include "kernels/tuned/winograd_weights.h"
 #include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {
 
-/// How patches cover one direction. With dilation, `dilation` interleaved patches make up a group.
-struct Patches {
-  Patches(const Slide& slide, int outputs) : dilation(slide.dilation), outputs(outputs), extent(slide.result.extent) {}
-
-  Expr count() const { return ceil_div(extent, outputs * dilation) * dilation; }
-  /// A patch's first result.
-  Expr start(const Expr& patch) const { return patch / dilation * outputs * dilation + patch % dilation; }
-  /// How many of the results of the patch at `first` exist.
-  Expr size(KernelBuilder& kernel, const Expr& first) const {
-    return (extent % (outputs * dilation)).is(0) ? outputs
-                                                 : kernel.let(min(ceil_div(extent - first, dilation), outputs));
-  }
-
-  std::int64_t dilation;
-  int outputs;
-  Expr extent;
-};
-
-struct Plan {
-  ToomCook y;
-  ToomCook x;
-  Tile tile;
-  std::int64_t band_patches = 0;
-  double cost = 0;
-
-  std::int64_t points() const { return static_cast<std::int64_t>(y.products()) * x.products(); }
-  std::int64_t weight_points() const { return std::ssize(y.weights()) * std::ssize(x.weights()); }
-};
-
-int most_depth(const Problem& problem) { return static_cast<int>(std::gcd(problem.channel.extent.payload(), 4)); }
-
-/// Weights come from memory while the arithmetic runs, but do not hide behind it entirely.
-double with_weight_traffic(double arithmetic, double weight_count, const Machine& machine) {
-  const double bytes_per_product = 3.0 * machine.lanes / 16;
-  const double traffic = 4 * weight_count / bytes_per_product;
-  return std::max(arithmetic, traffic) + (0.25 * std::min(arithmetic, traffic));
-}
-
-double direct_cost(const Problem& problem, const Machine& machine) {
-  const double steps = estimate(problem.y.tap.extent * problem.x.tap.extent * problem.channel.extent);
-  const Expr pixels = problem.y.result.extent * problem.x.result.extent;
-  const Tile tile = choose_tile(machine, {pixels, problem.column.extent, steps, most_depth(problem)});
-  const double staging =
-      3 * estimate(problem.y.source.extent * problem.x.source.extent * ceil_div(problem.channel.extent, machine.lanes));
-  return with_weight_traffic((tile.cost * steps) + staging, steps * estimate(problem.column.extent), machine);
-}
-
-/// With `is_narrow`, each task transforms the weights for itself.
-Plan plan_for(const Problem& problem, const Machine& machine, bool is_narrow, int height, int width) {
-  const auto along = [](const Slide& slide, int outputs) {
-    return ToomCook(outputs, static_cast<int>(slide.taps()), static_cast<int>(slide.stride));
-  };
-  Plan plan{along(problem.y, height), along(problem.x, width)};
-  const Expr patches = Patches(problem.y, height).count() * Patches(problem.x, width).count();
-  const double channels = estimate(problem.channel.extent);
-  const double columns = estimate(problem.column.extent);
-  const auto points = static_cast<double>(plan.points());
-  const double weight_count = static_cast<double>(plan.weight_points()) * channels * columns;
-  plan.tile = choose_tile(machine, {patches, problem.column.extent, channels, most_depth(problem), 10});
-
-  // Weights that stay in cache beside a short band are best; otherwise a long band pays for fetching them again.
-  const auto l2 = static_cast<double>(machine.l2_bytes);
-  const double pixels = height * width * static_cast<double>(problem.y.stride * problem.x.stride);
-  const double patch_bytes =
-      4 * ((points * (channels + plan.tile.columns)) + (2 * pixels * channels) + (height * width * columns));
-  const double spare = (0.6 * l2) - (4 * weight_count);
-  const double tile_bytes = patch_bytes * plan.tile.rows;
-  const double tiles = spare > 0.7 * tile_bytes ? std::min(spare, 0.15 * l2) / tile_bytes
-                                                : std::max(0.75 * l2 / tile_bytes, 18.0 / plan.tile.rows);
-  plan.band_patches = std::clamp<std::int64_t>(std::llround(tiles), 1, 8) * plan.tile.rows;
-
-  if (is_narrow) plan.band_patches = std::max<std::int64_t>(plan.band_patches, 48 / plan.tile.rows * plan.tile.rows);
-
-  // With one panel, only bands give a second thread work.
-  if (columns <= plan.tile.columns)
-    plan.band_patches = std::min<std::int64_t>(plan.band_patches, std::llround(std::ceil(estimate(patches) / 2)));
-
-  const auto vectors = [&](double count) { return std::ceil(count / machine.lanes); };
-  const double forward =
-      3.5 * (points + (plan.y.products() * width * static_cast<double>(problem.x.stride))) * vectors(channels);
-  const double backward = 3 * (points + (height * plan.x.products())) * vectors(columns);
-  const double arithmetic = (plan.tile.cost * points * channels) + (estimate(patches) * (forward + backward));
-  const double bands = std::ceil(estimate(patches) / static_cast<double>(std::max<std::int64_t>(plan.band_patches, 1)));
-  plan.cost = is_narrow ? arithmetic + (5 * bands * vectors(weight_count))
-                        : with_weight_traffic(arithmetic, weight_count, machine);
-
-  // Along one direction the plans are close in speed, so large weights should not double for a few percent.
-  const double growth = static_cast<double>(plan.weight_points()) / static_cast<double>(problem.x.taps());
-  if (problem.y.taps() == 1 && 4 * weight_count > l2) plan.cost *= 1 + (0.15 * (growth - 1));
-  return plan;
-}
-
-std::optional<Plan> choose_plan(const Problem& problem, const Machine& machine, bool is_narrow) {
-  std::optional<Plan> best;
-  double least = 0.9 * direct_cost(problem, machine);
-  const auto fits = [](const Slide& slide, int outputs) {
-    return slide.taps() <= 12 && slide.stride <= (slide.dilation == 1 ? 2 : 1) &&
-           (outputs == 1 || slide.taps() > slide.stride);
-  };
-  for (int height = 1; height <= 5; ++height) {
-    for (int width = 1; width <= 5; ++width) {
-      if (height * width == 1 || !fits(problem.y, height) || !fits(problem.x, width)) continue;
-
-      Plan plan = plan_for(problem, machine, is_narrow, height, width);
-      if (plan.cost >= least) continue;
-      least = plan.cost;
-      best = std::move(plan);
-    }
-  }
-  return best;
-}
+/// An odd number of cache lines keeps a tile's rows out of each other's cache sets.
+std::int64_t pitch_for(std::int64_t floats) { return (ceil_div(floats, floats_per_line) | 1) * floats_per_line; }
 
 class Winograd {
  public:
-  Winograd(KernelBuilder& kernel, const Problem& problem, const KnownWeights& known, Plan plan)
+  Winograd(KernelBuilder& kernel, const Problem& problem, const KnownWeights& known, WinogradPlan plan)
       : kernel_(kernel),
         problem_(problem),
         plan_(std::move(plan)),
         tile_(plan_.tile),
         lanes_(kernel.machine().lanes),
         channels_(problem.channel.extent.payload()),
-        panels_((problem.column.extent.payload() + tile_.columns - 1) / tile_.columns),
+        panels_(ceil_div(problem.column.extent.payload(), tile_.columns)),
         down_(problem.y, plan_.y.outputs()),
         across_(problem.x, plan_.x.outputs()),
         bands_(down_.count(), across_.count(), plan_.band_patches, tile_.rows,
                provably(across_.count() * 2 <= plan_.band_patches * 3) ? across_.count().bounds().high
                                                                        : plan_.band_patches),
-        // An odd number of cache lines keeps a tile's rows out of each other's cache sets.
-        input_pitch_(((plan_.points() * channels_ + 15) / 16 | 1) * 16),
-        product_pitch_(((plan_.points() * tile_.columns + 15) / 16 | 1) * 16),
+        input_pitch_(pitch_for(plan_.points() * channels_)),
+        product_pitch_(pitch_for(plan_.points() * tile_.columns)),
         weights_(kernel, problem_, known, tile_, plan_.y, plan_.x) {}
 
   std::string emit() {
@@ -351,7 +243,7 @@ class Winograd {
 
   KernelBuilder& kernel_;
   Problem problem_;
-  Plan plan_;
+  WinogradPlan plan_;
   Tile tile_;
   int lanes_;
   std::int64_t channels_;
@@ -375,7 +267,7 @@ std::string try_winograd(KernelBuilder& kernel, const Problem& problem) {
   // An image that arrives plane by plane would have to be gathered.
   if (stride_along(problem.input, problem.channel.at) != 1) return "";
   const bool is_narrow = storage_for(known.tensor->elements<float>(), kernel.machine()) != DType::f32;
-  std::optional<Plan> plan = choose_plan(problem, kernel.machine(), is_narrow);
+  std::optional<WinogradPlan> plan = plan_winograd(problem, kernel.machine(), is_narrow);
   return plan && may_rewrite<"winograd">() ? Winograd(kernel, problem, known, std::move(*plan)).emit() : "";
 }
 

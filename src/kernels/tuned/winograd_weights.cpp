@@ -25,7 +25,7 @@ Tensor WinogradWeights::pack_taps(const KnownWeights& known) const {
   const std::int64_t columns = problem_.column.extent.payload();
   const std::vector<std::int64_t> starts =
       stepped(stepped(known.starts, problem_.y.taps(), known.y), problem_.x.taps(), known.x);
-  Tensor taps = Tensor::allocate(DType::f32, {(columns + tile_.columns - 1) / tile_.columns, tap_count(), size_});
+  Tensor taps = Tensor::allocate(DType::f32, {ceil_div(columns, tile_.columns), tap_count(), size_});
   const std::span<const float> weights = known.tensor->elements<float>();
   float* to = taps.mutable_elements<float>().data();
   for (std::int64_t first = 0; first < columns; first += tile_.columns) {
@@ -115,7 +115,7 @@ Buffer WinogradWeights::at(const Expr& panel, const Expr& y, const Expr& x) cons
 Stream WinogradWeights::upcoming(const Expr& panel, const Expr& point, const Buffer& present,
                                  std::int64_t tiles) const {
   if (!are_made_by_tasks()) return spread_stream(kernel_, present.from(size_), tile_, tiles);
-  const std::int64_t shares = ((tiles * down_.products() * across_.products()) + tap_count() - 1) / tap_count();
+  const std::int64_t shares = ceil_div(tiles * down_.products() * across_.products(), tap_count());
   const Stream next = spread_stream(kernel_, taps_.from((panel + 1) * tap_count() * size_), tile_, shares);
   return next.after(point * tiles * problem_.channel.extent);
 }

@@ -4,6 +4,7 @@
 
 #include "runtime/builtins/arguments.h"
 #include "runtime/builtins/combine.h"
+#include "runtime/fault.h"
 
 // The routines of ops/accumulate.h.
 
@@ -41,11 +42,7 @@ Tensor update_rows(Arguments arguments, const Update& update) {
   T* table = reinterpret_cast<T*>(result.mutable_data());
   const T* next = reinterpret_cast<const T*>(arguments[2].tensor().bytes().data());
   for (const std::int64_t row : arguments[1].tensor().elements<std::int64_t>()) {
-    if (row < 0 || row >= rows) {
-      fail({.code = ErrorCode::bad_value,
-            .cause = "an index is out of range",
-            .remedy = "check the indices that the model is given"});
-    }
+    if (row < 0 || row >= rows) fail_with(Fault::index_out_of_range);
     update(std::span(table + (row * width), width), next);
     next += width;
   }

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "runtime/builtin.h"
+#include "runtime/builtins/arguments.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -20,20 +21,23 @@ void fail_check(std::string_view message, std::span<const std::string> sizes) {
         .remedy = "check that the inputs have the sizes that the model was made for"});
 }
 
+void fail_check(bool assumed, std::string_view message, std::span<const std::int64_t> sizes) {
+  if (assumed) {
+    fail({.code = ErrorCode::broken_assumption,
+          .cause = "the sizes are not as the compiler assumed",
+          .remedy = "run the general variant of the program"});
+  }
+  std::vector<std::string> texts;
+  for (const std::int64_t size : sizes) texts.push_back(std::to_string(size));
+  fail_check(message, texts);
+}
+
 namespace {
 
 /// (condition, assumed, message, sizes)
 Object check(std::span<const Object> arguments) {
   if (arguments[0].tensor().integer_at(0) != 0) return {Object::Kind::tuple, {}};
-  if (arguments[1].tensor().integer_at(0) != 0) {
-    fail({.code = ErrorCode::broken_assumption,
-          .cause = "the sizes are not as the compiler assumed",
-          .remedy = "run the general variant of the program"});
-  }
-  const Tensor& numbers = arguments[3].tensor();
-  std::vector<std::string> sizes;
-  for (std::int64_t i = 0; i < numbers.count(); ++i) sizes.push_back(std::to_string(numbers.integer_at(i)));
-  fail_check(arguments[2].tensor().elements<std::string>()[0], sizes);
+  fail_check(flag_of(arguments[1]), only<std::string>(arguments[2]), arguments[3].tensor().elements<std::int64_t>());
 }
 
 const bool registered = register_builtin("check", check);

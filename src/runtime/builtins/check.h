@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -8,5 +9,7 @@ namespace isomorph {
 
 /// Throws the shape mismatch that `message` describes, with each "{}" replaced by the next of `sizes`.
 [[noreturn]] void fail_check(std::string_view message, std::span<const std::string> sizes);
+/// Likewise at run time, unless the condition was only `assumed`: then it is a broken assumption.
+[[noreturn]] void fail_check(bool assumed, std::string_view message, std::span<const std::int64_t> sizes);
 
 }  // namespace isomorph

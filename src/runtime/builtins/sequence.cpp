@@ -8,13 +8,13 @@
 #include <string>
 
 #include "runtime/builtin.h"
+#include "runtime/builtins/arguments.h"
 #include "support/error.h"
 
 namespace isomorph {
 namespace {
 
 using Kind = Object::Kind;
-using Arguments = std::span<const Object>;
 
 [[noreturn]] void bad_value(std::string cause) {
   fail({.code = ErrorCode::bad_value, .cause = std::move(cause), .remedy = "check the values given to the model"});

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <random>
 
+#include "eval/fold.h"
 #include "eval/interpreter.h"
 #include "eval/strided_copy.h"
 #include "expr/analysis.h"

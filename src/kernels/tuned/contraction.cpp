@@ -1,15 +1,22 @@
-#include "kernels/tuned/tuned.h"
+#include "kernels/tuned/contraction.h"
 
 #include <algorithm>
 
 #include "kernels/loop_nest.h"
 #include "kernels/tuned/blocks.h"
-#include "kernels/tuned/problem.h"
+#include "kernels/tuned/depthwise.h"
+#include "kernels/tuned/product.h"
+#include "kernels/tuned/winograd.h"
 #include "ops/quantized.h"
 #include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {
+
+/// For a problem whose results are not stored, or not there.
+Destination nowhere() {
+  return {.offset = [](const Index&) { return Expr(0); }};
+}
 
 bool is_depthwise(const Conv& conv, const TensorType& weights) {
   return conv.groups > 1 && weights.shape[0].is(conv.groups) && weights.shape[1].is(1);
@@ -78,13 +85,13 @@ Problem describe_matmul(const FusedContraction& fused, const Destination& destin
 
 /// Vectors run along the columns of the operand that is packed, so that one should be constant or lie that way.
 bool prefers_transposed(const FusedContraction& fused, const Constants& constants) {
-  const Destination nowhere{.offset = [](const Index&) { return Expr(0); }};
   if (!fused.extras.empty()) return false;
   const auto cost = [&](bool transposed) {
-    const Problem problem = describe_matmul(fused, nowhere, transposed);
+    const Problem problem = describe_matmul(fused, nowhere(), transposed);
     const double columns = estimate(problem.column.extent);
     const double idle_lanes = std::max(1.0, 8 / std::max(1.0, columns));
     if (KnownWeights(problem, constants).tensor != nullptr) return idle_lanes;
+    // Each task packs a panel, by copying or by gathering, and its rows share that cost.
     const double packing = stride_along(problem.weight, problem.column.at) <= 1 ? 2 : 24;
     return idle_lanes * (1 + (packing / std::clamp(estimate(problem.x.result.extent), 1.0, 512.0)));
   };
@@ -133,8 +140,7 @@ std::string emit_contraction(KernelBuilder& kernel, const FusedContraction& fuse
   if (problem.factors.dot == Dot::shorts) note_choice<"product-shorts">();
   if (problem.factors.dot == Dot::bf16) note_choice<"product-bf16">();
   if (fused.producer) {
-    const Destination staged{.offset = [](const Index&) { return Expr(0); }};
-    const Problem depthwise = describe_conv(*fused.producer, *match<Conv>(fused.producer->call), staged);
+    const Problem depthwise = describe_conv(*fused.producer, *match<Conv>(fused.producer->call), nowhere());
     return emit_product(kernel, problem, &depthwise);
   }
   const std::string method = conv && !problem.factors.dot ? try_winograd(kernel, problem) : "";

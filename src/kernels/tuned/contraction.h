@@ -25,10 +25,13 @@ struct FusedContraction {
   std::vector<View> extras;  ///< The call's other operands.
 };
 
+/// A layout: where in a buffer each element of a tensor lies.
+using Offsets = std::function<Expr(const Index&)>;
+
 /// Where a result goes.
 struct Destination {
   Buffer buffer;
-  std::function<Expr(const Index&)> offset;
+  Offsets offset;
 };
 
 enum class ContractionKind : std::uint8_t {

@@ -1,0 +1,73 @@
+#include "kernels/tuned/bands.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace isomorph {
+namespace {
+
+constexpr int reciprocal_bits = 32;
+
+/// Two threads share an even number of bands equally.
+Expr even_unless_one(const Expr& count) { return min(count + count % 2, count * 2 - 1); }
+
+/// Among heights near `wanted`, the one whose bands keep the busier of two threads on the fewest runs.
+std::int64_t best_band_rows(std::int64_t height, std::int64_t width, std::int64_t wanted, std::int64_t multiple) {
+  if (wanted >= height) return std::max<std::int64_t>(height, 1);
+  std::int64_t best = wanted;
+  double least = HUGE_VAL;
+  for (std::int64_t rows = std::min(height, wanted + (wanted / 4) + 1); rows > wanted / 2; --rows) {
+    const auto runs = [&](std::int64_t count) { return ceil_div(count * width, multiple); };
+    const std::int64_t bands = ceil_div(height, rows);
+    const std::int64_t all_runs = (height / rows * runs(rows)) + runs(height % rows);
+    const auto total = static_cast<double>(all_runs);
+    const double first_half = 0.5 * static_cast<double>(bands * runs(rows));
+    // The last term breaks ties toward tall bands.
+    const double cost = total + first_half + (0.01 * total * static_cast<double>(wanted) / static_cast<double>(rows));
+    if (cost < least) std::tie(least, best) = std::pair(cost, rows);
+  }
+  return best;
+}
+
+}  // namespace
+
+Bands::Bands(const Expr& height, const Expr& width, std::int64_t pixels, std::int64_t multiple, std::int64_t widest)
+    : height(height), width(width) {
+  const Expr pieces = max(ceil_div(width, widest), 1);
+  band_width = max(min(ceil_div(ceil_div(width, even_unless_one(pieces)), multiple) * multiple, width), 1);
+  const Expr wanted = max(pixels / band_width, 1);
+  if (height.as_integer() && wanted.as_integer() && band_width.as_integer()) {
+    band_rows = best_band_rows(height.payload(), band_width.payload(), wanted.payload(), multiple);
+  } else {
+    band_rows = height.is(1) ? 1 : max(ceil_div(height, even_unless_one(max(ceil_div(height, wanted), 1))), 1);
+  }
+  down = ceil_div(height, band_rows);
+  across = ceil_div(width, band_width);
+}
+
+Band Bands::at(KernelBuilder& kernel, const Expr& row, const Expr& column) const {
+  const auto part = [&](const Expr& whole, const Expr& size, const Expr& number) {
+    if (size.is(1) || (whole % size).is(0)) return size;
+    return kernel.let(min(size, whole - number * size));
+  };
+  return {row * band_rows, column * band_width, part(height, band_rows, row), part(width, band_width, column)};
+}
+
+Band Bands::after(KernelBuilder& kernel, const Band& band) const {
+  const Expr wraps = across.is(1) ? boolean(true) : band.x + band_width >= width;
+  return {kernel.let(select(wraps, band.y + band_rows, band.y)), kernel.let(select(wraps, 0, band.x + band_width)),
+          band_rows, band_width};
+}
+
+PixelFinder::PixelFinder(KernelBuilder& kernel, const Band& band) : kernel_(kernel), width_(band.width) {
+  // Bands are small, so a multiply and a shift divide exactly.
+  if (!band.rows.is(1)) reciprocal_ = kernel.let((std::int64_t{1} << reciprocal_bits) / width_ + 1);
+}
+
+std::pair<Expr, Expr> PixelFinder::operator()(const Expr& pixel) const {
+  if (!reciprocal_.defined()) return {0, pixel};
+  const Expr row = kernel_.let((pixel * reciprocal_) >> reciprocal_bits);
+  return {row, pixel - row * width_};
+}
+
+}  // namespace isomorph

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <utility>
+#include "kernels/builder.h"
+
+namespace isomorph {
+
+/// A rectangle of an image's results.
+struct Band {
+  Expr y;
+  Expr x;
+  Expr rows;
+  Expr width;
+};
+
+/// Cuts an image into bands of about `pixels` each, whole rows if they fit.
+struct Bands {
+  /// Where the sizes are known, few pixels are left over when each band is cut into runs of `multiple`.
+  Bands(const Expr& height, const Expr& width, std::int64_t pixels, std::int64_t multiple, std::int64_t widest);
+  Band at(KernelBuilder& kernel, const Expr& row, const Expr& column) const;
+  /// The next band, at full size even if the image ends sooner.
+  Band after(KernelBuilder& kernel, const Band& band) const;
+
+  Expr height;
+  Expr width;
+  Expr band_rows;
+  Expr band_width;
+  Expr down;  ///< How many bands there are in each direction.
+  Expr across;
+};
+
+/// The row and position in `band`, counted from its corner, of its pixel number `pixel`.
+class PixelFinder {
+ public:
+  PixelFinder(KernelBuilder& kernel, const Band& band);
+  std::pair<Expr, Expr> operator()(const Expr& pixel) const;
+
+ private:
+  KernelBuilder& kernel_;
+  Expr width_;
+  Expr reciprocal_;
+};
+
+}  // namespace isomorph
