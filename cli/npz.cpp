@@ -50,7 +50,10 @@ bool write_member(zipFile archive, const std::string& name, std::string_view byt
 }  // namespace
 
 NamedTensors read_npz(const std::string& path) {
-  MappedFile::open(path);  // For its better error.
+  // An archive of no arrays is just its last record, which minizip refuses.
+  const auto file = MappedFile::open(path);
+  const std::string_view bytes(reinterpret_cast<const char*>(file->bytes().data()), file->bytes().size());
+  if (bytes.starts_with("PK\x05\x06")) return {};
   const std::unique_ptr<void, int (*)(unzFile)> archive(unzOpen64(path.c_str()), unzClose);
   try {
     unz_global_info64 info;

@@ -63,7 +63,7 @@ def compile_logged(
 
 @contextmanager
 def planted_fault(rewrite: str) -> Iterator[None]:
-    """Makes `check` and `diff`, on this thread, add 1 to the floats of each node at which that rewrite fires."""
+    """Makes `check` and `diff`, on this thread, add 1 to the operations of each node at which that rewrite fires."""
     token = faulty_rewrite.set(rewrite)
     try:
         yield

@@ -249,6 +249,12 @@ def test_the_command_writes_a_model_and_says_how_to_run_it(fault, node):
     onnx.checker.check_model("model.diff.onnx", full_check=True)
 
 
+def test_a_reproducer_may_have_no_inputs():
+    onnx.save(build("() => (float[4] y) { a = RandomUniform <shape = [4]> ()  y = Exp(a) }"), "noise.onnx")
+    found = report("diff", "noise.onnx", "--plant-fault", "loop-nest", status=DIFFERS)
+    command(*shlex.split(found["reproducer"]["command"])[1:], status=DIFFERS)
+
+
 def test_the_reproducer_never_replaces_the_model_or_its_inputs():
     for path in ("model.onnx", "x.onnx", "small.npz"):
         assert "would replace" in command("diff", "model.onnx", "-i", "x.npz", "-o", path, status=1).stderr
