@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "support/rewrite_log.h"
@@ -37,11 +38,10 @@ std::optional<Comparison> first_differing_value(const TracedModel& model) {
     if (differing.contains(output)) matters.insert(output);
   }
   std::optional<Comparison> first;
-  const std::vector<OnnxOutline::Node>& nodes = model.outline.nodes();
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    for (const std::string& name : node->writes) {
+  for (const OnnxOutline::Node& node : std::views::reverse(model.outline.nodes())) {
+    for (const std::string& name : node.writes) {
       if (!matters.contains(name)) continue;
-      matters.insert(node->reads.begin(), node->reads.end());
+      matters.insert(node.reads.begin(), node.reads.end());
       if (differing.contains(name)) first = differing[name];
     }
   }

@@ -241,10 +241,9 @@ class Fuser {
     if (places_[i].normalises && (reading != Reading::aligned || calls_[*root].anchor)) return;
     if (access(i) == Access::window && !is_plain_shuffle(i)) {
       if (!admit_reduction(i, *root, reading) || !may_rewrite<"fuse-reduction">(node(i))) return;
-    } else if (reading == Reading::per_row && (calls_[*root].anchor || !follows_reduction(i))) {
-      return;
-    } else if (!may_fuse(i, *root)) {
-      return;
+    } else {
+      const bool is_better_stored = reading == Reading::per_row && (calls_[*root].anchor || !follows_reduction(i));
+      if (is_better_stored || !may_fuse(i, *root)) return;
     }
     join(i, root, reading);
   }
