@@ -226,7 +226,9 @@ class LoopNest {
 
 /// An index expression with each symbol at a typical size, `variable` at `position` and everything else at 0.
 double probe(const Expr& offset, const Expr& variable, std::int64_t position) {
-  const Expr probed = map_nodes(offset, [&](const Expr& node) -> Expr {
+  // Folds go first, since a counter that one binds cannot be given a value.
+  const auto drop_fold = [](const Expr& node) { return node.op() == Op::fold ? constant(node.dtype(), 0) : node; };
+  const Expr probed = map_nodes(map_nodes(offset, drop_fold), [&](const Expr& node) -> Expr {
     if (node.same_as(variable)) return position;
     if (node.is_symbol()) return static_cast<std::int64_t>(estimate(node));
     const bool is_opaque = node.op() == Op::variable || node.op() == Op::cast || node.op() == Op::require;

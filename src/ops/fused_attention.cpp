@@ -50,7 +50,7 @@ TensorType Attention::infer(std::span<const TensorType> operands) const {
   const Shape& asked = operands[queries].shape;
   const Shape& known = operands[keys].shape;
   const Expr& width = operands[values].shape[3];
-  bool fits = same(known, {{asked[0], known[1], known[2], asked[3]}}) && !provably(asked[1] % known[1] != 0) &&
+  bool fits = same(known, {{asked[0], known[1], known[2], asked[3]}}) && !provably(asked[1] % max(known[1], 1) != 0) &&
               same(operands[values].shape, with(known, 3, width));
 
   const Shape scores = scores_of(asked, known);
@@ -135,7 +135,8 @@ Value attend(const AttentionParts& parts) {
   for (const Value& x : {parts.queries, parts.keys, parts.values}) expect_rank(x.tensor_type(), 4, 4);
   const Shape& asked = parts.queries.shape();
   const Shape known{asked[0], parts.keys.shape()[1], parts.keys.shape()[2], asked[3]};
-  require_that(known[1] > 0 && asked[1] % known[1] == 0, "{} heads cannot share {} heads evenly", {asked[1], known[1]});
+  const Expr is_even = asked[1] == known[1] || (known[1] > 0 && asked[1] % max(known[1], 1) == 0);
+  require_that(is_even, "{} heads cannot share {} heads evenly", {asked[1], known[1]});
   const Shape scores = scores_of(asked, known);
   const Shape rows = with(scores, 3, 1);
   const std::array given{

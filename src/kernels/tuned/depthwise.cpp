@@ -32,15 +32,19 @@ int choose_run(const Problem& problem, const Machine& machine, const Expr& width
 class DepthwiseTile {
  public:
   DepthwiseTile(KernelBuilder& kernel, const Problem& problem, int run)
-      : kernel_(kernel), problem_(problem), run_(run) {}
+      : kernel_(kernel),
+        problem_(problem),
+        run_(run),
+        skips_padding_(has_finite_weights(problem, kernel.constants())) {}
 
   /// The pixels from `first` on in result row `row`, as far as they are below `limit`.
   void emit(const Expr& row, const Expr& first, const Expr& limit, bool is_interior) {
     const Slide& y = problem_.y;
     const Expr top = row * y.stride - y.pad;
-    const Expr first_tap = y.is_padded() ? kernel_.let(max(ceil_div(-top, y.dilation), 0)) : 0;
+    const bool skips_rows = skips_padding_ && y.is_padded();
+    const Expr first_tap = skips_rows ? kernel_.let(max(ceil_div(-top, y.dilation), 0)) : 0;
     const Expr tap_limit =
-        y.is_padded() ? kernel_.let(min(ceil_div(y.source.extent - top, y.dilation), y.taps())) : y.taps();
+        skips_rows ? kernel_.let(min(ceil_div(y.source.extent - top, y.dilation), y.taps())) : y.taps();
     const std::int64_t channels = problem_.column.extent.payload();
     const int machine_lanes = kernel_.machine().lanes;
     kernel_.for_vectors(channels, machine_lanes, [&](const Expr& columns) {
@@ -82,11 +86,17 @@ class DepthwiseTile {
       }
       for (const auto& [distance, users] : uses) {
         const Expr position = first * x.stride + first_tap * x.dilation + distance - x.pad;
-        kernel_.branch(is_interior ? boolean(true) : x.covers(position), [&] {
-          const Expr input = kernel_.let(centred(problem_.input_at(source_row, position, columns)));
+        const auto add = [&](const Expr& input) {
           for (const auto& [i, tap] : users)
             kernel_.write(sums[i], problem_.factors.multiply_add(kernel_, input, weights[tap], kernel_.read(sums[i])));
-        });
+        };
+        const auto add_pixel = [&] { add(kernel_.let(centred(problem_.input_at(source_row, position, columns)))); };
+        const Expr is_inside = is_interior ? boolean(true) : x.covers(position);
+        if (skips_padding_) {
+          kernel_.branch(is_inside, add_pixel);
+        } else {
+          kernel_.branch(is_inside && problem_.y.covers(source_row), add_pixel, [&] { add(constant(DType::f32, 0)); });
+        }
       }
     });
   }
@@ -94,6 +104,7 @@ class DepthwiseTile {
   KernelBuilder& kernel_;
   const Problem& problem_;
   int run_;
+  bool skips_padding_;
 };
 
 }  // namespace

@@ -72,6 +72,16 @@ Expr KnownWeights::set_at(const Problem& problem, const Index& outer_position) {
   return set;
 }
 
+bool has_finite_weights(const Problem& problem, const Constants& constants) {
+  if (!is_float(problem.factors.sum)) return true;
+  const Tensor* weights = KnownWeights(problem, constants).tensor;
+  if (weights == nullptr) return false;
+  for (std::int64_t i = 0; i < weights->count(); ++i) {
+    if (!std::isfinite(weights->real_at(i))) return false;
+  }
+  return true;
+}
+
 Problem with_adjacent_columns(Problem problem, Constants& constants) {
   const KnownWeights known(problem, constants);
   if (known.tensor == nullptr || known.starts.size() != 1) return problem;

@@ -81,6 +81,9 @@ struct KnownWeights {
   static Expr set_at(const Problem& problem, const Index& outer_position);
 };
 
+/// Whether each weight times zero is zero, so that padding may be left out of the sums.
+bool has_finite_weights(const Problem& problem, const Constants& constants);
+
 /// Each of `offsets` followed by `count` - 1 more, `stride` apart.
 std::vector<std::int64_t> stepped(const std::vector<std::int64_t>& offsets, std::int64_t count, std::int64_t stride);
 

@@ -156,7 +156,8 @@ class Product {
   bool should_skip_padding() const {
     const Problem& p = problem_;
     const bool pads_with_zero = p.factors.dot && (!p.zero_point.defined() || p.zero_point.is(0));
-    return pads_with_zero && p.y.is_padded() && source_.has_adjacent_channels() && estimate(p.y.result.extent) <= 64;
+    return pads_with_zero && p.y.is_padded() && source_.has_adjacent_channels() && estimate(p.y.result.extent) <= 64 &&
+           has_finite_weights(p, kernel_.constants());
   }
 
   /// An epilogue for each register costs compile time, which a short reduction repays.
