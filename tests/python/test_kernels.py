@@ -18,11 +18,6 @@ def test_kernels_agree_with_the_formulas_and_stay_in_bounds(lanes, monkeypatch):
     assert [method for method in METHODS if method not in programs] == []
 
 
-def test_random_graphs_agree_with_the_interpreter(monkeypatch):
-    monkeypatch.setenv("ISOMORPH_GUARD", "end")
-    assert run_python(Path(__file__).with_name("random_graphs.py"), 0, 200) == ""
-
-
 @pytest.mark.parametrize("opt_level", [0, 3])
 @pytest.mark.parametrize(("shape", "axis"), [((500_003, 16), 0), ((1, 8_000_003), 1)])
 def test_a_long_sum_of_like_terms_does_not_drift(shape, axis, opt_level):

@@ -1,0 +1,50 @@
+"""Compares the interpreter, opt_level 0, opt_level 3 and ONNX Runtime on seeded random graphs."""
+
+import argparse
+import os
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import isomorph
+
+from .campaign import Tally, record
+from .generate import generate
+from .trial import try_case
+
+
+def attempt(folder, seed):
+    report = try_case(seed)
+    if report.complaint:
+        print(record(seed, report, folder), flush=True)
+    return seed, report
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="./dev fuzz", description=__doc__)
+    parser.add_argument("--graphs", type=int, default=1000, help="how many (default: %(default)s)")
+    parser.add_argument("--seed", type=int, default=0, help="that of the first graph (default: %(default)s)")
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="default: one for each core")
+    parser.add_argument("--failures", type=Path, default=Path("build/fuzz/graphs"), help="default: %(default)s")
+    parser.add_argument("--first-failure", action="store_true", help="stop there")
+    arguments = parser.parse_args()
+
+    tally = Tally()
+    with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(arguments.jobs) as pool:
+        os.environ["ISOMORPH_CACHE_DIR"] = cache
+        isomorph.compile(generate(0).model())  # Loads LLVM, once for all the forks.
+        seeds = range(arguments.seed, arguments.seed + arguments.graphs)
+        for seed, report in pool.map(partial(attempt, arguments.failures), seeds):
+            tally.add(seed, report)
+            if tally.graphs % 500 == 0:
+                print(f"{tally.graphs} graphs, {len(tally.failures)} failed", file=sys.stderr, flush=True)
+            if tally.failures and arguments.first_failure:
+                pool.shutdown(cancel_futures=True)
+                break
+    print(tally)
+    return bool(tally.failures)
+
+
+sys.exit(main())

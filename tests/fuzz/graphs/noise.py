@@ -1,0 +1,134 @@
+"""The liberties that docs/numerics.md gives the compiler, as random noise added to a graph."""
+
+import itertools
+from dataclasses import replace
+
+import ml_dtypes
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from .builder import FLOATS
+from .case import bodies, reads, type_code, walk
+
+NEVER_ROUND = set(
+    """Abs Neg Floor Ceil Round Sign Relu Identity ThresholdedRelu Clip Max Min Where Cast Transpose Reshape Squeeze
+    Unsqueeze Flatten Slice Split Concat Pad Gather GatherElements Tile Expand Trilu SpaceToDepth DepthToSpace
+    ConstantOfShape Compress TopK MaxPool GlobalMaxPool If Loop Scan""".split()  # noqa: SIM905
+)
+ROUND_ONCE = {"Add", "Sub", "Mul", "Div", "Sqrt", "Reciprocal", "Mod", "LeakyRelu", "PRelu", "ScatterND"}
+CONTRACTIONS = {"Conv", "ConvTranspose", "MatMul", "Gemm", "Einsum", "RNN", "GRU", "LSTM", "Attention"}
+# These round their operand to codes, so noise counts only on the way in.
+QUANTISERS = {"QuantizeLinear", "DynamicQuantizeLinear"}
+
+# Several times the error of one step, Winograd's included.
+NOISE = dict(zip(FLOATS, (4e-6, 1e-13, 2**-9, 2**-6), strict=True))
+
+
+def inexact_values(case):
+    inexact = set()
+    for _ in range(4):  # Until what a loop carries has come round.
+        for node in walk(case.nodes):
+            touched = reads(node) + [port.name for body in bodies(node) for port in body.output]
+            if inexact.intersection(touched) or rounds_freely(case, node):
+                inexact.update(node.output, (port.name for body in bodies(node) for port in body.input))
+    return inexact
+
+
+def rounds_freely(case, node):
+    dtype = case.dtypes[node.output[0]]
+    if node.op_type in ("ConvInteger", "MatMulInteger"):  # Exact, but the scales that follow may be merged.
+        return True
+    if node.op_type in NEVER_ROUND or dtype not in FLOATS:
+        return False
+    return node.op_type not in ROUND_ONCE or dtype.itemsize == 2
+
+
+class NoisyTwin:
+    def __init__(self, case, narrows_factors):
+        self.case, self.narrows_factors = case, narrows_factors
+        self.inexact, self.names = inexact_values(case), itertools.count()
+        self.constants, self.nodes = dict(case.constants), []
+
+    def model(self):
+        return replace(self.case, nodes=self.rewrite(self.case.nodes), constants=self.constants).model()
+
+    def rewrite(self, nodes):
+        outer, self.nodes = self.nodes, []
+        for original in nodes:
+            node = onnx.NodeProto()
+            node.CopyFrom(original)
+            for body in bodies(node):
+                inner = self.rewrite(body.node)
+                del body.node[:]
+                body.node.extend(inner)
+            if node.op_type in NEVER_ROUND or node.output[0] not in self.inexact:
+                self.nodes.append(node)
+            else:
+                self.add_with_noise(node)
+        rewritten, self.nodes = self.nodes, outer
+        return rewritten
+
+    def add_with_noise(self, node):
+        may_be_joined = self.is_pointwise(node) and node.input[0] in self.inexact
+        for place, name in enumerate(node.input):
+            if name and self.case.dtypes[name] in FLOATS and (share := self.noise_of_operand(node, place)):
+                dtype = self.case.dtypes[name]
+                node.input[place] = self.emit("Cast", self.shake(name, dtype, *share), to=type_code(dtype))
+        self.nodes.append(node)
+        for place, name in enumerate(node.output):
+            if (dtype := self.case.dtypes[name]) in FLOATS:
+                node.output[place] = f"clean{next(self.names)}"
+                of_largest = 0 if node.op_type in ROUND_ONCE | {"DequantizeLinear"} else NOISE[dtype]
+                shaken = self.shake(node.output[place], dtype, NOISE[dtype] / 2, of_largest)
+                shaken = self.uncancelled(shaken, node.input[0]) if may_be_joined else shaken
+                shaken = self.unsaturated(shaken) if dtype == np.float16 else shaken
+                self.nodes.append(helper.make_node("Cast", [shaken], [name], to=type_code(dtype)))
+
+    def noise_of_operand(self, node, place):
+        if self.narrows_factors and node.op_type in CONTRACTIONS:
+            # A shift may be moved past the rounding, so even a small element has a large one's error.
+            return NOISE[np.dtype(ml_dtypes.bfloat16)] / 2, 2**-9 * (place == 0)
+        is_data = place == 0 or node.op_type not in ("Resize", "Pow")
+        is_free = rounds_freely(self.case, node) or node.op_type in QUANTISERS
+        return (NOISE[self.case.dtypes[node.input[place]]] / 2, 0) if is_data and is_free else None
+
+    def is_pointwise(self, node):
+        weights = self.constants.get(node.input[1]) if node.op_type == "Conv" else None
+        return weights is not None and set(weights.shape[2:]) == {1}
+
+    def shake(self, source, dtype, of_each, of_largest):
+        """`source` in f64, with noise in proportion to each element and to the largest finite one."""
+        wide = self.emit("Cast", source, to=TensorProto.DOUBLE)
+        sizes = self.emit("Abs", wide)
+        sizes = self.emit("Where", self.emit("Less", sizes, np.inf), sizes, 0)
+        # The least noise covers a flushed denormal, and a zero's lost sign.
+        least = ml_dtypes.finfo(dtype).smallest_subnormal if dtype == np.float16 else ml_dtypes.finfo(dtype).tiny
+        floor = self.emit("Mul", self.emit("ReduceMax", sizes, keepdims=0), of_largest)
+        bound = self.emit("Sum", self.emit("Mul", sizes, of_each), floor, 4 * float(least))
+        # Mild noise comes nearer to a pole than strong noise does.
+        strength = self.emit("Min", self.emit("Abs", self.uniform(0, 2.0)), 1)
+        return self.emit("Add", wide, self.emit("Mul", self.emit("Mul", bound, strength), self.uniform(wide)))
+
+    def uncancelled(self, result, operand):
+        """Two layers that are joined into one never form the infinities that would cancel to NaN between them."""
+        infinities = self.emit("Cast", self.emit("IsInf", operand), to=TensorProto.DOUBLE)
+        has_infinity = self.emit("Greater", self.emit("ReduceSum", infinities, keepdims=0), 0)
+        lean = self.uniform(0)
+        infinity = self.emit("Mul", self.emit("Add", lean, self.uniform(result)), np.inf)
+        instead = self.emit("Where", self.emit("Less", self.emit("Abs", lean), 0.2), 0, infinity)
+        return self.emit("Where", self.emit("And", has_infinity, self.emit("IsNaN", result)), instead, result)
+
+    def unsaturated(self, result):
+        """Computed in f32, a result may stay finite where float16 would have overflowed."""
+        limit = self.emit("Where", self.emit("Less", self.uniform(0), 0), 60000, np.inf)
+        return self.emit("Clip", result, self.emit("Neg", limit), limit)
+
+    def uniform(self, like, reach=1.0):
+        return self.emit("RandomUniformLike", like, low=-reach, high=reach)
+
+    def emit(self, operator, *operands, **attributes):
+        """An operand is a name, or a number that becomes an f64."""
+        self.constants |= {str(x): np.array(x, float) for x in operands if not isinstance(x, str)}
+        self.nodes.append(helper.make_node(operator, map(str, operands), [f"noise{next(self.names)}"], **attributes))
+        return self.nodes[-1].output[0]

@@ -1,0 +1,96 @@
+"""Compares with ONNX Runtime. Where it differs, the specification's own reference code decides, node by node."""
+
+import warnings
+
+import numpy as np
+import onnxruntime
+from onnx.reference import ReferenceEvaluator
+
+from .builder import FLOATS, INTEGERS
+from .case import alone, bodies, reads, walk
+from .rounding import closeness, distance
+
+onnxruntime.set_default_logger_severity(4)
+
+# By the size of a float. Some of its f64 kernels are no better than f32.
+SLACK = {2: 4, 4: 25, 8: 1e7}
+QUANTISE = {"QuantizeLinear", "DynamicQuantizeLinear", "QLinearConv", "QLinearMatMul"}
+
+
+SILENT_ON_NAN = {"GlobalMaxPool", "ReduceMax", "ReduceMin", "ArgMax", "ArgMin", "TopK", "QuantizeLinear"}
+
+
+SILENT_ON_INFINITY = {"Resize", "Softmax", "LogSoftmax", "ReduceLogSumExp", "ReduceProd", "MaxPool"}
+
+
+def onnxruntime_outputs(model, feeds):
+    """None if it cannot run the model, which is mostly for want of a kernel for some type."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    try:
+        return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+    except Exception:  # Its errors have no base class of their own.
+        return None
+
+
+def reference_outputs(model, feeds):
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ReferenceEvaluator(model).run(None, feeds)
+    except Exception:
+        return None
+
+
+def agree(theirs, ours, operand=None, codes=0):
+    """Loosely, as a peer has approximations of its own. A result that is small beside `operand` has lost digits."""
+
+    def allowed(result):
+        if result.dtype not in FLOATS:
+            return codes
+        lost = closeness(operand).max(initial=0) if operand is not None and operand.dtype == result.dtype else 0
+        return SLACK[result.dtype.itemsize] * (closeness(result) + lost)
+
+    return theirs is not None and all(
+        np.shape(a) == b.shape and (distance(np.asarray(a), b) <= allowed(b)).all()
+        for a, b in zip(theirs, ours, strict=True)
+    )
+
+
+def is_left_open(node, operands, results):
+    """Whether the operator's text says nothing of such operands."""
+    if node.op_type == "Cast" and operands[0].dtype in FLOATS and results[0].dtype in INTEGERS:
+        whole, limits = np.trunc(operands[0].astype(float)), np.iinfo(results[0].dtype)
+        return not ((whole >= limits.min) & (whole <= limits.max)).all()
+    if bodies(node):  # What the nodes inside were given is not known.
+        return any(inner.op_type in {"Cast", *SILENT_ON_NAN, *SILENT_ON_INFINITY} for inner in walk([node]))
+    if node.op_type == "MatMulNBits":  # Its accuracy level is a least one.
+        return any(attribute.name == "accuracy_level" and attribute.i == 4 for attribute in node.attribute)
+    if node.op_type in SILENT_ON_INFINITY:
+        return not all(np.isfinite(x).all() for x in operands)
+    return node.op_type in SILENT_ON_NAN and any(np.isnan(x).any() for x in operands)
+
+
+@np.errstate(all="ignore")
+def consult(case, feeds, values):
+    """A verdict on the interpreter's `values`, for the tally, and a complaint or None."""
+    whole = onnxruntime_outputs(case.model(), feeds)
+    if agree(whole, [values[name] for name in case.outputs]):
+        return "agrees", None
+    verdict = "differs by rounding, and agrees node by node" if whole else "agrees on the nodes that it can run"
+    for node in case.nodes:
+        single, ours = alone(node, values, case.constants), [values[name] for name in node.output]
+        theirs = onnxruntime_outputs(*single)
+        operands = [(case.constants | values)[name] for name in reads(node)]
+        leeway = operands[0], int(node.op_type in QUANTISE)
+        if theirs is None or agree(theirs, ours, *leeway):
+            continue
+        if agree(reference_outputs(*single), ours, *leeway):
+            verdict = f"differs from the specification's reference in {node.op_type}"
+        elif is_left_open(node, operands, ours):
+            verdict = f"differs where the specification leaves {node.op_type} open"
+        elif node.op_type == "Attention" and not all(np.isfinite(x).all() for x in operands[:2]):
+            verdict = "lets a hidden score that is not finite spoil a row, which docs/numerics.md rules out"
+        else:
+            return "differs", f"{node.output[0]} = {node.op_type} differs, and the reference does not side with us"
+    return verdict, None

@@ -1,0 +1,70 @@
+"""Tells a wrong result from a differently rounded one.
+
+What docs/numerics.md calls exact must match bit for bit. Anything else must be close, or else within what rounding can
+do to it: the graph is interpreted again with noise at each step that may round, which shows the elements that lie near
+a tie, a pole or a cancellation.
+"""
+
+import numpy as np
+
+import isomorph
+from isomorph.testing import interpret
+
+from .builder import FLOATS
+from .noise import NOISE, NoisyTwin, inexact_values
+
+MOST_SAMPLES = 400
+
+
+def distance(actual, expected):
+    """For each element; infinite where one is a number and the other not."""
+    if expected.dtype == object:
+        return np.where(actual == expected, 0, np.inf)
+    wide = np.longdouble if expected.dtype.kind in "iu" else float
+    a, b = actual.astype(wide), expected.astype(wide)
+    gap = np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf)
+    return np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, gap)
+
+
+def closeness(expected):
+    """The error that needs no explaining."""
+    if expected.dtype not in FLOATS:
+        return 0
+    sizes = np.nan_to_num(np.abs(expected.astype(float)), posinf=0)
+    return NOISE[expected.dtype] * (sizes + sizes.sum() / max(sizes.size, 1))
+
+
+@np.errstate(all="ignore")
+def complaint(case, feeds, actual, expected, narrows_factors=False):
+    """What is wrong with the outputs `actual`, or None."""
+    inexact = inexact_values(case)
+    unexplained = {}
+    for name in case.outputs:
+        ours, true = actual[name], expected[name]
+        if (ours.dtype, ours.shape) != (true.dtype, true.shape):
+            return f"{name} is {ours.dtype}{list(ours.shape)}, not {true.dtype}{list(true.shape)}"
+        excess = distance(ours, true) - (closeness(true) if name in inexact else 0)
+        if name not in inexact and true.dtype in FLOATS:
+            excess = np.where((true == 0) & (np.signbit(ours) != np.signbit(true)), np.inf, excess)
+        if (excess > 0).any():
+            if name not in inexact:
+                return describe(name, ours, true, excess)
+            unexplained[name] = excess
+
+    twin = NoisyTwin(case, narrows_factors).model() if unexplained else None
+    for sample in range(MOST_SAMPLES if unexplained else 0):
+        try:
+            shaken = interpret(twin, feeds, seed=sample)
+        except isomorph.Error:  # Noise has made an index or a divisor invalid.
+            continue
+        for name, excess in unexplained.items():
+            unexplained[name] = np.where(excess <= 2 * distance(shaken[name], expected[name]), 0, excess)
+        if not any((excess > 0).any() for excess in unexplained.values()):
+            return None
+    wrong = [name for name, excess in unexplained.items() if (excess > 0).any()]
+    return describe(wrong[0], actual[wrong[0]], expected[wrong[0]], unexplained[wrong[0]]) if wrong else None
+
+
+def describe(name, actual, expected, excess):
+    at = tuple(map(int, np.unravel_index(np.argmax(excess), np.shape(excess))))
+    return f"{name}{list(at)} is {actual[at]}, not {expected[at]} ({(excess > 0).sum()} of {actual.size} are wrong)"

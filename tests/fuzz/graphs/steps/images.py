@@ -1,0 +1,126 @@
+"""Convolutions and pooling, in the patterns that the simplifier and each generator look for."""
+
+import numpy as np
+
+from ..builder import FLOATS, require
+from .elementwise import activate, affine
+
+
+def image(g, channels=None, side=1):
+    """A value with fixed channels and at least `side` pixels each way."""
+
+    def fits(x):
+        wide_enough = x.shape[1] in channels if channels else isinstance(x.shape[1], int) and x.shape[1] > 0
+        return x.dtype in FLOATS and wide_enough and min(map(x.least, range(2, x.rank))) >= side
+
+    ranks = [4] if side > 1 else g.pick([4], [4], [4], [3, 4, 5], [3])
+    if any(x.rank in ranks and fits(x) for x in g.pool):
+        return g.any(FLOATS, ranks, fits)
+    batch, count = g.extent(g.pick(1, 1, 2)), g.stretched(g.pick(*channels or (1, 3, 8, 16, 20, 32)))
+    space = [g.extent(side + g.between(0, 9), max(side, 2)) for _ in range(g.pick(*ranks) - 2)]
+    if g.chance(0.5):
+        return g.input([batch, count, *space])
+    return g.node("Transpose", g.input([batch, *space, count]), perm=[0, len(space) + 1, *range(1, len(space) + 1)])
+
+
+def window(g, x, most_taps):
+    taps = [g.between(1, most_taps) for _ in x.shape[2:]]
+    dilations = [g.pick(1, 1, 1, 2) for _ in taps]
+    pads = [g.between(0, tap - 1) for tap in taps * 2]
+    for axis, (tap, dilation) in enumerate(zip(taps, dilations, strict=True)):
+        require(x.least(axis + 2) > (tap - 1) * dilation - pads[axis] - pads[axis + len(taps)])
+    return taps, {"strides": [g.pick(1, 1, 2, 3) for _ in taps], "dilations": dilations, "pads": pads}
+
+
+def conv(g, x, outputs, taps=None, **attributes):
+    outputs = outputs if "group" in attributes else g.stretched(outputs)
+    shape = [outputs, x.fixed(1) // attributes.get("group", 1), *(taps or [1] * (x.rank - 2))]
+    is_fed = g.chance(0.04)
+    weights = g.input(shape, x.dtype) if is_fed else g.weights(shape, x.dtype, np.prod(shape[1:]))
+    return g.node("Conv", x, weights, *([g.weights([outputs], x.dtype)] if g.chance(0.6) else []), **attributes)
+
+
+def finish(g, y):
+    if g.chance(0.2):
+        statistics = [g.constant(g.random.uniform(0.5, 1.5, y.fixed(1)), y.dtype) for _ in range(4)]
+        y = g.node("BatchNormalization", y, *statistics)
+    return activate(g, affine(g, y) if g.chance(0.3) else y)
+
+
+def dense(g):
+    x = image(g)
+    taps, attributes = window(g, x, 4)
+    groups = g.pick(1, 1, 1, *(n for n in (2, 3, 4) if x.fixed(1) % n == 0))
+    return finish(g, conv(g, x, groups * g.pick(1, 2, 4, 5, 8, 16, 23), taps, group=groups, **attributes))
+
+
+def pointwise(g):
+    x = image(g)
+    if g.chance(0.25):
+        x = g.node("Mul", x, g.constant(g.pick(0.5, -1.3), x.dtype))
+        x = g.node("Add", x, g.constant(0.7, x.dtype)) if g.chance(0.5) else x
+    y = conv(g, x, g.pick(x.fixed(1), x.fixed(1), 4, 16, 37, 64))
+    y = conv(g, y, g.pick(3, 8, x.fixed(1))) if g.chance(0.25) else finish(g, y)
+    return g.node("Add", y, x) if y.shape == x.shape and g.chance(0.6) else y
+
+
+def winograd(g):
+    stride, taps = g.pick(*[(1, [3, 3])] * 3, (2, [3, 3]), (1, [5, 5]), (1, [1, 3]), (1, [1, 7]), (1, [3, 2]))
+    x = image(g, (24, 30, 32), 11 * stride)
+    attributes = {
+        "strides": [stride] * 2,
+        "pads": [g.pick(tap // 2, tap // 2, g.between(0, tap - 1)) for tap in taps * 2],
+        "dilations": [g.pick(1, 1, 1, 2) if stride == 1 and tap <= 3 else 1 for tap in taps],
+    }
+    return finish(g, conv(g, x, g.pick(24, 30, 32, 48), taps, **attributes))
+
+
+def depthwise(g):
+    x = image(g)
+    taps, attributes = window(g, x, 5)
+    return finish(g, conv(g, x, x.fixed(1), taps, group=x.fixed(1), **attributes))
+
+
+def separable(g):
+    taps, stride = g.pick(3, 3, 5), g.pick(1, 1, 2)
+    x = image(g, (8, 16, 24, 32), 12 * stride)
+    spread = conv(g, x, x.fixed(1), [taps] * 2, group=x.fixed(1), strides=[stride] * 2, pads=[taps // 2] * 4)
+    return finish(g, conv(g, activate(g, spread), g.pick(8, 24, 32)))
+
+
+def transposed(g):
+    x = image(g)
+    taps, attributes = window(g, x, 3)
+    attributes = {"strides": taps} if g.chance(0.4) else attributes
+    weights = g.weights([x.fixed(1), g.pick(1, 4, 9), *taps], x.dtype, x.fixed(1))
+    y = g.node("ConvTranspose", x, weights, **attributes)
+    require(min(map(y.least, range(2, y.rank))) > 0)
+    return activate(g, y)
+
+
+def pool(g):
+    x = image(g)
+    taps, attributes = window(g, x, 3)
+    attributes |= {"kernel_shape": taps, "ceil_mode": g.pick(0, 0, 1), "dilations": None}
+    if g.chance(0.5):
+        return g.node("MaxPool", x, **attributes)
+    return g.node("AveragePool", x, count_include_pad=g.pick(0, 1), **attributes)
+
+
+def gate(g):
+    x = image(g)
+    x = conv(g, x, g.pick(8, 16)) if g.chance(0.7) else x
+    pooled = g.node(g.pick("GlobalAveragePool", "GlobalAveragePool", "GlobalMaxPool"), x)
+    return g.node("Mul", x, g.node("Sigmoid", pooled)) if g.chance(0.7) else pooled
+
+
+def pyramid(g):
+    coarse = image(g, side=2)
+    scales = g.constant([1, 1, 2, 2], np.float32)
+    enlarged = g.node("Resize", coarse, None, scales, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+    fine = g.input([enlarged.shape[0], g.pick(4, 8), *enlarged.shape[2:]], coarse.dtype)
+    fine = activate(g, enlarged) if g.chance(0.4) else fine
+    return conv(g, g.node("Concat", *[enlarged, fine][:: g.pick(1, -1)], axis=1), g.pick(8, 16))
+
+
+STEPS = [dense, dense, pointwise, pointwise, pointwise, winograd, depthwise, separable, transposed, pool, gate, pyramid]
