@@ -1,6 +1,7 @@
 #include "kernels/tuned/problem.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace isomorph {
