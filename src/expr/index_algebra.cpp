@@ -46,6 +46,8 @@ bool is_at_most(const Expr& a, const Expr& b) {
          is_nonnegative(b - a);
 }
 
+bool is_below(const Expr& a, const Expr& b) { return !a.is(Interval::infinity) && is_at_most(a + 1, b); }
+
 struct Coarser {
   std::int64_t unit;
   Polynomial units;
@@ -155,7 +157,7 @@ Expr relation(Op op, const Polynomial& difference) {
 
 Expr at_most(const Expr& a, const Expr& b) {
   if (is_at_most(a, b)) return boolean(true);
-  if (a.bounds().low > b.bounds().high || is_at_most(b + 1, a)) return boolean(false);
+  if (a.bounds().low > b.bounds().high || is_below(b, a)) return boolean(false);
   const Polynomial difference(b - a);
   if (const auto coarser = drop_fine_terms(difference, 0)) return at_most(0, coarser->units.expr());
   return relation(Op::less_equal, difference);
@@ -164,7 +166,7 @@ Expr at_most(const Expr& a, const Expr& b) {
 Expr equal(const Expr& a, const Expr& b) {
   if (a.same_as(b)) return boolean(true);
   if (a.bounds().low > b.bounds().high || b.bounds().low > a.bounds().high) return boolean(false);
-  if (is_at_most(a + 1, b) || is_at_most(b + 1, a)) return boolean(false);
+  if (is_below(a, b) || is_below(b, a)) return boolean(false);
   const Polynomial difference(b - a);
   std::int64_t unit = 0;
   for (const Monomial& term : difference.terms()) {
@@ -198,7 +200,7 @@ Expr apply_to_indices(Op op, std::vector<Expr> operands) {
     case Op::min:
     case Op::max: return extreme(op, a, b);
     case Op::equal: return equal(a, b);
-    case Op::less: return at_most(a + 1, b);
+    case Op::less: return a.is(Interval::infinity) ? boolean(false) : at_most(a + 1, b);
     case Op::less_equal: return at_most(a, b);
     default: return intern(op, DType::index, std::move(operands));
   }

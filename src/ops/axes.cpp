@@ -39,7 +39,10 @@ Expr from_either_end(const Expr& position, const Expr& extent) {
 }
 
 Expr at_position(const Expr& element, const Expr& extent, const std::function<Expr(const Expr&)>& read) {
-  const Expr position = from_either_end(cast(DType::index, element), extent);
+  const Expr given = cast(DType::index, element);
+  // Data may hold the largest integers, on which the arithmetic of a comparison would overflow.
+  const bool may_be_huge = given.op() == Op::cast && given.bounds().high == Interval::infinity;
+  const Expr position = from_either_end(may_be_huge ? min(given, extent) : given, extent);
   const Expr in_range = 0 <= position && position < extent;
   const Expr value = read(position);
   return require(in_range, when(in_range, value, constant(value.dtype(), 0)),

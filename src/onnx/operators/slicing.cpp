@@ -60,7 +60,8 @@ Value strided_slice(const Value& x, const Index& starts, const Index& ends, cons
     const Expr end = slice_bound(ends[i], extent, -backward, extent - backward);
     const Expr distance = select(step < 0, start - end, end - start);
     op.starts[axis] = start;
-    op.steps[axis] = step;
+    // An endless step is never taken, and would overflow as a stride.
+    op.steps[axis] = step.is(endless) || step.is(-endless) ? step / endless : step;
     op.shape[axis] = ceil_div(start.is(0) && step.is(1) ? end : max(distance, 0), max(step, -step));
     ++i;
   }
