@@ -92,7 +92,7 @@ class TileEmitter {
                           [&](const Expr& i) { descend(level + 1, step * steps.count + i, shift + i * steps.stride); });
     }
     const int at_once = tile_.depth * unrolling(steps.count / tile_.depth);
-    kernel_.loop(steps.count / at_once, [&](const Expr& i) {
+    for_trips(steps.count, at_once, [&](const Expr& i) {
       const Expr first = step * steps.count + i * at_once;
       const Stream here = operands_.stream.after(first);
       const int touches = here.bytes_per_step.as_integer()
@@ -103,6 +103,30 @@ class TileEmitter {
       }
       for (int part = 0; part < at_once; part += tile_.depth)
         multiply(first + part, shift + (i * at_once + part) * steps.stride);
+    });
+  }
+
+  /// A total that has grown large rounds like terms all the same way, so a sum that may be very long goes in blocks.
+  /// The subtotals wait in scratch, which a sum of one block never touches.
+  void for_trips(const Expr& steps, int at_once, const KernelBuilder::LoopBody& body) {
+    constexpr std::int64_t longest_plain_sum = 32768;
+    constexpr std::int64_t block_steps = 4096;
+    const Expr trips = steps / at_once;
+    if (operands_.factors.sum != DType::f32 || provably(steps <= longest_plain_sum)) return kernel_.loop(trips, body);
+    const std::int64_t block_trips = block_steps / at_once;
+    const Expr blocks = ceil_div(trips, block_trips);
+    const Buffer totals = kernel_.scratch(std::ssize(sums_) * lanes_);
+    kernel_.loop(blocks, [&](const Expr& block) {
+      const Expr trip = counter("index", trips);
+      kernel_.loop(trip, block * block_trips, min((block + 1) * block_trips, trips), [&] { body(trip); });
+      kernel_.rarely(blocks > 1, [&] {
+        for (std::int64_t i = 0; i < std::ssize(sums_); ++i) {
+          const Expr at = i * lanes_ + kernel_.lane(lanes_);
+          const Expr total = kernel_.let(kernel_.read(sums_[i]) + select(block == 0, 0, totals[at]));
+          kernel_.store(totals, at, total);
+          kernel_.write(sums_[i], select(block == blocks - 1, total, 0));
+        }
+      });
     });
   }
 
