@@ -18,6 +18,12 @@ bool is_finite_constant(const Value& value) {
          std::ranges::all_of(value.constant()->elements<float>(), [](float element) { return std::isfinite(element); });
 }
 
+/// Whether folded weights have neither overflowed nor shrunk to where kernels would flush some that matter.
+bool are_in_range(const Value& weights) {
+  const auto is_large = [](float weight) { return std::abs(weight) > 0x1p-100F; };
+  return is_finite_constant(weights) && std::ranges::any_of(weights.constant()->elements<float>(), is_large);
+}
+
 /// A call of `op` with one finite constant operand, which for an operation that does not commute is the second.
 struct WithConstant {
   Value operand;
@@ -119,7 +125,7 @@ std::optional<Value> absorb_scale(const Call& call, const RewriteContext& contex
       with(Shape(layer->weights.rank(), 1), layer->is_conv() ? 0 : layer->weights.rank() - 1, count);
   layer->weights = apply(op, {layer->weights, reshape(scaled->constant, per_output)});
   if (layer->bias) layer->bias = apply(op, {layer->bias, scaled->constant});
-  if (!is_finite_constant(layer->weights) || (layer->bias && !is_finite_constant(layer->bias))) return std::nullopt;
+  if (!are_in_range(layer->weights) || (layer->bias && !is_finite_constant(layer->bias))) return std::nullopt;
   return layer->emit();
 }
 
@@ -150,7 +156,7 @@ std::optional<Value> absorb_input_affine(const Call& call, const RewriteContext&
     return std::nullopt;
   if (shift) layer->bias = pointwise_of_constant(shift, layer->weights);
   layer->weights = layer->weights * scale;
-  return is_finite_constant(layer->weights) ? std::optional(layer->emit()) : std::nullopt;
+  return are_in_range(layer->weights) ? std::optional(layer->emit()) : std::nullopt;
 }
 
 std::optional<Value> join_pointwise(const Call& call, const RewriteContext& context) {
@@ -169,7 +175,7 @@ std::optional<Value> join_pointwise(const Call& call, const RewriteContext& cont
   const Value both = matmul(later, reshape(first->weights, {middle, inputs}));
   second->weights = reshape(both, with(first->weights.shape(), 0, outputs));
   second->input = first->input;
-  return is_finite_constant(second->weights) ? std::optional(second->emit()) : std::nullopt;
+  return are_in_range(second->weights) ? std::optional(second->emit()) : std::nullopt;
 }
 
 std::optional<Value> pool_before_pointwise(const Call& call, const RewriteContext& context) {
