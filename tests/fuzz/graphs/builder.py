@@ -78,6 +78,8 @@ def products_in(operator, operands):
     if not any(word in operator for word in ("Conv", "MatMul", "Gemm", "Einsum", "Attention")):
         return 0
     left, right = operands[0].arrays[0], operands[3 if operator.startswith("QLinear") else 1].arrays[0]
+    if operator == "Attention":  # The interpreter finds a row's weights anew for each column.
+        return left.size * right.shape[2] * operands[2].arrays[0].shape[3]
     return left.size * (right.size // max(left.shape[1], 1) if "Conv" in operator else max(right.shape[-2:]))
 
 

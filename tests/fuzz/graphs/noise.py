@@ -44,14 +44,21 @@ def rounds_freely(case, node):
     return node.op_type not in ROUND_ONCE or dtype.itemsize == 2
 
 
-class NoisyTwin:
-    def __init__(self, case, narrows_factors):
-        self.case, self.narrows_factors = case, narrows_factors
-        self.inexact, self.names = inexact_values(case), itertools.count()
+class Twin:
+    """A copy of a graph in which the operands and results of inexact nodes are disturbed at random."""
+
+    def __init__(self, case):
+        self.case, self.inexact, self.names = case, inexact_values(case), itertools.count()
         self.constants, self.nodes = dict(case.constants), []
 
     def model(self):
         return replace(self.case, nodes=self.rewrite(self.case.nodes), constants=self.constants).model()
+
+    def disturb_operand(self, node, place, wide):
+        return wide
+
+    def disturb_result(self, node, dtype, wide):
+        return wide
 
     def rewrite(self, nodes):
         outer, self.nodes = self.nodes, []
@@ -65,41 +72,57 @@ class NoisyTwin:
             if node.op_type in NEVER_ROUND or node.output[0] not in self.inexact:
                 self.nodes.append(node)
             else:
-                self.add_with_noise(node)
+                self.add_disturbed(original, node)
         rewritten, self.nodes = self.nodes, outer
         return rewritten
 
-    def add_with_noise(self, node):
-        may_be_joined = self.is_pointwise(node) and node.input[0] in self.inexact
-        for place, name in enumerate(node.input):
-            if name and self.case.dtypes[name] in FLOATS and (share := self.noise_of_operand(node, place)):
-                dtype = self.case.dtypes[name]
-                node.input[place] = self.emit("Cast", self.shake(name, dtype, *share), to=type_code(dtype))
+    def add_disturbed(self, original, node):
+        for place, name in enumerate(original.input):
+            if name and (dtype := self.case.dtypes[name]) in FLOATS:
+                disturbed = self.disturb_operand(original, place, self.widen(name))
+                node.input[place] = self.emit("Cast", disturbed, to=type_code(dtype))
         self.nodes.append(node)
-        for place, name in enumerate(node.output):
+        for place, name in enumerate(original.output):
             if (dtype := self.case.dtypes[name]) in FLOATS:
                 node.output[place] = f"clean{next(self.names)}"
-                of_largest = 0 if node.op_type in ROUND_ONCE | {"DequantizeLinear"} else NOISE[dtype]
-                shaken = self.shake(node.output[place], dtype, NOISE[dtype] / 2, of_largest)
-                shaken = self.uncancelled(shaken, node.input[0]) if may_be_joined else shaken
-                shaken = self.unsaturated(shaken) if dtype == np.float16 else shaken
-                self.nodes.append(helper.make_node("Cast", [shaken], [name], to=type_code(dtype)))
+                disturbed = self.disturb_result(original, dtype, self.widen(node.output[place]))
+                self.nodes.append(helper.make_node("Cast", [disturbed], [name], to=type_code(dtype)))
 
-    def noise_of_operand(self, node, place):
+    def widen(self, name):
+        return self.emit("Cast", name, to=TensorProto.DOUBLE)
+
+    def uniform(self, like, reach=1.0):
+        return self.emit("RandomUniformLike", like, low=-reach, high=reach)
+
+    def emit(self, operator, *operands, **attributes):
+        """An operand is a name, or a number that becomes an f64."""
+        self.constants |= {str(x): np.array(x, float) for x in operands if not isinstance(x, str)}
+        self.nodes.append(helper.make_node(operator, map(str, operands), [f"noise{next(self.names)}"], **attributes))
+        return self.nodes[-1].output[0]
+
+
+class NoisyTwin(Twin):
+    """Shows how far rounding can move each element."""
+
+    def __init__(self, case, narrows_factors):
+        super().__init__(case)
+        self.narrows_factors = narrows_factors
+
+    def disturb_operand(self, node, place, wide):
+        dtype = self.case.dtypes[node.input[place]]
         if self.narrows_factors and node.op_type in CONTRACTIONS:
             # A shift may be moved past the rounding, so even a small element has a large one's error.
-            return NOISE[np.dtype(ml_dtypes.bfloat16)] / 2, 2**-9 * (place == 0)
+            return self.shake(wide, dtype, NOISE[np.dtype(ml_dtypes.bfloat16)] / 2, 2**-9 * (place == 0))
         is_data = place == 0 or node.op_type not in ("Resize", "Pow")
         is_free = rounds_freely(self.case, node) or node.op_type in QUANTISERS
-        return (NOISE[self.case.dtypes[node.input[place]]] / 2, 0) if is_data and is_free else None
+        return self.shake(wide, dtype, NOISE[dtype] / 2, 0) if is_data and is_free else wide
 
-    def is_pointwise(self, node):
-        weights = self.constants.get(node.input[1]) if node.op_type == "Conv" else None
-        return weights is not None and set(weights.shape[2:]) == {1}
+    def disturb_result(self, node, dtype, wide):
+        is_relative = node.op_type in ROUND_ONCE | {"DequantizeLinear"}
+        return self.shake(wide, dtype, NOISE[dtype] / 2, 0 if is_relative else NOISE[dtype])
 
-    def shake(self, source, dtype, of_each, of_largest):
-        """`source` in f64, with noise in proportion to each element and to the largest finite one."""
-        wide = self.emit("Cast", source, to=TensorProto.DOUBLE)
+    def shake(self, wide, dtype, of_each, of_largest):
+        """Adds noise in proportion to each element and to the largest finite one."""
         sizes = self.emit("Abs", wide)
         sizes = self.emit("Where", self.emit("Less", sizes, np.inf), sizes, 0)
         # The least noise covers a flushed denormal, and a zero's lost sign.
@@ -110,25 +133,28 @@ class NoisyTwin:
         strength = self.emit("Min", self.emit("Abs", self.uniform(0, 2.0)), 1)
         return self.emit("Add", wide, self.emit("Mul", self.emit("Mul", bound, strength), self.uniform(wide)))
 
+
+class OverflowTwin(Twin):
+    """Shows which elements depend on an infinity that the compiler need not form, and so may be anything."""
+
+    def disturb_result(self, node, dtype, wide):
+        if self.is_pointwise(node) and node.input[0] in self.inexact:
+            wide = self.uncancelled(wide, node.input[0])
+        return self.unsaturated(wide) if dtype == np.float16 else wide
+
+    def is_pointwise(self, node):
+        return node.op_type == "Conv" and set(self.constants.get(node.input[1], np.zeros(0)).shape[2:]) == {1}
+
     def uncancelled(self, result, operand):
-        """Two layers that are joined into one never form the infinities that would cancel to NaN between them."""
-        infinities = self.emit("Cast", self.emit("IsInf", operand), to=TensorProto.DOUBLE)
-        has_infinity = self.emit("Greater", self.emit("ReduceSum", infinities, keepdims=0), 0)
+        """Two layers that are joined into one have nothing between them that could cancel to NaN."""
+        infinities = self.emit("ReduceSum", self.widen(self.emit("IsInf", operand)), keepdims=0)
+        is_open = self.emit("And", self.emit("Greater", infinities, 0), self.emit("IsNaN", result))
         lean = self.uniform(0)
         infinity = self.emit("Mul", self.emit("Add", lean, self.uniform(result)), np.inf)
         instead = self.emit("Where", self.emit("Less", self.emit("Abs", lean), 0.2), 0, infinity)
-        return self.emit("Where", self.emit("And", has_infinity, self.emit("IsNaN", result)), instead, result)
+        return self.emit("Where", is_open, instead, result)
 
     def unsaturated(self, result):
         """Computed in f32, a result may stay finite where float16 would have overflowed."""
-        limit = self.emit("Where", self.emit("Less", self.uniform(0), 0), 60000, np.inf)
-        return self.emit("Clip", result, self.emit("Neg", limit), limit)
-
-    def uniform(self, like, reach=1.0):
-        return self.emit("RandomUniformLike", like, low=-reach, high=reach)
-
-    def emit(self, operator, *operands, **attributes):
-        """An operand is a name, or a number that becomes an f64."""
-        self.constants |= {str(x): np.array(x, float) for x in operands if not isinstance(x, str)}
-        self.nodes.append(helper.make_node(operator, map(str, operands), [f"noise{next(self.names)}"], **attributes))
-        return self.nodes[-1].output[0]
+        limit = self.emit("Where", self.emit("Less", self.uniform(0), 0), 65504, np.inf)
+        return self.emit("Min", self.emit("Max", result, self.emit("Neg", limit)), limit)

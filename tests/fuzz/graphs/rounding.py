@@ -5,15 +5,17 @@ do to it: the graph is interpreted again with noise at each step that may round,
 a tie, a pole or a cancellation.
 """
 
+from functools import partial
+
 import numpy as np
 
 import isomorph
 from isomorph.testing import interpret
 
 from .builder import FLOATS
-from .noise import NOISE, NoisyTwin, inexact_values
+from .noise import NOISE, NoisyTwin, OverflowTwin, inexact_values
 
-MOST_SAMPLES = 400
+MOST_SAMPLES = 300
 
 
 def distance(actual, expected):
@@ -51,18 +53,28 @@ def complaint(case, feeds, actual, expected, narrows_factors=False):
                 return describe(name, ours, true, excess)
             unexplained[name] = excess
 
-    twin = NoisyTwin(case, narrows_factors).model() if unexplained else None
-    for sample in range(MOST_SAMPLES if unexplained else 0):
+    for reach in reaches(case, feeds, expected, narrows_factors) if unexplained else []:
+        unexplained = {name: np.where(excess <= reach(name), 0, excess) for name, excess in unexplained.items()}
+        unexplained = {name: excess for name, excess in unexplained.items() if (excess > 0).any()}
+        if not unexplained:
+            break
+    return next((describe(name, actual[name], expected[name], excess) for name, excess in unexplained.items()), None)
+
+
+def reaches(case, feeds, expected, narrows_factors):
+    """For one sample after another, a function that gives the error that it excuses in an output."""
+    noisy, overflowing = NoisyTwin(case, narrows_factors).model(), OverflowTwin(case).model()
+    for sample in range(MOST_SAMPLES):
+        is_noisy = sample % 8 < 7
         try:
-            shaken = interpret(twin, feeds, seed=sample)
-        except isomorph.Error:  # Noise has made an index or a divisor invalid.
+            outputs = interpret(noisy if is_noisy else overflowing, feeds, seed=sample)
+        except isomorph.Error:  # An index or a divisor has become invalid.
             continue
-        for name, excess in unexplained.items():
-            unexplained[name] = np.where(excess <= 2 * distance(shaken[name], expected[name]), 0, excess)
-        if not any((excess > 0).any() for excess in unexplained.values()):
-            return None
-    wrong = [name for name, excess in unexplained.items() if (excess > 0).any()]
-    return describe(wrong[0], actual[wrong[0]], expected[wrong[0]], unexplained[wrong[0]]) if wrong else None
+        yield partial(excused, outputs, expected, 2 if is_noisy else np.inf)
+
+
+def excused(outputs, expected, factor, name):
+    return distance(outputs[name], expected[name]) * factor
 
 
 def describe(name, actual, expected, excess):

@@ -1,8 +1,11 @@
 """Makes a failing case small, by trying smaller ones for as long as they fail too."""
 
+import time
 from dataclasses import replace
 
 from .case import reads
+
+MOST_SECONDS = 120
 
 
 def pruned(case):
@@ -52,6 +55,8 @@ def smaller(case):
 
 
 def shrink(case, fails):
-    while simpler := next((candidate for candidate in smaller(case) if candidate.outputs and fails(candidate)), None):
+    """Settles for what it has after a while, as each try at a hang takes a minute."""
+    deadline = time.monotonic() + MOST_SECONDS
+    while simpler := next((c for c in smaller(case) if c.outputs and time.monotonic() < deadline and fails(c)), None):
         case = simpler
     return case
