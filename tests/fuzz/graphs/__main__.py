@@ -15,10 +15,10 @@ from .generate import generate
 from .trial import try_case
 
 
-def attempt(folder, seed):
+def attempt(arguments, seed):
     report = try_case(seed)
-    if report.complaint:
-        print(record(seed, report, folder), flush=True)
+    if report.complaint and not arguments.first_failure:
+        print(record(seed, report, arguments.failures), flush=True)
     return seed, report
 
 
@@ -28,7 +28,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="that of the first graph (default: %(default)s)")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="default: one for each core")
     parser.add_argument("--failures", type=Path, default=Path("build/fuzz/graphs"), help="default: %(default)s")
-    parser.add_argument("--first-failure", action="store_true", help="stop there")
+    parser.add_argument("--first-failure", action="store_true", help="stop there, and only name its seed")
     arguments = parser.parse_args()
 
     tally = Tally()
@@ -36,7 +36,7 @@ def main():
         os.environ["ISOMORPH_CACHE_DIR"] = cache
         isomorph.compile(generate(0).model())  # Loads LLVM, once for all the forks.
         seeds = range(arguments.seed, arguments.seed + arguments.graphs)
-        for seed, report in pool.map(partial(attempt, arguments.failures), seeds):
+        for seed, report in pool.map(partial(attempt, arguments), seeds):
             tally.add(seed, report)
             if tally.graphs % 500 == 0:
                 print(f"{tally.graphs} graphs, {len(tally.failures)} failed", file=sys.stderr, flush=True)

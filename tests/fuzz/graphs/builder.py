@@ -94,7 +94,7 @@ class Builder:
         self.symbolic_share = self.pick(0, 0, 0.5, 0.9)
         self.empty_share = self.pick(*[0] * 5, 0.25)
         # Some graphs have sizes beyond one band, panel or task.
-        self.stretch = self.pick(*[1] * 12, 6, 40)
+        self.stretch = self.pick(*[1] * 24, 6, 40)
         self.most_elements = MOST_ELEMENTS * min(self.stretch, 8)
         self.float = self.pick(*F32 * 12, *FLOATS[1:], FLOATS[2])
 

@@ -60,7 +60,9 @@ def pointwise(g):
         x = g.node("Mul", x, g.constant(g.pick(0.5, -1.3), x.dtype))
         x = g.node("Add", x, g.constant(0.7, x.dtype)) if g.chance(0.5) else x
     y = conv(g, x, g.pick(x.fixed(1), x.fixed(1), 4, 16, 37, 64))
-    y = conv(g, y, g.pick(3, 8, x.fixed(1))) if g.chance(0.25) else finish(g, y)
+    # What a pair that is joined makes of an infinity is left open.
+    is_pair = g.chance(0.3) and not any(np.isinf(array).any() for array in y.arrays)
+    y = conv(g, y, g.pick(3, 8, x.fixed(1))) if is_pair else finish(g, y)
     return g.node("Add", y, x) if y.shape == x.shape and g.chance(0.6) else y
 
 
