@@ -10,13 +10,14 @@ from bench.chart import chart
 from bench.decoding import decoding_table
 from bench.drift import drift_table
 from bench.forests import forest_table
+from bench.graph_sizes import graph_size_table
 from bench.loading import load_table
 from bench.report import DOCS, Table, setting, write_section
 from bench.sizes import scaling_table, stream_table
 from bench.speed import speed_table
 from bench.start import start_table
 
-PARTS = ["speed", "start", "load", "stream", "scaling", "decoding", "calls", "forests", "bf16"]
+PARTS = ["speed", "start", "load", "stream", "scaling", "decoding", "calls", "forests", "bf16", "graphs"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -79,6 +80,8 @@ def main() -> int:
         table, forests_are_right = forest_table(arguments.threads, rounds)
         all_right &= forests_are_right
         publish("forests", table)
+    if "graphs" in (arguments.only or []):
+        publish("graphs", graph_size_table())
     return 0 if all_right else 1
 
 

@@ -1,12 +1,15 @@
 #include <CLI/CLI.hpp>
 #include <cmath>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <new>
 
 #include "commands.h"
+#include "driver/atomic_file.h"
 #include "onnx/import.h"
 #include "report.h"
+#include "support/exhaustion.h"
 
 namespace isomorph::cli {
 namespace {
@@ -116,6 +119,7 @@ int dispatch(int count, char** words) {
 
   try {
     app.parse(count, words);
+    expect_written(std::fflush(stdout) == 0 && std::ferror(stdout) == 0, "standard output");
     return status;
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0 || !app.get_subcommands().empty()) return app.exit(error) == 0 ? 0 : 2;
@@ -124,8 +128,7 @@ int dispatch(int count, char** words) {
   } catch (const Error& error) {
     print_error(error, arguments.json);
   } catch (const std::bad_alloc&) {
-    print_error(Error({ErrorCode::out_of_memory, "the process ran out of memory", "use smaller inputs"}),
-                arguments.json);
+    print_error(out_of_memory(), arguments.json);
   } catch (const std::exception& error) {
     print_error(Error({ErrorCode::internal, error.what(), "please report this with the model"}), arguments.json);
   }
@@ -135,4 +138,7 @@ int dispatch(int count, char** words) {
 }  // namespace
 }  // namespace isomorph::cli
 
-int main(int count, char** words) { return isomorph::cli::dispatch(count, words); }
+int main(int count, char** words) {
+  std::signal(SIGXFSZ, SIG_IGN);  // The write then fails, and is reported.
+  return isomorph::cli::dispatch(count, words);
+}

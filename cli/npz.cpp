@@ -3,7 +3,9 @@
 
 #include <memory>
 
+#include "driver/atomic_file.h"
 #include "npy.h"
+#include "report.h"
 #include "runtime/mapped_file.h"
 #include "support/error.h"
 
@@ -70,14 +72,12 @@ NamedTensors read_npz(const std::string& path) {
 }
 
 void write_npz(const std::string& path, const NamedTensors& tensors) {
-  zipFile archive = zipOpen64(path.c_str(), APPEND_STATUS_CREATE);
-  bool good = archive != nullptr;
-  for (const auto& [name, tensor] : tensors) good = good && write_member(archive, name + ".npy", encode_npy(tensor));
-  if (zipClose(archive, nullptr) == ZIP_OK && good) return;
-  fail({.code = ErrorCode::io,
-        .cause = "the file cannot be written",
-        .remedy = "check the folder, its permissions and the free space",
-        .where = path});
+  write_file(path, [&](const std::string& draft) {
+    zipFile archive = zipOpen64(draft.c_str(), APPEND_STATUS_CREATE);
+    bool good = archive != nullptr;
+    for (const auto& [name, tensor] : tensors) good = good && write_member(archive, name + ".npy", encode_npy(tensor));
+    expect_written(zipClose(archive, nullptr) == ZIP_OK && good, path);
+  });
 }
 
 }  // namespace isomorph::cli

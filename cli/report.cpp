@@ -4,11 +4,13 @@
 #include <re2/re2.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cmath>
-#include <cstring>
+#include <cstdio>
+#include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
+
+#include "driver/atomic_file.h"
 
 namespace isomorph::cli {
 
@@ -30,11 +32,13 @@ std::string duration_text(double seconds) {
   return seconds >= 1e-3 ? fmt::format("{:.2f} ms", seconds * 1e3) : fmt::format("{:.1f} us", seconds * 1e6);
 }
 
-void print_line(std::string_view line) { fmt::print("{}\n", printable(line)); }
+// These never throw: whether the output was written is checked once, at the end.
 
-void print_json(const Json& report) { fmt::print("{}\n", json_text(report)); }
+void print_line(std::string_view line) { std::puts(printable(line).c_str()); }
 
-void print_note(std::string_view note) { fmt::print(stderr, "{}\n", printable(note)); }
+void print_json(const Json& report) { std::puts(json_text(report).c_str()); }
+
+void print_note(std::string_view note) { std::fprintf(stderr, "%s\n", printable(note).c_str()); }
 
 void print_error(const Error& error, bool as_json) {
   print_note(error.what());
@@ -50,13 +54,19 @@ Json real_json(double value) { return std::isfinite(value) ? Json(value) : Json(
 
 std::string json_text(const Json& value) { return value.dump(2, ' ', false, Json::error_handler_t::replace); }
 
+void write_file(const std::string& path, const std::function<void(const std::string& draft)>& fill) {
+  namespace fs = std::filesystem;
+  std::error_code absent;
+  if (fs::is_other(path, absent)) return fill(path);
+  const std::string linked = fs::is_symlink(path, absent) ? fs::canonical(path, absent) : "";
+  replace_file(linked.empty() ? path : linked, FileUse::product, fill);
+}
+
 void write_file(const std::string& path, std::string_view content) {
-  std::ofstream file(path, std::ios::binary);
-  if (file << content << std::flush) return;
-  fail({.code = ErrorCode::io,
-        .cause = fmt::format("the file cannot be written: {}", std::strerror(errno)),
-        .remedy = "check the folder, its permissions and the free space",
-        .where = path});
+  write_file(path, [&](const std::string& draft) {
+    std::ofstream file(draft, std::ios::binary);
+    expect_written((file << content << std::flush).good(), path);
+  });
 }
 
 }  // namespace isomorph::cli

@@ -4,6 +4,7 @@
 
 #include "bindings.h"
 #include "support/error.h"
+#include "support/exhaustion.h"
 #include "support/interrupt.h"
 
 namespace isomorph {
@@ -36,15 +37,19 @@ nb::object call_until(nb::handle stop, nb::handle work) {
   return result;
 }
 
-void raise_in_python(const std::exception_ptr& thrown, void* error_class) {
+void raise_in_python(const std::exception_ptr& thrown, void* error_module) {
   try {
     std::rethrow_exception(thrown);
+  } catch (const std::bad_alloc&) {
+    raise_in_python(std::make_exception_ptr(out_of_memory()), error_module);
   } catch (const Error& error) {
     if (PyErr_Occurred() != nullptr) return;
     const auto printable = [](std::string_view text) { return decode(text, "backslashreplace"); };
     const auto& [code, cause, remedy, where] = error.diagnostic();
-    const nb::object raised = nb::handle(static_cast<PyObject*>(error_class))(
-        printable(error.what()), printable(name_of(code)), printable(cause), printable(remedy), printable(where));
+    const char* kind = code == ErrorCode::out_of_memory ? "OutOfMemoryError" : "Error";
+    const nb::object raised = nb::handle(static_cast<PyObject*>(error_module))
+                                  .attr(kind)(printable(error.what()), printable(name_of(code)), printable(cause),
+                                              printable(remedy), printable(where));
     PyErr_SetObject(raised.type().ptr(), raised.ptr());
   }
 }
@@ -58,8 +63,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::set_leak_warnings(false);
   set_interrupt_hook(stop_requested);
   module.def("call_until", call_until);
-  nb::object error_class = nb::module_::import_("isomorph._error").attr("Error");
-  nb::register_exception_translator(raise_in_python, error_class.release().ptr());
+  nb::register_exception_translator(raise_in_python, nb::module_::import_("isomorph._error").release().ptr());
   bind_ir(module);
   bind_passes(module);
   bind_model(module);

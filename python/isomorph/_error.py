@@ -15,6 +15,10 @@ class Error(Exception):
         self.code, self.cause, self.remedy, self.where = code, cause, remedy, where
 
 
+class OutOfMemoryError(Error, MemoryError):
+    """The Error "out-of-memory", which is caught as Python's own too."""
+
+
 def error(code: str, cause: str, remedy: str, kind: type[Error] = Error) -> Error:
     """An error laid out as the compiler's own are."""
     return kind(f"error[{code}]\n  cause:  {cause}\n  remedy: {remedy}", code, cause, remedy)

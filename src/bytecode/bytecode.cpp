@@ -39,8 +39,9 @@ std::optional<std::vector<Expr>> symbolic_values(const Attr& attr) {
 /// Translates one function.
 class Translator {
  public:
-  Translator(const Module& module, const BytecodeOptions& options, Assembler& assembler, FunctionWriter& writer)
-      : module_(module), options_(options), assembler_(assembler), writer_(writer) {}
+  Translator(const Module& module, std::span<const std::string_view> names, const BytecodeOptions& options,
+             Assembler& assembler, FunctionWriter& writer)
+      : module_(module), names_(names), options_(options), assembler_(assembler), writer_(writer) {}
 
   void function(const std::string& name, const Function& function) {
     std::vector<Expectation> expectations;
@@ -120,9 +121,9 @@ class Translator {
   }
 
   std::int32_t number_of(const GlobalVar& global) const {
-    const auto found = module_.functions.find(global.name);
-    ensure(found != module_.functions.end(), "a function that is called is missing");
-    return static_cast<std::int32_t>(std::distance(module_.functions.begin(), found));
+    const auto found = std::ranges::lower_bound(names_, global.name);
+    ensure(found != names_.end() && *found == global.name, "a function that is called is missing");
+    return static_cast<std::int32_t>(found - names_.begin());
   }
 
   void closure(const Closure& closure, std::int32_t result) {
@@ -244,6 +245,7 @@ class Translator {
   }
 
   const Module& module_;
+  std::span<const std::string_view> names_;  ///< Of its functions, in order.
   const BytecodeOptions& options_;
   Assembler& assembler_;
   FunctionWriter& writer_;
@@ -253,11 +255,13 @@ class Translator {
 
 Bytecode compile_bytecode(const Term& module, const BytecodeOptions& options) {
   Assembler assembler;
+  std::vector<std::string_view> names;
+  for (const auto& [name, term] : module.as<Module>()->functions) names.emplace_back(name);
   std::vector<vm::Function> functions;
   for (const auto& [name, term] : module.as<Module>()->functions) {
     const Function& function = *term.as<Function>();
     FunctionWriter writer(assembler, name, function.params);
-    Translator(*module.as<Module>(), options, assembler, writer).function(name, function);
+    Translator(*module.as<Module>(), names, options, assembler, writer).function(name, function);
     functions.push_back(writer.finish());
   }
   return assembler.finish(std::move(functions));

@@ -14,6 +14,7 @@
 #include "codegen/emit.h"
 #include "codegen/link.h"
 #include "support/error.h"
+#include "support/exhaustion.h"
 
 namespace isomorph {
 namespace {
@@ -71,6 +72,8 @@ std::string run_back_end(LLVMModuleRef module, LLVMTargetMachineRef machine, LLV
 
 std::string compile(const Kernel& kernel, const Cpu& cpu, const std::string& symbol) {
   const std::shared_lock lock(llvm_in_use);
+  // LLVM aborts when memory runs out.
+  expect_spare_memory((64 << 20) + 4096 * kernel.code.size());
   const auto machine = machine_for(cpu);
   const auto context = own(LLVMContextCreate(), LLVMContextDispose);
   const auto module = own(LLVMModuleCreateWithNameInContext("kernel", context.get()), LLVMDisposeModule);

@@ -13,8 +13,14 @@ enum class FileUse : std::uint8_t {
   product,  ///< With the usual permissions, and on the disk before it appears.
 };
 
-/// Puts what `fill` writes at `path`, whole or not at all, and gives its size. Whoever has the old file mapped keeps
+/// Unless writing `path` succeeded, an Error that gives `why`, or else errno.
+void expect_written(bool succeeded, const std::string& path, const char* why = nullptr);
+
+/// Puts what `fill` writes to the file `draft` at `path`, whole or not at all. Whoever has the old file mapped keeps
 /// it.
+void replace_file(const std::string& path, FileUse use, const std::function<void(const std::string& draft)>& fill);
+
+/// Likewise for a stream of bytes. Gives their count.
 std::int64_t write_atomically(const std::string& path, FileUse use, const std::function<void(const ByteSink&)>& fill);
 
 }  // namespace isomorph

@@ -14,6 +14,7 @@
 #include "ir/structural.h"
 #include "runtime/thread_pool.h"
 #include "support/error.h"
+#include "support/exhaustion.h"
 #include "support/interrupt.h"
 
 namespace isomorph {
@@ -25,7 +26,9 @@ struct LoadedGenerator {
 };
 
 const LoadedGenerator& generator() {
+  constexpr std::size_t memory_to_load = 256 << 20;  // LLVM's initialisers abort if there is none left.
   static const LoadedGenerator loaded = [] {
+    expect_spare_memory(memory_to_load);
     void* module = dlopen(code_generator_file, RTLD_NOW | RTLD_LOCAL);
     void* entries = module != nullptr ? dlsym(module, code_generator_symbol) : nullptr;
     Dl_info place{};

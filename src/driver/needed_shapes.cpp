@@ -12,8 +12,10 @@ namespace {
 /// Sets of sizes that are equal. A set that holds a number is led by it.
 class EqualSizes {
  public:
-  Expr leader_of(Expr size) const {
+  /// Halves the path as it goes, so that none stays long.
+  Expr leader_of(Expr size) {
     for (auto next = leaders_.find(size.node()); next != leaders_.end(); next = leaders_.find(size.node())) {
+      if (const auto after = leaders_.find(next->second.node()); after != leaders_.end()) next->second = after->second;
       size = next->second;
     }
     return size;

@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <unordered_map>
 #include <utility>
 
 #include "driver/kernel_compiler.h"
 #include "driver/spill.h"
-#include "ir/traverse.h"
 #include "passes/append_in_place.h"
+#include "passes/blocks.h"
 #include "passes/clean_up.h"
 #include "passes/lift_lambdas.h"
 #include "passes/merge_projections.h"
@@ -24,25 +23,6 @@
 
 namespace isomorph {
 namespace {
-
-/// The passes recurse over nested blocks, though never along one.
-Term limit_nesting(const Term& module) {
-  constexpr int deepest = 1000;
-  std::unordered_map<Term, int> depths;
-  post_order_visit(module, [&](const Term& term) {
-    int depth = 0;
-    for (const Term& child : children_of(term)) {
-      if (const auto nested = depths.find(child); nested != depths.end()) depth = std::max(depth, nested->second);
-    }
-    if (term.as<Let>() != nullptr && ++depth > deepest) {
-      fail({.code = ErrorCode::limit,
-            .cause = "branches, loops and functions are nested more than " + std::to_string(deepest) + " deep",
-            .remedy = "move the inner ones into functions of the module"});
-    }
-    if (depth > 0) depths.emplace(term, depth);
-  });
-  return module;
-}
 
 struct Pass {
   std::string_view name;

@@ -8,8 +8,10 @@
 
 #include "ir/nodes.h"
 #include "ir/traverse.h"
+#include "passes/blocks.h"
 #include "runtime/mapped_file.h"
 #include "runtime/pages.h"
+#include "support/descriptor.h"
 
 namespace isomorph {
 namespace {
@@ -31,18 +33,15 @@ Offsets::key_type weight_in(const Term& term) {
 
 std::shared_ptr<const MappedFile> write_weights(const Offsets& offsets) {
   const char* folder = std::getenv("TMPDIR");
-  const int descriptor = open(folder != nullptr ? folder : "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-  if (descriptor < 0) return nullptr;
+  const Descriptor file(open(folder != nullptr ? folder : "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
   bool written = true;
   for (auto [weight, offset] : offsets) {
     for_each_piece({weight.first, weight.second}, [&, offset = offset](std::span<const std::byte> piece) mutable {
-      written = written && pwrite(descriptor, piece.data(), piece.size(), offset) == std::ssize(piece);
+      written = written && pwrite(file.number(), piece.data(), piece.size(), offset) == std::ssize(piece);
       offset += std::ssize(piece);
     });
   }
-  const auto file = written ? MappedFile::open("/proc/self/fd/" + std::to_string(descriptor)) : nullptr;
-  close(descriptor);
-  return file;
+  return written ? MappedFile::open(file.path()) : nullptr;
 }
 
 }  // namespace
@@ -50,7 +49,7 @@ std::shared_ptr<const MappedFile> write_weights(const Offsets& offsets) {
 Term spill_weights(const Term& module) {
   Offsets offsets;
   std::int64_t total = 0;
-  post_order_visit(module, [&](const Term& term) {
+  for_each_constant(module, [&](const Term& term) {
     const auto weight = weight_in(term);
     if (weight.first != nullptr && offsets.emplace(weight, total).second) total += round_up(weight.second, 64);
   });

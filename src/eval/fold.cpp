@@ -9,6 +9,7 @@
 #include "ops/dims.h"
 #include "ops/quantized.h"
 #include "support/error.h"
+#include "support/limits.h"
 
 namespace isomorph {
 namespace {
@@ -34,7 +35,16 @@ bool has_only_constants(const Call& call) {
   return constant_extents(dimensions).has_value();
 }
 
+/// The size of a result is judged by its count of strings, which holds only for short ones.
+bool has_long_strings(const Term& constant) {
+  constexpr std::size_t longest = 1 << 10;
+  const Tensor& tensor = constant.as<Constant>()->tensor;
+  const auto is_long = [](const std::string& text) { return text.size() > longest; };
+  return tensor.dtype() == DType::string && std::ranges::any_of(tensor.elements<std::string>(), is_long);
+}
+
 bool is_worth_folding(const Call& call, const Type& type) {
+  if (std::ranges::any_of(call.args, has_long_strings)) return false;
   if (type.as<TensorType>() == nullptr && type.as<TupleType>() == nullptr) return false;
   // The codes of weights are kept for the kernels that read them as they are.
   const bool dequantizes = call.op() == op_of<Dequantize>() || call.op() == op_of<DequantizeBlocks>();
@@ -94,6 +104,25 @@ std::optional<Value> fold_call(const Call& call, const Type& type) {
     if (code == ErrorCode::internal || code == ErrorCode::interrupted) throw;
     return std::nullopt;
   }
+}
+
+std::optional<Value> BoundedFolder::operator()(const Call& call, const Type& type) {
+  constexpr double least_counted = 1 << 12;
+  if (call.op() == nullptr || call.op()->has_effect || !has_only_constants(call) || bytes_of(type) < least_counted) {
+    return fold_call(call, type);
+  }
+  if (!is_worth_folding(call, type)) return std::nullopt;
+  for (const Term& arg : call.args) {
+    if (results_.contains(arg.node()->serial)) continue;
+    allowance_ += limits::folded_bytes_per_byte * std::ssize(arg.as<Constant>()->tensor.bytes());
+  }
+  const auto bytes = static_cast<std::int64_t>(bytes_of(type));
+  total_ += bytes;
+  limits::folded_tensor_bytes.check(bytes - allowance_);
+  limits::folded_total_bytes.check(total_ - allowance_);
+  std::optional<Value> result = fold_call(call, type);
+  if (result) results_.insert(result->term().node()->serial);
+  return result;
 }
 
 }  // namespace isomorph

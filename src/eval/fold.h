@@ -1,6 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
+#include <unordered_set>
+
 #include "ir/builder.h"
 
 namespace isomorph {
@@ -9,5 +12,17 @@ namespace isomorph {
 /// fault, takes long, or is far larger than its operands. Small integer tensors made of dimensions fold to their
 /// expressions.
 std::optional<Value> fold_call(const Call& call, const Type& type);
+
+/// Folds as `fold_call` does. That lets a result be twice its operands, so a short chain of calls could fill any
+/// memory: this refuses to make far more than the weights that it has been given.
+class BoundedFolder {
+ public:
+  std::optional<Value> operator()(const Call& call, const Type& type);
+
+ private:
+  std::unordered_set<std::uint64_t> results_;  ///< By serial number, which keeps none alive.
+  std::int64_t allowance_ = 0;
+  std::int64_t total_ = 0;
+};
 
 }  // namespace isomorph

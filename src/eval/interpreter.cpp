@@ -13,13 +13,12 @@
 #include "runtime/builtins/context.h"
 #include "support/error.h"
 #include "support/interrupt.h"
+#include "support/limits.h"
 
 namespace isomorph {
 namespace {
 
 using Kind = Object::Kind;
-
-constexpr std::size_t deepest_recursion = 300'000;
 
 bool is_true(const Object& condition) { return condition.tensor().integer_at(0) != 0; }
 
@@ -201,11 +200,7 @@ class Interpreter {
   }
 
   void call(const Object& closure, std::vector<Object> arguments) {
-    if (scopes_.size() >= deepest_recursion) {
-      fail({.code = ErrorCode::limit,
-            .cause = fmt::format("calls are nested more than {} deep", deepest_recursion),
-            .remedy = "check that the recursion ends"});
-    }
+    limits::interpreted_call_depth.check(std::ssize(scopes_) + 1);
     const Code& code = codes_.at(closure.tag());
     Scope& inner = scopes_.emplace_back();
     auto field = closure.fields().begin();

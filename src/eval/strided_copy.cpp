@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "support/error.h"
+#include "support/interrupt.h"
 
 namespace isomorph {
 namespace {
@@ -39,6 +40,7 @@ void copy_plane(const T* source, T* target, const Walk& columns, const Walk& row
   const std::int64_t width = columns.source_stride == 1 ? columns.extent : tile;
   for (std::int64_t top = 0; top < rows.extent; top += tile) {
     for (std::int64_t left = 0; left < columns.extent; left += width) {
+      if (left % (256 * tile) == 0) check_interrupt();
       const std::int64_t count = std::min(width, columns.extent - left);
       for (std::int64_t row = top; row < std::min(top + tile, rows.extent); ++row) {
         const T* from = source + row * rows.source_stride + left * columns.source_stride;

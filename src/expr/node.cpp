@@ -1,12 +1,11 @@
 #include "expr/node.h"
+#include "support/limits.h"
 
 #include <algorithm>
 #include <atomic>
 #include <bit>
 #include <mutex>
 #include <unordered_set>
-
-#include "support/error.h"
 
 namespace isomorph {
 namespace {
@@ -81,12 +80,7 @@ Expr intern(Op op, DType dtype, std::vector<Expr> operands, std::int64_t payload
     fields.is_static = fields.is_static && operand.is_static();
     fields.depth = std::max(fields.depth, operand.node()->depth + 1);
   }
-  // Expressions, unlike graphs, are walked and freed recursively.
-  if (fields.depth > 4096) {
-    fail({.code = ErrorCode::limit,
-          .cause = "arithmetic on sizes nests more than 4096 deep",
-          .remedy = "fix the sizes that lead here, or bind a part to a new symbol"});
-  }
+  limits::expression_depth.check(fields.depth);
   if (op == Op::fold) fields.variables |= fields.operands[0].extent().node()->variables;
 
   const std::scoped_lock lock(table().mutex);

@@ -3,11 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "expr/analysis.h"
 #include "ir/dimensions.h"
+#include "ir/term_table.h"
 #include "support/error.h"
+#include "support/limits.h"
 
 namespace isomorph {
 namespace {
@@ -18,6 +19,10 @@ thread_local Builder* current_builder = nullptr;
   fail({.code = ErrorCode::type_mismatch,
         .cause = fmt::format("expected {}, but got {}", wanted, type ? type.node()->kind->name : "no value"),
         .remedy = "check the operands' types"});
+}
+
+void limit_rank(const Type& type) {
+  if (const TensorType* tensor = as_tensor(type)) limits::rank.check(std::ssize(tensor->shape));
 }
 
 /// The symbols that stand alone in `result` but appear in no operand and no attribute.
@@ -67,7 +72,7 @@ struct Builder::State {
   Folder folder;
   std::string origin;
   std::vector<Binding> bindings;
-  std::unordered_map<Term, Term> definitions;
+  TermMap<Term> definitions;
 };
 
 Builder::Builder() : Builder(current_builder != nullptr ? current_builder->state_->folder : Folder()) {}
@@ -91,8 +96,10 @@ Value Builder::call(const OpDef* op, const std::vector<Value>& args, Attrs attrs
     if (!arg) wrong_value({}, fmt::format("an operand of {}", op->name));
     call.args.push_back(arg.term());
     types.push_back(arg.type());
+    limit_rank(arg.type());
   }
   Type type = op->infer(call.attrs, types);
+  limit_rank(type);
   if (state_->folder) {
     if (std::optional<Value> folded = state_->folder(call, type)) return std::move(*folded);
   }

@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <ranges>
-#include <unordered_map>
-#include <unordered_set>
 
 #include "ir/node_list.h"
+#include "ir/term_table.h"
 
 namespace isomorph {
 namespace {
@@ -78,7 +77,7 @@ void post_order_visit(const Term& term, const std::function<void(const Term&)>& 
     Term term;
     bool entered = false;
   };
-  std::unordered_set<Term> seen;
+  TermSet seen;
   std::vector<Step> stack;
   if (term) stack.push_back({term});
   while (!stack.empty()) {
@@ -100,7 +99,7 @@ Attrs map_attribute_terms(Attrs attrs, const std::function<Term(const Term&)>& t
 }
 
 Term map_terms(const Term& term, const std::function<Term(const Term&)>& transform) {
-  std::unordered_map<Term, Term> results;
+  TermMap<Term> results;
   post_order_visit(term, [&](const Term& node) {
     std::vector<Term> children = children_of(node);
     for (Term& child : children) child = results.at(child);

@@ -99,7 +99,10 @@ class LoopNest {
     }
     grid.push_back(ceil_div(axis.extent(), run * unit));
 
-    kernel_.tasks(product(grid), [&](const Expr& task, const Expr&) {
+    // An empty result has no tasks, however long its other axes are.
+    const Shape all = extents(nest_.counters.size());
+    const Expr is_filled = min(product(std::span(all).subspan(split + 1)), 1);
+    kernel_.tasks(product(grid) * is_filled, [&](const Expr& task, const Expr&) {
       const Index position = split_position(kernel_, task, grid);
       const Expr first = position.back() * run;
       bind_outer(0, split, position, nest_.offset, nest_.value, [&](const Expr& offset, const Expr& value) {

@@ -88,7 +88,8 @@ void import_main_graph(ImportContext& context, ImportedModel& result) {
   const GraphProto& graph = context.model.graph;
   const std::vector<std::string_view> names = wanted_outputs(graph, context.options);
   const AssumptionScope assumptions(!context.options.general);
-  Builder builder(fold_call);
+  BoundedFolder folder;
+  Builder builder(std::ref(folder));
   GraphScope scope(context);
   Ports ports(scope, result);
 
@@ -97,12 +98,13 @@ void import_main_graph(ImportContext& context, ImportedModel& result) {
   attempt({}, result.blockers, [&] {
     expect_sound_file(context.model);
     nodes = schedule(graph, names);
-    for (Diagnostic& blocker : missing_operators(context, nodes)) result.blockers.push_back(std::move(blocker));
+    for (Diagnostic& blocker : survey_nodes(context, nodes)) result.blockers.push_back(std::move(blocker));
     for (const NodeProto* node : nodes) {
       attempt(describe(*node), result.blockers, [&] {
         scope.import_node(*node);
         for (const std::string_view name : node->outputs) ports.expect_declared_dtype(name, scope.value(name));
       });
+      if (!result.blockers.empty() && result.blockers.back().code == ErrorCode::limit) return;
     }
     for (std::size_t i = 0; i < names.size(); ++i) {
       attempt(fmt::format("output \"{}\"", names[i]), result.blockers, [&] {

@@ -6,19 +6,14 @@
 #include <array>
 
 #include "onnx/wire.h"
+#include "support/interrupt.h"
+#include "support/limits.h"
 
 // The numbers here are the field numbers of onnx.proto.
 
 namespace isomorph {
 
 namespace {
-
-/// Bounds every recursion over nested graphs and types.
-constexpr int deepest_nesting = 100;
-
-void expect_shallow(int depth) {
-  if (depth > deepest_nesting) throw std::length_error("its messages are nested too deeply");
-}
 
 std::string_view canonical_domain(std::string_view domain) { return domain == "ai.onnx" ? "" : domain; }
 
@@ -73,7 +68,7 @@ OnnxShape read_shape(Message message) {
 
 TypeProto read_type(Message message, int depth) {
   using enum TypeProto::Kind;
-  expect_shallow(depth);
+  limits::message_depth.check(depth);
   const auto nested = [&](Message inner) { return read_type(inner, depth + 1); };
   const auto as = [&](TypeProto::Kind kind) {
     return [&, kind](Message inner) {
@@ -125,6 +120,7 @@ AttributeProto read_attribute(Message message, int depth) {
 }
 
 NodeProto read_node(Message message, int depth) {
+  check_interrupt();
   NodeProto node;
   const auto attribute = [&](Message inner) { return read_attribute(inner, depth); };
   while (message.next()) {
@@ -137,7 +133,7 @@ NodeProto read_node(Message message, int depth) {
 }
 
 GraphProto read_graph(Message message, int depth) {
-  expect_shallow(depth);
+  limits::message_depth.check(depth);
   GraphProto graph;
   const auto node = [&](Message inner) { return read_node(inner, depth); };
   while (message.next()) {

@@ -9,6 +9,7 @@
 #include "onnx/table.h"
 #include "ops/dims.h"
 #include "support/interrupt.h"
+#include "support/limits.h"
 
 namespace isomorph {
 
@@ -104,6 +105,7 @@ void GraphScope::import_node(const NodeProto& node) {
   for (const std::string_view name : node.outputs) entries_[name] = {.producer = &node};
   const OriginScope origin(describe(node));
   try {
+    limits::repeated_nodes.check(++context_.imported_nodes - limits::repeats_per_node * context_.surveyed_nodes);
     const std::vector<Value> outputs = outputs_of(node);
     for (std::size_t position = 0; position < node.outputs.size(); ++position) {
       if (node.outputs[position].empty()) continue;

@@ -32,6 +32,8 @@ class ImportContext {
   /// The inputs that are sequences of tensors of unknown rank.
   std::vector<StructuralInput> unranked_sequences;
   std::int64_t seeds_drawn = 0;
+  std::int64_t surveyed_nodes = 0;
+  std::int64_t imported_nodes = 0;
 
  private:
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const FunctionProto*> functions_;

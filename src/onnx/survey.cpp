@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "onnx/graph.h"
 #include "onnx/table.h"
+#include "support/limits.h"
 
 namespace isomorph {
 
@@ -27,7 +29,7 @@ class OperatorSurvey {
   };
 
   void visit(const NodeProto& node, const FunctionProto* within, int depth, Size& total) {
-    if (depth > deepest) too_large();
+    limits::function_depth.check(depth);
     Size inner;
     for (const AttributeProto& attribute : node.attributes) {
       for (const GraphProto& graph : attribute.graphs) {
@@ -45,7 +47,8 @@ class OperatorSurvey {
       }
     }
     total = {total.nodes + inner.nodes + 1, std::max(total.depth, inner.depth + 1)};
-    if (total.nodes > most_nodes || total.depth > deepest) too_large();
+    limits::nodes.check(total.nodes);
+    limits::function_depth.check(total.depth);
   }
 
   std::vector<Diagnostic> blockers() const {
@@ -65,19 +68,11 @@ class OperatorSurvey {
   }
 
  private:
-  static constexpr int deepest = 128;
-  static constexpr std::int64_t most_nodes = 10'000'000;
-
   struct Missing {
     const NodeProto* node;
     std::int64_t opset;
     std::int64_t count;
   };
-
-  [[noreturn]] static void too_large() {
-    invalid(fmt::format("the model's functions call themselves, nest more than {} deep or expand to more than {} nodes",
-                        deepest, most_nodes));
-  }
 
   void record(const NodeProto& node, std::int64_t opset) {
     ++missing_.try_emplace(full_name(node), Missing{&node, opset, 0}).first->second.count;
@@ -85,6 +80,9 @@ class OperatorSurvey {
 
   Size size_of(const FunctionProto& function, int depth) {
     if (const auto known = sizes_.find(&function); known != sizes_.end()) return known->second;
+    if (!entered_.insert(&function).second) {
+      invalid(fmt::format("the model's functions call themselves, by way of {}", function.body.name));
+    }
     Size size;
     for (const NodeProto& node : function.body.nodes) visit(node, &function, depth + 1, size);
     return sizes_[&function] = size;
@@ -93,6 +91,7 @@ class OperatorSurvey {
   const ImportContext& context_;
   std::map<std::string, Missing> missing_;
   std::unordered_map<const FunctionProto*, Size> sizes_;
+  std::unordered_set<const FunctionProto*> entered_;
 };
 
 void warn_if_newer(std::string_view what, std::int64_t version, std::int64_t newest, ImportedModel& result) {
@@ -130,10 +129,11 @@ void describe_file(const ModelProto& model, ImportedModel& result) {
   });
 }
 
-std::vector<Diagnostic> missing_operators(const ImportContext& context, const std::vector<const NodeProto*>& nodes) {
+std::vector<Diagnostic> survey_nodes(ImportContext& context, const std::vector<const NodeProto*>& nodes) {
   OperatorSurvey survey(context);
   OperatorSurvey::Size total;
   for (const NodeProto* node : nodes) survey.visit(*node, nullptr, 0, total);
+  context.surveyed_nodes = total.nodes;
   return survey.blockers();
 }
 

@@ -12,8 +12,8 @@ namespace isomorph {
 void describe_file(const ModelProto& model, ImportedModel& result);
 
 /// One blocker for each operator that we lack among `nodes`, their subgraphs and the functions that they call.
-/// Functions that cannot be expanded are an Error.
-std::vector<Diagnostic> missing_operators(const ImportContext& context, const std::vector<const NodeProto*>& nodes);
+/// Functions that cannot be expanded are an Error. Counts the nodes into `context`.
+std::vector<Diagnostic> survey_nodes(ImportContext& context, const std::vector<const NodeProto*>& nodes);
 
 /// Visits every tensor in the file: initializers and attributes, in subgraphs and functions too.
 void for_each_tensor(const ModelProto& model, const std::function<void(const TensorProto&)>& visit);

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "support/limits.h"
+
 namespace isomorph {
 
 /// Steps through a protobuf message. Each reader takes the current field only if it has the given number and a wire
@@ -46,7 +48,10 @@ class Message {
 
   template <class T, class Read>
   bool messages(std::uint32_t number, std::vector<T>& list, const Read& read) {
-    return is(number, Wire::length_delimited) && message(number, list.emplace_back(), read);
+    if (!is(number, Wire::length_delimited)) return false;
+    // A message of two bytes takes a hundred in memory, so they are counted before any is read.
+    if (list.empty()) list.reserve(count_from_here(number));
+    return message(number, list.emplace_back(), read);
   }
 
   // Lists of numbers may be packed or not.
@@ -75,6 +80,16 @@ class Message {
   static bool append(const Range& range, std::vector<T>& list) {
     for (const T value : range) list.push_back(value);
     return true;
+  }
+
+  std::int64_t count_from_here(std::uint32_t number) const {
+    std::int64_t count = 0;
+    protozero::pbf_reader ahead = reader_;
+    do {
+      ahead.skip();
+      limits::list_length.check(++count);
+    } while (ahead.next(number));
+    return count;
   }
 
   bool is(std::uint32_t number, Wire wire) const { return reader_.tag() == number && reader_.wire_type() == wire; }

@@ -17,7 +17,7 @@ namespace {
 class InPlaceAppender final : public BlockRebuilder {
  public:
   explicit InPlaceAppender(const Term& main)
-      : parameters_(main.as<Function>()->params.begin(), main.as<Function>()->params.end()), uses_(count_uses(main)) {
+      : parameters_(main.as<Function>()->params.begin(), main.as<Function>()->params.end()), uses_(main) {
     std::unordered_set<const Let*> run_once{main.as<Function>()->body.as<Let>()};
     for (const Let* block : blocks_in(main)) {
       for (const Binding& binding : block->bindings) {
@@ -85,7 +85,7 @@ class InPlaceAppender final : public BlockRebuilder {
   }
 
   std::unordered_set<Term> parameters_;
-  std::unordered_map<Term, std::int64_t> uses_;
+  UseCounts uses_;
   std::unordered_set<Term> results_;  ///< Calls that add rows, and that the block they are in gives.
   std::unordered_map<Term, Value> wholes_;
   bool may_recurse_ = false;

@@ -4,6 +4,7 @@
 #include "ir/structural.h"
 #include "ir/traverse.h"
 #include "support/interrupt.h"
+#include "support/limits.h"
 #include "support/rewrite_log.h"
 
 namespace isomorph {
@@ -63,15 +64,13 @@ std::vector<const Let*> blocks_in(const Term& function) {
   return blocks;
 }
 
-std::unordered_map<Term, std::int64_t> count_uses(const Term& function) {
-  std::unordered_map<Term, std::int64_t> uses;
+UseCounts::UseCounts(const Term& function) {
   for (const Let* block : blocks_in(function)) {
     for (const Binding& binding : block->bindings) {
-      for (const Term& atom : parts_of(binding.value).operands) ++uses[atom];
+      for (const Term& atom : parts_of(binding.value).operands) ++(*this)[atom];
     }
-    ++uses[block->body];
+    ++(*this)[block->body];
   }
-  return uses;
 }
 
 bool any_call(const Term& module, const std::function<bool(const Call&)>& holds) {
@@ -84,6 +83,35 @@ bool any_call(const Term& module, const std::function<bool(const Call&)>& holds)
     }
   }
   return false;
+}
+
+void for_each_constant(const Term& module, const std::function<void(const Term&)>& visit) {
+  for (const auto& [name, function] : as_module(module).functions) {
+    for (const Let* block : blocks_in(function)) {
+      for (const Binding& binding : block->bindings) {
+        for (const Term& atom : parts_of(binding.value).operands) {
+          if (is<Constant>(atom)) visit(atom);
+        }
+      }
+      if (is<Constant>(block->body)) visit(block->body);
+    }
+  }
+}
+
+Term limit_nesting(const Term& module) {
+  std::vector<std::pair<Term, int>> pending;
+  for (const auto& [name, function] : as_module(module).functions) pending.emplace_back(function, 0);
+  while (!pending.empty()) {
+    const auto [value, depth] = std::move(pending.back());
+    pending.pop_back();
+    for (const Term& block : parts_of(value).blocks) {
+      limits::block_depth.check(depth + 1);
+      for (const Binding& binding : as_block(block).bindings) {
+        if (!is<Call>(binding.value)) pending.emplace_back(binding.value, depth + 1);
+      }
+    }
+  }
+  return module;
 }
 
 Term map_functions(const Term& module, const std::function<Term(const Term&)>& transform) {

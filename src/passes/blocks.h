@@ -1,12 +1,12 @@
 #pragma once
 
 #include <functional>
-#include <unordered_map>
 #include <vector>
 
 #include "ir/adt.h"
 #include "ir/builder.h"
 #include "ir/recursion.h"
+#include "ir/term_table.h"
 
 // What the passes over normal form share.
 
@@ -24,9 +24,18 @@ Term with_parts(const Term& value, const Parts& parts);
 std::vector<const Let*> blocks_in(const Term& function);
 
 /// How often each atom of a function is an operand or the result of a block.
-std::unordered_map<Term, std::int64_t> count_uses(const Term& function);
+struct UseCounts : TermMap<std::int64_t> {
+  explicit UseCounts(const Term& function);
+};
+
 /// Whether `holds` is true of some call of an operator in a module.
 bool any_call(const Term& module, const std::function<bool(const Call&)>& holds);
+/// Visits each use of a constant.
+void for_each_constant(const Term& module, const std::function<void(const Term&)>& visit);
+
+/// An Error if blocks nest deeper than the passes may recurse.
+Term limit_nesting(const Term& module);
+
 Term map_functions(const Term& module, const std::function<Term(const Term&)>& transform);
 
 /// Whether `value` itself, leaving aside its blocks, may do more than give a result.
@@ -58,7 +67,7 @@ class BlockRebuilder {
   void keep_or_replace(Binding binding, const std::optional<Value>& replacement);
 
   Builder::Folder folder_;
-  std::unordered_map<Term, Term> replacements_;
+  TermMap<Term> replacements_;
 };
 
 }  // namespace isomorph

@@ -5,9 +5,11 @@
 #include "expr/analysis.h"
 #include "ir/dimensions.h"
 #include "ir/node_list.h"
+#include "ir/term_table.h"
 #include "ir/traverse.h"
 #include "passes/blocks.h"
 #include "passes/clean_up.h"
+#include "support/interrupt.h"
 
 namespace isomorph {
 namespace {
@@ -97,6 +99,7 @@ class Sweeper {
     used_.insert(block.body);
     Let kept{.body = block.body};
     for (const Binding& binding : std::views::reverse(block.bindings)) {
+      check_interrupt();
       if (!is_needed(binding)) continue;
       use_symbols_of(binding);
       Term value = co_await sweep_value(binding.value);
@@ -107,7 +110,7 @@ class Sweeper {
   }
 
   std::unordered_set<const Let*> blocks_that_must_run_;
-  std::unordered_set<Term> used_;
+  TermSet used_;
   std::unordered_set<const ExprNode*> used_symbols_;
 };
 

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 #include <set>
-#include <unordered_map>
 
+#include "ir/term_table.h"
 #include "ops/contraction.h"
 #include "ops/elementwise.h"
 #include "ops/fused_attention.h"
@@ -60,6 +60,7 @@ class Fuser {
     for (std::size_t i = 0; i < calls_.size(); ++i) {
       chain_depthwise(i);
       places_[i].normalises = normalises(i);
+      places_[i].is_costly = is_costly(i);
     }
     for (std::size_t i = calls_.size(); i-- > 0;) place(i);
   }
@@ -75,6 +76,7 @@ class Fuser {
     std::size_t views = 0;   ///< In a row, from here on.
     std::size_t pieces = 1;  ///< The product, over the concatenations from here on.
     bool normalises = false;
+    bool is_costly = false;
     // Of a root:
     std::size_t size = 1;
     std::optional<Axes> row_axes;
@@ -178,12 +180,14 @@ class Fuser {
     return true;
   }
 
-  /// Whether an operand, perhaps through invertible views, comes from a kernel that could not be fused into the call.
+  /// Whether the value, perhaps through invertible views, comes from a kernel that could not be fused into a user.
+  bool is_costly(std::size_t i) const {
+    if (is_invertible(*calls_[i].call)) return has_costly_operand(calls_[i]);
+    return calls_[i].anchor || access(i) == Access::window || places_[i].normalises;
+  }
+
   bool has_costly_operand(const FusedCall& call) const {
-    return std::ranges::any_of(call.operands, [&](std::optional<std::size_t> piece) {
-      while (piece && is_invertible(*calls_[*piece].call)) piece = calls_[*piece].operands[0];
-      return piece && (calls_[*piece].anchor || access(*piece) == Access::window || places_[*piece].normalises);
-    });
+    return std::ranges::any_of(call.operands, [&](const auto& piece) { return piece && places_[*piece].is_costly; });
   }
 
   /// A shuffle that overlap-add does when its windows do not overlap is as cheap as any gather.
@@ -280,11 +284,11 @@ bool is_invertible(const Call& call) { return call.op() == op_of<Reshape>() || c
 
 std::vector<FusedCall> fuse(const Region& region, int opt_level) {
   std::vector<FusedCall> calls;
-  std::unordered_map<const Node*, std::size_t> numbers;
+  TermMap<std::size_t> numbers;
   for (const Binding& binding : region.bindings) {
     FusedCall call{.call = binding.value.as<Call>(), .type = tensor_type_of(binding.var)};
     for (const Term& arg : call.call->args) {
-      const auto found = numbers.find(arg.node());
+      const auto found = numbers.find(arg);
       call.operands.push_back(found == numbers.end() ? std::nullopt : std::optional(found->second));
       if (found == numbers.end()) continue;
       std::vector<std::size_t>& users = calls[found->second].users;
@@ -296,10 +300,10 @@ std::vector<FusedCall> fuse(const Region& region, int opt_level) {
         call.kind = ContractionKind::none;
     }
     call.is_assembled = call.is_concat() && call.operands.size() > most_gathered_pieces;
-    numbers.emplace(binding.var.node(), calls.size());
+    numbers.emplace(binding.var, calls.size());
     calls.push_back(std::move(call));
   }
-  for (const Term& result : region.results) calls[numbers.at(result.node())].is_result = true;
+  for (const Term& result : region.results) calls[numbers.at(result)].is_result = true;
   if (opt_level > 0) Fuser(calls).run();
   return calls;
 }

@@ -51,6 +51,8 @@ Layouts::Layouts(const Region& region, const std::vector<FusedCall>& calls, Buff
 }
 
 void Layouts::claim_pieces(std::size_t whole) {
+  // Each level adds to the cost of an offset, so a longer chain of concatenations is copied now and then.
+  constexpr int most_nested_homes = 64;
   for (std::size_t piece = 0; piece < calls_[whole].operands.size(); ++piece) {
     Home home{whole, piece, {}};
     if (!calls_[whole].is_concat()) home.views.push_back(whole);
@@ -59,7 +61,9 @@ void Layouts::claim_pieces(std::size_t whole) {
          source = calls_[*source].operands[0]) {
       home.views.push_back(*source);
     }
-    if (source && calls_[*source].is_stored && !calls_[*source].is_result && !values_[*source].home) {
+    if (source && calls_[*source].is_stored && !calls_[*source].is_result && !values_[*source].home &&
+        values_[*source].nested_homes < most_nested_homes) {
+      values_[whole].nested_homes = std::max(values_[whole].nested_homes, values_[*source].nested_homes + 1);
       values_[*source].home = std::move(home);
     }
   }

@@ -48,6 +48,7 @@ class Layouts {
   struct Stored {
     std::optional<Destination> place;
     std::optional<Home> home;
+    int nested_homes = 0;  ///< How deep the pieces that it has claimed go.
   };
 
   void claim_pieces(std::size_t whole);

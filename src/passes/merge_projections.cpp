@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "eval/fold.h"
+#include "ir/term_table.h"
 #include "ops/contraction.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
@@ -36,7 +37,7 @@ class ProjectionMerger final : public BlockRebuilder {
     for (const Let* block : blocks) {
       users_[block->body].push_back(nullptr);
       for (const Binding& binding : block->bindings) {
-        blocks_[&binding] = block;
+        blocks_[binding.var] = block;
         for (const Term& atom : parts_of(binding.value).operands) users_[atom].push_back(&binding);
       }
     }
@@ -70,8 +71,8 @@ class ProjectionMerger final : public BlockRebuilder {
     const Value& weights = projection.weights;
     if (weights.constant() == nullptr || weights.rank() != 2 || weights.dtype() != DType::f32) return std::nullopt;
     const std::vector<const Binding*>& users = users_[binding.var];
-    const Call* sum = users.size() == 1 && blocks_[users[0]] == &block ? call_in(users[0]) : nullptr;
-    if (sum != nullptr && sum->op() == elementwise_op(Op::add)) {
+    const Call* sum = users.size() == 1 ? call_in(users[0]) : nullptr;
+    if (sum != nullptr && blocks_[users[0]->var] == &block && sum->op() == elementwise_op(Op::add)) {
       projection.bias = Value(sum->args[sum->args[0] == binding.var ? 1 : 0]);
       projection.result = users[0]->var;
       if (projection.bias.constant() == nullptr || !same(projection.bias.shape(), Shape{projection.columns()}))
@@ -112,9 +113,9 @@ class ProjectionMerger final : public BlockRebuilder {
     return has_bias ? product + concat(biases, 0) : product;
   }
 
-  std::unordered_map<const Binding*, const Let*> blocks_;
-  std::unordered_map<Term, std::vector<const Binding*>> users_;  ///< Null for the result of a block.
-  std::unordered_map<Term, std::shared_ptr<Family>> families_;   ///< By each member's result.
+  TermMap<const Let*> blocks_;                                  ///< Where each variable is bound.
+  TermMap<std::vector<const Binding*>> users_;                  ///< Null for the result of a block.
+  std::unordered_map<Term, std::shared_ptr<Family>> families_;  ///< By each member's result.
 };
 
 }  // namespace

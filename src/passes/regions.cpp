@@ -1,9 +1,10 @@
 #include "passes/regions.h"
 
 #include <algorithm>
+#include <memory>
 #include <ranges>
-#include <unordered_set>
 
+#include "ir/term_table.h"
 #include "ir/traverse.h"
 #include "ops/check.h"
 #include "ops/movement.h"
@@ -11,8 +12,6 @@
 
 namespace isomorph {
 namespace {
-
-using Terms = std::unordered_set<Term>;
 
 bool is_formula(const Term& value) {
   const auto* call = value.as<Call>();
@@ -34,15 +33,13 @@ std::vector<Term> variables_in(const Term& value) {
   return variables;
 }
 
-bool any_in(const std::vector<Term>& terms, const Terms& set) {
+bool any_in(const std::vector<Term>& terms, const TermSet& set) {
   return std::ranges::any_of(terms, [&](const Term& term) { return set.contains(term); });
 }
 
 /// Keeps one region open. Any other binding goes before it if it can, and otherwise waits for it to close.
 class Cutter {
  public:
-  explicit Cutter(std::vector<Stage> stages = {}) : stages_(std::move(stages)) {}
-
   void add(const Binding& binding) {
     if (!is_formula(binding.value)) return add_other(binding);
     if (!binding.checked) return add_formula(binding);
@@ -61,40 +58,45 @@ class Cutter {
 
  private:
   void add_formula(const Binding& binding) {
-    if (waiting_decides_sizes_ || any_in(binding.value.as<Call>()->args, waiting_variables_)) close();
-    open_.bindings.push_back(binding);
-    open_variables_.insert(binding.var);
+    if (open_->waiting_decides_sizes || any_in(binding.value.as<Call>()->args, open_->waiting_variables)) close();
+    open_->region.bindings.push_back(binding);
+    open_->variables.insert(binding.var);
   }
 
   void add_other(const Binding& binding) {
     const bool is_check = calls<Check>(binding);
-    const bool goes_first =
-        is_check ? !waiting_decides_sizes_ : waiting_.empty() && !any_in(variables_in(binding.value), open_variables_);
-    (goes_first ? stages_ : waiting_).push_back({binding});
+    const bool goes_first = is_check ? !open_->waiting_decides_sizes
+                                     : open_->waiting.empty() && !any_in(variables_in(binding.value), open_->variables);
+    (goes_first ? stages_ : open_->waiting).push_back({binding});
     if (goes_first) return;
-    waiting_variables_.insert(binding.var);
-    waiting_decides_sizes_ |= binding.checked;
+    open_->waiting_variables.insert(binding.var);
+    open_->waiting_decides_sizes |= binding.checked;
   }
 
   void close() {
-    if (!open_.bindings.empty()) stages_.push_back({.region = std::move(open_)});
-    std::ranges::move(waiting_, std::back_inserter(stages_));
-    *this = Cutter(std::move(stages_));
+    if (!open_->region.bindings.empty()) stages_.push_back({.region = std::move(open_->region)});
+    std::ranges::move(open_->waiting, std::back_inserter(stages_));
+    open_ = std::make_unique<Open>();
   }
 
+  struct Open {
+    Region region;
+    TermSet variables;
+    std::vector<Stage> waiting;
+    TermSet waiting_variables;
+    bool waiting_decides_sizes = false;
+  };
+
   std::vector<Stage> stages_;
-  Region open_;
-  Terms open_variables_;
-  std::vector<Stage> waiting_;
-  Terms waiting_variables_;
-  bool waiting_decides_sizes_ = false;
+  std::unique_ptr<Open> open_ = std::make_unique<Open>();
 };
 
 /// Walks the stages backward, finding what each region must give and where each variable dies.
 class Liveness {
  public:
-  Liveness(const std::vector<Stage>& stages, const std::vector<Term>& parameters, const Term& result)
-      : own_(parameters.begin(), parameters.end()), live_{result} {
+  Liveness(const std::vector<Stage>& stages, const std::vector<Term>& parameters, const Term& result) {
+    own_.insert(parameters.begin(), parameters.end());
+    live_.insert(result);
     for (const Stage& stage : stages) {
       own_.insert(stage.binding.var);
       for (const Binding& binding : stage.region.bindings) own_.insert(binding.var);
@@ -108,7 +110,7 @@ class Liveness {
   }
 
   void prepend(const Region& region) {
-    Terms inner;
+    TermSet inner;
     for (const Binding& binding : region.bindings) inner.insert(binding.var);
     // A reshape that only passes a tensor from outside to outside needs no copy.
     for (const Binding& binding : region.bindings | std::views::reverse) {
@@ -120,7 +122,7 @@ class Liveness {
     }
 
     Stage stage;
-    Terms needed;
+    TermSet needed;
     std::vector<Term> inputs;
     for (const Binding& binding : region.bindings | std::views::reverse) {
       const bool is_result = live_.contains(binding.var);
@@ -151,8 +153,8 @@ class Liveness {
     reversed_.push_back(std::move(stage));
   }
 
-  Terms own_;
-  Terms live_;
+  TermSet own_;
+  TermSet live_;
   std::vector<Stage> reversed_;
 };
 

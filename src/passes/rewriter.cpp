@@ -1,6 +1,7 @@
 #include "passes/rewriter.h"
 
 #include <algorithm>
+
 #include "eval/fold.h"
 #include "ir/node_list.h"
 #include "passes/blocks.h"
@@ -11,7 +12,7 @@ namespace {
 
 class Rewriter final : public BlockRebuilder, public RewriteContext {
  public:
-  Rewriter(const Term& function, const Rule& rule) : rule_(rule), uses_(count_uses(function)) {}
+  Rewriter(const Term& function, const Rule& rule) : rule_(rule), uses_(function) {}
 
   const Call* producer(const Value& value) const override { return Builder::current().producer(value); }
 
@@ -33,7 +34,7 @@ class Rewriter final : public BlockRebuilder, public RewriteContext {
     builder.set_origin(call->origin);
     const RewriteScope scope(call->origin);
     try {
-      std::optional<Value> folded = fold_call(*call, binding.var.as<Var>()->type);
+      std::optional<Value> folded = fold_(*call, binding.var.as<Var>()->type);
       return folded && may_rewrite<"fold-constant">(call->origin) ? folded : rule_(*call, *this);
     } catch (const Error& error) {
       throw error.at(call->origin);
@@ -46,7 +47,8 @@ class Rewriter final : public BlockRebuilder, public RewriteContext {
   }
 
   const Rule& rule_;
-  std::unordered_map<Term, std::int64_t> uses_;
+  BoundedFolder fold_;
+  UseCounts uses_;
 };
 
 }  // namespace

@@ -9,6 +9,8 @@ namespace isomorph {
 namespace {
 
 constexpr std::size_t remembered = 4;
+/// Placing a block looks at all the live ones. Beyond this many, they keep their memory for good.
+constexpr std::size_t most_live = 1024;
 
 std::int64_t end_of(const Lifetime& block) { return block.offset + round_up(block.bytes, cache_line); }
 
@@ -16,6 +18,11 @@ class Planner {
  public:
   void place(Lifetime& block) {
     retire(block.first);
+    if (live_.size() > most_live) {
+      live_.clear();
+      freed_.clear();
+      floor_ = span_;
+    }
     const auto warm = warm_offset(block.bytes);
     block.offset = warm ? *warm : lowest_offset(block.bytes);
     live_.insert(std::ranges::upper_bound(live_, block.offset, {}, &Lifetime::offset), block);
@@ -46,7 +53,7 @@ class Planner {
   }
 
   std::int64_t lowest_offset(std::int64_t bytes) const {
-    std::int64_t offset = 0;
+    std::int64_t offset = floor_;
     for (const Lifetime& block : live_) {
       if (offset + bytes <= block.offset) break;
       offset = end_of(block);
@@ -56,6 +63,7 @@ class Planner {
 
   std::vector<Lifetime> live_;   ///< By offset.
   std::vector<Lifetime> freed_;  ///< The latest first.
+  std::int64_t floor_ = 0;
   std::int64_t span_ = 0;
 };
 

@@ -2,13 +2,14 @@
 
 #include <dlfcn.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
 #include <cstring>
 
+#include "support/descriptor.h"
 #include "support/error.h"
+#include "support/exhaustion.h"
 
 namespace isomorph {
 namespace {
@@ -26,15 +27,15 @@ std::string unique_path(int descriptor) {
 
 MachineCode::MachineCode(const std::string& bytes) {
   if (bytes.empty()) return;
-  const int descriptor = memfd_create("isomorph-kernels", MFD_CLOEXEC);
-  const bool written = descriptor >= 0 && write(descriptor, bytes.data(), bytes.size()) == std::ssize(bytes);
-  if (written) library_ = dlopen(unique_path(descriptor).c_str(), RTLD_NOW | RTLD_LOCAL);
-  const std::string problem = library_ != nullptr ? "" : (written ? dlerror() : std::strerror(errno));
-  close(descriptor);
+  const Descriptor file(memfd_create("isomorph-kernels", MFD_CLOEXEC));
+  const bool written = file.write(bytes);
+  if (written) library_ = dlopen(unique_path(file.number()).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library_ != nullptr) return;
+  const std::string problem = written ? dlerror() : std::strerror(errno);
+  expect_spare_memory(bytes.size() + (1 << 20));  // The loader does not say when that is the cause.
   fail({.code = ErrorCode::io,
         .cause = "the machine code cannot be loaded: " + problem,
-        .remedy = "the process needs /proc, and leave to run code from a memory file"});
+        .remedy = "the process needs /proc, and leave to write a memory file and run code from it"});
 }
 
 MachineCode::~MachineCode() {

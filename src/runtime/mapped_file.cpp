@@ -16,6 +16,9 @@
 #include "runtime/fork_safe.h"
 #include "runtime/pages.h"
 #include "support/error.h"
+#include "support/exhaustion.h"
+#include "support/interrupt.h"
+#include "support/limits.h"
 
 namespace isomorph {
 namespace {
@@ -54,10 +57,14 @@ MappedFile::MappedFile(const std::string& path) : path_(path) {
   struct stat status{};
   const bool regular = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
   const std::size_t size = regular ? status.st_size : 0;
-  void* address = size > 0 ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : nullptr;
+  void* address = size > 0 && limits::file_bytes.admits(status.st_size)
+                      ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0)
+                      : nullptr;
   const int problem = errno;
   close(descriptor);
   if (!regular) unreadable(path, S_ISDIR(status.st_mode) ? "it is a directory" : "it is not a regular file");
+  limits::file_bytes.check(status.st_size, path);
+  if (address == MAP_FAILED && problem == ENOMEM) throw out_of_memory().at(path);
   if (address == MAP_FAILED) unreadable(path, std::strerror(problem));
   inode_ = status.st_ino;
   modified_ = modified_at(status);
@@ -97,6 +104,7 @@ void for_each_piece(std::span<const std::byte> bytes, const std::function<void(s
   constexpr std::size_t piece_bytes = 4 << 20;
   for (std::size_t start = 0; start < bytes.size(); start += piece_bytes) {
     const auto piece = bytes.subspan(start, std::min(piece_bytes, bytes.size() - start));
+    check_interrupt();
     visit(piece);
     MappedFile::release_pages(piece);
   }

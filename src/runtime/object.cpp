@@ -1,5 +1,7 @@
 #include "runtime/object.h"
 
+#include <algorithm>
+#include <atomic>
 #include <utility>
 
 #include "runtime/corner.h"
@@ -34,6 +36,11 @@ struct Object::Compound {
   std::int64_t tag;
   std::vector<Object> fields;
   Tensor gathered;  ///< Of a corner, which only one thread has at a time.
+
+  // A sequence that was appended to is the first `length` fields of a store, which has room for more.
+  std::shared_ptr<Compound> store;
+  std::size_t length = 0;
+  std::atomic<std::size_t> taken = 0;  ///< Of a store: the length of the longest sequence in it.
 };
 
 Object::Object(Tensor tensor) : tensor_(std::move(tensor)) {}
@@ -64,7 +71,8 @@ const Tensor& Object::tensor() const {
 }
 
 std::span<const Object> Object::fields() const {
-  return compound_ ? std::span<const Object>(compound_->fields) : std::span<const Object>();
+  if (!compound_) return {};
+  return compound_->store ? std::span(compound_->store->fields).first(compound_->length) : std::span(compound_->fields);
 }
 
 std::int64_t Object::tag() const { return compound_ ? compound_->tag : 0; }
@@ -72,6 +80,23 @@ std::int64_t Object::tag() const { return compound_ ? compound_->tag : 0; }
 void Object::assign(Object value) const {
   ensure(kind() == Kind::reference, "only a reference can be assigned");
   compound_->fields.front() = std::move(value);
+}
+
+Object Object::appended(Object element) const {
+  ensure(kind() == Kind::sequence, "only a sequence can be appended to");
+  const std::span<const Object> elements = fields();
+  std::size_t length = elements.size();
+  std::shared_ptr<Compound> store = compound_->store;
+  if (!store || length == store->fields.size() || !store->taken.compare_exchange_strong(length, length + 1)) {
+    store = std::make_shared<Compound>(Kind::sequence, std::vector<Object>(2 * elements.size() + 1), 0);
+    std::ranges::copy(elements, store->fields.begin());
+    store->taken = elements.size() + 1;
+  }
+  store->fields[elements.size()] = std::move(element);
+  Object longer(Kind::sequence, {});
+  longer.compound_->store = std::move(store);
+  longer.compound_->length = elements.size() + 1;
+  return longer;
 }
 
 }  // namespace isomorph

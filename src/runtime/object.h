@@ -33,6 +33,8 @@ class Object {
   std::span<const Object> fields() const;
   std::int64_t tag() const;
   void assign(Object value) const;
+  /// This sequence with one more element. A run of such calls takes constant time for each.
+  Object appended(Object element) const;
 
  private:
   struct Compound;

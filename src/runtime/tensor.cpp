@@ -6,6 +6,7 @@
 #endif
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -94,6 +95,7 @@ struct Tensor::Body {
   std::shared_ptr<const void> owner;
   std::shared_ptr<Body> base;  ///< What a reshaped tensor views.
   std::once_flag digested;
+  std::atomic<bool> has_digest = false;
   Digest digest;
 };
 
@@ -175,15 +177,16 @@ bool Tensor::is_exclusive() const {
 }
 
 const Digest& Tensor::digest() const {
-  std::call_once(body_->digested, [&] {
-    std::string summary = describe(dtype(), shape());
-    if (dtype() == DType::string) {
-      for (const std::string& text : elements<std::string>()) summary += fmt::format("{}:{}", text.size(), text);
-    } else {
-      summary += digest_of_pieces(bytes()).hex();
-    }
-    body_->digest = digest_of(std::as_bytes(std::span(summary)));
-  });
+  if (body_->has_digest) return body_->digest;
+  // No lock is held meanwhile, as a check for Ctrl-C may wait for another thread.
+  std::string summary = describe(dtype(), shape());
+  if (dtype() == DType::string) {
+    for (const std::string& text : elements<std::string>()) summary += fmt::format("{}:{}", text.size(), text);
+  } else {
+    summary += digest_of_pieces(bytes()).hex();
+  }
+  std::call_once(body_->digested, [&] { body_->digest = digest_of(std::as_bytes(std::span(summary))); });
+  body_->has_digest = true;
   return body_->digest;
 }
 

@@ -16,15 +16,13 @@
 #include "runtime/schedule_runner.h"
 #include "support/error.h"
 #include "support/interrupt.h"
+#include "support/limits.h"
 
 namespace isomorph {
 namespace {
 
 using vm::Instruction;
 using vm::Opcode;
-
-constexpr std::size_t max_depth = 1'000'000;
-constexpr std::size_t max_registers = 32'000'000;
 
 [[noreturn]] void mismatch(const std::string& cause) {
   fail({.code = ErrorCode::type_mismatch, .cause = cause, .remedy = "check the values that are passed in"});
@@ -226,11 +224,8 @@ class VirtualMachine::Run {
     if (std::ssize(operands_) != function.arity) {
       mismatch(fmt::format("{} takes {} arguments, but got {}", function.name, function.arity, operands_.size()));
     }
-    if (calls_.size() == max_depth || registers_.size() > max_registers) {
-      fail({.code = ErrorCode::limit,
-            .cause = fmt::format("the recursion of {} is {} calls deep", function.name, calls_.size()),
-            .remedy = "check that the recursion ends"});
-    }
+    limits::call_depth.check(std::ssize(calls_) + 1, function.name);
+    limits::live_values.check(std::ssize(registers_), function.name);
     calls_.push_back({&function, next_});
     registers_.resize(registers_.size() + function.registers);
     sizes_.resize(sizes_.size() + function.sizes);

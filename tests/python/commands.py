@@ -2,9 +2,10 @@
 
 import json
 import os
+import resource
 import subprocess
 
-from graphs import BUILD
+from graphs import BUILD, ROOT
 
 COMMAND = BUILD / "isomorph"
 
@@ -24,3 +25,16 @@ def output_of(*words, cwd=None, **variables):
     finished = subprocess.run(words, cwd=cwd, env=os.environ | variables, capture_output=True, text=True, check=False)
     assert finished.returncode == 0, finished.stdout + finished.stderr
     return finished.stdout
+
+
+def limited(*words, stdout=subprocess.PIPE, **caps):
+    """Runs any program under limits, such as `AS=2**30` for RLIMIT_AS. Few threads keep its address space small."""
+
+    def apply_caps():
+        for name, cap in {"CORE": 0, **caps}.items():
+            resource.setrlimit(getattr(resource, f"RLIMIT_{name}"), (cap, cap))
+
+    variables = os.environ | {"PYTHONPATH": str(ROOT / "python"), "OMP_NUM_THREADS": "2"}
+    return subprocess.run(
+        words, stdout=stdout, stderr=subprocess.PIPE, text=True, env=variables, preexec_fn=apply_caps, check=False
+    )

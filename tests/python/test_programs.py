@@ -97,7 +97,7 @@ def test_runaway_recursion_is_an_error(run, body):
 
 def test_blocks_nested_too_deep_are_refused():
     body = "if c { return " * 20_000 + "exp(x)" + " } else { return x }" * 20_000
-    assert_refused(lambda: isomorph.compile(parse(f"def main(c: bool[], x: f32[3]) {{ return {body} }}")), "1000 deep")
+    assert_refused(lambda: isomorph.compile(parse(f"def main(c: bool[], x: f32[3]) {{ return {body} }}")), "1,000 deep")
 
 
 def test_the_machine_works_after_an_error():

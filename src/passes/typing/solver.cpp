@@ -9,15 +9,10 @@
 #include "ir/text.h"
 #include "ir/traverse.h"
 #include "passes/blocks.h"
+#include "support/limits.h"
 
 namespace isomorph {
 namespace {
-
-[[noreturn]] void refuse_large_type() {
-  fail({.code = ErrorCode::limit,
-        .cause = "a type nests more than 256 deep or has more than 100,000 parts",
-        .remedy = "use a data type, such as List, for long structures"});
-}
 
 Expr substitute_size(const Expr& size, const Substitution& sizes) {
   if (size.as_integer()) return size;
@@ -46,9 +41,7 @@ void ill_typed(std::string cause, std::string remedy) {
   fail({.code = ErrorCode::type_mismatch, .cause = std::move(cause), .remedy = std::move(remedy)});
 }
 
-void check_type_depth(int depth) {
-  if (depth > 256) refuse_large_type();
-}
+void check_type_depth(int depth) { limits::type_depth.check(depth); }
 
 Type name_unknown_sizes(const Type& type, std::vector<Expr>& symbols) {
   return map_readable_dimensions(
@@ -140,7 +133,7 @@ Solver::Resolved Solver::resolve(const Type& type, int depth) {
     if (!whole.unknown) whole.unknown = std::move(resolved.unknown);
     whole.depth = std::max(whole.depth, resolved.depth + 1);
     whole.size += resolved.size;
-    if (whole.size > 100'000) refuse_large_type();
+    limits::type_parts.check(whole.size);
   }
   check_type_depth(whole.depth);
   whole.type = with_children(top, parts);

@@ -53,10 +53,12 @@ Object sequence_at(Arguments arguments) {
 /// (sequence, element, position)
 Object sequence_insert(Arguments arguments) {
   const auto elements = elements_of(arguments[0]);
+  const std::int64_t position = position_in(elements, arguments[2], 1);
+  if (position == std::ssize(elements)) return arguments[0].appended(arguments[1]);
   std::vector<Object> result;
   result.reserve(elements.size() + 1);
   result.assign(elements.begin(), elements.end());
-  result.insert(result.begin() + position_in(elements, arguments[2], 1), arguments[1]);
+  result.insert(result.begin() + position, arguments[1]);
   return {Kind::sequence, std::move(result)};
 }
 

@@ -23,8 +23,10 @@ TEST(Arena, BlocksInUseTogetherNeverOverlap) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 200; ++trial) {
     std::vector<Lifetime> blocks;
-    for (std::int64_t first = 0; blocks.size() < 40; first += random() % 2) {
-      blocks.push_back({first, first + std::int64_t(random() % 6), std::int64_t(random() % 5) * 100});
+    const bool is_crowded = trial == 0;  // More are alive than the planner keeps track of.
+    for (std::int64_t first = 0; blocks.size() < (is_crowded ? 4000 : 40); first += random() % 2) {
+      blocks.push_back(
+          {first, first + std::int64_t(random() % (is_crowded ? 2000 : 6)), std::int64_t(random() % 5) * 100});
     }
     const std::int64_t span = plan_arena(blocks);
     for (const Lifetime& a : blocks) {
