@@ -1,6 +1,7 @@
 """Compares the interpreter, opt_level 0, opt_level 3 and ONNX Runtime on seeded random graphs."""
 
 import argparse
+import gc
 import os
 import sys
 import tempfile
@@ -33,8 +34,9 @@ def main():
 
     tally = Tally()
     with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(arguments.jobs) as pool:
-        os.environ["ISOMORPH_CACHE_DIR"] = cache
+        os.environ.setdefault("ISOMORPH_CACHE_DIR", cache)
         isomorph.compile(generate(0).model())  # Loads LLVM, once for all the forks.
+        gc.freeze()  # So that a fork copies few pages.
         seeds = range(arguments.seed, arguments.seed + arguments.graphs)
         for seed, report in pool.map(partial(attempt, arguments), seeds):
             tally.add(seed, report)

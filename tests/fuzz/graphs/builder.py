@@ -217,7 +217,8 @@ class Builder:
     def evaluate(self, node, call):
         model, feeds = alone(node, {name: x.arrays[call] for name, x in self.values.items()}, self.constants)
         try:
-            shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+            if call == 0:
+                shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
             return interpret(model, feeds)
         except shape_inference.InferenceError as refusal:
             raise Unfit(str(refusal)) from refusal

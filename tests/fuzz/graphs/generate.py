@@ -33,7 +33,8 @@ def options(g):
 
 
 @np.errstate(all="ignore")
-def generate(seed):
+def generate_with_values(seed):
+    """The case, and for each call what `Case.stepwise` would give."""
     g = Builder(seed)
     theme = g.pick(*THEMES)
     g.float = F32[0] if theme == "quantised" else g.float
@@ -47,7 +48,7 @@ def generate(seed):
     # A few values are outputs though others read them, and a few are dead.
     outputs = [x.name for x in made if x.is_tame() and g.chance(0.04 if x.name in read else 0.9)] or [made[-1].name]
     inputs = {name: shape for name, shape in g.inputs.items() if name in read}
-    return Case(
+    case = Case(
         nodes=g.nodes,
         inputs=inputs,
         outputs=outputs,
@@ -56,3 +57,8 @@ def generate(seed):
         feeds=[{name: g.values[name].arrays[call] for name in inputs} for call in CALLS],
         options=options(g),
     )
+    return case, [{name: x.arrays[call] for name, x in g.values.items()} for call in CALLS]
+
+
+def generate(seed):
+    return generate_with_values(seed)[0]

@@ -51,7 +51,11 @@ BUGS = {
         "ceil_div(y.source.extent - top, y.dilation)",
         "(y.source.extent - top) / y.dilation",
     ),
-    "the exponential of sigmoids is off in the fourth digit": ("kernels/maths/basics.cpp", "0.240164444", "0.241164444"),
+    "the exponential of sigmoids is off in the fourth digit": (
+        "kernels/maths/basics.cpp",
+        "0.240164444",
+        "0.241164444",
+    ),
     "the last part of a run of tasks is dropped": (
         "kernels/loop_nest.cpp",
         "grid.push_back(ceil_div(axis.extent(), run * unit));",

@@ -11,7 +11,7 @@ import isomorph
 from isomorph.testing import compile_logged, interpret
 
 from . import peer, rounding
-from .generate import generate
+from .generate import generate_with_values
 
 GENERATOR, INTERPRETER, PLAIN, OPTIMISED, PEER = (
     "generator",
@@ -71,8 +71,7 @@ def examine(seed, case, engines, send):
     resource.setrlimit(resource.RLIMIT_CPU, (MOST_CPU_SECONDS, MOST_CPU_SECONDS + 1))
     report = Report()
     try:
-        case = case or generate(seed)
-        truths = [case.stepwise(feeds) for feeds in case.feeds]
+        case, truths = (case, list(map(case.stepwise, case.feeds))) if case else generate_with_values(seed)
         for report.engine in engines:
             send(report)
             is_peer = report.engine == PEER
