@@ -11,6 +11,7 @@
 #include "passes/normalize.h"
 #include "runtime/host.h"
 #include "runtime/pages.h"
+#include "support/comma_list.h"
 #include "support/error.h"
 #include "support/target.h"
 
@@ -38,10 +39,21 @@ Signature with_warnings(Signature signature, const CompileOptions& options) {
   return signature;
 }
 
+// An entry's target line ends in its own name, so that a file under another's name is not taken for that model.
+
+void store_executable(const std::string& entry, Executable executable) {
+  executable.target += entry;
+  write_cache(entry, [&](const ByteSink& write) { write_executables({&executable, 1}, write); });
+}
+
 std::optional<Executable> find_executable(const std::string& entry, int threads) {
   const auto file = entry.empty() ? nullptr : read_cache(entry);
+  if (!file) return std::nullopt;
   try {
-    return file ? std::optional(std::move(read_executables(file, threads).front())) : std::nullopt;
+    Executable found = std::move(read_executables(file, threads).front());
+    if (!found.target.ends_with(entry)) return std::nullopt;
+    found.target.resize(found.target.size() - entry.size());
+    return found;
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -49,16 +61,12 @@ std::optional<Executable> find_executable(const std::string& entry, int threads)
 
 /// The kinds and data types of the inputs and outputs.
 std::string outline_of_main(const Term& module) {
-  const auto outline = [](std::vector<ValueInfo> values) {
-    std::string text;
-    for (ValueInfo& value : values) {
-      value.shape.reset();
-      text += (text.empty() ? "" : ", ") + to_string(value);
-    }
-    return text;
+  const auto outline = [](ValueInfo value) {
+    value.shape.reset();
+    return to_string(value);
   };
   const Signature signature = signature_of(module);
-  return fmt::format("({}) -> ({})", outline(signature.inputs), outline(signature.outputs));
+  return fmt::format("({}) -> ({})", comma_list(signature.inputs, outline), comma_list(signature.outputs, outline));
 }
 
 }  // namespace
@@ -83,7 +91,7 @@ Variant VariantCompiler::compile(const OnnxSource& source, const ImportOptions& 
   MappedFile::release_pages(source.bytes);
   if (!entry.empty()) {
     compilation.begin("write-cache");
-    write_cache(entry, [&](const ByteSink& write) { write_executables({&executable, 1}, write); });
+    store_executable(entry, executable);
   }
   record(compilation);
   return load(facts, std::move(executable));

@@ -4,6 +4,7 @@
 
 #include "expr/analysis.h"
 #include "expr/print.h"
+#include "support/comma_list.h"
 
 namespace isomorph {
 namespace {
@@ -23,9 +24,7 @@ constexpr int most_depth = 6;
 std::string text_of(const Expr& expr, int depth);
 
 std::string joined(std::span<const Expr> exprs, int depth) {
-  std::string text;
-  for (const Expr& expr : exprs) text += (text.empty() ? "" : ", ") + text_of(expr, depth);
-  return text;
+  return comma_list(exprs, [&](const Expr& expr) { return text_of(expr, depth); });
 }
 
 std::string_view infix_of(Op op) {

@@ -7,13 +7,6 @@ const TensorType* as_tensor(const Type& type) {
   return type.as<IndexType>() != nullptr ? &index_tensor : type.as<TensorType>();
 }
 
-std::string to_string(const TensorType& type) {
-  std::string text = std::string(name_of(type.dtype)) + "[";
-  for (const Expr& dimension : type.shape) {
-    if (&dimension != type.shape.data()) text += ", ";
-    text += dimension.defined() ? to_string(dimension) : "?";
-  }
-  return text + "]";
-}
+std::string to_string(const TensorType& type) { return std::string(name_of(type.dtype)) + to_string(type.shape); }
 
 }  // namespace isomorph

@@ -7,6 +7,7 @@
 
 #include "onnx/scope.h"
 #include "ops/dims.h"
+#include "support/comma_list.h"
 
 namespace isomorph {
 
@@ -146,8 +147,7 @@ std::size_t OnnxNode::choice(std::string_view name, std::initializer_list<std::s
   const std::string chosen = text(name, *choices.begin());
   const auto* found = std::ranges::find(choices, chosen);
   if (found != choices.end()) return found - choices.begin();
-  std::string known;
-  for (const std::string_view option : choices) known += fmt::format("{}\"{}\"", known.empty() ? "" : ", ", option);
+  const std::string known = comma_list(choices, [](std::string_view option) { return fmt::format("\"{}\"", option); });
   unsupported(fmt::format("the attribute \"{}\" is \"{}\", but only these are known: {}", name, chosen, known));
 }
 

@@ -10,6 +10,7 @@
 #include "ops/broadcast.h"
 #include "ops/check.h"
 #include "ops/elementwise.h"
+#include "support/comma_list.h"
 
 namespace isomorph {
 
@@ -22,13 +23,11 @@ using Kind = TypeProto::Kind;
 }
 
 std::string to_string(const OnnxShape& shape) {
-  std::string text;
-  for (const OnnxDimension& dimension : shape) {
+  const auto spell = [](const OnnxDimension& dimension) {
     const auto* name = std::get_if<std::string>(&dimension);
-    text += text.empty() ? "" : ", ";
-    text += name == nullptr ? std::to_string(std::get<std::int64_t>(dimension)) : name->empty() ? "?" : *name;
-  }
-  return "[" + text + "]";
+    return name == nullptr ? std::to_string(std::get<std::int64_t>(dimension)) : name->empty() ? "?" : *name;
+  };
+  return "[" + comma_list(shape, spell) + "]";
 }
 
 OnnxPort declared_port(std::string_view name, const TypeProto& type) {
@@ -76,9 +75,8 @@ template <class Settings>
 void expect_input_names(const Settings& settings, std::string_view option, const GraphProto& graph) {
   for (const auto& [name, setting] : settings) {
     if (std::ranges::find(graph.inputs, name, &ValueInfoProto::name) != graph.inputs.end()) continue;
-    std::string names;
-    for (const ValueInfoProto& input : graph.inputs)
-      names += fmt::format("{}\"{}\"", names.empty() ? "" : ", ", input.name);
+    const std::string names =
+        comma_list(graph.inputs, [](const ValueInfoProto& input) { return fmt::format("\"{}\"", input.name); });
     bad_option(fmt::format("{} names \"{}\", which is no input of the model", option, name),
                names.empty() ? "leave it out: the model has no inputs" : "use one of " + names);
   }

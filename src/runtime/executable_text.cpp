@@ -4,6 +4,7 @@
 #include <array>
 
 #include "runtime/executable.h"
+#include "support/comma_list.h"
 
 namespace isomorph {
 namespace {
@@ -17,24 +18,17 @@ constexpr std::array<std::string_view, 19> opcode_names{
 constexpr std::array<std::string_view, 8> kind_names{"none", "tensor", "tuple",   "sequence",
                                                      "map",  "data",   "closure", "reference"};
 
-template <class Items, class Spell>
-std::string join(const Items& items, const Spell& spell) {
-  std::string text;
-  for (const auto& item : items) text += (text.empty() ? "" : ", ") + spell(item);
-  return text;
-}
-
 std::string place(vm::Operand operand) {
   return operand < 0 ? fmt::format("c{}", ~operand) : fmt::format("r{}", operand);
 }
 
 std::string formulas(const vm::ScalarProgram& scalars, const std::vector<vm::Scalar>& steps) {
-  return join(steps, [&](vm::Scalar step) { return to_string(scalars, step); });
+  return comma_list(steps, [&](vm::Scalar step) { return to_string(scalars, step); });
 }
 
 /// Names come from the model, and must not break the line.
 std::string comment(const std::vector<std::string>& origins) {
-  std::string text = join(origins, std::identity());
+  std::string text = comma_list(origins);
   std::ranges::replace_if(text, [](unsigned char character) { return character < ' '; }, ' ');
   return text.empty() ? text : "  // " + text;
 }
@@ -46,7 +40,7 @@ std::string detail(const vm::Program& program, const vm::Instruction& instructio
     case Opcode::builtin: return " " + program.builtins[instruction.index];
     case Opcode::check: {
       const vm::Calculation& calculation = program.calculations[instruction.index];
-      return " " + join(calculation.assertions, [&](const vm::Assertion& assertion) {
+      return " " + comma_list(calculation.assertions, [&](const vm::Assertion& assertion) {
                return (assertion.assumed ? "assume " : "") + to_string(calculation.scalars, assertion.condition);
              });
     }
@@ -70,9 +64,9 @@ std::string function_text(const vm::Program& program, const vm::Function& functi
   std::string text;
   for (std::size_t position = 0; const vm::Instruction& instruction : function.code) {
     const bool gives_sizes = instruction.opcode == Opcode::read_shape || instruction.opcode == Opcode::read_index;
-    std::string results =
-        join(instruction.results, [&](int number) { return fmt::format("{}{}", gives_sizes ? 's' : 'r', number); });
-    std::string operands = join(instruction.operands, place);
+    std::string results = comma_list(instruction.results,
+                                     [&](int number) { return fmt::format("{}{}", gives_sizes ? 's' : 'r', number); });
+    std::string operands = comma_list(instruction.operands, place);
     if (instruction.opcode == Opcode::release) results.swap(operands);
     text += fmt::format("  {:>3}  {}{}{}{}{}{}{}\n", position++, results, results.empty() ? "" : " = ",
                         opcode_names.at(static_cast<int>(instruction.opcode)), detail(program, instruction),
@@ -101,7 +95,7 @@ std::string schedule_text(const vm::Schedule& schedule) {
     }
   }
   for (const vm::Launch& launch : schedule.launches) {
-    text += fmt::format("  launch k{}({}) {}, tasks {}{}\n", launch.kernel, join(launch.arguments, argument_text),
+    text += fmt::format("  launch k{}({}) {}, tasks {}{}\n", launch.kernel, comma_list(launch.arguments, argument_text),
                         launch.method, to_string(schedule.scalars, launch.tasks), comment(launch.origins));
   }
   return text;

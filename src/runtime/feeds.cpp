@@ -6,6 +6,7 @@
 #include <set>
 
 #include "runtime/corner.h"
+#include "support/comma_list.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -62,11 +63,8 @@ Feeds::Feeds(std::span<const Feed> feeds, const Signature& signature) : sorted_(
 void Feeds::refuse_names(const Signature& signature) const {
   std::set<std::string_view> known;
   for (const ValueInfo& weight : signature.overridable) known.insert(weight.name);
-  std::string names;
-  for (const ValueInfo& input : signature.inputs) {
-    known.insert(input.name);
-    names += fmt::format("{}\"{}\"", names.empty() ? "" : ", ", input.name);
-  }
+  for (const ValueInfo& input : signature.inputs) known.insert(input.name);
+  const std::string names = comma_list(signature.inputs, [](const ValueInfo& input) { return '"' + input.name + '"'; });
   for (const Feed* feed : sorted_) {
     if (known.contains(feed->name)) continue;
     fail({.code = ErrorCode::bad_input,

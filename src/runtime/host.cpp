@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "runtime/thread_pool.h"
+#include "support/comma_list.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -28,14 +29,12 @@ bool host_runs(const Cpu& cpu) { return fitness_for_host(cpu) >= 0; }
 
 void require_host(const Cpu& cpu) {
   if (host_runs(cpu)) return;
-  std::string lacking;
-  for (const std::string& name : cpu.features) {
-    if (!host().has(name)) lacking += (lacking.empty() ? "" : ", ") + name;
-  }
+  std::vector<std::string> lacking = cpu.features;
+  std::erase_if(lacking, [](const std::string& name) { return host().has(name); });
   fail({.code = ErrorCode::unsupported,
         .cause = cpu.triple != host().triple
                      ? fmt::format("the model was compiled for {}, but this machine is {}", cpu.triple, host().triple)
-                     : fmt::format("the model's code needs {}, which this CPU lacks", lacking),
+                     : fmt::format("the model's code needs {}, which this CPU lacks", comma_list(lacking)),
         .remedy = "compile it for a target that this CPU has; one file may hold several"});
 }
 

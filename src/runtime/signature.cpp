@@ -1,4 +1,5 @@
 #include "runtime/signature.h"
+#include "support/comma_list.h"
 
 namespace isomorph {
 
@@ -9,13 +10,11 @@ std::string to_string(const ValueInfo& value) {
   if (value.kind == Object::Kind::map) text += "map to ";
   text += name_of(value.dtype);
   if (!value.shape) return text;
-  text += '[';
-  for (const Dimension& dimension : *value.shape) {
-    if (&dimension != value.shape->data()) text += ", ";
+  const auto spell = [](const Dimension& dimension) {
     const auto* name = std::get_if<std::string>(&dimension);
-    text += name == nullptr ? std::to_string(std::get<std::int64_t>(dimension)) : (name->empty() ? "?" : *name);
-  }
-  return text + ']';
+    return name == nullptr ? std::to_string(std::get<std::int64_t>(dimension)) : (name->empty() ? "?" : *name);
+  };
+  return text + '[' + comma_list(*value.shape, spell) + ']';
 }
 
 }  // namespace isomorph

@@ -92,6 +92,20 @@ def test_models_that_differ_in_weights_share_kernels_but_no_executable(empty_cac
     assert kernels() == before
 
 
+def test_a_cached_executable_under_another_name_is_not_used(empty_cache):
+    first, second = look_alikes(2)
+    isomorph.compile(fan_out([first]))
+    content = only_executable(empty_cache)
+    shutil.rmtree(empty_cache / "models")
+    isomorph.compile(fan_out([second]))
+    next((empty_cache / "models").iterdir()).write_bytes(content)
+    for compiles in (1, 0):
+        model = isomorph.compile(fan_out([second]))
+        assert compile_count(model) == compiles
+        assert "models/" not in model.as_text()
+        assert_multiplies(model, [second])
+
+
 def test_the_cache_follows_external_data_not_its_path_or_date(tmp_path):
     for weight, compiles in zip([X + 7, X + 8, X + 7], [1, 1, 0], strict=True):
         (tmp_path / "weights").unlink(missing_ok=True)

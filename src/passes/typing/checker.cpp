@@ -9,6 +9,7 @@
 #include "ir/traverse.h"
 #include "passes/blocks.h"
 #include "passes/typing/guarded_call.h"
+#include "support/comma_list.h"
 #include "support/interrupt.h"
 
 namespace isomorph {
@@ -46,9 +47,8 @@ std::string Checker::describe_place() {
   text += ", in " + (name.empty() ? "" : spell_name(name) + " = ");
   if (call == nullptr) return text + std::string(binding->value.node()->kind->name);
   const std::string callee = print(call->callee, {.elide_tensors = true});
-  text += callee.substr(0, callee.find('\n')) + "(";
-  for (const Term& arg : call->args) text += (&arg != call->args.data() ? ", " : "") + solver_.show(type_of(arg));
-  return text + ")";
+  const std::string types = comma_list(call->args, [&](const Term& arg) { return solver_.show(type_of(arg)); });
+  return text + callee.substr(0, callee.find('\n')) + "(" + types + ")";
 }
 
 Type Checker::type_of(const Term& atom) const { return is<Var>(atom) ? vars_.at(atom).type : Value(atom).type(); }
@@ -208,9 +208,8 @@ Recursion<Type> Checker::match(const Match& match) {
     result = result ? rules_.join(result, given) : given;
   }
   if (match.complete) {
-    std::string missing;
-    for (const Term& pattern : unmatched_cases(match, module_))
-      missing += (missing.empty() ? "" : ", ") + print(pattern);
+    const std::string missing =
+        comma_list(unmatched_cases(match, module_), [](const Term& pattern) { return print(pattern); });
     if (!missing.empty())
       ill_typed("no clause of the match fits " + missing, "add clauses for them, or mark the match as partial");
   }

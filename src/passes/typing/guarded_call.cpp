@@ -11,6 +11,7 @@
 #include "ops/indexing.h"
 #include "ops/movement.h"
 #include "passes/typing/solver.h"
+#include "support/comma_list.h"
 
 namespace isomorph {
 namespace {
@@ -25,10 +26,8 @@ void check_attributes(const Call& call) {
   const OpDef& op = *call.op();
   for (const auto& [name, value] : call.attrs) {
     if (std::ranges::find(op.fields, name) == op.fields.end()) {
-      std::string known;
-      for (const std::string_view field : op.fields) known += fmt::format("{}{}", known.empty() ? "" : ", ", field);
       ill_typed(fmt::format("{} has no attribute {}", op.name, in_quotes(name)),
-                known.empty() ? "remove it" : "its attributes are " + known);
+                op.fields.empty() ? "remove it" : "its attributes are " + comma_list(op.fields));
     }
     if (is_unknown(value))
       ill_typed(fmt::format("the attribute {} has an unknown size", name), "give a number or a symbol");
