@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "driver/atomic_file.h"
+#include "report.h"
 
 namespace isomorph::cli {
 namespace {
@@ -57,7 +57,7 @@ void write_profile_page(const std::string& path, const std::string& model_path, 
   report["model"] = std::filesystem::path(model_path).filename().string();
   add_graph(report, sites, flow);
   const std::string text = std::string(page).replace(page.find(data_mark), data_mark.size(), script_text(report));
-  write_atomically(path, FileUse::product, [&](const ByteSink& write) { write(std::as_bytes(std::span(text))); });
+  write_file(path, text);
 }
 
 }  // namespace isomorph::cli
