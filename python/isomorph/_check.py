@@ -68,17 +68,22 @@ class Reproducer(NamedTuple):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model to `path`, and the feeds beside it with the suffix `.npz`."""
+        import tempfile
         import zipfile
         from pathlib import Path
 
         inputs = Path(path).with_suffix(".npz")
         require(inputs != Path(path), "path", path, "name an .onnx file")
-        # NumPy's savez would take an input named "file" for its own argument.
-        with zipfile.ZipFile(inputs, "w") as archive:
-            for name, array in self.feeds.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.save(member, storable(array))
-        Path(path).write_bytes(self.model)
+        # Both are written aside first, so that a full disk leaves any earlier files as they were.
+        with tempfile.TemporaryDirectory(dir=inputs.parent) as folder:
+            # NumPy's savez would take an input named "file" for its own argument.
+            with zipfile.ZipFile(Path(folder, "inputs"), "w") as archive:
+                for name, array in self.feeds.items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        np.save(member, storable(array))
+            Path(folder, "model").write_bytes(self.model)
+            Path(folder, "inputs").replace(inputs)
+            Path(folder, "model").replace(path)
 
     def __repr__(self) -> str:
         return f"<isomorph.Reproducer of {', '.join(self.nodes)}>"
