@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ir/term_table.h"
 #include "onnx/node.h"
 #include "onnx/table.h"
 
@@ -14,7 +15,7 @@ namespace isomorph {
 namespace {
 
 using Names = std::vector<std::string_view>;
-using Producers = std::unordered_map<std::string_view, std::size_t>;
+using Producers = GrowingTable<std::pmr::unordered_map<std::string_view, std::size_t>>;
 
 std::unordered_set<std::string_view> names_given_to(const GraphProto& graph) {
   std::unordered_set<std::string_view> names;
@@ -35,9 +36,8 @@ void append_captures(const GraphProto& graph, Names& names) {
   capture(output_names(graph));
 }
 
-Producers producers_in(const GraphProto& graph) {
+void find_producers(const GraphProto& graph, Producers& producers) {
   const auto given = names_given_to(graph);
-  Producers producers;
   for (std::size_t position = 0; position < graph.nodes.size(); ++position) {
     for (const std::string_view name : graph.nodes[position].outputs) {
       if (name.empty() || (!given.contains(name) && producers.emplace(name, position).second)) continue;
@@ -45,7 +45,6 @@ Producers producers_in(const GraphProto& graph) {
                           describe(graph.nodes[position])));
     }
   }
-  return producers;
 }
 
 /// The positions of the nodes that `roots` depend on, and their own, each after those that it reads.
@@ -92,7 +91,8 @@ Names names_read_by(const NodeProto& node) {
 }
 
 std::vector<const NodeProto*> schedule(const GraphProto& graph, const Names& results) {
-  const Producers producers = producers_in(graph);
+  Producers producers;
+  find_producers(graph, producers);
   std::vector<std::size_t> roots;
   for (const std::string_view name : results) {
     if (const auto producer = producers.find(name); producer != producers.end()) roots.push_back(producer->second);

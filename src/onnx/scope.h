@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/builder.h"
+#include "ir/term_table.h"
 #include "onnx/tensors.h"
 
 namespace isomorph {
@@ -101,7 +102,7 @@ class GraphScope {
   ImportContext& context_;
   GraphScope* parent_;
   const Expansion* expansion_;
-  std::unordered_map<std::string_view, Entry> entries_;
+  GrowingTable<std::pmr::unordered_map<std::string_view, Entry>> entries_;
 };
 
 }  // namespace isomorph

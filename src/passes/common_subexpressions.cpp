@@ -8,6 +8,8 @@ namespace isomorph {
 namespace {
 
 class Merger final : public BlockRebuilder {
+  using Table = GrowingTable<std::pmr::unordered_map<StructuralKey, Term>>;
+
   Term operand(const Term& atom) override {
     if (!is<Constant>(atom)) return BlockRebuilder::operand(atom);
     const Term& first = constants_.try_emplace(StructuralKey(atom), atom).first->second;
@@ -33,8 +35,8 @@ class Merger final : public BlockRebuilder {
     added_.pop_back();
   }
 
-  std::unordered_map<StructuralKey, Term> constants_;
-  std::unordered_map<StructuralKey, Term> available_;
+  Table constants_;
+  Table available_;
   std::vector<std::vector<StructuralKey>> added_;  ///< By each open block.
 };
 

@@ -1,7 +1,10 @@
 #include "passes/number_strings.h"
 
+#include <algorithm>
+
 #include "ops/define.h"
 #include "ops/indexing.h"
+#include "passes/blocks.h"
 #include "passes/rewriter.h"
 
 namespace isomorph {
@@ -61,6 +64,11 @@ std::optional<Value> on_positions(const Call& call, const RewriteContext& /*cont
 
 }  // namespace
 
-Term number_strings(const Term& module) { return rewrite(module, on_positions); }
+Term number_strings(const Term& module) {
+  const auto reads_strings = [](const Call& call) {
+    return std::ranges::any_of(call.args, [](const Term& arg) { return holds_strings(Value(arg).type()); });
+  };
+  return any_call(module, reads_strings) ? rewrite(module, on_positions) : module;
+}
 
 }  // namespace isomorph

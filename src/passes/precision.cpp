@@ -9,6 +9,7 @@
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/rounding.h"
+#include "passes/blocks.h"
 #include "passes/clean_up.h"
 #include "passes/rewriter.h"
 
@@ -117,7 +118,13 @@ std::optional<Value> narrow_factors(const Call& call, const RewriteContext& cont
 
 }  // namespace
 
-Term widen_halves(const Term& module) { return rewrite(module, logged<"widen-halves", widen>); }
+Term widen_halves(const Term& module) {
+  const auto reads_halves = [](const Call& call) {
+    return call.op()->element &&
+           std::ranges::any_of(call.args, [](const Term& arg) { return is_half(Value(arg).dtype()); });
+  };
+  return any_call(module, reads_halves) ? rewrite(module, logged<"widen-halves", widen>) : module;
+}
 
 Term multiply_in_bf16(const Term& module) {
   return merge_common_subexpressions(rewrite(module, logged<"multiply-in-bf16", narrow_factors>));

@@ -11,6 +11,7 @@
 #include "ops/elementwise.h"
 #include "ops/fused_attention.h"
 #include "ops/reduce.h"
+#include "passes/blocks.h"
 #include "passes/rewriter.h"
 
 namespace isomorph {
@@ -218,6 +219,9 @@ std::optional<Value> find_attention(const Call& call, const RewriteContext& cont
 
 }  // namespace
 
-Term raise_attention(const Term& module) { return rewrite(module, logged<"raise-attention", find_attention>); }
+Term raise_attention(const Term& module) {
+  const auto multiplies = [](const Call& call) { return call.op() == op_of<MatMul>(); };
+  return any_call(module, multiplies) ? rewrite(module, logged<"raise-attention", find_attention>) : module;
+}
 
 }  // namespace isomorph
