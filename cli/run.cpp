@@ -20,8 +20,8 @@ void flatten(const std::string& name, const Object& value, NamedTensors& tensors
     flatten(fmt::format("{}.{}", name, position++), part, tensors);
 }
 
-void save(const std::string& flag, const NamedTensors& tensors) {
-  if (flag.ends_with(".npz")) return write_npz(flag, tensors);
+void save(const Arguments& arguments, const std::string& flag, const NamedTensors& tensors) {
+  if (has_suffix(flag, ".npz")) return write_npz(flag, tensors);
   std::vector<std::string> names;
   for (const auto& [known, tensor] : tensors) names.push_back(known);
   const auto [name, path] = split_named_file(flag, names);
@@ -35,6 +35,7 @@ void save(const std::string& flag, const NamedTensors& tensors) {
           .cause = fmt::format("--output {} names none of the outputs:{}", flag, listed),
           .remedy = "write one as --output NAME=file.npy, or all as --output file.npz"});
   }
+  refuse_to_replace_model(arguments, "--output", path);
   write_file(path, encode_npy(chosen->second));
 }
 
@@ -106,7 +107,7 @@ int run(const Arguments& arguments) {
   NamedTensors tensors;
   for (std::size_t i = 0; i < outputs.size(); ++i)
     flatten(session.model.signature().outputs[i].name, outputs[i], tensors);
-  for (const std::string& flag : arguments.outputs) save(flag, tensors);
+  for (const std::string& flag : arguments.outputs) save(arguments, flag, tensors);
   if (arguments.json) {
     Json report = common_report(session);
     report.update({{"latency_ms", latency * 1e3}, {"outputs", Json::array()}});

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <re2/re2.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -58,7 +59,7 @@ Tensor parse_numbers(DType dtype, const std::string& text) {
 }
 
 Tensor parse_constant(const std::string& text) {
-  if (text.ends_with(".npy")) return read_npy(text);
+  if (has_suffix(text, ".npy")) return read_npy(text);
   const Tensor integers = parse_numbers<std::int64_t>(DType::i64, text);
   return integers ? integers : parse_numbers<double>(DType::f64, text);
 }
@@ -68,7 +69,7 @@ std::pair<std::string, std::string> split_assignment(const std::string& text) {
   std::size_t sign = text.find('=');
   if (sign == std::string::npos) return {"", text};
   const auto is_file = [](const std::string& path) {
-    return path.ends_with(".npy") && access(path.c_str(), F_OK) == 0;
+    return has_suffix(path, ".npy") && access(path.c_str(), F_OK) == 0;
   };
   while (sign != text.rfind('=') && !is_file(text.substr(sign + 1))) sign = text.find('=', sign + 1);
   return {text.substr(0, sign), text.substr(sign + 1)};
@@ -83,7 +84,7 @@ Tensor as_type(DType dtype, const Tensor& tensor) {
 NamedTensors read_named_file(std::string_view flag, const std::string& text, const std::vector<ValueInfo>& ports) {
   std::vector<std::string> names;
   for (const ValueInfo& port : ports) names.push_back(port.name);
-  if (text.ends_with(".npz")) {
+  if (has_suffix(text, ".npz")) {
     NamedTensors tensors = read_npz(text);
     // That is what numpy.savez calls an array that it was given without a name.
     if (names.size() == 1 && tensors.size() == 1 && tensors[0].first == "arr_0") tensors[0].first = names[0];
@@ -113,6 +114,11 @@ auto pass_dumper(const Arguments& arguments) {
 }  // namespace
 
 std::string version_line() { return fmt::format("isomorph {}", version()); }
+
+bool has_suffix(const std::string& path, const char* suffix) {
+  const std::size_t dot = path.rfind('.');
+  return dot != std::string::npos && strcasecmp(&path[dot], suffix) == 0;
+}
 
 std::pair<std::string, std::string> split_named_file(const std::string& text, const std::vector<std::string>& names) {
   std::string longest;

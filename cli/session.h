@@ -18,6 +18,9 @@ bool names_saved_model(const Arguments& arguments);
 /// An Error if `path`, which `flag` asks to be written, is the model's own file.
 void refuse_to_replace_model(const Arguments& arguments, std::string_view flag, const std::string& path);
 
+/// Whether `path` ends in `suffix`, in capitals or not.
+bool has_suffix(const std::string& path, const char* suffix);
+
 /// Splits [NAME=]FILE, where one of `names`, or a folder that exists, may itself hold an equals sign.
 std::pair<std::string, std::string> split_named_file(const std::string& text, const std::vector<std::string>& names);
 

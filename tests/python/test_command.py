@@ -64,7 +64,20 @@ def test_a_compiled_file_serves_the_other_commands():
 
     assert "compiled already" in command("run", "model.iso", "--shape", "x=1,3,8,8", status=1).stderr
     assert "not an ONNX one" in command("compile", "model.iso", "-o", "again.iso", status=1).stderr
-    assert "replace the model" in command("compile", "model.onnx", "-o", "./model.onnx", status=1).stderr
+
+
+@pytest.mark.parametrize("words", [["compile", "-o", "./model.onnx"], ["run", "-o", "y=model.onnx"]])
+def test_no_output_replaces_the_model(words):
+    assert "replace the model" in command(*words, "model.onnx", status=1).stderr
+    onnx.checker.check_model("model.onnx")
+
+
+def test_suffixes_may_be_in_capitals():
+    with Path("IN.NPZ").open("wb") as inputs, Path("SCALE.NPY").open("wb") as scale:
+        np.savez(inputs, x=np.ones((1, 3, 5, 5), np.float32))
+        np.save(scale, np.float32(0))
+    command("run", "model.onnx", "-i", "IN.NPZ", "--constant", "scale=SCALE.NPY", "-o", "OUT.NPZ")
+    assert np.load("OUT.NPZ")["y"].tolist() == np.zeros((1, 4, 3, 3)).tolist()
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])

@@ -300,6 +300,14 @@ def test_piper(show):
     assert_usable(show(path), len(data_in(path)["kernels"]), "/dec/conv_post/Conv")
 
 
+def test_a_page_is_written_through_a_link():
+    onnx.save(branches(), "model.onnx")
+    Path("kept.html").touch()
+    Path("link.html").symlink_to("kept.html")
+    report("profile", "model.onnx", "--runs", "1", "--html", "link.html")
+    assert data_in(Path("kept.html"))["model"] == "model.onnx"
+
+
 @pytest.mark.parametrize(("path", "clue"), [("model.onnx", "replace the model"), ("no/page.html", "cannot be written")])
 def test_a_page_that_cannot_be_written(path, clue):
     onnx.save(branches(), "model.onnx")
