@@ -96,7 +96,7 @@ class Difference(NamedTuple):
     node: str | None
     """Such as `Conv "stem/conv"`."""
     value: Comparison | None
-    """The first value that differs when all are exposed; None if exposing them hides the fault."""
+    """The first value that differs when all are exposed; None if that hides the fault, or ends in an error."""
     rewrite: str | None
     """The first rewrite with which the results differ; None if they do without any."""
     reproducer: Reproducer | None
@@ -169,7 +169,12 @@ def diff(
 
     With `output`, a small model that shows the difference is saved there. The other arguments are those of `check`.
     """
-    found = trial(source, feeds, rtol, atol, options).diff()
+    from pathlib import Path
+
+    made = trial(source, feeds, rtol, atol, options)
+    if isinstance(source, str | os.PathLike) and output is not None and Path(output).exists():
+        require(not Path(output).samefile(source), "output", output, "name another file than the model")
+    found = made.diff()
     if found is None:
         return None
     outputs, node, value, rewrite, piece, text = found

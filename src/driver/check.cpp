@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <unordered_map>
 
@@ -115,6 +116,25 @@ std::vector<Comparison> compare_outputs(const Trial& trial, const NamedValues& r
     comparisons.push_back(compare(name, outputs[i], reference.at(name), roundings[i], trial.tolerance));
   }
   return comparisons;
+}
+
+std::vector<Comparison> compare_outcomes(const Trial& trial, const NamedValues& reference, bool* failed) {
+  using enum ErrorCode;
+  try {
+    return compare_outputs(trial, reference);
+  } catch (const Error& error) {
+    const auto& [code, cause, remedy, where] = error.diagnostic();
+    if (code != bad_value && code != shape_mismatch && code != type_mismatch && code != internal) throw;
+    if (failed != nullptr) *failed = true;
+    const std::string problem =
+        fmt::format("the compiled model fails{}{}: {}", where.empty() ? "" : " at ", where, cause);
+    std::vector<Comparison> comparisons;
+    for (const ValueInfo& output : signature_of(trial.source, trial.options).outputs) {
+      comparisons.push_back(
+          {.name = output.name, .problem = problem, .absolute_error = HUGE_VAL, .relative_error = HUGE_VAL});
+    }
+    return comparisons;
+  }
 }
 
 std::vector<Comparison> check(const Trial& trial, const std::optional<NamedValues>& expected) {

@@ -29,6 +29,10 @@ NamedValues reference_outputs(const Trial& trial);
 /// Compiles and runs the model, which may be a .iso file, and compares each output with the value of its name.
 std::vector<Comparison> compare_outputs(const Trial& trial, const NamedValues& reference);
 
+/// Likewise, given that the interpreter has run the model. An error that only the compiled one meets is then a
+/// difference, which every output has as its problem, and which sets `failed` unless that is null.
+std::vector<Comparison> compare_outcomes(const Trial& trial, const NamedValues& reference, bool* failed = nullptr);
+
 /// With the interpreter, or with `expected`, which must name just the outputs.
 std::vector<Comparison> check(const Trial& trial, const std::optional<NamedValues>& expected = std::nullopt);
 

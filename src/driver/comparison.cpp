@@ -14,6 +14,10 @@ namespace {
 
 /// For each Rounding.
 constexpr std::array usual_tolerances{1e-9, 1e-3, 1e-2, 5e-2};
+/// For each Rounding. Below these sizes, denormals and the steps between codes leave too few digits to compare.
+constexpr std::array least_sizes{1e-290, 1e-30, 1e-3, 1e-3};
+/// In tolerances: how far any one element may be from the expected one, where they agree on the whole.
+constexpr double farthest_drift = 20;
 
 /// Exact for all but floats.
 std::string element_text(const Tensor& tensor, std::int64_t position) {
@@ -44,7 +48,7 @@ double distance(const Tensor& a, const Tensor& b, std::int64_t at) {
 
 /// Of the finite elements of a tensor.
 struct Spread {
-  explicit Spread(const Tensor& tensor) {
+  Spread(const Tensor& tensor, double least_size) {
     std::vector<double> sizes;
     double count = 0;
     double mean = 0;
@@ -59,13 +63,42 @@ struct Spread {
     if (sizes.empty()) return;
     const auto quartile = sizes.begin() + (std::ssize(sizes) / 4);
     std::ranges::nth_element(sizes, quartile);
-    typical = std::max(*quartile, std::clamp(std::ranges::max(sizes), typical, 1.0));
+    typical = std::max(*quartile, std::clamp(std::ranges::max(sizes), least_size, 1.0));
   }
 
   /// An element near zero has the rounding errors of its larger terms. But a few huge ones, such as a mask's, must not
-  /// excuse the rest.
+  /// excuse the rest. Zeros alone tell nothing of those terms, and get this guess.
   double typical = 1e-3;
   double squares = 0;  ///< Of the distances from the mean.
+};
+
+/// Of the elements of a tensor that differ from the expected ones.
+struct Errors {
+  void add(double error, double size, bool is_higher) {
+    const double relative = error / size;
+    ++count;
+    lean += is_higher ? 1 : -1;
+    squares += error * error;
+    relative_squares += relative * relative;
+    largest_relative = std::max(largest_relative, relative);
+  }
+
+  /// One rounding that goes the other way moves a few later elements far, though nothing is wrong. The errors are also
+  /// held against each element's own size, so that the large elements of a tensor do not excuse the small ones.
+  bool are_drift(double tolerance, const Spread& spread, double elements) const {
+    const double allowed = tolerance * tolerance;
+    return squares <= allowed * spread.squares && relative_squares <= allowed * elements &&
+           largest_relative <= farthest_drift * tolerance;
+  }
+
+  /// Roundings go either way, and a wrong zero point or a truncation only one.
+  bool are_biased(double elements) const { return std::abs(lean) > (elements / 4) + std::sqrt(elements); }
+
+  std::int64_t count = 0;
+  double lean = 0;  ///< How many more are too high than too low.
+  double squares = 0;
+  double relative_squares = 0;
+  double largest_relative = 0;
 };
 
 class Comparer {
@@ -141,13 +174,13 @@ class Comparer {
     const bool holds_codes = rounding == Rounding::coarse && is_integer(dtype) && bits_of(dtype) <= 16;
     const bool is_exact = !is_float(dtype) && !holds_codes;
     const double usual = usual_tolerances.at(static_cast<std::size_t>(rounding));
-    const Spread spread(expected);
+    const Spread spread(expected, least_sizes.at(static_cast<std::size_t>(rounding)));
     const double relative = is_exact ? 0 : tolerance_.relative.value_or(holds_codes ? 0 : usual);
     const double absolute = is_exact ? 0 : tolerance_.absolute.value_or(holds_codes ? 1 : relative * spread.typical);
 
     std::int64_t outliers = 0;
     std::pair<double, std::int64_t> worst;  // The excess over the tolerance, and where it is.
-    double squares = 0;
+    Errors errors;
     for (std::int64_t at = 0; at < actual.count(); ++at) {
       const double error = distance(actual, expected, at);
       if (error == 0) continue;
@@ -155,17 +188,20 @@ class Comparer {
       const double excess = error - (absolute + (relative * size));
       if (excess > 0) ++outliers;
       if (excess > worst.first) worst = {excess, at};
-      squares += error * error;
+      errors.add(error, size + spread.typical, holds_codes && actual.integer_at(at) > expected.integer_at(at));
       result_.absolute_error = std::max(result_.absolute_error, error);
-      result_.relative_error = std::max(result_.relative_error, error / (size + spread.typical));
     }
+    result_.relative_error = std::max(result_.relative_error, errors.largest_relative);
     result_.elements += actual.count();
     result_.outliers += outliers;
     result_.tolerance = std::max(result_.tolerance, relative);
 
-    // One rounding that goes the other way moves a few later elements far, though nothing is wrong.
-    const bool may_drift = rounding >= Rounding::f16 && !is_exact && !tolerance_.relative && !tolerance_.absolute;
-    if (outliers == 0 || (may_drift && std::isfinite(squares) && squares <= usual * usual * spread.squares)) return;
+    const auto elements = static_cast<double>(actual.count());
+    const bool is_usual = !tolerance_.relative && !tolerance_.absolute;
+    if (holds_codes && is_usual && errors.are_biased(elements))
+      return complain(part, fmt::format("{} of {} codes are off, mostly the same way", errors.count, actual.count()));
+    const bool may_drift = rounding >= Rounding::f16 && !is_exact && is_usual;
+    if (outliers == 0 || (may_drift && errors.are_drift(usual, spread, elements))) return;
     complain(part, fmt::format("{} of {} elements are off; the worst, at [{}], is {} instead of {}", outliers,
                                actual.count(), fmt::join(index_of(worst.second, actual.shape()), ", "),
                                element_text(actual, worst.second), element_text(expected, worst.second)));

@@ -15,7 +15,7 @@ using Positions = std::vector<std::size_t>;
 
 /// A firing such that the results agree if it and all later ones are refused, and differ if only the later ones are.
 std::optional<Firing> bisect(const Trial& trial, const NamedValues& reference) {
-  const auto agrees = [&](const Trial& logged) { return all_agree(compare_outputs(logged, reference)); };
+  const auto agrees = [&](const Trial& logged) { return all_agree(compare_outcomes(logged, reference)); };
   const Trial whole = with_new_log(trial);
   if (agrees(whole) || !agrees(with_new_log(trial, 0))) return std::nullopt;
   const std::vector<Firing> firings = whole.options.rewrites->firings();
@@ -28,9 +28,9 @@ std::optional<Firing> bisect(const Trial& trial, const NamedValues& reference) {
 }
 
 /// The earliest of the values that differ and lead to an output that differs.
-std::optional<Comparison> first_differing_value(const TracedModel& model) {
+std::optional<Comparison> first_differing_value(const TracedModel& model, const std::vector<Comparison>& values) {
   std::map<std::string, Comparison> differing;
-  for (const Comparison& value : compare_outputs(with_new_log(model.exposed), model.values)) {
+  for (const Comparison& value : values) {
     if (!value.agrees()) differing[value.name] = value;
   }
   std::set<std::string> matters;
@@ -66,11 +66,12 @@ Positions suspects_for(const Diff& found, const TracedModel& model) {
 
 Diff diff(const Trial& trial) {
   const TracedModel model(trial);
-  Diff found{.outputs = compare_outputs(with_new_log(trial), model.values)};
+  Diff found{.outputs = compare_outcomes(with_new_log(trial), model.values)};
   if (all_agree(found.outputs)) return found;
 
   std::optional<Firing> culprit;
-  found.value = first_differing_value(model);
+  const std::vector<Comparison> values = compare_outcomes(with_new_log(model.exposed), model.values, &found.fails);
+  if (!found.fails) found.value = first_differing_value(model, values);
   if (found.value) {
     found.node = model.outline.nodes()[model.producers.at(found.value->name)].description;
   } else if (culprit = bisect(trial, model.values); culprit) {
@@ -91,6 +92,8 @@ std::string to_string(const Diff& diff) {
   for (const Comparison& output : diff.outputs) lines.push_back(to_string(output));
   if (diff.value) {
     lines.push_back(fmt::format("the results first part at {}\n  {}", diff.node, to_string(*diff.value)));
+  } else if (diff.fails) {
+    lines.emplace_back("the values between the nodes cannot be compared, as an error stops their run");
   } else if (!all_agree(diff.outputs)) {
     lines.emplace_back("exposing the values between the nodes hides the difference");
   }

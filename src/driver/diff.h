@@ -14,6 +14,7 @@ struct Diff {
   std::string node;  ///< Such as `Conv "stem/conv"`; empty if it is unknown.
   /// The first value that differs when all are exposed; none if exposing them hides the fault.
   std::optional<Comparison> value;
+  bool fails = false;  ///< With all values exposed, the compiled model meets an error. There is then no `value`.
   /// The first rewrite with which the results differ; empty if they do without any.
   std::string rewrite;
   std::optional<Reproducer> reproducer;

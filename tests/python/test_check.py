@@ -99,6 +99,12 @@ def test_a_planted_fault_reaches_neither_the_cache_nor_other_compiles():
         (np.float32([[1, 1], [1.01, 1]]), np.ones((2, 2), np.float32), "1 of 4 elements are off; the worst, at [1, 0]"),
         (np.float32([-1e30, -1e30, 1, 2]), np.float32([-1e30, -1e30, 1, 3]), "is 2 instead of 3"),
         (np.float32([1e5, 2e5, 3e5, 4e5, 0.5]), np.float32([1e5, 2e5, 3e5, 4e5, 0.6]), ""),
+        (np.float32([0, 0]), np.float32([2e-8, 1e-8]), "is 0 instead of 1.99999999e-08"),
+        (np.float32([2.0001e-20, 1e-26]), np.float32([2e-20, 0]), ""),
+        (np.float32([0]), np.float32([1e-42]), ""),
+        (np.float32([1e-8, 0]), np.float32([0, 0]), ""),
+        (np.float64([2e-14]), np.float64([1e-14]), "1 of 1"),
+        (np.float16([2.4e-7]), np.float16([1.8e-7]), ""),
         (np.float64([1 + 1e-7]), np.float64([1]), "1 of 1"),
         (np.float16([1.005]), np.float16([1]), ""),
         (np.float16([1.1]), np.float16([1]), "1 of 1"),
@@ -118,6 +124,34 @@ def test_what_counts_as_a_difference(actual, expected, problem):
     comparison = compare(actual, expected)
     assert bool(comparison) == (not problem), str(comparison)
     assert problem in comparison.problem
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_large_values_excuse_only_a_few_moderate_errors_in_the_small_ones(dtype):
+    # As a detector's output has boxes in pixels beside scores.
+    expected = np.concatenate([np.linspace(0, 6400, 400), np.linspace(0, 1, 8000)]).astype(dtype)
+
+    def with_scores(where, error):
+        actual = expected.copy()
+        actual[400:][where] += dtype(error)
+        return compare(actual, expected)
+
+    assert "agrees on the whole" in str(with_scores(slice(3), 0.15))
+    assert not with_scores(slice(None), 0.15)
+    assert "1 of 8400 elements are off" in with_scores(0, 2).problem
+
+
+def test_codes_may_be_off_by_one_but_not_all_the_same_way():
+    source = build("(float[100] x) => (uint8[100] y) { y = QuantizeLinear(x, scale) }", scale=np.float32(1))
+    codes = np.arange(10, 110)
+
+    def judged(errors):
+        return isomorph.check(source, {"x": np.float32(codes)}, expected={"y": np.uint8(codes + errors)})
+
+    assert judged(codes % 3 - 1)
+    assert judged(codes < 15)
+    assert "100 of 100 codes" in str(judged(1))
+    assert not judged(-(codes % 2))
 
 
 def test_tolerances_can_be_set():
@@ -258,7 +292,25 @@ def test_a_reproducer_may_have_no_inputs():
 def test_the_reproducer_never_replaces_the_model_or_its_inputs():
     for path in ("model.onnx", "x.onnx", "small.npz"):
         assert "would replace" in command("diff", "model.onnx", "-i", "x.npz", "-o", path, status=1).stderr
+    with planted_fault("product"):
+        assert_refused(lambda: isomorph.diff("model.onnx", output="./model.onnx"), "output")
     assert Path("model.onnx").read_bytes() == NETWORK.SerializeToString()
+
+
+def test_a_fault_that_stops_the_compiled_model_is_a_difference():
+    source = build(
+        """(float[4,4] x) => (float[4,4] y) { [before] a = Abs(x)  [dense] p = MatMul(a, small)
+            [index] i = Cast <to = 7> (p)  [pick] g = Gather(table, i)  [after] y = Add(g, a) }""",
+        small=np.full((4, 4), 0.01, np.float32),
+        table=np.float32([5]),
+    )
+    with planted_fault("product"):
+        assert_refused(lambda: isomorph.check(source), "out of range")
+        found = isomorph.diff(source)
+    assert "out of range" in found.outputs["y"].problem
+    assert (found.node, found.rewrite, found.reproducer.nodes) == ('MatMul "dense"', "product", ['MatMul "dense"'])
+    assert "exposing" not in str(found)
+    assert_refused(lambda: isomorph.diff(source, target="none"), "no target")
 
 
 def test_a_reproducer_carries_external_packed_and_fixed_values():
