@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "driver/arithmetic.h"
-#include "driver/inputs.h"
+#include "driver/model_source.h"
 #include "report.h"
 #include "runtime/executable_file.h"
 #include "runtime/host.h"

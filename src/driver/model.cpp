@@ -2,7 +2,7 @@
 
 #include "driver/atomic_file.h"
 #include "driver/compiled_model.h"
-#include "driver/inputs.h"
+#include "driver/model_source.h"
 #include "runtime/saved_model.h"
 #include "support/error.h"
 

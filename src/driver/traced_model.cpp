@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "driver/inputs.h"
+#include "driver/model_source.h"
 
 namespace isomorph {
 namespace {

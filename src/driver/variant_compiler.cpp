@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "driver/disk_cache.h"
-#include "driver/inputs.h"
+#include "driver/model_source.h"
 #include "ir/nodes.h"
 #include "passes/normalize.h"
 #include "runtime/host.h"

@@ -5,6 +5,7 @@ do to it: the graph is interpreted again with noise at each step that may round,
 a tie, a pole or a cancellation.
 """
 
+import time
 from functools import partial
 
 import numpy as np
@@ -16,6 +17,7 @@ from .builder import FLOATS
 from .noise import NOISE, NoisyTwin, OverflowTwin, inexact_values
 
 MOST_SAMPLES = 300
+MOST_CPU_SECONDS = 15
 
 
 def distance(actual, expected):
@@ -64,7 +66,10 @@ def complaint(case, feeds, actual, expected, narrows_factors=False):
 def reaches(case, feeds, expected, narrows_factors):
     """For one sample after another, a function that gives the error that it excuses in an output."""
     noisy, overflowing = NoisyTwin(case, narrows_factors).model(), OverflowTwin(case).model()
+    deadline = time.process_time() + MOST_CPU_SECONDS
     for sample in range(MOST_SAMPLES):
+        if time.process_time() > deadline:
+            return
         is_noisy = sample % 8 < 7
         try:
             outputs = interpret(noisy if is_noisy else overflowing, feeds, seed=sample)

@@ -1,4 +1,4 @@
-#include "driver/inputs.h"
+#include "driver/model_source.h"
 
 #include <fmt/core.h>
 

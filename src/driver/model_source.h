@@ -5,6 +5,8 @@
 
 namespace isomorph {
 
+// What a compile reads from its source before anything else.
+
 OnnxSource open_onnx(const ModelSource& source);
 
 Signature signature_of(const ImportedModel& model);
