@@ -131,7 +131,11 @@ class NoisyTwin(Twin):
         bound = self.emit("Sum", self.emit("Mul", sizes, of_each), floor, 4 * float(least))
         # Mild noise comes nearer to a pole than strong noise does.
         strength = self.emit("Min", self.emit("Abs", self.uniform(0, 2.0)), 1)
-        return self.emit("Add", wide, self.emit("Mul", self.emit("Mul", bound, strength), self.uniform(wide)))
+        # A scale that has been rounded moves all elements the same way, so part of the noise is common to them.
+        common = self.uniform(0)
+        own = self.emit("Mul", self.emit("Sub", 1, self.emit("Abs", common)), self.uniform(wide))
+        noise = self.emit("Add", self.emit("Mul", common, self.emit("Sign", wide)), own)
+        return self.emit("Add", wide, self.emit("Mul", self.emit("Mul", bound, strength), noise))
 
 
 class OverflowTwin(Twin):
