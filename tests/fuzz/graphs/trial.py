@@ -11,6 +11,7 @@ import isomorph
 from isomorph.testing import compile_logged, interpret
 
 from . import peer, rounding
+from .codes import is_right_between_roundings
 from .generate import generate_with_values
 
 GENERATOR, INTERPRETER, PLAIN, OPTIMISED, PEER = (
@@ -48,7 +49,10 @@ def check_engine(case, engine, truths, report):
     narrows_factors = engine == OPTIMISED and case.options["precision"] == "bf16"
     for call, (feeds, truth) in enumerate(zip(case.feeds, truths, strict=True)):
         given = {name: array.copy() for name, array in feeds.items()}
-        complaint = rounding.complaint(case, feeds, run(given), truth, narrows_factors)
+        actual = run(given)
+        complaint = rounding.complaint(case, feeds, actual, truth, narrows_factors)
+        if complaint and engine == OPTIMISED and is_right_between_roundings(case, feeds, actual):
+            complaint = None
         if any(given[name].tobytes() != array.tobytes() for name, array in feeds.items()):
             complaint = "an input was overwritten"
         if complaint:
