@@ -185,6 +185,7 @@ std::optional<Value> pool_before_pointwise(const Call& call, const RewriteContex
   const std::optional<Layer> layer = layer_behind(pooled, context, true);
   if (!layer || layer->bias || !layer->is_pointwise() || pool->axes != axis_range(2, pooled.rank()))
     return std::nullopt;
+  if (!is_finite_constant(layer->weights)) return std::nullopt;
   return pointwise(emit(*pool, {layer->input}), layer->weights);
 }
 

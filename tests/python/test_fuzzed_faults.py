@@ -43,3 +43,10 @@ def test_attention_may_have_no_heads(heads):
     inputs = f"float[3,{heads},1,16] q, float[3,{heads},16,2] k, float[3,{heads},2,5] v"
     source = build(f"({inputs}) => (float y) {{ s = MatMul(q, k) p = Softmax(s) y = MatMul(p, v) }}")
     assert_as_interpreted(source, {"q": normal(3, 0, 1, 16), "k": normal(3, 0, 16, 2), "v": normal(3, 0, 2, 5)})
+
+
+def test_pooling_stays_behind_an_infinite_weight():
+    weights = normal(16, 8, 1)
+    weights[3, 2] = np.inf
+    source = build("(float[2,8,5] x) => (float y) { a = Conv(x, w) y = GlobalAveragePool(a) }", w=weights)
+    assert_as_interpreted(source, {"x": normal(2, 8, 5)})

@@ -118,6 +118,9 @@ class NoisyTwin(Twin):
         return self.shake(wide, dtype, NOISE[dtype] / 2, 0) if is_data and is_free else wide
 
     def disturb_result(self, node, dtype, wide):
+        if node.op_type == "Gelu":  # Its 1 + erf(x) cancels, which leaves an error in proportion to x.
+            error = self.emit("Mul", self.widen(node.input[0]), NOISE[dtype] / 8)
+            wide = self.emit("Add", wide, self.emit("Mul", self.emit("Clip", error, -1, 1), self.uniform(wide)))
         is_relative = node.op_type in ROUND_ONCE | {"DequantizeLinear"}
         return self.shake(wide, dtype, NOISE[dtype] / 2, 0 if is_relative else NOISE[dtype])
 
@@ -156,6 +159,8 @@ class OverflowTwin(Twin):
         return self.unsaturated(wide) if dtype == np.float16 else wide
 
     def is_pointwise(self, node):
+        if node.op_type == "ConvTranspose":  # A pointwise layer, and then an overlap-add.
+            return True
         return node.op_type == "Conv" and set(self.constants.get(node.input[1], np.zeros(0)).shape[2:]) == {1}
 
     def uncancelled(self, result, operand):

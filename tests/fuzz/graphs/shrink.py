@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from .case import reads
 
-MOST_SECONDS = 120
+MOST_SECONDS = 60
 
 
 def pruned(case):
@@ -55,7 +55,7 @@ def smaller(case):
 
 
 def shrink(case, fails):
-    """Settles for what it has after a while, as each try at a hang takes a minute."""
+    """Settles for what it has after a while, as a try at a hang takes long."""
     deadline = time.monotonic() + MOST_SECONDS
     while simpler := next((c for c in smaller(case) if c.outputs and time.monotonic() < deadline and fails(c)), None):
         case = simpler
