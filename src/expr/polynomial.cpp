@@ -1,6 +1,7 @@
 #include "expr/polynomial.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "expr/node.h"
 #include "support/error.h"
@@ -64,6 +65,10 @@ Polynomial::Polynomial(std::vector<Monomial> terms) {
     }
   }
   std::erase_if(terms_, [](const Monomial& term) { return term.coefficient == 0; });
+  // The simplifier takes the magnitudes of coefficients.
+  refuse_overflow(std::ranges::any_of(terms_, [](const Monomial& term) {
+    return !term.factors.empty() && term.coefficient == std::numeric_limits<std::int64_t>::min();
+  }));
 }
 
 std::int64_t Polynomial::constant() const {

@@ -47,14 +47,16 @@ std::string as_operand(const Expr& expr, int depth) {
 std::string polynomial_text(const Expr& expr, int depth) {
   std::string text;
   for (const auto& [coefficient, factors] : terms_of(expr)) {
-    std::string term = std::to_string(coefficient).substr(coefficient < 0 ? 1 : 0);
+    // The magnitude of the least integer is no integer of 64 bits, and would not parse.
+    const bool subtracts = coefficient < 0 && coefficient != std::numeric_limits<std::int64_t>::min();
+    std::string term = std::to_string(subtracts ? -coefficient : coefficient);
     if (term == "1" && !factors.empty()) term.clear();
     const bool alone = term.empty() && factors.size() == 1 && (coefficient > 0 || !text.empty());
     for (const Expr& factor : factors) {
       term += (term.empty() ? "" : " * ") + (alone ? text_of(factor, depth) : as_operand(factor, depth));
     }
-    if (!text.empty()) text += coefficient < 0 ? " - " : " + ";
-    text += text.empty() && coefficient < 0 ? "-" + term : term;
+    if (!text.empty()) text += subtracts ? " - " : " + ";
+    text += text.empty() && subtracts ? "-" + term : term;
   }
   return text;
 }

@@ -6,8 +6,35 @@ import numpy as np
 import onnx
 import pytest
 
+import isomorph
 from commands import command
-from graphs import build
+from graphs import assert_refused, build
+from isomorph import ir
+
+LEAST, MOST = -(2**63), 2**63 - 1
+
+
+@pytest.mark.parametrize(
+    ("inputs", "node", "word"),
+    [
+        (f"float[2, 3, 16] x, int64[2, 3] at, float[9, {MOST}] t", "RotaryEmbedding(x, at, t, t)", "heads"),
+        (
+            "float[1, 1, 8] x, int32[1] last, int32 total",
+            f'GroupQueryAttention<num_heads = 4, kv_num_heads = {MOST}>(x, "", "", "", "", last, total)',
+            "64 bits",
+        ),
+    ],
+)
+def test_sizes_that_overflow_are_refused(inputs, node, word):
+    model = build(f"({inputs}) => (float[] y) {{ y = com.microsoft.{node} }}")
+    model.opset_import.add(domain="com.microsoft", version=1)
+    assert_refused(lambda: isomorph.from_onnx(model), word)
+
+
+def test_the_least_integer_in_a_size():
+    module = ir.parse(f"isomorph 1 def f(x: f32[n], y: f32[n + {LEAST}]) {{ return x }}")
+    ir.assert_structural_equal(ir.parse(str(module)), module)
+    assert_refused(lambda: ir.parse(f"isomorph 1 def f(x: f32[n], y: f32[n * {LEAST}]) {{ return x }}"), "64 bits")
 
 
 @pytest.fixture

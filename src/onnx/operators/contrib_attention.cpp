@@ -137,7 +137,7 @@ Value rotary_embedding(const OnnxNode& node) {
   std::int64_t heads = node.integer("num_heads", 0);
   if (input.rank() == 3 && heads == 0 && turned == 0 && pairs > 0) {
     const auto width = input.shape()[2].as_integer();
-    heads = (width ? *width : node.constant_shape(0)[2]) / (2 * pairs);
+    heads = (width ? *width : node.constant_shape(0)[2]) / 2 / pairs;
   }
   const Value x = input.rank() == 3 ? split_heads(input, heads) : input;
   Value positions = cast(DType::i64, node.input(1));
@@ -159,7 +159,7 @@ AttentionParts grouped_heads(const OnnxNode& node) {
   if (node.optional_input(1) || node.optional_input(2)) {
     return {split_heads(node.input(0), heads), split_heads(node.input(1), groups), split_heads(node.input(2), groups)};
   }
-  const Value all = split_heads(node.input(0), heads + (2 * groups));
+  const Value all = split_heads(node.input(0), *(Expr(heads) + 2 * Expr(groups)).as_integer());
   return {slice(all, 1, 0, heads), slice(all, 1, heads, groups), slice(all, 1, heads + groups, groups)};
 }
 
