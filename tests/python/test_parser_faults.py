@@ -37,6 +37,14 @@ def test_the_least_integer_in_a_size():
     assert_refused(lambda: ir.parse(f"isomorph 1 def f(x: f32[n], y: f32[n * {LEAST}]) {{ return x }}"), "64 bits")
 
 
+@pytest.mark.parametrize(
+    "size", ["select(f32(5) == f32(0), n, 1)", "index(select(n < 2, i8(3), i8(4)))", "index(sqrt(f32(2)) * f32(n))"]
+)
+def test_numbers_in_a_size_keep_their_types_in_print(size):
+    module = ir.parse(f"isomorph 1 def f(x: f32[n], y: f32[{size}]) {{ return x }}")
+    ir.assert_structural_equal(ir.parse(str(module)), module)
+
+
 @pytest.fixture
 def pass_through(tmp_path):
     """Gives a .npy file of that header and data to a model that returns its input."""

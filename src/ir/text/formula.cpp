@@ -1,5 +1,6 @@
 #include "ir/text/formula.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "expr/analysis.h"
@@ -7,6 +8,17 @@
 
 namespace isomorph {
 namespace {
+
+/// A bare number takes the type of an operand beside it. Where there is none to take, it says its own.
+void spell_out_types(std::vector<Expr>& operands) {
+  for (Expr& operand : operands) {
+    const DType dtype = operand.dtype();
+    const auto shows_type = [&](const Expr& other) { return other.dtype() == dtype && other.op() != Op::constant; };
+    const bool is_plain = dtype == DType::index || dtype == DType::boolean || dtype == DType::f64;
+    if (is_plain || std::ranges::any_of(operands, shows_type)) continue;
+    operand = variable(std::string(name_of(dtype)) + "(" + to_string(operand) + ")", dtype);
+  }
+}
 
 struct Abbreviator {
   struct Part {
@@ -25,6 +37,7 @@ struct Abbreviator {
       operands.push_back(abbreviate(operand).shown);
       part.size += parts[operand.node()].size;
     }
+    spell_out_types(operands);
     part.shown = expr.is_symbol() ? named(expr) : rebuild(expr, std::move(operands));
     if (part.size > (part.uses > 1 ? large : too_large)) {
       const std::string name = new_name();
