@@ -5,7 +5,9 @@ import os
 import resource
 import subprocess
 
-from graphs import BUILD, ROOT
+import pytest
+
+from graphs import BUILD, PACKAGES, SANITIZED
 
 COMMAND = BUILD / "isomorph"
 
@@ -29,12 +31,14 @@ def output_of(*words, cwd=None, **variables):
 
 def limited(*words, stdout=subprocess.PIPE, **caps):
     """Runs any program under limits, such as `AS=2**30` for RLIMIT_AS. Few threads keep its address space small."""
+    if SANITIZED and "AS" in caps:
+        pytest.skip("a sanitizer cannot start under a cap on address space")
 
     def apply_caps():
         for name, cap in {"CORE": 0, **caps}.items():
             resource.setrlimit(getattr(resource, f"RLIMIT_{name}"), (cap, cap))
 
-    variables = os.environ | {"PYTHONPATH": str(ROOT / "python"), "OMP_NUM_THREADS": "2"}
+    variables = os.environ | {"PYTHONPATH": str(PACKAGES), "OMP_NUM_THREADS": "2"}
     return subprocess.run(
         words, stdout=stdout, stderr=subprocess.PIPE, text=True, env=variables, preexec_fn=apply_caps, check=False
     )

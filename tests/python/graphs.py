@@ -13,6 +13,7 @@ import isomorph
 ROOT = Path(__file__).resolve().parents[2]
 SANITIZED = "ISOMORPH_TEST_SANITIZED" in os.environ
 BUILD = ROOT / "build" / ("sanitize" if SANITIZED else "default")
+PACKAGES = (BUILD if SANITIZED else ROOT) / "python"
 
 
 def build(graph, opset=21, **weights):
@@ -23,7 +24,7 @@ def build(graph, opset=21, **weights):
 
 
 def start_python(*arguments, **options):
-    environment = {**os.environ, "PYTHONPATH": str((BUILD if SANITIZED else ROOT) / "python")}
+    environment = {**os.environ, "PYTHONPATH": str(PACKAGES)}
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
     return subprocess.Popen([sys.executable, *map(str, arguments)], env=environment, text=True, **options)
 

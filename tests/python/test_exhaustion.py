@@ -17,8 +17,6 @@ from commands import COMMAND, command, limited
 from graphs import build
 from isomorph.testing import interpret
 
-pytestmark = pytest.mark.unsanitized("a sanitizer cannot start under a cap on address space")
-
 WEIGHTS = np.arange(1 << 18, dtype=np.float32)
 ENDLESS = build("""(float x) => (y) {
     go = Constant<value=bool {1}>()
@@ -51,6 +49,7 @@ def test_the_command_runs_or_reports_at_any_cap_on_memory(model):
     assert outcomes == {"out-of-memory", "ran"}
 
 
+@pytest.mark.unsanitized("a sanitizer ends the process when memory runs out")
 def test_python_goes_on_after_memory_has_run_out(tmp_path):
     onnx.save(graph_sizes.chain(graph_sizes.diamond)(1500), tmp_path / "model.onnx")
     script = """if True:

@@ -15,8 +15,6 @@ from bench import graph_sizes
 from commands import COMMAND, limited
 from graphs import ROOT, build
 
-pytestmark = pytest.mark.unsanitized("a sanitizer cannot start under a cap on address space")
-
 HUGE = 10**12
 CAPS = {"AS": 4 << 30, "CPU": 60}
 

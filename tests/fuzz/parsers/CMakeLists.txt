@@ -7,13 +7,15 @@ function(add_fuzzer name)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer -static-libsan)
 endfunction()
 
-set(numpy_files cli/npy.cpp cli/npz.cpp src/driver/atomic_file.cpp)
-list(TRANSFORM numpy_files PREPEND ${PROJECT_SOURCE_DIR}/)
+set(numpy_files ${PROJECT_SOURCE_DIR}/cli/npy.cpp ${PROJECT_SOURCE_DIR}/cli/npz.cpp)
 add_fuzzer(onnx SOURCES protobuf_mutator.cpp USES isomorph_onnx)
 add_fuzzer(text SOURCES token_mutator.cpp USES isomorph_passes)
 add_fuzzer(iso USES isomorph_runtime)
 add_fuzzer(npy SOURCES ${numpy_files} USES isomorph_runtime ${MINIZIP})
 target_include_directories(fuzz_npy PRIVATE ${PROJECT_SOURCE_DIR}/cli ${PROJECT_SOURCE_DIR}/src)
+# This drops the writer of archives, which would need the rest of the command.
+target_compile_options(fuzz_npy PRIVATE -ffunction-sections)
+target_link_options(fuzz_npy PRIVATE LINKER:--gc-sections)
 
 # The fuzzers steer by what they reach in this code.
 if(ISOMORPH_SANITIZE MATCHES address)
