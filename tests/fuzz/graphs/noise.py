@@ -143,12 +143,10 @@ class NoisyTwin(Twin):
 
 class OverflowTwin(Twin):
     """Shows which elements depend on an infinity that the compiler need not form, or on a denormal that it
-    may flush before an infinity meets it. Those may be anything.
+    may flush, as an infinity or a division magnifies that. Those may be anything.
     """
 
     def disturb_operand(self, node, place, wide):
-        if node.op_type not in CONTRACTIONS:
-            return wide
         is_denormal = self.emit("Less", self.emit("Abs", wide), float(np.finfo(np.float32).tiny))
         is_flushed = self.emit("And", is_denormal, self.emit("Less", self.uniform(0), 0))
         return self.emit("Where", is_flushed, self.emit("Mul", wide, 0), wide)

@@ -20,6 +20,7 @@ MOST_SAMPLES = 300
 MOST_CPU_SECONDS = 15
 
 
+@np.errstate(all="ignore")
 def distance(actual, expected):
     """For each element; infinite where one is a number and the other not."""
     if expected.dtype == object:
