@@ -1,6 +1,7 @@
 """The page of `isomorph profile --html`, in headless Chromium."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -33,8 +34,10 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def browser():
     no_network = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    # Chromium hangs if a sanitizer is preloaded.
+    variables = os.environ | {"LD_PRELOAD": ""}
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path="/usr/bin/chromium", args=no_network)
+        yield playwright.chromium.launch(executable_path="/usr/bin/chromium", args=no_network, env=variables)
 
 
 @pytest.fixture

@@ -148,6 +148,7 @@ def test_trim_gives_memory_back(path):
 
 
 @pytest.mark.parametrize("opening", ["isomorph.compile(path)", "isomorph.load(path + '.iso')"])
+@pytest.mark.unsanitized("AddressSanitizer holds freed memory back")
 def test_a_thousand_loads_and_frees_leak_nothing(path, opening):
     script = f"""
         isomorph.compile(path).save(path + ".iso")
