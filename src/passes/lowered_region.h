@@ -2,8 +2,8 @@
 
 #include <vector>
 #include "ir/term.h"
-#include "kernels/launch.h"
 #include "ir/types.h"
+#include "kernels/launch.h"
 
 namespace isomorph {
 
