@@ -48,7 +48,7 @@ Term Checker::typed(const Term& atom) {
   if (is<Var>(source)) {
     Facts& facts = vars_.at(source);
     if (!facts.typed) facts.typed = Var{source.as<Var>()->name, solver_.resolve(facts.type)};
-    if (has_unknown_size(facts.typed.as<Var>()->type)) {
+    if (is<Var>(facts.typed) && has_unknown_size(facts.typed.as<Var>()->type)) {
       ill_typed(fmt::format("the sizes of {}: {} are found to vary only after it is used",
                             in_quotes(source.as<Var>()->name), solver_.show(facts.type)),
                 "annotate it with that type");
