@@ -10,6 +10,7 @@
 #include "onnx/node.h"
 #include "onnx/wire.h"
 #include "ops/dims.h"
+#include "support/limits.h"
 
 namespace isomorph {
 
@@ -107,8 +108,11 @@ Tensor densify(const TensorProto& proto, const Tensor& values, const Tensor& ind
   if (!is_integer(indices.dtype()) || indices.count() != values.count() * std::ssize(extents)) {
     invalid(fmt::format("the indices of the sparse tensor \"{}\" do not match its values", proto.name));
   }
-  Tensor dense = Tensor::zeros(values.dtype(), proto.dims);
   const int size = size_of(values.dtype());
+  const std::int64_t explained =
+      limits::folded_bytes_per_byte * (std::ssize(values.bytes()) + std::ssize(indices.bytes()));
+  limits::folded_tensor_bytes.check(count_elements(proto) * size - explained);
+  Tensor dense = Tensor::zeros(values.dtype(), proto.dims);
   for (std::int64_t i = 0, next = 0; i < values.count(); ++i) {
     std::int64_t position = 0;
     for (const std::int64_t extent : extents) {

@@ -31,6 +31,26 @@ def test_sizes_that_overflow_are_refused(inputs, node, word):
     assert_refused(lambda: isomorph.from_onnx(model), word)
 
 
+def test_a_tiny_sparse_weight_cannot_ask_for_gigabytes():
+    model = build("() => (float[] y) { y = Identity(w) }")
+    values, indices = onnx.numpy_helper.from_array(np.float32([7]), "w"), onnx.numpy_helper.from_array(np.int64([1]))
+    model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, indices, [2**28]))
+    assert assert_refused(lambda: isomorph.from_onnx(model)).code == "limit"
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("return a", 2),
+        ("b = a return add(add(a, b), add(b, x))", 11),
+        ("f = fn() { return a } return if less(a, x) { return f() } else { return x }", 2),
+    ],
+)
+def test_a_constant_may_be_given_a_name(body, expected):
+    module = ir.parse(f"isomorph 1 def main(x: i64[]) {{ a = i64(2) {body} }}")
+    assert isomorph.compile(module).call("main", np.array(5)) == expected
+
+
 def test_the_least_integer_in_a_size():
     module = ir.parse(f"isomorph 1 def f(x: f32[n], y: f32[n + {LEAST}]) {{ return x }}")
     ir.assert_structural_equal(ir.parse(str(module)), module)
