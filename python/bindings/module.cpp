@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <exception>
 #include <utility>
 
 #include "bindings.h"
@@ -20,7 +21,12 @@ bool signal_handler_raised() {
 /// What this thread's innermost `call_until` asks, if there is one.
 thread_local PyObject* should_stop = nullptr;
 
+/// The C++ runtime allocates a thread's record of exceptions at its first use, and aborts if it cannot. So that must
+/// not be the throw that reports a lack of memory.
+void prepare_to_throw() { static_cast<void>(std::current_exception()); }
+
 bool stop_requested() {
+  prepare_to_throw();
   if (signal_handler_raised()) return true;
   if (should_stop == nullptr) return false;
   const nb::gil_scoped_acquire gil;
@@ -59,6 +65,7 @@ void raise_in_python(const std::exception_ptr& thrown, void* error_module) {
 
 NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace isomorph;
+  prepare_to_throw();
   import_numpy();
   nb::set_leak_warnings(false);
   set_interrupt_hook(stop_requested);
