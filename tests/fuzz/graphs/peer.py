@@ -58,7 +58,7 @@ def is_left_open(node, operands, results):
     """Whether the operator's text says nothing of such operands."""
     if node.op_type == "Cast" and operands[0].dtype in FLOATS and results[0].dtype in INTEGERS:
         whole, limits = np.trunc(operands[0].astype(float)), np.iinfo(results[0].dtype)
-        return not ((whole >= limits.min) & (whole <= limits.max)).all()
+        return not ((whole >= limits.min) & (whole < float(limits.max + 1))).all()
     if bodies(node):  # What the nodes inside were given is not known.
         return any(inner.op_type in {"Cast", *SILENT_ON_NAN, *SILENT_ON_INFINITY} for inner in walk([node]))
     if node.op_type == "MatMulNBits":  # Its accuracy level is a least one.
