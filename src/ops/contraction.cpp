@@ -146,7 +146,7 @@ TensorType OverlapAdd::infer(const TensorType& columns) const {
   expect_rank(columns, std::ssize(space) + 2, std::ssize(space) + 2);
   Window{taps, strides, dilations, pads, pads}.validate(space.size());
   const Expr tap_count = product(shape_of(taps));
-  expect_groups(columns.shape[1], groups * *tap_count.as_integer());
+  expect_groups(columns.shape[1], *(tap_count * groups).as_integer());
   return {columns.dtype, joined({{columns.shape[0], columns.shape[1] / tap_count}, space})};
 }
 

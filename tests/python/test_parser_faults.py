@@ -31,6 +31,12 @@ def test_sizes_that_overflow_are_refused(inputs, node, word):
     assert_refused(lambda: isomorph.from_onnx(model), word)
 
 
+def test_a_count_of_groups_that_overflows_is_refused():
+    window = "taps=[4], strides=[1], dilations=[1], pads=[0], space=[6]"
+    text = f"isomorph 1 def main(x: f32[1, 8, 3]) {{ return overlap_add(x, {window}, groups={2**62 + 1}) }}"
+    assert_refused(lambda: isomorph.transform.infer_types(ir.parse(text)), "64 bits")
+
+
 def test_a_tiny_sparse_weight_cannot_ask_for_gigabytes():
     model = build("() => (float[] y) { y = Identity(w) }")
     values, indices = onnx.numpy_helper.from_array(np.float32([7]), "w"), onnx.numpy_helper.from_array(np.int64([1]))
