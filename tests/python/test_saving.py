@@ -94,7 +94,7 @@ def test_a_target_may_be_the_name_of_a_cpu():
         assert_refused(lambda name=name: saved(name), "no target", "neoverse-n1")
 
 
-def test_a_cached_start_for_a_named_cpu_leaves_llvm_alone():
+def test_a_cached_start_for_a_named_cpu_leaves_llvm_alone(empty_cache):
     script = f"""
 import isomorph
 isomorph.compile({str(ROOT / "examples" / "edges.onnx")!r}, target="znver4")
