@@ -229,9 +229,7 @@ class LoopNest {
 
 /// An index expression with each symbol at a typical size, `variable` at `position` and everything else at 0.
 double probe(const Expr& offset, const Expr& variable, std::int64_t position) {
-  // Folds go first, since a counter that one binds cannot be given a value.
-  const auto drop_fold = [](const Expr& node) { return node.op() == Op::fold ? constant(node.dtype(), 0) : node; };
-  const Expr probed = map_nodes(map_nodes(offset, drop_fold), [&](const Expr& node) -> Expr {
+  const Expr probed = map_nodes(offset, [&](const Expr& node) -> Expr {
     if (node.same_as(variable)) return position;
     if (node.is_symbol()) return static_cast<std::int64_t>(estimate(node));
     const bool is_opaque = node.op() == Op::variable || node.op() == Op::cast || node.op() == Op::require;
@@ -243,7 +241,10 @@ double probe(const Expr& offset, const Expr& variable, std::int64_t position) {
 double typical_stride(const Expr& offset, const Expr& variable) {
   constexpr std::int64_t reach = 4;  // Far enough to see through a repeat.
   try {
-    return std::abs(probe(offset, variable, reach) - probe(offset, variable, 0)) / reach;
+    // Folds go first, since a counter that one binds cannot be given a value.
+    const Expr plain =
+        map_nodes(offset, [](const Expr& node) { return node.op() == Op::fold ? constant(node.dtype(), 0) : node; });
+    return std::abs(probe(plain, variable, reach) - probe(plain, variable, 0)) / reach;
   } catch (const Error& error) {
     // The product of many typical sizes overflows, though that of the real ones will not.
     if (error.diagnostic().code != ErrorCode::limit) throw;

@@ -10,6 +10,7 @@
 #include "ops/broadcast.h"
 #include "ops/check.h"
 #include "ops/elementwise.h"
+#include "runtime/signature.h"
 #include "support/comma_list.h"
 
 namespace isomorph {
@@ -20,14 +21,6 @@ using Kind = TypeProto::Kind;
 
 [[noreturn]] void bad_option(std::string cause, std::string remedy) {
   fail({.code = ErrorCode::bad_option, .cause = std::move(cause), .remedy = std::move(remedy)});
-}
-
-std::string to_string(const OnnxShape& shape) {
-  const auto spell = [](const OnnxDimension& dimension) {
-    const auto* name = std::get_if<std::string>(&dimension);
-    return name == nullptr ? std::to_string(std::get<std::int64_t>(dimension)) : name->empty() ? "?" : *name;
-  };
-  return "[" + comma_list(shape, spell) + "]";
 }
 
 OnnxPort declared_port(std::string_view name, const TypeProto& type) {

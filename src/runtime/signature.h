@@ -14,6 +14,9 @@ namespace isomorph {
 /// A fixed size or the name of a symbolic one. The name is empty if the model gives none.
 using Dimension = std::variant<std::int64_t, std::string>;
 
+/// Such as "[batch, 3, ?]".
+std::string to_string(const std::vector<Dimension>& shape);
+
 /// An input or output, as the model's user sees it.
 struct ValueInfo {
   std::string name;

@@ -11,6 +11,7 @@
 #include "ops/dims.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
+#include "support/integers.h"
 
 namespace isomorph {
 namespace {
@@ -74,7 +75,7 @@ Value reordered_product(const Value& x, const Quantized& weights, std::int64_t b
 Value nbits_product(const OnnxNode& node, const Value& x, std::int64_t depth, std::int64_t columns) {
   const std::int64_t bits = bits_attribute(node);
   const std::int64_t block = block_size(node);
-  const Shape blocks{columns, (depth + block - 1) / block};
+  const Shape blocks{columns, ceil_div(depth, block)};
   const std::int64_t level = node.integer("accuracy_level", 0);
   if (level < 0 || level > 4) invalid(fmt::format("accuracy_level is {}, not from 0 to 4", level));
   if (node.flag("weight_prepacked")) unsupported("the weights are packed for a GPU");

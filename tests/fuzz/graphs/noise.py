@@ -45,7 +45,10 @@ def rounds_freely(case, node):
 
 
 class Twin:
-    """A copy of a graph in which the operands and results of inexact nodes are disturbed at random."""
+    """A copy of a graph in which the operands and results of inexact nodes are disturbed at random.
+
+    A subclass says how, in `disturb_operand` and `disturb_result`, which take and give the name of an f64 value.
+    """
 
     def __init__(self, case):
         self.case, self.inexact, self.names = case, inexact_values(case), itertools.count()
@@ -53,12 +56,6 @@ class Twin:
 
     def model(self):
         return replace(self.case, nodes=self.rewrite(self.case.nodes), constants=self.constants).model()
-
-    def disturb_operand(self, node, place, wide):
-        return wide
-
-    def disturb_result(self, node, dtype, wide):
-        return wide
 
     def rewrite(self, nodes):
         outer, self.nodes = self.nodes, []
