@@ -149,7 +149,13 @@ ImportedModel inspect_onnx(const OnnxSource& source, const ImportOptions& option
   attempt({}, result.blockers, [&] { result.external_files = external_files_of(source, model); });
   ImportContext context(source, model, options);
   import_main_graph(context, result);
-  return result;
+  const auto is_mismatch = [](const Diagnostic& blocker) { return blocker.code == ErrorCode::shape_mismatch; };
+  if (options.general || !std::ranges::all_of(result.blockers, is_mismatch) || result.blockers.empty()) return result;
+
+  // Sizes may fail to fit only because of what was assumed of them.
+  ImportOptions general = options;
+  general.general = true;
+  return inspect_onnx(source, general);
 }
 
 ImportedModel import_onnx(const OnnxSource& source, const ImportOptions& options) {

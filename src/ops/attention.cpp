@@ -37,8 +37,9 @@ Value grouped_matmul(const Value& x, const Value& shared) {
   expect_rank(shared.tensor_type(), 4, 4);
   const Shape& shape = x.shape();
   const Expr& groups = shared.shape()[1];
-  require_that(groups > 0 && shape[1] % groups == 0, "{} heads cannot share {} heads evenly", {shape[1], groups});
-  const Value stacked = reshape(x, {shape[0], groups, shape[1] / groups * shape[2], shape[3]});
+  require_even_groups(shape[1], groups);
+  const Expr each = shape[1].same_as(groups) ? 1 : shape[1] / max(groups, 1);
+  const Value stacked = reshape(x, {shape[0], groups, each * shape[2], shape[3]});
   const Value right = require_shape(shared, with(shared.shape(), 0, shape[0]), "the keys or values");
   return reshape(matmul(stacked, right), with(shape, 3, shared.shape()[3]));
 }

@@ -131,12 +131,16 @@ Shape where_varying(const Value& x, const Shape& shape) {
   return result;
 }
 
+void require_even_groups(const Expr& heads, const Expr& groups) {
+  const Expr is_even = heads == groups || (groups > 0 && heads % max(groups, 1) == 0);
+  require_that(is_even, "{} heads cannot share {} heads evenly", {heads, groups});
+}
+
 Value attend(const AttentionParts& parts) {
   for (const Value& x : {parts.queries, parts.keys, parts.values}) expect_rank(x.tensor_type(), 4, 4);
   const Shape& asked = parts.queries.shape();
   const Shape known{asked[0], parts.keys.shape()[1], parts.keys.shape()[2], asked[3]};
-  const Expr is_even = asked[1] == known[1] || (known[1] > 0 && asked[1] % max(known[1], 1) == 0);
-  require_that(is_even, "{} heads cannot share {} heads evenly", {asked[1], known[1]});
+  require_even_groups(asked[1], known[1]);
   const Shape scores = scores_of(asked, known);
   const Shape rows = with(scores, 3, 1);
   const std::array given{

@@ -74,6 +74,9 @@ struct AttentionParts {
 /// The trailing dimensions of `shape`, but 1 wherever `x` has that.
 Shape where_varying(const Value& x, const Shape& shape);
 
+/// Checks that each of `groups` heads of keys serves as many of the `heads` of queries.
+void require_even_groups(const Expr& heads, const Expr& groups);
+
 /// Gives [batch, heads, rows, width], with the checks that the parts fit. Narrower floats are widened.
 Value attend(const AttentionParts& parts);
 

@@ -5,7 +5,7 @@ import pytest
 
 import isomorph
 from graphs import build
-from isomorph.testing import interpret
+from isomorph.testing import compile_logged, interpret
 
 
 def normal(*shape):
@@ -50,3 +50,34 @@ def test_pooling_stays_behind_an_infinite_weight():
     weights[3, 2] = np.inf
     source = build("(float[2,8,5] x) => (float y) { a = Conv(x, w) y = GlobalAveragePool(a) }", w=weights)
     assert_as_interpreted(source, {"x": normal(2, 8, 5)})
+
+
+@pytest.mark.parametrize("lanes", [4, 8, 16])
+def test_an_infinite_weight_meets_the_padding_of_a_winograd_patch(lanes):
+    weights = normal(32, 32, 3, 3)
+    weights[3, 0, 0, 1] = weights[5, 0, 1, 2] = np.inf
+    body = "x = Transpose<perm=[0,3,1,2]>(image) y = Conv<pads=[1,1,1,1]>(x, w)"
+    source = build(f"(float[1,16,16,32] image) => (float y) {{ {body} }}", w=weights)
+    feeds, target = {"image": np.ones((1, 16, 16, 32), np.float32)}, f"host/lanes={lanes}"
+    assert "winograd" in dict(compile_logged(source, target=target)[1]())
+    assert_as_interpreted(source, feeds, tolerance=1e-4, target=target)
+
+
+@pytest.mark.parametrize("heads", ["0", "h"])
+def test_the_attention_operator_may_have_no_heads_and_give_its_scores(heads):
+    inputs = f"float[3,{heads},1,16] q, float[3,{heads},2,16] k, float[3,{heads},2,5] v"
+    source = build(f"({inputs}) => (float y, float s) {{ y, , , s = Attention(q, k, v) }}", opset=23)
+    outputs = isomorph.compile(source).run(
+        {"q": normal(3, 0, 1, 16), "k": normal(3, 0, 2, 16), "v": normal(3, 0, 2, 5)}
+    )
+    assert [array.shape for array in outputs.values()] == [(3, 0, 1, 5), (3, 0, 1, 2)]
+
+
+def test_a_model_that_needs_an_assumption_broken_is_not_refused(tmp_path):
+    """Were `first` as long as `rest`, the sum would have no second element."""
+    body = "rest = Slice(x, one, end) first = Slice(rest, zero, one) sum = Add(first, rest) y = Gather(sum, one)"
+    source = build(f"(float[n] x) => (float y) {{ {body} }}", zero=np.int64([0]), one=np.int64([1]), end=np.int64([99]))
+    feeds = {"x": np.float32([0, 1, 2, 4])}
+    isomorph.compile(source).save(tmp_path / "model.iso")
+    assert isomorph.load(tmp_path / "model.iso").run(feeds)["y"] == [3]
+    assert interpret(source, feeds)["y"] == [3]

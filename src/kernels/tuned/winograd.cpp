@@ -226,10 +226,11 @@ class Winograd {
         const auto sum_over = [](const Axis& axis, const Expr& term) {
           return axis.at.is(0) ? term : fold(Combiner::sum, axis.at, term);
         };
-        const Expr tap = sum_over(
-            part.channel, part.input_at(row, position, part.channel.at) * weights_.plain(panel, part.column.at));
-        const Expr inside = when(part.y.covers(row) && part.x.covers(position), tap, constant(DType::f32, 0));
-        const Expr total = sum_over(part.y.tap, sum_over(part.x.tap, inside));
+        // Padding is multiplied too, as zero times an infinite weight is NaN.
+        const Expr input = when(part.y.covers(row) && part.x.covers(position),
+                                part.input_at(row, position, part.channel.at), constant(DType::f32, 0));
+        const Expr tap = sum_over(part.channel, input * weights_.plain(panel, part.column.at));
+        const Expr total = sum_over(part.y.tap, sum_over(part.x.tap, tap));
         // Narrow vectors that divide the columns keep this rare code to one copy.
         const auto lanes =
             static_cast<int>(std::gcd(std::gcd<std::int64_t>(lanes_, tile_.columns), part.column.extent.payload()));

@@ -75,7 +75,8 @@ class Twin:
 
     def add_disturbed(self, original, node):
         for place, name in enumerate(original.input):
-            if name and (dtype := self.case.dtypes[name]) in FLOATS:
+            is_setting = place > 0 and node.op_type in ("Resize", "Pow")
+            if name and not is_setting and (dtype := self.case.dtypes[name]) in FLOATS:
                 disturbed = self.disturb_operand(original, place, self.widen(name))
                 node.input[place] = self.emit("Cast", disturbed, to=type_code(dtype))
         self.nodes.append(node)
@@ -110,9 +111,8 @@ class NoisyTwin(Twin):
         if self.narrows_factors and node.op_type in CONTRACTIONS:
             # A shift may be moved past the rounding, so even a small element has a large one's error.
             return self.shake(wide, dtype, NOISE[np.dtype(ml_dtypes.bfloat16)] / 2, 2**-9 * (place == 0))
-        is_data = place == 0 or node.op_type not in ("Resize", "Pow")
         is_free = rounds_freely(self.case, node) or node.op_type in QUANTISERS
-        return self.shake(wide, dtype, NOISE[dtype] / 2, 0) if is_data and is_free else wide
+        return self.shake(wide, dtype, NOISE[dtype] / 2, 0) if is_free else wide
 
     def disturb_result(self, node, dtype, wide):
         if node.op_type == "Gelu":  # Its 1 + erf(x) cancels, which leaves an error in proportion to x.

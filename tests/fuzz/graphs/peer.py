@@ -4,7 +4,10 @@ import warnings
 
 import numpy as np
 import onnxruntime
+from onnx import helper
 from onnx.reference import ReferenceEvaluator
+
+from isomorph.testing import interpret
 
 from .builder import FLOATS, INTEGERS
 from .case import alone, bodies, reads, walk
@@ -68,6 +71,21 @@ def is_left_open(node, operands, results):
     return node.op_type in SILENT_ON_NAN and any(np.isnan(x).any() for x in operands)
 
 
+def steps(case, nodes, values):
+    """The nodes that ran, with an If's own in its place. Their results are added to `values`."""
+    for node in nodes:
+        if node.output[0] not in values:
+            values |= interpret(*alone(node, values, case.constants))
+        if node.op_type != "If":
+            yield node
+            continue
+        taken = "then_branch" if (case.constants | values)[node.input[0]] else "else_branch"
+        branch = next(attribute.g for attribute in node.attribute if attribute.name == taken)
+        yield from steps(case, branch.node, values)
+        for port, name in zip(branch.output, node.output, strict=True):
+            yield helper.make_node("Identity", [port.name], [name])
+
+
 @np.errstate(all="ignore")
 def consult(case, feeds, values):
     """A verdict on the interpreter's `values`, for the tally, and a complaint or None."""
@@ -75,7 +93,8 @@ def consult(case, feeds, values):
     if agree(whole, [values[name] for name in case.outputs]):
         return "agrees", None
     verdict = "differs by rounding, and agrees node by node" if whole else "agrees on the nodes that it can run"
-    for node in case.nodes:
+    values = dict(values)
+    for node in steps(case, case.nodes, values):
         single, ours = alone(node, values, case.constants), [values[name] for name in node.output]
         theirs = onnxruntime_outputs(*single)
         operands = [(case.constants | values)[name] for name in reads(node)]

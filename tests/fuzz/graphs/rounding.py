@@ -74,8 +74,10 @@ def reaches(case, feeds, expected, narrows_factors):
         is_noisy = sample % 8 < 7
         try:
             outputs = interpret(noisy if is_noisy else overflowing, feeds, seed=sample)
-        except isomorph.Error:  # An index or a divisor has become invalid.
-            continue
+        except isomorph.Error as error:
+            if error.code == "unsupported":  # The twin itself is at fault.
+                raise
+            continue  # An index or a divisor has become invalid.
         yield partial(excused, outputs, expected, 2 if is_noisy else np.inf)
 
 
