@@ -1,6 +1,7 @@
 """Grows a graph. Each node is evaluated as it is added, so a step sees real shapes and an invalid one is taken back."""
 
 import itertools
+import math
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -218,7 +219,10 @@ class Builder:
         model, feeds = alone(node, {name: x.arrays[call] for name, x in self.values.items()}, self.constants)
         try:
             if call == 0:
-                shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+                outputs = shape_inference.infer_shapes(model, check_type=True, strict_mode=True).graph.output
+                shapes = [[extent.dim_value for extent in port.type.tensor_type.shape.dim] for port in outputs]
+                # A Gather's result may be so large that making it would take a minute.
+                require(max(map(math.prod, shapes)) <= self.most_elements)
             return interpret(model, feeds)
         except shape_inference.InferenceError as refusal:
             raise Unfit(str(refusal)) from refusal
