@@ -8,9 +8,10 @@
 #include <nlohmann/json.hpp>
 
 #include "driver/diff.h"
+#include "flags.h"
 #include "npy.h"
 #include "report.h"
-#include "session.h"
+#include "support/bad_option.h"
 #include "support/rewrite_log.h"
 
 namespace isomorph::cli {
@@ -105,9 +106,8 @@ struct ReproducerFiles {
       return fs::equivalent(path, model, absent) || fs::equivalent(path, inputs, absent);
     };
     if (model != inputs && std::ranges::none_of(given, is_replaced)) return;
-    fail({.code = ErrorCode::bad_option,
-          .cause = fmt::format("writing {} and {} would replace a file that is needed", model, inputs),
-          .remedy = "name another .onnx file with --output"});
+    bad_option(fmt::format("writing {} and {} would replace a file that is needed", model, inputs),
+               "name another .onnx file with --output");
   }
 
   void write(const Reproducer& reproducer) const {

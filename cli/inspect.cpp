@@ -5,10 +5,10 @@
 
 #include "driver/arithmetic.h"
 #include "driver/model_source.h"
+#include "flags.h"
 #include "report.h"
 #include "runtime/executable_file.h"
 #include "runtime/host.h"
-#include "session.h"
 
 namespace isomorph::cli {
 namespace {

@@ -7,6 +7,7 @@
 #include "npy.h"
 #include "report.h"
 #include "session.h"
+#include "support/bad_option.h"
 
 namespace isomorph::cli {
 namespace {
@@ -31,9 +32,8 @@ void save(const Arguments& arguments, const std::string& flag, const NamedTensor
   if (chosen == tensors.end()) {
     std::string listed;
     for (const std::string& known : names) listed += fmt::format(" \"{}\"", known);
-    fail({.code = ErrorCode::bad_option,
-          .cause = fmt::format("--output {} names none of the outputs:{}", flag, listed),
-          .remedy = "write one as --output NAME=file.npy, or all as --output file.npz"});
+    bad_option(fmt::format("--output {} names none of the outputs:{}", flag, listed),
+               "write one as --output NAME=file.npy, or all as --output file.npz");
   }
   refuse_to_replace_model(arguments, "--output", path);
   write_file(path, encode_npy(chosen->second));

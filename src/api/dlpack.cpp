@@ -37,16 +37,15 @@ DType from_dlpack(DLDataType type) {
   for (const auto& [dtype, code] : type_codes) {
     if (code == type.code && 8 * size_of(dtype) == type.bits && type.lanes == 1) return dtype;
   }
-  bad_argument(
-      fmt::format("no tensor has the DLPack type {} of {} bits and {} lanes", type.code, type.bits, type.lanes),
-      "convert it");
+  bad_option(fmt::format("no tensor has the DLPack type {} of {} bits and {} lanes", type.code, type.bits, type.lanes),
+             "convert it");
 }
 
 DLDataType to_dlpack(DType wanted) {
   for (const auto& [dtype, code] : type_codes) {
     if (dtype == wanted) return {.code = code, .bits = static_cast<std::uint8_t>(8 * size_of(dtype)), .lanes = 1};
   }
-  bad_argument(fmt::format("DLPack has no type like {}", name_of(wanted)), "read the tensor's own data");
+  bad_option(fmt::format("DLPack has no type like {}", name_of(wanted)), "read the tensor's own data");
 }
 
 bool is_dense(const DLTensor& tensor) {
@@ -83,7 +82,7 @@ isomorph_status isomorph_tensor_from_dlpack(DLManagedTensor* source, isomorph_va
     const DLTensor& given = needed(source, "source")->dl_tensor;
     const auto shape = array_of(given.shape, std::max(given.ndim, 0), "shape");
     if (given.device.device_type != kDLCPU || !is_dense(given)) {
-      bad_argument("the tensor is strided, or not on the CPU", "copy it to dense, row-major memory");
+      bad_option("the tensor is strided, or not on the CPU", "copy it to dense, row-major memory");
     }
     const auto owner = std::make_shared<Import>();
     const std::byte* data = static_cast<const std::byte*>(given.data) + given.byte_offset;

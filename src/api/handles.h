@@ -8,6 +8,7 @@
 
 #include "isomorph/runtime.h"
 #include "runtime/engine.h"
+#include "support/bad_option.h"
 
 // What the C interface's handles hold, and how its functions fail.
 
@@ -45,12 +46,10 @@ isomorph_status attempt(const auto& work) {
   }
 }
 
-[[noreturn]] void bad_argument(std::string cause, std::string remedy);
-
 /// An Error if the argument of that name is null.
 template <class T>
 T* needed(T* pointer, std::string_view name) {
-  if (pointer == nullptr) bad_argument("the argument " + std::string(name) + " is NULL", "pass a valid pointer");
+  if (pointer == nullptr) bad_option("the argument " + std::string(name) + " is NULL", "pass a valid pointer");
   return pointer;
 }
 

@@ -18,8 +18,8 @@ namespace {
 
 void check_count(std::size_t given, const std::vector<ValueInfo>& ports, std::string_view side) {
   if (given == ports.size()) return;
-  bad_argument(fmt::format("the model has {} {}, but the array has {}", ports.size(), side, given),
-               "give a place for each, with NULL in those that are not used");
+  bad_option(fmt::format("the model has {} {}, but the array has {}", ports.size(), side, given),
+             "give a place for each, with NULL in those that are not used");
 }
 
 void check_fit(const isomorph_value* buffer, const Object& result, const ValueInfo& port) {

@@ -43,10 +43,6 @@ isomorph_status status_of_exception() {
   }
 }
 
-void bad_argument(std::string cause, std::string remedy) {
-  fail({.code = ErrorCode::bad_option, .cause = std::move(cause), .remedy = std::move(remedy)});
-}
-
 }  // namespace isomorph::api
 
 const char* isomorph_last_error() { return isomorph::api::last_error.c_str(); }

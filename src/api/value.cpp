@@ -16,7 +16,7 @@ namespace {
 
 Extents checked_shape(std::span<const std::int64_t> shape) {
   if (std::ranges::any_of(shape, [](std::int64_t size) { return size < 0; })) {
-    bad_argument("the shape has a negative size", "give each size of this very tensor, also where a port has -1");
+    bad_option("the shape has a negative size", "give each size of this very tensor, also where a port has -1");
   }
   return {shape.begin(), shape.end()};
 }
@@ -42,7 +42,7 @@ isomorph_kind api::kind_of(Object::Kind kind) {
 
 const Tensor& api::tensor_in(const isomorph_value* value) {
   const Tensor* tensor = find_tensor(needed(value, "tensor"));
-  if (tensor == nullptr) bad_argument("the value is no tensor", "pass a tensor");
+  if (tensor == nullptr) bad_option("the value is no tensor", "pass a tensor");
   return *tensor;
 }
 
@@ -50,7 +50,7 @@ Tensor api::checked_borrow(DType dtype, std::span<const std::int64_t> shape, con
                            std::shared_ptr<const void> owner) {
   if (std::ranges::count(shape, 0) > 0) return Tensor::allocate(dtype, checked_shape(shape));
   if (std::bit_cast<std::uintptr_t>(needed(data, "data")) % size_of(dtype) != 0) {
-    bad_argument(fmt::format("the data is not aligned for {}", name_of(dtype)), "align it to the size of an element");
+    bad_option(fmt::format("the data is not aligned for {}", name_of(dtype)), "align it to the size of an element");
   }
   return Tensor::borrow(dtype, checked_shape(shape), data, std::move(owner));
 }
@@ -59,7 +59,7 @@ isomorph_status isomorph_tensor_wrap(isomorph_dtype dtype, size_t rank, const in
                                      isomorph_value** tensor) {
   return give(tensor, [&] {
     if (static_cast<unsigned>(dtype) >= ISOMORPH_STRING) {
-      bad_argument("the dtype is no numeric type", "for text, use isomorph_tensor_of_strings");
+      bad_option("the dtype is no numeric type", "for text, use isomorph_tensor_of_strings");
     }
     return new isomorph_value{checked_borrow(static_cast<DType>(dtype), array_of(shape, rank, "shape"), data, nullptr)};
   });
@@ -85,8 +85,8 @@ isomorph_status isomorph_value_of_items(isomorph_kind kind, size_t count, const 
     for (const isomorph_value* item : array_of(items, count, "items"))
       fields.push_back(needed(item, "items[i]")->object);
     if (kind != ISOMORPH_TUPLE && kind != ISOMORPH_SEQUENCE && (kind != ISOMORPH_MAP || !is_map(fields))) {
-      bad_argument("the items make no value of that kind",
-                   "make a tuple, a sequence, or a map from two vectors of one length");
+      bad_option("the items make no value of that kind",
+                 "make a tuple, a sequence, or a map from two vectors of one length");
     }
     return new isomorph_value{{static_cast<Object::Kind>(kind), std::move(fields)}};
   });
@@ -104,8 +104,7 @@ size_t isomorph_value_count(const isomorph_value* value) {
 isomorph_status isomorph_value_item(const isomorph_value* value, size_t index, isomorph_value** item) {
   return give(item, [&] {
     const auto fields = needed(value, "value")->object.fields();
-    if (index >= fields.size())
-      bad_argument(fmt::format("the value has no item {}", index), "check its kind and count");
+    if (index >= fields.size()) bad_option(fmt::format("the value has no item {}", index), "check its kind and count");
     return new isomorph_value{fields[index]};
   });
 }

@@ -11,6 +11,7 @@
 #include "ir/traverse.h"
 #include "ops/quantized.h"
 #include "runtime/executable_file.h"
+#include "support/bad_option.h"
 #include "support/rewrite_log.h"
 
 namespace isomorph {

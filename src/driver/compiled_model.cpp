@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "runtime/host.h"
+#include "support/bad_option.h"
 
 namespace isomorph {
 namespace {

@@ -16,6 +16,7 @@
 
 #include "driver/atomic_file.h"
 #include "runtime/pages.h"
+#include "support/bad_option.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -29,9 +30,7 @@ std::int64_t cache_limit() {
   std::uint32_t megabytes = 0;
   const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), megabytes);
   if (problem != std::errc() || end != text.data() + text.size()) {
-    fail({.code = ErrorCode::bad_option,
-          .cause = fmt::format("ISOMORPH_CACHE_MB is \"{}\"", text),
-          .remedy = "set it to a whole number of megabytes"});
+    bad_option(fmt::format("ISOMORPH_CACHE_MB is \"{}\"", text), "set it to a whole number of megabytes");
   }
   return std::int64_t{megabytes} << 20;
 }

@@ -11,6 +11,7 @@
 #include "passes/normalize.h"
 #include "runtime/host.h"
 #include "runtime/pages.h"
+#include "support/bad_option.h"
 #include "support/comma_list.h"
 #include "support/error.h"
 #include "support/target.h"
@@ -70,10 +71,6 @@ std::string outline_of_main(const Term& module) {
 }
 
 }  // namespace
-
-void bad_option(std::string cause, std::string remedy) {
-  fail({.code = ErrorCode::bad_option, .cause = std::move(cause), .remedy = std::move(remedy)});
-}
 
 VariantCompiler::VariantCompiler(CompileOptions options) : options_(settled(std::move(options))) {}
 

@@ -38,6 +38,4 @@ class VariantCompiler {
   History history_;
 };
 
-[[noreturn]] void bad_option(std::string cause, std::string remedy);
-
 }  // namespace isomorph

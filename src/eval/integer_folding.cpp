@@ -7,6 +7,7 @@
 
 #include "eval/formula.h"
 #include "expr/analysis.h"
+#include "expr/operands.h"
 #include "ops/check.h"
 #include "ops/dims.h"
 
@@ -170,7 +171,7 @@ class Lifter {
         default: return std::nullopt;
       }
     }
-    if (op == Op::min || op == Op::max || op == Op::equal || op == Op::less || op == Op::less_equal) {
+    if (op == Op::min || op == Op::max || is_comparison(op)) {
       return Number{apply(op, {a, b})};
     }
     if (is_huge(a) || is_huge(b)) return std::nullopt;

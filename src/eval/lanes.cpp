@@ -7,6 +7,7 @@
 #include <string>
 #include <type_traits>
 
+#include "expr/operands.h"
 #include "support/error.h"
 #include "support/narrow_float.h"
 
@@ -64,8 +65,6 @@ void wrap(DType dtype, std::span<Lane> lanes) {
     for (Lane& lane : lanes) lane = lane << spare >> spare;
   }
 }
-
-bool is_comparison(Op op) { return op == Op::equal || op == Op::less || op == Op::less_equal; }
 
 template <class T>
 void compute_order(Op op, const Mapper<T>& map) {

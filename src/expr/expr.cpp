@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "expr/node.h"
+#include "expr/operands.h"
 #include "support/error.h"
 #include "support/integers.h"
 
@@ -90,7 +91,7 @@ Expr apply(Op op, std::vector<Expr> operands) {
   if (op == Op::select || op == Op::when) return choose(op, std::move(operands));
   const DType dtype = unify(op, operands);
   if (dtype == DType::index) return apply_to_indices(op, std::move(operands));
-  const bool compares = op == Op::equal || op == Op::less || op == Op::less_equal;
+  const bool compares = is_comparison(op);
   Expr simpler;
   if (compares) {
     simpler = compare_integers(op, operands[0], operands[1]);

@@ -36,14 +36,17 @@ bool is_nonnegative(const Expr& expr) {
   return slope->bounds().high <= 0 && is_nonnegative(at_zero + *slope * (variable.extent() - 1));
 }
 
+/// Callers clamp with constants near the ends of int64, whose differences would overflow.
+bool is_extreme(const Expr& expr) {
+  constexpr std::int64_t huge = std::int64_t{1} << 62;
+  return expr.bounds().low >= huge || expr.bounds().high <= -huge;
+}
+
 bool is_at_most(const Expr& a, const Expr& b) {
   if (a.bounds().high <= b.bounds().low) return true;
   if (a.op() == Op::min && (a.operand(0).same_as(b) || a.operand(1).same_as(b))) return true;
   if (b.op() == Op::max && (b.operand(0).same_as(a) || b.operand(1).same_as(a))) return true;
-  // Callers clamp with constants near the ends of int64, whose differences would overflow.
-  constexpr std::int64_t huge = std::int64_t{1} << 62;
-  return a.bounds().low < huge && b.bounds().high > -huge && a.bounds().high > -huge && b.bounds().low < huge &&
-         is_nonnegative(b - a);
+  return !is_extreme(a) && !is_extreme(b) && is_nonnegative(b - a);
 }
 
 bool is_below(const Expr& a, const Expr& b) { return !a.is(Interval::infinity) && is_at_most(a + 1, b); }
@@ -147,12 +150,16 @@ Expr divide(const Expr& a, const Expr& b) {
   return *divisor > 0 ? divide_by_constant(Polynomial(a), *divisor) : divide(-a, -b);
 }
 
-/// `op(0, difference)`, with the negative terms moved to the left.
-Expr relation(Op op, const Polynomial& difference) {
+/// `op(a, b)`, given `difference` for b - a, with the negative terms moved to the left.
+Expr relation(Op op, const Expr& a, const Expr& b, const Polynomial& difference) {
   std::vector<Monomial> positive = difference.terms();
   std::erase_if(positive, [](const Monomial& term) { return term.coefficient < 0; });
   const Polynomial right(positive);
-  return intern(op, DType::boolean, {(right - difference).expr(), right.expr()});
+  std::vector<Expr> sides{(right - difference).expr(), right.expr()};
+  // Bounds saturate, so those of an extreme side may decide what those of the difference did not.
+  const bool has_moved = !sides[0].same_as(a) || !sides[1].same_as(b);
+  if (has_moved && std::ranges::any_of(sides, is_extreme)) return apply_to_indices(op, std::move(sides));
+  return intern(op, DType::boolean, std::move(sides));
 }
 
 Expr at_most(const Expr& a, const Expr& b) {
@@ -160,7 +167,7 @@ Expr at_most(const Expr& a, const Expr& b) {
   if (a.bounds().low > b.bounds().high || is_below(b, a)) return boolean(false);
   const Polynomial difference(b - a);
   if (const auto coarser = drop_fine_terms(difference, 0)) return at_most(0, coarser->units.expr());
-  return relation(Op::less_equal, difference);
+  return relation(Op::less_equal, a, b, difference);
 }
 
 Expr equal(const Expr& a, const Expr& b) {
@@ -174,7 +181,7 @@ Expr equal(const Expr& a, const Expr& b) {
   }
   if (unit == 0 || difference.constant() % unit != 0) return boolean(false);
   const Expr reduced = divide(difference.expr(), difference.terms().front().coefficient > 0 ? unit : -unit);
-  return relation(Op::equal, Polynomial(reduced));
+  return relation(Op::equal, a, b, Polynomial(reduced));
 }
 
 Expr extreme(Op op, const Expr& a, const Expr& b) {

@@ -12,6 +12,7 @@
 #include "onnx/ports.h"
 #include "onnx/survey.h"
 #include "ops/check.h"
+#include "support/bad_option.h"
 
 namespace isomorph {
 
@@ -41,9 +42,8 @@ std::vector<std::string_view> wanted_outputs(const GraphProto& graph, const Impo
   for (const NodeProto& node : graph.nodes) names.insert(node.outputs.begin(), node.outputs.end());
   for (const std::string& name : options.outputs) {
     if (!name.empty() && names.contains(name)) continue;
-    fail({.code = ErrorCode::bad_option,
-          .cause = fmt::format("outputs names \"{}\", which is no value of the model", name),
-          .remedy = "name an output of the graph or of one of its nodes"});
+    bad_option(fmt::format("outputs names \"{}\", which is no value of the model", name),
+               "name an output of the graph or of one of its nodes");
   }
   return {options.outputs.begin(), options.outputs.end()};
 }

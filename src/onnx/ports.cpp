@@ -11,6 +11,7 @@
 #include "ops/check.h"
 #include "ops/elementwise.h"
 #include "runtime/signature.h"
+#include "support/bad_option.h"
 #include "support/comma_list.h"
 
 namespace isomorph {
@@ -18,10 +19,6 @@ namespace isomorph {
 namespace {
 
 using Kind = TypeProto::Kind;
-
-[[noreturn]] void bad_option(std::string cause, std::string remedy) {
-  fail({.code = ErrorCode::bad_option, .cause = std::move(cause), .remedy = std::move(remedy)});
-}
 
 OnnxPort declared_port(std::string_view name, const TypeProto& type) {
   const TypeProto* tensor = &type;

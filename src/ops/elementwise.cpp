@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "expr/operands.h"
 #include "ops/broadcast.h"
 #include "ops/define.h"
 #include "ops/dims.h"
@@ -34,7 +35,7 @@ TensorType infer_elementwise(Op op, std::span<const TensorType> operands) {
   if (!accepts(op, last.dtype)) bad_type(fmt::format("{} is not defined for {}", name_of(op), to_string(last)));
   std::vector<Shape> shapes;
   for (const TensorType& operand : operands) shapes.push_back(operand.shape);
-  const bool compares = op >= Op::equal && op <= Op::less_equal;
+  const bool compares = is_comparison(op);
   return {compares ? DType::boolean : last.dtype, elementwise_shape(shapes)};
 }
 
@@ -66,13 +67,6 @@ const bool registered = [] {
 Value like(const Value& x, double value) { return scalar(x.dtype(), value); }
 
 }  // namespace
-
-std::size_t arity_of(Op op) {
-  if (op == Op::select || op == Op::fma) return 3;
-  const bool is_binary = (op >= Op::add && op <= Op::max) || (op >= Op::equal && op <= Op::shift_right) ||
-                         op == Op::scale || op == Op::pow;
-  return is_binary && op != Op::bit_not ? 2 : 1;
-}
 
 const OpDef* elementwise_op(Op op) { return find_op(name_of(op)); }
 

@@ -10,7 +10,6 @@ namespace isomorph {
 
 /// The primitive that applies `op` (arithmetic, a function or `select`) to each element; it has the Op's name.
 const OpDef* elementwise_op(Op op);
-std::size_t arity_of(Op op);
 Value apply(Op op, const std::vector<Value>& operands);
 
 struct Cast {

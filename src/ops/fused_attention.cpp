@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "expr/analysis.h"
+#include "expr/operands.h"
 #include "ops/broadcast.h"
 #include "ops/check.h"
 #include "ops/define.h"

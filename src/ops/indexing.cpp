@@ -178,4 +178,9 @@ Value pad(const Value& x, const Index& before, const Index& after, PadMode mode,
   return emit(op, {kept, filler ? reshape(filler, {}) : Value(Tensor::zeros(x.dtype(), {}))});
 }
 
+Value with_extent(const Value& x, std::int64_t axis, const Expr& extent, const Value& filler) {
+  const Index none(x.rank(), 0);
+  return pad(x, none, with(none, axis, extent - x.shape()[axis]), PadMode::constant, filler);
+}
+
 }  // namespace isomorph

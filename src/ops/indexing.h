@@ -87,5 +87,7 @@ Value take_along(const Value& x, const Value& indices, std::int64_t axis);
 /// A negative amount cuts. The filler is zero if it is empty.
 Value pad(const Value& x, const Index& before, const Index& after, PadMode mode = PadMode::constant,
           const Value& filler = {});
+/// `x` with one axis cut or filled at its end, to `extent`.
+Value with_extent(const Value& x, std::int64_t axis, const Expr& extent, const Value& filler = {});
 
 }  // namespace isomorph

@@ -20,6 +20,21 @@ Value below_maximum(const Value& x, const Axes& axes) {
 
 Value relu(const Value& x) { return max(x, 0); }
 
+Value leaky_relu(const Value& x, double slope) {
+  const Value below = x * slope;
+  return select(less(x, 0), below, x);
+}
+
+Value elu(const Value& x, double alpha) {
+  const Value below = apply(Op::expm1, {x}) * alpha;
+  return select(less(x, 0), below, x);
+}
+
+Value thresholded_relu(const Value& x, double threshold) { return select(less(threshold, x), x, scalar(x.dtype(), 0)); }
+Value hard_sigmoid(const Value& x, double slope, double offset) { return min(max(x * slope + offset, 0), 1); }
+Value hard_swish(const Value& x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }
+Value softsign(const Value& x) { return x / (abs(x) + 1); }
+
 Value softplus(const Value& x) {
   const Value wide = widened(x);
   const Value small = apply(Op::log1p, {exp(-abs(wide))});

@@ -7,6 +7,13 @@
 namespace isomorph {
 
 Value relu(const Value& x);
+Value leaky_relu(const Value& x, double slope);
+Value elu(const Value& x, double alpha);
+/// `x` where it exceeds `threshold`, else zero.
+Value thresholded_relu(const Value& x, double threshold);
+Value hard_sigmoid(const Value& x, double slope, double offset);
+Value hard_swish(const Value& x);
+Value softsign(const Value& x);
 Value softplus(const Value& x);
 /// With the error function, or with its approximation by tanh.
 Value gelu(const Value& x, bool approximate = false);

@@ -212,9 +212,7 @@ Value integer_conv(const Conv& op, const Quantized& x, const Quantized& weights)
 Value block_matmul(const Value& x, const Quantized& weights, std::int64_t bits, bool rounds_rows) {
   const Expr& blocks = weights.codes.shape()[1];
   const Expr block = weights.codes.shape()[2] * (8 / bits);
-  const Index none(x.rank(), 0);
-  const Expr missing = blocks * block - x.shape().back();
-  const Value padded = missing.is(0) ? x : pad(x, none, with(none, x.rank() - 1, missing));
+  const Value padded = with_extent(x, x.rank() - 1, blocks * block);
   Value rows = reshape(padded, joined({part(x.shape(), 0, x.rank() - 1), {blocks, block}}));
   Value row_scales = scalar(DType::f32, 1);
   if (rounds_rows) {

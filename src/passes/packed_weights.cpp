@@ -32,12 +32,6 @@ Tensor pack_codes(const Tensor& codes, std::int64_t block, std::int64_t pitch) {
   return packed;
 }
 
-/// `x` with `count` more zeros at the end of its last axis.
-Value lengthened(const Value& x, std::int64_t count) {
-  const Index none(x.rank(), 0);
-  return count == 0 ? x : pad(x, none, with(none, x.rank() - 1, count));
-}
-
 }  // namespace
 
 std::optional<Value> multiply_packed(const Call& call, const RewriteContext& context) {
@@ -67,8 +61,8 @@ std::optional<Value> multiply_packed(const Call& call, const RewriteContext& con
   Value x(call.args[0]);
   if (pitch != block && blocks > 1) {
     const Shape rows = part(x.shape(), 0, x.rank() - 1);
-    const Value cut = reshape(lengthened(x, (blocks * block) - depth), joined({rows, {blocks, block}}));
-    x = reshape(lengthened(cut, pitch - block), joined({rows, {blocks * pitch}}));
+    const Value cut = reshape(with_extent(x, x.rank() - 1, blocks * block), joined({rows, {blocks, block}}));
+    x = reshape(with_extent(cut, cut.rank() - 1, pitch), joined({rows, {blocks * pitch}}));
   }
   const Value zeros = cast(DType::u8, parts[2]) + bias_of(dtype);
   return block_matmul(x, {Value(pack_codes(*parts[0].constant(), block, pitch)), zeros, parts[1]}, bits_of(dtype),

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "runtime/thread_pool.h"
+#include "support/bad_option.h"
 #include "support/comma_list.h"
 #include "support/error.h"
 
@@ -40,9 +41,7 @@ void require_host(const Cpu& cpu) {
 
 int settled_threads(int threads) {
   if (threads >= 0 && threads <= max_threads) return threads == 0 ? default_threads() : threads;
-  fail({.code = ErrorCode::bad_option,
-        .cause = fmt::format("threads is {}", threads),
-        .remedy = fmt::format("use from 1 to {} threads", max_threads)});
+  bad_option(fmt::format("threads is {}", threads), fmt::format("use from 1 to {} threads", max_threads));
 }
 
 }  // namespace isomorph

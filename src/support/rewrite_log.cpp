@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "support/bad_option.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -19,9 +20,7 @@ std::set<std::string_view>& names() {
 RewriteLog::RewriteLog(std::optional<std::size_t> limit, std::string faulty)
     : limit_(limit), faulty_(std::move(faulty)) {
   if (faulty_.empty() || names().contains(faulty_)) return;
-  fail({.code = ErrorCode::bad_option,
-        .cause = "there is no rewrite \"" + faulty_ + '"',
-        .remedy = "use a name from isomorph.testing.rewrite_names()"});
+  bad_option("there is no rewrite \"" + faulty_ + '"', "use a name from isomorph.testing.rewrite_names()");
 }
 
 bool RewriteLog::admit(std::string_view rewrite, std::string_view node, bool can_be_refused) {

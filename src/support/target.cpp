@@ -7,6 +7,7 @@
 #include <array>
 #include <ranges>
 
+#include "support/bad_option.h"
 #include "support/cpu_names.h"
 #include "support/error.h"
 
@@ -43,10 +44,9 @@ auto features() {
 #undef FEATURE
 
 [[noreturn]] void unknown_target(std::string_view name) {
-  fail({.code = ErrorCode::bad_option,
-        .cause = fmt::format("there is no target \"{}\"", name),
-        .remedy = "use host, x86-64, x86-64-v2, x86-64-v3, x86-64-v4, aarch64, or the name that LLVM has for a 64-bit "
-                  "x86 or ARM CPU, such as znver4 or neoverse-n1"});
+  bad_option(fmt::format("there is no target \"{}\"", name),
+             "use host, x86-64, x86-64-v2, x86-64-v3, x86-64-v4, aarch64, or the name that LLVM has for a 64-bit "
+             "x86 or ARM CPU, such as znver4 or neoverse-n1");
 }
 
 bool is_listed(std::string_view word, std::string_view list) {

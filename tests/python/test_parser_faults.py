@@ -71,6 +71,16 @@ def test_numbers_in_a_size_keep_their_types_in_print(size):
     ir.assert_structural_equal(ir.parse(str(module)), module)
 
 
+@pytest.mark.parametrize("relation", ["==", "<=", "<", ">"])
+@pytest.mark.parametrize("offset", [LEAST + 1, LEAST + 2, -(2**62), 2**62, 2**63 - 2])
+def test_a_comparison_near_the_ends_of_int64_prints_as_it_is(relation, offset):
+    body = (
+        f"checked<n in [-inf, inf]> y: index[n] = x z = iota(dtype=i64, extent=select(0 {relation} n + {offset}, 1, 2))"
+    )
+    module = ir.parse(f"isomorph 1 def f(x: i64[]) {{ {body} return z }}")
+    ir.assert_structural_equal(ir.parse(str(module)), module)
+
+
 @pytest.fixture
 def pass_through(tmp_path):
     """Gives a .npy file of that header and data to a model that returns its input."""

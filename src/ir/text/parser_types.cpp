@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "expr/operands.h"
 #include "ir/node_list.h"
 #include "ir/text/parser.h"
 #include "ir/text/spelling.h"
@@ -28,13 +29,6 @@ constexpr auto infixes = std::to_array<Infix>({{"==", 0, operator==},
                                                {"*", 2, operator*},
                                                {"/", 2, operator/},
                                                {"%", 2, operator%}});
-
-std::size_t arity_of(Op op) {
-  if (op == Op::select || op == Op::when || op == Op::fma) return 3;
-  const bool is_unary =
-      op == Op::negate || op == Op::abs || op == Op::bit_not || (op >= Op::floor && op != Op::scale && op != Op::pow);
-  return is_unary ? 1 : 2;
-}
 
 bool is_literal(const Token& token) {
   return token.kind == Token::Kind::number || token.is("inf") || token.is("nan") || token.is("true") ||

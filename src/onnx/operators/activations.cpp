@@ -19,10 +19,6 @@ OnnxTable::Importer rounded_once(Activation formula) {
 
 Value where_negative(const Value& x, const Value& replacement) { return select(less(x, 0), replacement, x); }
 
-Value expm1(const Value& x) { return apply(Op::expm1, {x}); }
-
-Value hard_sigmoid(const Value& x, double alpha, double beta) { return min(max(x * alpha + beta, 0), 1); }
-
 Value swish(const Value& x, const OnnxNode& node) {
   const double alpha = node.real("alpha", 1);
   return x * sigmoid(alpha == 1 ? x : x * alpha);
@@ -66,26 +62,23 @@ void import_activations(OnnxTable& onnx) {
   onnx.add("PRelu", Since{7},
            [](const OnnxNode& node) { return where_negative(node.input(0), node.input(0) * node.input(1)); });
   add("LeakyRelu", Since{1},
-      [](const Value& x, const OnnxNode& node) { return where_negative(x, x * node.real("alpha", 0.01)); });
-  add("Elu", Since{1},
-      [](const Value& x, const OnnxNode& node) { return where_negative(x, expm1(x) * node.real("alpha", 1)); });
+      [](const Value& x, const OnnxNode& node) { return leaky_relu(x, node.real("alpha", 0.01)); });
+  add("Elu", Since{1}, [](const Value& x, const OnnxNode& node) { return elu(x, node.real("alpha", 1)); });
   add("Selu", Since{6}, [](const Value& x, const OnnxNode& node) {
-    return where_negative(x, expm1(x) * node.real("alpha", 1.6732632423543772)) *
-           node.real("gamma", 1.0507009873554805);
+    return elu(x, node.real("alpha", 1.6732632423543772)) * node.real("gamma", 1.0507009873554805);
   });
   add("Celu", Since{12}, [](const Value& x, const OnnxNode& node) {
     const double alpha = node.real("alpha", 1);
-    return where_negative(x, expm1(x / alpha) * alpha);
+    return where_negative(x, apply(Op::expm1, {x / alpha}) * alpha);
   });
-  add("ThresholdedRelu", Since{10}, [](const Value& x, const OnnxNode& node) {
-    return select(less(node.real("alpha", 1), x), x, scalar(x.dtype(), 0));
-  });
+  add("ThresholdedRelu", Since{10},
+      [](const Value& x, const OnnxNode& node) { return thresholded_relu(x, node.real("alpha", 1)); });
   add("HardSigmoid", Since{1}, [](const Value& x, const OnnxNode& node) {
     return hard_sigmoid(x, node.real("alpha", 0.2), node.real("beta", 0.5));
   });
-  add("HardSwish", Since{14}, [](const Value& x, const OnnxNode&) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); });
+  add("HardSwish", Since{14}, [](const Value& x, const OnnxNode&) { return hard_swish(x); });
   add("Softplus", Since{1}, [](const Value& x, const OnnxNode&) { return softplus(x); });
-  add("Softsign", Since{1}, [](const Value& x, const OnnxNode&) { return x / (abs(x) + 1); });
+  add("Softsign", Since{1}, [](const Value& x, const OnnxNode&) { return softsign(x); });
   add("Mish", Since{18}, [](const Value& x, const OnnxNode&) { return x * tanh(softplus(x)); });
   add("Gelu", Since{20}, chosen_gelu);
   add("Swish", Since{24}, swish);

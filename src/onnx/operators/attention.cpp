@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "onnx/node.h"
-#include "onnx/operators/checked_below.h"
+#include "onnx/operators/strict_indices.h"
 #include "ops/attention.h"
 #include "ops/broadcast.h"
 #include "ops/check.h"
@@ -63,10 +63,8 @@ Value mask_of(const OnnxNode& node, DType dtype, const Expr& keys) {
   if (bias.rank() == 0) return reshape(bias, {1});
   if (node.opset() < 24) return bias;
   // From opset 24 on, a short mask hides the keys beyond it, and so one of length 1 does not broadcast.
-  const Expr missing = keys - bias.shape().back();
-  require_that(missing >= 0, "the mask covers {} keys, but there are {}", {bias.shape().back(), keys});
-  const Index none(bias.rank(), 0);
-  return missing.is(0) ? bias : pad(bias, none, with(none, bias.rank() - 1, missing), PadMode::constant, never);
+  require_that(bias.shape().back() <= keys, "the mask covers {} keys, but there are {}", {bias.shape().back(), keys});
+  return with_extent(bias, bias.rank() - 1, keys, never);
 }
 
 /// The result, and the scores after each stage. Each is stored, and rounded to the type that the model names.
@@ -165,9 +163,7 @@ Value tensor_scatter(const OnnxNode& node) {
   const Value size = dimension(DType::i64, room);
   const Value offsets = along_axis(iota(DType::i64, room), axis, past.rank()) - starts;
   const Value sources = apply(Op::remainder, {apply(Op::remainder, {offsets, size}) + size, size});
-  const Index none(past.rank(), 0);
-  const Value spread =
-      take_along(pad(update, none, with(none, axis, room - length)), broadcast_to(sources, past.shape()), axis);
+  const Value spread = take_along(with_extent(update, axis, room), broadcast_to(sources, past.shape()), axis);
   return select(less(sources, dimension(DType::i64, length)), spread, past);
 }
 

@@ -203,10 +203,7 @@ Values import_batched_scan(const OnnxNode& node) {
       if (backward[i] != 0) scanned[i] = reverse(scanned[i], 0);
     }
     Values outputs = scan(node, values_between(rows, 0, states), scanned, length);
-    for (Value& output : std::span(outputs).subspan(states)) {
-      const Index none(output.rank(), 0);
-      output = pad(output, none, with(none, 0, longest - output.shape()[0]));
-    }
+    for (Value& output : std::span(outputs).subspan(states)) output = with_extent(output, 0, longest);
     return Trip{.collected = outputs};
   };
   const LoopResults results = loop({batch, {}, {}, node.graph("body").outputs.size(), scan_row});

@@ -4,8 +4,8 @@
 
 #include <bit>
 
-#include "onnx/operators/contrib.h"
 #include "onnx/operators/quantization.h"
+#include "onnx/operators/strict_indices.h"
 #include "ops/broadcast.h"
 #include "ops/conversion.h"
 #include "ops/dims.h"

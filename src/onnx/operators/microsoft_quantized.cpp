@@ -1,8 +1,9 @@
 // ONNX Runtime's operators on 8-bit tensors. Most are a float operator between a dequantisation and a quantisation,
 // which the passes then treat as they do a model in QDQ form.
 
-#include "onnx/operators/contrib.h"
+#include "onnx/operators/microsoft.h"
 #include "onnx/operators/quantization.h"
+#include "onnx/operators/strict_indices.h"
 #include "onnx/operators/window.h"
 #include "ops/broadcast.h"
 #include "ops/elementwise.h"
@@ -90,9 +91,6 @@ Value import_matmul_to_float(const OnnxNode& node) {
 }
 
 Outputs import_attention(const OnnxNode& node) {
-  if (node.flag("do_rotary") || node.flag("past_present_share_buffer")) {
-    unsupported("do_rotary and past_present_share_buffer are not supported");
-  }
   const Quantized x = per_tensor(node, {0, 3, 6});
   const Value packed = plus_bias(scaled_matmul(x, per_axis(node, {1, 4, 7}, -1)), node.input(2));
   return attend_packed(node, cast(node.input(2).dtype(), packed), node.optional_input(5), node.optional_input(8));
@@ -113,10 +111,8 @@ void import_operators(OnnxTable& onnx) {
   onnx.add("QLinearAdd", Since{1}, binary(Op::add));
   onnx.add("QLinearMul", Since{1}, binary(Op::multiply));
   onnx.add("QLinearSigmoid", Since{1}, unary([](const OnnxNode&, const Value& x) { return sigmoid(x); }));
-  onnx.add("QLinearLeakyRelu", Since{1}, unary([](const OnnxNode& node, const Value& x) {
-             const Value is_negative = less(x, 0.0);
-             return select(is_negative, x * node.real("alpha", 0.01F), x);
-           }));
+  onnx.add("QLinearLeakyRelu", Since{1},
+           unary([](const OnnxNode& node, const Value& x) { return leaky_relu(x, node.real("alpha", 0.01F)); }));
   onnx.add("QLinearSoftmax", Since{1}, unary(import_softmax));
   onnx.add("QLinearAveragePool", Since{1}, pooling(average_pool));
   onnx.add("QLinearGlobalAveragePool", Since{1},

@@ -104,7 +104,7 @@ Value join_features(const OnnxNode& node) {
   std::vector<Value> pieces;
   for (const Value& input : node.inputs()) {
     const Value rows = cast(DType::f32, as_rows(input));
-    pieces.push_back(pad(rows, {0, 0}, {0, widths[pieces.size()] - rows.shape()[1]}));
+    pieces.push_back(with_extent(rows, 1, widths[pieces.size()]));
   }
   return concat(pieces, 1);
 }

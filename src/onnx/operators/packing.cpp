@@ -27,9 +27,7 @@ Value powers(std::int64_t radix, std::int64_t count) {
 /// `x` with its last axis cut or padded with zeros to `extent`, and then given the shape `last`.
 Value refit(const Value& x, const Shape& last) {
   const std::int64_t axis = x.rank() - 1;
-  const Index none(x.rank(), 0);
-  return reshape(pad(x, none, with(none, axis, product(last) - x.shape()[axis])),
-                 joined({part(x.shape(), 0, axis), last}));
+  return reshape(with_extent(x, axis, product(last)), joined({part(x.shape(), 0, axis), last}));
 }
 
 /// Reads each run of `count` digits as a number, lowest digit first, and keeps `numbers` of them.

@@ -38,7 +38,7 @@ Value import_gemm(const OnnxNode& node) {
   return cast(dtype, require_shape(y + scaled(c, beta), y.shape(), "the sum with C"));
 }
 
-Value grouped_matmul(const OnnxNode& node) {
+Value import_grouped_matmul(const OnnxNode& node) {
   expect_rank(node.input(0).tensor_type(), 2, 2);
   expect_rank(node.input(1).tensor_type(), 3, 3);
   const Value groups = node.input(2);
@@ -199,7 +199,7 @@ Value einsum(const OnnxNode& node) {
 void import_products(OnnxTable& onnx) {
   onnx.add("MatMul", Since{1}, [](const OnnxNode& node) { return matmul(node.input(0), node.input(1)); });
   onnx.add("Gemm", Since{1}, import_gemm);
-  onnx.add("GroupedMatMul", Since{29}, grouped_matmul);
+  onnx.add("GroupedMatMul", Since{29}, import_grouped_matmul);
   onnx.add("Einsum", Since{12}, einsum);
 }
 

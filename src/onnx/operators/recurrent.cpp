@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cctype>
 
-#include "onnx/operators/checked_below.h"
 #include "onnx/operators/quantization.h"
+#include "onnx/operators/strict_indices.h"
 #include "ops/broadcast.h"
 #include "ops/contraction.h"
 #include "ops/control.h"
@@ -38,18 +38,16 @@ Activation activation_named(std::string name, Parameters& alphas, Parameters& be
   if (name == "tanh") return [](const Value& x) { return tanh(x); };
   if (name == "relu") return relu;
   if (name == "softplus") return softplus;
-  if (name == "softsign") return [](const Value& x) { return x / (abs(x) + 1.0); };
-  if (name == "leakyrelu") return [a = alphas.next(0.01)](const Value& x) { return select(less(x, 0.0), x * a, x); };
-  if (name == "thresholdedrelu") {
+  if (name == "softsign") return softsign;
+  if (name == "leakyrelu") return [a = alphas.next(0.01)](const Value& x) { return leaky_relu(x, a); };
+  if (name == "thresholdedrelu") {  // Unlike the operator, this keeps the threshold itself.
     return [a = alphas.next(1)](const Value& x) { return select(less(x, a), scalar(x.dtype(), 0), x); };
   }
-  if (name == "elu") {
-    return [a = alphas.next(1)](const Value& x) { return select(less(x, 0.0), apply(Op::expm1, {x}) * a, x); };
-  }
+  if (name == "elu") return [a = alphas.next(1)](const Value& x) { return elu(x, a); };
   if (name == "affine") return [a = alphas.next(1), b = betas.next(0)](const Value& x) { return x * a + b; };
   if (name == "scaledtanh") return [a = alphas.next(1), b = betas.next(1)](const Value& x) { return tanh(x * b) * a; };
   if (name == "hardsigmoid") {
-    return [a = alphas.next(0.2), b = betas.next(0.5)](const Value& x) { return min(max(x * a + b, 0.0), 1.0); };
+    return [a = alphas.next(0.2), b = betas.next(0.5)](const Value& x) { return hard_sigmoid(x, a, b); };
   }
   invalid(fmt::format("there is no activation named {}", name));
 }

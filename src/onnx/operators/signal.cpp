@@ -14,13 +14,6 @@
 namespace isomorph {
 namespace {
 
-/// Cuts an axis to `extent`, or fills it with zeros.
-Value with_extent(const Value& x, std::int64_t axis, const Expr& extent) {
-  if (x.shape()[axis].same_as(extent)) return x;
-  const Index none(x.rank(), 0);
-  return pad(x, none, with(none, axis, extent - x.shape()[axis]));
-}
-
 /// The real signal of `length` whose transform begins with `half`.
 Value inverse_of_real(const Value& half, const Expr& length) {
   const std::int64_t axis = half.rank() - 2;

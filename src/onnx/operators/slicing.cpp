@@ -6,7 +6,7 @@
 
 #include "expr/analysis.h"
 #include "onnx/node.h"
-#include "onnx/operators/checked_below.h"
+#include "onnx/operators/strict_indices.h"
 #include "ops/broadcast.h"
 #include "ops/check.h"
 #include "ops/dims.h"

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "onnx/node.h"
-#include "onnx/operators/checked_below.h"
+#include "onnx/operators/strict_indices.h"
 #include "ops/broadcast.h"
 #include "ops/dims.h"
 #include "ops/elementwise.h"

@@ -2,7 +2,8 @@
 
 #include <cmath>
 
-#include "onnx/operators/contrib.h"
+#include "onnx/operators/microsoft.h"
+#include "onnx/operators/strict_indices.h"
 #include "onnx/table.h"
 #include "ops/broadcast.h"
 #include "ops/contraction.h"
@@ -75,22 +76,20 @@ Value activated(const OnnxNode& node, const Value& y, const std::function<double
                 const std::function<double(double)>& beta) {
   const std::string name = node.text("activation", "");
   const Value x = widened(y);
-  const auto below_zero = [&](const Value& replacement) { return select(less(x, 0), replacement, x); };
   const auto formula = [&] {
     if (name.empty()) return x;
     if (name == "Relu") return relu(x);
     if (name == "Tanh") return tanh(x);
     if (name == "Sigmoid") return sigmoid(x);
     if (name == "Softplus") return softplus(x);
-    if (name == "Softsign") return x / (abs(x) + 1);
-    if (name == "LeakyRelu") return below_zero(x * alpha(0.01));
-    if (name == "Elu") return below_zero(apply(Op::expm1, {x}) * alpha(1));
-    if (name == "Selu")
-      return below_zero(apply(Op::expm1, {x}) * alpha(1.67326319)) * node.real("activation_gamma", 1.05070102);
-    if (name == "ThresholdedRelu") return select(less(alpha(1), x), x, scalar(x.dtype(), 0));
+    if (name == "Softsign") return softsign(x);
+    if (name == "LeakyRelu") return leaky_relu(x, alpha(0.01));
+    if (name == "Elu") return elu(x, alpha(1));
+    if (name == "Selu") return elu(x, alpha(1.67326319)) * node.real("activation_gamma", 1.05070102);
+    if (name == "ThresholdedRelu") return thresholded_relu(x, alpha(1));
     if (name == "Clip") return min(max(x, alpha(-HUGE_VAL)), beta(HUGE_VAL));
-    if (name == "HardSigmoid") return min(max(x * alpha(0.2) + beta(0.5), 0), 1);
-    if (name == "HardSwish") return x * min(max(x * (1.0 / 6) + 0.5, 0), 1);
+    if (name == "HardSigmoid") return hard_sigmoid(x, alpha(0.2), beta(0.5));
+    if (name == "HardSwish") return hard_swish(x);
     unsupported("the activation " + name + " is not supported");
   };
   return cast(y.dtype(), formula());
@@ -162,13 +161,6 @@ Outputs embed_and_normalize(const OnnxNode& node, const std::function<Value(std:
   const Value kept = cast(DType::i32, equal(require_shape(mask, words.shape(), "the mask"), 1));
   const DType dtype = gamma.dtype();
   return {cast(dtype, y), squeeze(reduce(Combiner::sum, kept, {1}), {1}), cast(dtype, sum)};
-}
-
-Value take_rows(const Value& x, const Value& indices) {
-  expect_rank(x.tensor_type(), 1);
-  const Value wide = cast(DType::i64, indices);
-  const Value is_negative = less(wide, 0);
-  return take(x, select(is_negative, dimension(DType::i64, x.shape()[0]), wide), 0);
 }
 
 }  // namespace isomorph

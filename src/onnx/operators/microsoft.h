@@ -14,7 +14,4 @@ Outputs attend_packed(const OnnxNode& node, const Value& packed, const Value& ma
 Outputs embed_and_normalize(const OnnxNode& node, const std::function<Value(std::size_t, const Value&)>& rows_of,
                             const Value& gamma, const Value& beta, const Value& position_ids = {});
 
-/// `take` along the first axis, where a negative index is out of range too.
-Value take_rows(const Value& x, const Value& indices);
-
 }  // namespace isomorph

@@ -1,11 +1,12 @@
 // The attention operators of ONNX Runtime's own domain.
 
-#include "onnx/operators/contrib.h"
+#include "onnx/operators/microsoft.h"
 
 #include <fmt/core.h>
 
 #include <cmath>
 
+#include "onnx/operators/strict_indices.h"
 #include "ops/append.h"
 #include "ops/attention.h"
 #include "ops/broadcast.h"
@@ -75,8 +76,6 @@ Value attend_masked(const OnnxNode& node, AttentionParts parts, const Value& mas
 }
 
 Outputs attention(const OnnxNode& node) {
-  if (node.flag("do_rotary") || node.flag("past_present_share_buffer"))
-    unsupported("do_rotary and past_present_share_buffer are not supported");
   node.ignore("rotary_embedding_dim");
   refuse_input(node, 6, "past_sequence_length");
   const Value product = matmul(node.input(0), node.input(1));
@@ -231,7 +230,7 @@ Outputs group_query_attention(const OnnxNode& node) {
   if (const Value bias = node.optional_input(10)) {
     expect_rank(bias.tensor_type(), 4, 4);
     require_that(total <= bias.shape()[3], "attention_bias covers {} of {} keys", {bias.shape()[3], total});
-    add_to_scores(parts, pad(bias, {0, 0, 0, 0}, {0, 0, 0, length - bias.shape()[3]}));
+    add_to_scores(parts, with_extent(bias, 3, length));
   }
   if (node.integer("smooth_softmax", -1) == 1) parts.sink = scalar(DType::f32, 0);
   if (const Value sink = node.optional_input(11)) parts.sink = along_axis(sink, 1, 4);
@@ -256,6 +255,9 @@ const bool registered = register_onnx(import_attention, "com.microsoft");
 
 Outputs attend_packed(const OnnxNode& node, const Value& packed, const Value& mask, const Value& past,
                       const Value& bias) {
+  if (node.flag("do_rotary") || node.flag("past_present_share_buffer")) {
+    unsupported("do_rotary and past_present_share_buffer are not supported");
+  }
   expect_rank(packed.tensor_type(), 3, 3);
   const Expr& width = packed.shape()[2];
   const Shape widths = node.has("qkv_hidden_sizes") ? shape_of(node.integers("qkv_hidden_sizes")) : Shape(3, width / 3);

@@ -1,0 +1,211 @@
+#include "flags.h"
+
+#include <fmt/format.h>
+#include <re2/re2.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <filesystem>
+#include <sstream>
+
+#include "driver/pipeline.h"
+#include "ir/text.h"
+#include "npy.h"
+#include "report.h"
+#include "runtime/executable_file.h"
+#include "support/bad_option.h"
+
+namespace isomorph::cli {
+namespace {
+
+[[noreturn]] void bad_flag(std::string_view flag, const std::string& text, std::string remedy) {
+  bad_option(fmt::format("{} {} cannot be read", flag, text), std::move(remedy));
+}
+
+/// The list may have brackets and spaces, as Python and `inspect` print it.
+std::vector<std::string> split_list(std::string text) {
+  static const RE2 brackets(R"(^ *(?:\[(.*)\]|\((.*)\)) *$)");
+  static const RE2 spaces("^ +| +$| *(,) *");
+  RE2::Replace(&text, brackets, R"(\1\2)");
+  RE2::GlobalReplace(&text, spaces, R"(\1)");
+  std::vector<std::string> items;
+  std::istringstream stream(text);
+  for (std::string item; std::getline(stream, item, ',');) items.push_back(item);
+  return items;
+}
+
+template <class T>
+std::optional<T> parse_number(std::string_view text) {
+  T number{};
+  const auto [end, problem] = std::from_chars(text.begin(), text.end(), number);
+  return problem == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+}
+
+/// One number has rank 0, unless it has a comma or brackets.
+template <class T>
+Tensor parse_numbers(DType dtype, const std::string& text) {
+  std::vector<T> numbers;
+  for (const std::string& item : split_list(text)) {
+    const auto number = parse_number<T>(item == "true" ? "1" : (item == "false" ? "0" : item));
+    if (!number) return {};
+    numbers.push_back(*number);
+  }
+  const bool is_scalar = numbers.size() == 1 && text.find_first_of(",[") == std::string::npos;
+  return Tensor::of(dtype, is_scalar ? Extents{} : Extents{std::ssize(numbers)}, numbers);
+}
+
+Tensor parse_constant(const std::string& text) {
+  if (has_suffix(text, ".npy")) return read_npy(text);
+  const Tensor integers = parse_numbers<std::int64_t>(DType::i64, text);
+  return integers ? integers : parse_numbers<double>(DType::f64, text);
+}
+
+/// Splits NAME=VALUE. A name may hold equals signs, and of values only the path of a file may.
+std::pair<std::string, std::string> split_assignment(const std::string& text) {
+  std::size_t sign = text.find('=');
+  if (sign == std::string::npos) return {"", text};
+  const auto is_file = [](const std::string& path) {
+    return has_suffix(path, ".npy") && access(path.c_str(), F_OK) == 0;
+  };
+  while (sign != text.rfind('=') && !is_file(text.substr(sign + 1))) sign = text.find('=', sign + 1);
+  return {text.substr(0, sign), text.substr(sign + 1)};
+}
+
+/// A .npy file has only the bits of a type that NumPy lacks.
+Tensor as_type(DType dtype, const Tensor& tensor) {
+  if (numpy_has(dtype) || !is_unsigned(tensor.dtype()) || size_of(dtype) != size_of(tensor.dtype())) return tensor;
+  return Tensor::borrow(dtype, tensor.shape(), tensor.bytes().data(), std::make_shared<Tensor>(tensor));
+}
+
+NamedTensors read_named_file(std::string_view flag, const std::string& text, const std::vector<ValueInfo>& ports) {
+  std::vector<std::string> names;
+  for (const ValueInfo& port : ports) names.push_back(port.name);
+  if (has_suffix(text, ".npz")) {
+    NamedTensors tensors = read_npz(text);
+    // That is what numpy.savez calls an array that it was given without a name.
+    if (names.size() == 1 && tensors.size() == 1 && tensors[0].first == "arr_0") tensors[0].first = names[0];
+    return tensors;
+  }
+  const auto [name, path] = split_named_file(text, names);
+  if (name.empty() && names.size() != 1)
+    bad_flag(flag, text, fmt::format("name the {}, as in {} x={}", flag == "--input" ? "input" : "output", flag, path));
+  return {{name.empty() ? names.front() : name, read_npy(path)}};
+}
+
+auto pass_dumper(const Arguments& arguments) {
+  const std::vector<std::string_view> known = pass_names();
+  for (const std::string& name : arguments.dumps) {
+    if (name == "all" || std::ranges::count(known, name) > 0) continue;
+    bad_option(fmt::format("there is no pass \"{}\"", name),
+               fmt::format("give --dump-after all, or one of {}", fmt::join(known, ", ")));
+  }
+  return [dumps = arguments.dumps, json = arguments.json](std::string_view pass, const Term& module) {
+    if (std::ranges::count(dumps, pass) + std::ranges::count(dumps, "all") == 0) return;
+    // A report in JSON has standard output to itself.
+    (json ? print_note : print_line)(fmt::format("// After {}\n{}", pass, print(module, {.elide_tensors = true})));
+  };
+}
+
+}  // namespace
+
+std::string version_line() { return fmt::format("isomorph {}", version()); }
+
+bool has_suffix(const std::string& path, const char* suffix) {
+  const std::size_t dot = path.rfind('.');
+  return dot != std::string::npos && strcasecmp(&path[dot], suffix) == 0;
+}
+
+std::pair<std::string, std::string> split_named_file(const std::string& text, const std::vector<std::string>& names) {
+  std::string longest;
+  for (const std::string& name : names) {
+    if (name.size() > longest.size() && text.starts_with(name + "=")) longest = name;
+  }
+  if (!longest.empty()) return {longest, text.substr(longest.size() + 1)};
+  const std::string folder = text.substr(0, text.rfind('/') + 1);
+  if (folder.find('=') != std::string::npos && access(folder.c_str(), F_OK) == 0) return {"", text};
+  return split_assignment(text);
+}
+
+CompileOptions options_of(const Arguments& arguments) {
+  CompileOptions options{.outputs = arguments.values,
+                         .target = arguments.target,
+                         .precision = arguments.precision,
+                         .opt_level = arguments.opt_level,
+                         .threads = arguments.threads,
+                         .seed = arguments.seed,
+                         .cache = !arguments.no_cache && !arguments.passes,
+                         .progress = terminal_progress()};
+  if (!arguments.dumps.empty()) {
+    options.after_pass = pass_dumper(arguments);
+    options.progress = {};
+  }
+  for (const std::string& flag : arguments.shapes) {
+    const auto [name, sizes] = split_assignment(flag);
+    std::vector<Dimension>& shape = options.shapes[name] = {};
+    bool readable = !name.empty();
+    for (const std::string& item : split_list(sizes)) {
+      const auto size = parse_number<std::int64_t>(item);
+      readable &= size ? *size >= 0 : RE2::PartialMatch(item, R"(^[^\d[(+.-])");
+      shape.push_back(size ? Dimension(*size) : Dimension(item == "?" ? "" : item));
+    }
+    if (!readable) bad_flag("--shape", flag, "write it as x=1,3,640,640, or as x=1,3,height,width");
+  }
+  for (const std::string& flag : arguments.constants) {
+    const auto [name, value] = split_assignment(flag);
+    const Tensor& tensor = options.constants[name] = parse_constant(value);
+    if (name.empty() || !tensor) bad_flag("--constant", flag, "write it as sr=16000, axes=0,2 or table=file.npy");
+  }
+  return options;
+}
+
+bool names_saved_model(const Arguments& arguments) {
+  if (!is_executable_file(MappedFile::open(arguments.model)->bytes())) return false;
+  const Arguments usual;
+  const auto compile_flags = [](const Arguments& flags) {
+    return std::tie(flags.shapes, flags.constants, flags.values, flags.target, flags.precision, flags.opt_level,
+                    flags.passes, flags.dumps);
+  };
+  if (compile_flags(arguments) == compile_flags(usual)) return true;
+  fail({.code = ErrorCode::bad_option,
+        .cause = "the file is compiled already, so flags that steer the compiler cannot apply",
+        .remedy = "give them to `isomorph compile`, with the ONNX file; --input sets sizes",
+        .where = arguments.model});
+}
+
+void refuse_to_replace_model(const Arguments& arguments, std::string_view flag, const std::string& path) {
+  std::error_code absent;
+  if (!std::filesystem::equivalent(path, arguments.model, absent)) return;
+  fail({.code = ErrorCode::bad_option,
+        .cause = "the result would replace the model itself",
+        .remedy = fmt::format("name another file with {}", flag),
+        .where = path});
+}
+
+NamedValues read_values(std::string_view flag, const std::vector<std::string>& files,
+                        const std::vector<ValueInfo>& ports) {
+  NamedValues values;
+  for (const std::string& text : files) {
+    for (const auto& [name, tensor] : read_named_file(flag, text, ports)) values[name] = tensor;
+  }
+  for (const ValueInfo& port : ports) {
+    if (const auto given = values.find(port.name); given != values.end())
+      given->second = as_type(port.dtype, given->second.tensor());
+  }
+  return values;
+}
+
+std::vector<std::string> read_or_make_inputs(const Arguments& arguments, const CompileOptions& options,
+                                             const Signature& signature, NamedValues& values) {
+  values = read_values("--input", arguments.inputs, signature.inputs);
+  for (const auto& [name, tensor] : options.constants) values.erase(name);
+  std::vector<std::string> names = add_random_inputs(signature, arguments.seed.value_or(0), values);
+  for (const std::string& name : names) {
+    const Tensor& tensor = values[name].tensor();
+    print_note(fmt::format("note: the input \"{}\" is random, {}", name, describe(tensor.dtype(), tensor.shape())));
+  }
+  return names;
+}
+
+}  // namespace isomorph::cli
