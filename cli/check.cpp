@@ -64,7 +64,7 @@ NamedValues read_expected(const Arguments& arguments, const std::vector<ValueInf
 }
 
 Json comparison_json(const Comparison& comparison) {
-  const auto& [name, problem, elements, outliers, absolute_error, relative_error, tolerance] = comparison;
+  const auto& [name, problem, elements, outliers, absolute_error, relative_error, tolerance, nans] = comparison;
   return {{"name", name},
           {"agrees", comparison.agrees()},
           {"problem", problem},
@@ -113,8 +113,11 @@ struct ReproducerFiles {
   void write(const Reproducer& reproducer) const {
     NamedTensors tensors;
     for (const auto& [name, value] : reproducer.trial.inputs) tensors.emplace_back(name, value.tensor());
-    write_npz(inputs, tensors);
-    write_file(model, *reproducer.trial.source.bytes);
+    // The model is drafted first and put in place last, so that a full disk leaves any earlier pair as it was.
+    write_file(model, [&](const std::string& draft) {
+      fill_draft(draft, *reproducer.trial.source.bytes, model);
+      write_npz(inputs, tensors);
+    });
   }
 
   /// The command that fails on them.
@@ -149,8 +152,10 @@ int check(const Arguments& arguments) {
     print_json(report_of(request, outputs));
   } else {
     for (const Comparison& output : outputs) print_line(to_string(output));
-    print_line(fmt::format("the compiled model {} {}", all_agree(outputs) ? "agrees with" : "differs from",
-                           interprets ? "the interpreter" : "the expected outputs"));
+    const bool lacks_inputs = !interprets && !all_agree(outputs) && !request.random_inputs.empty();
+    print_line(fmt::format("the compiled model {} {}{}", all_agree(outputs) ? "agrees with" : "differs from",
+                           interprets ? "the interpreter" : "the expected outputs",
+                           lacks_inputs ? ", but on random inputs: give theirs with --input" : ""));
   }
   return status_of(outputs);
 }

@@ -89,8 +89,11 @@ NamedTensors read_named_file(std::string_view flag, const std::string& text, con
     return tensors;
   }
   const auto [name, path] = split_named_file(text, names);
-  if (name.empty() && names.size() != 1)
-    bad_flag(flag, text, fmt::format("name the {}, as in {} x={}", flag == "--input" ? "input" : "output", flag, path));
+  if (name.empty() && names.size() != 1) {
+    const std::string_view port = flag == "--input" ? "input" : "output";
+    bad_option(fmt::format("{} {} gives no name, but the model has {} {}s", flag, text, names.size(), port),
+               fmt::format("name the {}, as in {} {}={}", port, flag, names.empty() ? "x" : names.front(), path));
+  }
   return {{name.empty() ? names.front() : name, read_npy(path)}};
 }
 

@@ -19,6 +19,14 @@ void add_list(CLI::App& command, const char* flag, std::vector<std::string>& ite
   command.add_option(flag, items, help)->type_name(form)->allow_extra_args(false);
 }
 
+CLI::Validator at_least(int least) {
+  const auto complaint = [least](const std::string& text) {
+    const double number = std::strtod(text.c_str(), nullptr);
+    return number >= least && std::isfinite(number) ? "" : "give a number of " + std::to_string(least) + " or more";
+  };
+  return {complaint, ""};
+}
+
 void add_model_flags(CLI::App& command, Arguments& arguments) {
   command.add_option("model", arguments.model, "An ONNX file, or a .iso file")->required();
   command.add_flag("--json", arguments.json, "Print the report as JSON");
@@ -52,24 +60,19 @@ void add_run_flags(CLI::App& command, Arguments& arguments) {
 
 void add_timing_flags(CLI::App& command, Arguments& arguments) {
   add_run_flags(command, arguments);
-  command.add_option("--seconds", arguments.seconds, "How long to measure; default 1")->check(CLI::NonNegativeNumber);
-  command.add_option("--runs", arguments.runs, "Measure this many runs instead")->check(CLI::PositiveNumber);
+  command.add_option("--seconds", arguments.seconds, "How long to measure; default 1")->check(at_least(0));
+  command.add_option("--runs", arguments.runs, "Measure this many runs instead")->check(at_least(1));
 }
 
 void add_check_flags(CLI::App& command, Arguments& arguments) {
   add_run_flags(command, arguments);
-  const CLI::Validator is_bound(
-      [](const std::string& text) {
-        const double bound = std::strtod(text.c_str(), nullptr);
-        return bound >= 0 && std::isfinite(bound) ? "" : "give a number of 0 or more";
-      },
-      "");
+
   command
       .add_option("--rtol", arguments.rtol,
                   "A float may be off by this share of its size; the default follows the types")
-      ->check(is_bound);
+      ->check(at_least(0));
   command.add_option("--atol", arguments.atol, "And by this much more; default: that share of a typical element")
-      ->check(is_bound);
+      ->check(at_least(0));
   // For the tests of these commands, and so not in the help.
   command.add_option("--plant-fault", arguments.fault)->group("");
 }

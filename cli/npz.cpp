@@ -21,7 +21,7 @@ void expect_readable(bool holds) {
         .remedy = "save the arrays with numpy.savez"});
 }
 
-std::pair<std::string, Tensor> read_member(unzFile archive) {
+std::pair<std::string, Tensor> read_member(unzFile archive, const std::string& path) {
   std::string piece(piece_bytes, '\0');
   unz_file_info64 info;
   expect_readable(unzGetCurrentFileInfo64(archive, &info, piece.data(), piece.size(), nullptr, 0, nullptr, 0) ==
@@ -36,7 +36,11 @@ std::pair<std::string, Tensor> read_member(unzFile archive) {
     bytes.append(piece, 0, count);
   }
   expect_readable(unzCloseCurrentFile(archive) == UNZ_OK);
-  return {name, decode_npy(bytes)};
+  try {
+    return {name, decode_npy(bytes)};
+  } catch (const Error& error) {
+    throw error.at("the array \"" + name + "\" in " + path);
+  }
 }
 
 bool write_member(zipFile archive, const std::string& name, std::string_view bytes) {
@@ -63,7 +67,7 @@ NamedTensors read_npz(const std::string& path) {
     NamedTensors tensors;
     while (tensors.size() < info.number_entry) {
       if (!tensors.empty()) expect_readable(unzGoToNextFile(archive.get()) == UNZ_OK);
-      tensors.push_back(read_member(archive.get()));
+      tensors.push_back(read_member(archive.get(), path));
     }
     return tensors;
   } catch (const Error& error) {

@@ -62,11 +62,13 @@ void write_file(const std::string& path, const std::function<void(const std::str
   replace_file(linked.empty() ? path : linked, FileUse::product, fill);
 }
 
+void fill_draft(const std::string& draft, std::string_view content, const std::string& path) {
+  std::ofstream file(draft, std::ios::binary);
+  expect_written((file << content << std::flush).good(), path);
+}
+
 void write_file(const std::string& path, std::string_view content) {
-  write_file(path, [&](const std::string& draft) {
-    std::ofstream file(draft, std::ios::binary);
-    expect_written((file << content << std::flush).good(), path);
-  });
+  write_file(path, [&](const std::string& draft) { fill_draft(draft, content, path); });
 }
 
 }  // namespace isomorph::cli

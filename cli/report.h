@@ -33,5 +33,7 @@ std::string json_text(const Json& value);
 /// pipe is written directly.
 void write_file(const std::string& path, const std::function<void(const std::string& draft)>& fill);
 void write_file(const std::string& path, std::string_view content);
+/// An Error names `path`, for which the draft stands.
+void fill_draft(const std::string& draft, std::string_view content, const std::string& path);
 
 }  // namespace isomorph::cli

@@ -24,7 +24,7 @@ struct Request {
 };
 
 nb::tuple comparison_fields(const Comparison& comparison) {
-  const auto& [name, problem, elements, outliers, absolute_error, relative_error, tolerance] = comparison;
+  const auto& [name, problem, elements, outliers, absolute_error, relative_error, tolerance, nans] = comparison;
   return nb::make_tuple(to_text(name), to_text(problem), elements, outliers, absolute_error, relative_error, tolerance,
                         to_text(to_string(comparison)));
 }

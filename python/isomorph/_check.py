@@ -10,10 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from isomorph import _core, _options
+from isomorph._error import error
 from isomorph._model import as_dict
 from isomorph._options import OnnxSource, onnx_source, require
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from numpy.typing import NDArray
 
 faulty_rewrite: ContextVar[str] = ContextVar("faulty_rewrite", default="")
@@ -68,22 +71,14 @@ class Reproducer(NamedTuple):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model to `path`, and the feeds beside it with the suffix `.npz`."""
-        import tempfile
-        import zipfile
         from pathlib import Path
 
-        inputs = Path(path).with_suffix(".npz")
-        require(inputs != Path(path), "path", path, "name an .onnx file")
-        # Both are written aside first, so that a full disk leaves any earlier files as they were.
-        with tempfile.TemporaryDirectory(dir=inputs.parent) as folder:
-            # NumPy's savez would take an input named "file" for its own argument.
-            with zipfile.ZipFile(Path(folder, "inputs"), "w") as archive:
-                for name, array in self.feeds.items():
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        np.save(member, storable(array))
-            Path(folder, "model").write_bytes(self.model)
-            Path(folder, "inputs").replace(inputs)
-            Path(folder, "model").replace(path)
+        require(Path(path).suffix != ".npz", "path", path, "name an .onnx file")
+        try:
+            write_pair(self, Path(path))
+        except OSError as problem:
+            cause = f"{path} cannot be written: {problem.strerror}"
+            raise error("io", cause, "check the path, its permissions and the free space") from problem
 
     def __repr__(self) -> str:
         return f"<isomorph.Reproducer of {', '.join(self.nodes)}>"
@@ -111,6 +106,24 @@ def storable(array: "NDArray[Any]") -> "NDArray[Any]":
     if array.dtype == object:
         return array.astype(str)
     return array if array.dtype.isbuiltin == 1 else array.view(f"V{array.itemsize}")
+
+
+def write_pair(reproducer: Reproducer, path: "Path") -> None:
+    """Both files are written aside first, so that a full disk leaves any earlier ones as they were."""
+    import tempfile
+    import zipfile
+    from pathlib import Path
+
+    with tempfile.TemporaryDirectory(dir=path.parent) as name:
+        folder = Path(name)
+        # NumPy's savez would take an input named "file" for its own argument.
+        with zipfile.ZipFile(folder / "inputs", "w") as archive:
+            for feed, array in reproducer.feeds.items():
+                with archive.open(f"{feed}.npy", "w", force_zip64=True) as member:
+                    np.save(member, storable(array))
+        (folder / "model").write_bytes(reproducer.model)
+        (folder / "model").replace(path)
+        (folder / "inputs").replace(path.with_suffix(".npz"))
 
 
 def by_name(comparisons: list[tuple[Any, ...]]) -> dict[str, Comparison]:

@@ -57,7 +57,8 @@ std::vector<Rounding> roundings_in(const Term& module) {
   return roundings;
 }
 
-void expect_just_outputs(const NamedValues& expected, const Signature& signature) {
+void expect_just_outputs(const NamedValues& expected, const Trial& trial) {
+  const Signature signature = read_signature(trial.source, trial.options);
   std::set<std::string> outputs;
   std::string problems;
   const auto add = [&](const std::string& problem) { problems += (problems.empty() ? "" : "; ") + problem; };
@@ -66,12 +67,13 @@ void expect_just_outputs(const NamedValues& expected, const Signature& signature
       add(fmt::format("nothing is expected of the output \"{}\"", output.name));
   }
   for (const auto& [name, value] : expected) {
-    if (!outputs.contains(name)) add(fmt::format("the expected \"{}\" is no output", name));
+    if (!outputs.contains(name) && trial.options.outputs.empty())
+      add(fmt::format("the expected \"{}\" is no output", name));
   }
   if (problems.empty()) return;
   fail({.code = ErrorCode::bad_input,
         .cause = problems,
-        .remedy = "give one value under the name of each output, or choose the outputs with outputs (or --value)"});
+        .remedy = "give one value under the name of each output, or name those to check in outputs (or --value)"});
 }
 
 }  // namespace
@@ -139,7 +141,7 @@ std::vector<Comparison> compare_outcomes(const Trial& trial, const NamedValues& 
 }
 
 std::vector<Comparison> check(const Trial& trial, const std::optional<NamedValues>& expected) {
-  if (expected) expect_just_outputs(*expected, read_signature(trial.source, trial.options));
+  if (expected) expect_just_outputs(*expected, trial);
   return compare_outputs(trial, expected ? *expected : reference_outputs(trial));
 }
 

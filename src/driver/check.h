@@ -33,7 +33,7 @@ std::vector<Comparison> compare_outputs(const Trial& trial, const NamedValues& r
 /// difference, which every output has as its problem, and which sets `failed` unless that is null.
 std::vector<Comparison> compare_outcomes(const Trial& trial, const NamedValues& reference, bool* failed = nullptr);
 
-/// With the interpreter, or with `expected`, which must name just the outputs.
+/// With the interpreter, or with `expected`, which must name just the outputs, or at least those that were chosen.
 std::vector<Comparison> check(const Trial& trial, const std::optional<NamedValues>& expected = std::nullopt);
 
 bool all_agree(const std::vector<Comparison>& comparisons);

@@ -167,8 +167,12 @@ class Comparer {
   void add_tensors(const std::string& part, const Tensor& actual, const Tensor& expected) {
     const DType dtype = actual.dtype();
     if (dtype != expected.dtype() || actual.shape() != expected.shape()) {
-      return mismatch(part, fmt::format("it is {} instead of {}", describe(dtype, actual.shape()),
-                                        describe(expected.dtype(), expected.shape())));
+      const std::string remedy =
+          actual.shape() == expected.shape()
+              ? fmt::format("; to compare the values, make the expected ones {}", numpy_name_of(dtype))
+              : "";
+      return mismatch(part, fmt::format("it is {} instead of {}{}", describe(dtype, actual.shape()),
+                                        describe(expected.dtype(), expected.shape()), remedy));
     }
     const Rounding rounding = std::max(rounding_, rounding_of(dtype));
     const bool holds_codes = rounding == Rounding::coarse && is_integer(dtype) && bits_of(dtype) <= 16;
@@ -183,6 +187,7 @@ class Comparer {
     Errors errors;
     for (std::int64_t at = 0; at < actual.count(); ++at) {
       const double error = distance(actual, expected, at);
+      if (error == 0 && is_float(dtype) && std::isnan(actual.real_at(at))) ++result_.nans;
       if (error == 0) continue;
       const double size = std::isinf(error) ? 0 : std::abs(expected.real_at(at));
       const double excess = error - (absolute + (relative * size));
@@ -202,9 +207,14 @@ class Comparer {
       return complain(part, fmt::format("{} of {} codes are off, mostly the same way", errors.count, actual.count()));
     const bool may_drift = rounding >= Rounding::f16 && !is_exact && is_usual;
     if (outliers == 0 || (may_drift && errors.are_drift(usual, spread, elements))) return;
-    complain(part, fmt::format("{} of {} elements are off; the worst, at [{}], is {} instead of {}", outliers,
-                               actual.count(), fmt::join(index_of(worst.second, actual.shape()), ", "),
-                               element_text(actual, worst.second), element_text(expected, worst.second)));
+    const std::int64_t at = worst.second;
+    const bool overflows = rounding == Rounding::f16 && is_float(dtype) && !std::isfinite(expected.real_at(at)) &&
+                           std::isfinite(actual.real_at(at));
+    complain(
+        part,
+        fmt::format("{} of {} elements are off; the worst, at [{}], is {} instead of {}{}", outliers, actual.count(),
+                    fmt::join(index_of(at, actual.shape()), ", "), element_text(actual, at), element_text(expected, at),
+                    overflows ? "; float16 may have overflowed on the way, where the compiled model keeps f32" : ""));
   }
 
   Comparison& result_;
@@ -228,12 +238,13 @@ Comparison compare(std::string name, const Object& actual, const Object& expecte
 }
 
 std::string to_string(const Comparison& comparison) {
-  const auto& [name, problem, elements, outliers, absolute, relative, tolerance] = comparison;
+  const auto& [name, problem, elements, outliers, absolute, relative, tolerance, nans] = comparison;
   const std::string error =
       fmt::format("error {:.2g} (relative {:.2g}, tolerance {:g})", absolute, relative, tolerance);
   if (!comparison.agrees())
     return fmt::format("{}: DIFFERS{}: {}", name, std::isinf(absolute) ? "" : ", " + error, problem);
-  if (absolute == 0) return name + ": agrees exactly";
+  if (absolute == 0)
+    return fmt::format("{}: agrees exactly{}", name, nans > 0 && nans == elements ? ", but is all NaN" : "");
   return fmt::format("{}: agrees{}, {}", name, outliers > 0 ? " on the whole" : "", error);
 }
 

@@ -33,6 +33,7 @@ struct Comparison {
   double absolute_error = 0;  ///< The largest; infinite if a NaN, a string or a shape differs.
   double relative_error = 0;  ///< The largest, over the expected element's size plus a typical one's.
   double tolerance = 0;       ///< The relative one that applied.
+  std::int64_t nans = 0;      ///< Elements that are NaN on both sides.
 
   bool agrees() const { return problem.empty(); }
 };

@@ -119,8 +119,8 @@ std::optional<std::int64_t> first_opset(const NodeProto& node) {
 std::string describe_onnx_operators() {
   std::string text(introduction);
   for (const auto& [domain, operators] : domains()) {
-    text += fmt::format("\n## {}\n\n{} operators, up to opset {}.\n\n| Operator | Opsets | Limits |\n|---|---|---|\n",
-                        domain_name(domain), operators.size(), *newest_opset(domain));
+    text += fmt::format("\n## {}\n\n{} operator{}, up to opset {}.\n\n| Operator | Opsets | Limits |\n|---|---|---|\n",
+                        domain_name(domain), operators.size(), operators.size() == 1 ? "" : "s", *newest_opset(domain));
     for (const auto& [name, meanings] : operators) text += describe_operator(name, meanings);
   }
   return text;

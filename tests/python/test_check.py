@@ -116,7 +116,8 @@ def test_a_planted_fault_reaches_neither_the_cache_nor_other_compiles():
         (np.array(["a", "b"], object), ["a", "b"], ""),
         (np.array(["a", "b"], object), ["a", "c"], 'is "b" instead of "c"'),
         (np.float32([1, 1]), np.float32([[1, 1]]), "it is f32[2] instead of f32[1, 2]"),
-        (np.float32([1]), np.float64([1]), "it is f32[1] instead of f64[1]"),
+        (np.float32([1]), np.float64([1]), "it is f32[1] instead of f64[1]; to compare the values, make the expected"),
+        (np.float16([45000]), np.float16([np.inf]), "instead of inf; float16 may have overflowed"),
         (np.zeros((0, 2), np.float32), np.zeros((0, 2), np.float32), ""),
     ],
 )
@@ -237,6 +238,20 @@ def test_expected_outputs_must_be_just_the_outputs():
     for name in ("unnamed.npz", "side.npy", "side=side.npy"):
         command("check", "model.onnx", "-i", "x.npz", "--value", "side", "--expected", name)
     assert_refused(lambda: isomorph.check(NETWORK, FEEDS, expected={}), '"y"', '"side"')
+    assert "2 outputs" in command("check", "model.onnx", "--expected", "side.npy", status=1).stderr
+
+
+def test_some_outputs_can_be_checked_against_a_file_of_all():
+    command("run", "model.onnx", "-i", "x.npz", "-o", "all.npz")
+    checked = report("check", "model.onnx", "-i", "x.npz", "--expected", "all.npz", "--value", "side")
+    assert [output["name"] for output in checked["outputs"]] == ["side"]
+
+
+def test_a_verdict_that_means_little_says_so():
+    assert str(compare(np.float32([np.nan] * 3), np.float32([np.nan] * 3))) == "y: agrees exactly, but is all NaN"
+    assert str(compare(np.float32([np.nan, 1]), np.float32([np.nan, 1]))) == "y: agrees exactly"
+    command("run", "model.onnx", "-i", "x.npz", "-o", "all.npz")
+    assert "on random inputs" in command("check", "model.onnx", "--expected", "all.npz", status=DIFFERS).stdout
 
 
 def test_a_model_that_cannot_run_is_an_error_and_no_difference():
@@ -295,6 +310,18 @@ def test_the_reproducer_never_replaces_the_model_or_its_inputs():
     with planted_fault("product"):
         assert_refused(lambda: isomorph.diff("model.onnx", output="./model.onnx"), "output")
     assert Path("model.onnx").read_bytes() == NETWORK.SerializeToString()
+
+
+def test_a_reproducer_is_written_whole_or_not_at_all():
+    Path("folder.onnx").mkdir()
+    Path("folder.npz").write_text("earlier")
+    command("diff", "model.onnx", "--plant-fault", "product", "-o", "folder.onnx", status=1)
+    with planted_fault("product"):
+        for path in ("absent/small.onnx", "folder.onnx"):
+            with pytest.raises(isomorph.Error, match=path) as refusal:
+                isomorph.diff(NETWORK, FEEDS, output=path)
+            assert refusal.value.code == "io"
+    assert Path("folder.npz").read_text() == "earlier"
 
 
 def test_a_fault_that_stops_the_compiled_model_is_a_difference():

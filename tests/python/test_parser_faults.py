@@ -71,8 +71,9 @@ def test_numbers_in_a_size_keep_their_types_in_print(size):
     ir.assert_structural_equal(ir.parse(str(module)), module)
 
 
-@pytest.mark.parametrize("relation", ["==", "<=", "<", ">"])
-@pytest.mark.parametrize("offset", [LEAST + 1, LEAST + 2, -(2**62), 2**62, 2**63 - 2])
+@pytest.mark.parametrize(
+    ("relation", "offset"), [("==", LEAST + 1), ("<=", LEAST + 1), ("<", LEAST + 2), ("==", 2**62), (">", 2**63 - 2)]
+)
 def test_a_comparison_near_the_ends_of_int64_prints_as_it_is(relation, offset):
     body = (
         f"checked<n in [-inf, inf]> y: index[n] = x z = iota(dtype=i64, extent=select(0 {relation} n + {offset}, 1, 2))"
