@@ -82,6 +82,20 @@ def test_a_comparison_near_the_ends_of_int64_prints_as_it_is(relation, offset):
     ir.assert_structural_equal(ir.parse(str(module)), module)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "iota(dtype=i64, extent=n < 3)",
+        "broadcast_to(x, shape=[n == 2, n])",
+        "broadcast_to(x, shape=[i64(n), n])",
+        'check(condition=n < 3, assumed=false, message="{}", sizes=[f32(n)])',
+    ],
+)
+def test_a_size_in_an_attribute_must_be_an_index(call):
+    module = ir.parse(f"isomorph 1 def main(x: f32[n]) {{ y = {call} return y }}")
+    assert_refused(lambda: isomorph.compile(module), "not a size")
+
+
 @pytest.fixture
 def pass_through(tmp_path):
     """Gives a .npy file of that header and data to a model that returns its input."""

@@ -16,10 +16,17 @@
 namespace isomorph {
 namespace {
 
-bool is_unknown(const Attr& attr) {
-  if (const auto* list = std::get_if<Attr::List>(&attr.value)) return std::ranges::any_of(*list, is_unknown);
+void check_sizes(const std::string& name, const Attr& attr, bool is_condition) {
+  if (const auto* list = std::get_if<Attr::List>(&attr.value)) {
+    for (const Attr& item : *list) check_sizes(name, item, false);
+  }
   const auto* expr = std::get_if<Expr>(&attr.value);
-  return expr != nullptr && (!expr->defined() || !expr->is_static());
+  if (expr == nullptr) return;
+  if (!expr->defined() || !expr->is_static())
+    ill_typed(fmt::format("the attribute {} has an unknown size", name), "give a number or a symbol");
+  if (!is_condition && expr->dtype() != DType::index)
+    ill_typed(fmt::format("in the attribute {}, {} is not a size", name, to_string(*expr)),
+              "use arithmetic on symbols");
 }
 
 void check_attributes(const Call& call) {
@@ -29,8 +36,7 @@ void check_attributes(const Call& call) {
       ill_typed(fmt::format("{} has no attribute {}", op.name, in_quotes(name)),
                 op.fields.empty() ? "remove it" : "its attributes are " + comma_list(op.fields));
     }
-    if (is_unknown(value))
-      ill_typed(fmt::format("the attribute {} has an unknown size", name), "give a number or a symbol");
+    check_sizes(name, value, &op == op_of<Check>() && name == "condition");
   }
 }
 
