@@ -8,6 +8,9 @@ add_custom_target(cpp_tests)
 
 # One program for each folder here, linked with the layer of that name.
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
+if(ISOMORPH_LIBCXX)
+  list(REMOVE_ITEM folders driver)  # Its tests generate code.
+endif()
 foreach(layer IN LISTS folders)
   if(TARGET isomorph_${layer})
     file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
