@@ -66,6 +66,8 @@ class Twin:
                 inner = self.rewrite(body.node)
                 del body.node[:]
                 body.node.extend(inner)
+            if node.op_type in ("Loop", "Scan"):
+                node.input[:] = list(map(self.on_entering_loop, node.input))
             if node.op_type in NEVER_ROUND or node.output[0] not in self.inexact:
                 self.nodes.append(node)
             else:
@@ -85,6 +87,9 @@ class Twin:
                 node.output[place] = f"clean{next(self.names)}"
                 disturbed = self.disturb_result(original, dtype, self.widen(node.output[place]))
                 self.nodes.append(helper.make_node("Cast", [disturbed], [name], to=type_code(dtype)))
+
+    def on_entering_loop(self, name):
+        return name
 
     def widen(self, name):
         return self.emit("Cast", name, to=TensorProto.DOUBLE)
@@ -120,6 +125,12 @@ class NoisyTwin(Twin):
             wide = self.emit("Add", wide, self.emit("Mul", self.emit("Clip", error, -1, 1), self.uniform(wide)))
         is_relative = node.op_type in ROUND_ONCE | {"DequantizeLinear"}
         return self.shake(wide, dtype, NOISE[dtype] / 2, 0 if is_relative else NOISE[dtype])
+
+    def on_entering_loop(self, name):
+        """A 16-bit float is rounded here, while its other readers may see it in f32."""
+        if name not in self.inexact or (dtype := self.case.dtypes[name]) not in FLOATS or dtype.itemsize != 2:
+            return name
+        return self.emit("Cast", self.shake(self.widen(name), dtype, NOISE[dtype] / 2, 0), to=type_code(dtype))
 
     def shake(self, wide, dtype, of_each, of_largest):
         """Adds noise in proportion to each element and to the largest finite one."""
