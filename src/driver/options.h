@@ -36,9 +36,12 @@ struct CompileOptions {
   std::string target = "host";                           ///< Or several, with commas between.
   std::string precision = "f32";     ///< Or "bf16", for the factors of convolutions and matrix products.
   int opt_level = 3;                 ///< 0 to 3; at 0 there is no fusion, layout change or tuned kernel.
+  bool exact = false;                ///< The model's own arithmetic: no transform, folding or joining.
+  bool newer_opsets = false;         ///< Reads an unknown opset as the newest known.
   int threads = 0;                   ///< 0: one for each CPU that the process may use.
   std::optional<std::int64_t> seed;  ///< Makes random operators repeat.
   bool cache = true;                 ///< Whether the disk cache is read and written.
+  bool cache_weights = false;        ///< Whether it also takes the weights of a model that is given in memory.
   std::vector<UserPass> passes;      ///< Run in order on the normal form, before the built-in passes.
   Progress progress;
 
