@@ -130,6 +130,8 @@ struct ReproducerFiles {
     if (arguments.target != usual.target) add("--target", arguments.target);
     if (arguments.precision != usual.precision) add("--precision", arguments.precision);
     if (arguments.opt_level != usual.opt_level) add("--opt-level", arguments.opt_level);
+    if (arguments.exact) text += " --exact";
+    if (arguments.newer_opsets) text += " --newer-opsets";
     if (arguments.seed) add("--seed", *arguments.seed);
     if (arguments.rtol) add("--rtol", *arguments.rtol);
     if (arguments.atol) add("--atol", *arguments.atol);

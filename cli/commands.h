@@ -14,14 +14,18 @@ struct Arguments {
   std::vector<std::string> shapes;
   std::vector<std::string> constants;
   std::vector<std::string> values;
+  bool newer_opsets = false;
 
   std::vector<std::string> inputs;
   std::string target = "host";
   std::string precision = "f32";
   int opt_level = 3;
+  bool exact = false;
   int threads = 0;
   std::optional<std::int64_t> seed;
   bool no_cache = false;
+  std::string cache;
+  bool share = false;
   std::vector<std::string> dumps;
 
   std::vector<std::string> outputs;

@@ -136,9 +136,12 @@ CompileOptions options_of(const Arguments& arguments) {
                          .target = arguments.target,
                          .precision = arguments.precision,
                          .opt_level = arguments.opt_level,
+                         .exact = arguments.exact,
+                         .newer_opsets = arguments.newer_opsets,
                          .threads = arguments.threads,
                          .seed = arguments.seed,
                          .cache = !arguments.no_cache && !arguments.passes,
+                         .cache_weights = arguments.cache == "weights",
                          .progress = terminal_progress()};
   if (!arguments.dumps.empty()) {
     options.after_pass = pass_dumper(arguments);
@@ -168,7 +171,7 @@ bool names_saved_model(const Arguments& arguments) {
   const Arguments usual;
   const auto compile_flags = [](const Arguments& flags) {
     return std::tie(flags.shapes, flags.constants, flags.values, flags.target, flags.precision, flags.opt_level,
-                    flags.passes, flags.dumps);
+                    flags.exact, flags.newer_opsets, flags.passes, flags.dumps);
   };
   if (compile_flags(arguments) == compile_flags(usual)) return true;
   fail({.code = ErrorCode::bad_option,

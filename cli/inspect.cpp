@@ -152,7 +152,10 @@ int inspect(const Arguments& arguments) {
     return 0;
   }
   const CompileOptions options = options_of(arguments);
-  const ImportOptions facts{options.shapes, options.constants, options.outputs};
+  const ImportOptions facts{.shapes = options.shapes,
+                            .constants = options.constants,
+                            .outputs = options.outputs,
+                            .newer_opsets = options.newer_opsets};
   const OnnxSource source = map_onnx_file(arguments.model);
   const ImportedModel model = inspect_onnx(source, facts);
   const Signature signature = signature_of(model);

@@ -35,6 +35,7 @@ void add_model_flags(CLI::App& command, Arguments& arguments) {
   add_list(command, "--constant", arguments.constants, "NAME=VALUE", "Fix an input to numbers, or to a .npy file");
   add_list(command, "--value", arguments.values, "NAME",
            "Give this value of the graph, instead of the graph's outputs");
+  command.add_flag("--newer-opsets", arguments.newer_opsets, "Read an unknown opset as the newest known");
 }
 
 void add_compile_flags(CLI::App& command, Arguments& arguments) {
@@ -45,10 +46,14 @@ void add_compile_flags(CLI::App& command, Arguments& arguments) {
       ->multi_option_policy(CLI::MultiOptionPolicy::Join)
       ->delimiter(',');
   command.add_option("--precision", arguments.precision, "f32, or bf16 for faster and coarser products");
+  command.add_flag("--exact", arguments.exact, "Keep the model's own arithmetic, step by step");
   command.add_option("-O,--opt-level", arguments.opt_level,
                      "0 has no fusion, layout change or tuned kernel; default 3");
   command.add_option("--seed", arguments.seed, "For random inputs and random operators");
   command.add_flag("--no-cache", arguments.no_cache, "Neither read nor write the disk cache");
+  command.add_option("--cache", arguments.cache, "Let the disk cache take the weights in --constant too")
+      ->check(CLI::IsMember({"weights"}))
+      ->excludes("--no-cache");
   add_list(command, "--dump-after", arguments.dumps, "PASS", "Print the IR after this pass, or after all");
 }
 
@@ -58,8 +63,13 @@ void add_run_flags(CLI::App& command, Arguments& arguments) {
   command.add_option("-t,--threads", arguments.threads, "Default: one for each CPU");
 }
 
-void add_timing_flags(CLI::App& command, Arguments& arguments) {
+void add_session_flags(CLI::App& command, Arguments& arguments) {
   add_run_flags(command, arguments);
+  command.add_flag("--share", arguments.share, "Keep a .iso file mapped; it must not be written over meanwhile");
+}
+
+void add_timing_flags(CLI::App& command, Arguments& arguments) {
+  add_session_flags(command, arguments);
   command.add_option("--seconds", arguments.seconds, "How long to measure; default 1")->check(at_least(0));
   command.add_option("--runs", arguments.runs, "Measure this many runs instead")->check(at_least(1));
 }
@@ -95,7 +105,7 @@ int dispatch(int count, char** words) {
   add_compile_flags(compiling, arguments);
   add_output_file(compiling, arguments, "Default: the model's name with .iso, in this folder");
   CLI::App& running = add_command("run", run, "Run a model, and show or save its outputs");
-  add_run_flags(running, arguments);
+  add_session_flags(running, arguments);
   add_list(running, "-o,--output", arguments.outputs, "[NAME=]FILE", "Write one output as .npy, or all as .npz");
   add_timing_flags(add_command("bench", bench, "Measure a model's latency"), arguments);
   CLI::App& profiling = add_command("profile", profile, "Show where a model's time goes, kernel by kernel");

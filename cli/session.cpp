@@ -31,7 +31,7 @@ Session::Session(const Arguments& arguments)
 Model Session::open(const Arguments& arguments) {
   std::optional<Model> compiled;
   compile_seconds = seconds_of([&] {
-    compiled = names_saved_model(arguments) ? Model::load(arguments.model, options.threads)
+    compiled = names_saved_model(arguments) ? Model::load(arguments.model, options.threads, arguments.share)
                                             : Model::compile(ModelSource{arguments.model}, options);
   });
   return *compiled;

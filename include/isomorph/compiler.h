@@ -29,9 +29,15 @@ isomorph_status isomorph_options_set_target(isomorph_options* options, const cha
 /// "f32" or "bf16".
 isomorph_status isomorph_options_set_precision(isomorph_options* options, const char* precision);
 void isomorph_options_set_opt_level(isomorph_options* options, int level);
+/// The model's own arithmetic, step by step.
+void isomorph_options_set_exact(isomorph_options* options, int exact);
+/// Reads an opset that is newer than isomorph knows as the newest known.
+void isomorph_options_set_newer_opsets(isomorph_options* options, int allowed);
 void isomorph_options_set_threads(isomorph_options* options, int threads);
 void isomorph_options_set_seed(isomorph_options* options, int64_t seed);
 void isomorph_options_set_cache(isomorph_options* options, int used);
+/// Python's cache="weights": the disk cache, if it is used, also takes weights that are given in memory.
+void isomorph_options_set_cache_weights(isomorph_options* options, int allowed);
 
 /// From an ONNX file. `options` may be NULL.
 isomorph_status isomorph_compile(const char* path, const isomorph_options* options, isomorph_model** model);

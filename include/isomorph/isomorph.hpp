@@ -221,11 +221,15 @@ struct Options {
   int threads = 0;
   std::optional<std::int64_t> seed{};
   bool cache = true;
+  bool cache_weights = false;  ///< Python's cache="weights".
+  bool exact = false;
+  bool newer_opsets = false;
 };
 
-/// Opens a .iso file. 0 threads means one for each CPU.
-inline Model load(const std::string& path, int threads = 0) {
-  return Model(detail::make(isomorph_model_free, isomorph_load, path.c_str(), threads));
+/// Opens a .iso file. 0 threads means one for each CPU. With `share` the file stays mapped, and must not be written
+/// over.
+inline Model load(const std::string& path, int threads = 0, bool share = false) {
+  return Model(detail::make(isomorph_model_free, share ? isomorph_load_shared : isomorph_load, path.c_str(), threads));
 }
 
 /// Compiles an ONNX file.
@@ -252,6 +256,9 @@ inline Model compile(const std::string& path, const Options& options = {}) {
   isomorph_options_set_threads(settings, options.threads);
   if (options.seed) isomorph_options_set_seed(settings, *options.seed);
   isomorph_options_set_cache(settings, options.cache ? 1 : 0);
+  isomorph_options_set_cache_weights(settings, options.cache_weights ? 1 : 0);
+  isomorph_options_set_exact(settings, options.exact ? 1 : 0);
+  isomorph_options_set_newer_opsets(settings, options.newer_opsets ? 1 : 0);
   return Model(detail::make(isomorph_model_free, isomorph_compile, path.c_str(), settings));
 }
 

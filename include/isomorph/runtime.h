@@ -119,9 +119,11 @@ typedef struct isomorph_port {
   const char* const* size_names;  ///< Such as "batch"; empty for a size that has none.
 } isomorph_port;
 
-/// Maps the file, which holds machine code: trust it as a shared library. 0 threads means one for each CPU.
+/// Reads the file, which holds machine code: trust it as a shared library. 0 threads means one for each CPU.
 isomorph_status isomorph_load(const char* path, int threads, isomorph_model** model);
-/// Likewise, from a copy of a file's content.
+/// Likewise, but the file stays mapped, so that processes share its weights. It must not be written over meanwhile.
+isomorph_status isomorph_load_shared(const char* path, int threads, isomorph_model** model);
+/// From a copy of a file's content.
 isomorph_status isomorph_load_bytes(const void* bytes, size_t size, int threads, isomorph_model** model);
 void isomorph_model_free(isomorph_model* model);
 

@@ -34,13 +34,16 @@ UserPass to_pass(nb::handle name, nb::handle function) {
 
 void init_options(CompileOptions* self, const nb::dict& shapes, const nb::dict& constants, const nb::list& outputs,
                   nb::handle target, nb::handle precision, int opt_level, int threads, std::optional<std::int64_t> seed,
-                  bool cache, const nb::list& passes) {
+                  bool cache, bool cache_weights, bool exact, bool newer_opsets, const nb::list& passes) {
   CompileOptions options{.target = from_text(target),
                          .precision = from_text(precision),
                          .opt_level = opt_level,
+                         .exact = exact,
+                         .newer_opsets = newer_opsets,
                          .threads = threads,
                          .seed = seed,
                          .cache = cache,
+                         .cache_weights = cache_weights,
                          .progress = terminal_progress()};
   for (const auto [name, sizes] : shapes) {
     std::vector<Dimension>& shape = options.shapes[from_text(name)];
@@ -209,7 +212,7 @@ void bind_model(nb::module_& module) {
   bind_rewrite_log(module);
   nb::class_<CompileOptions>(module, "Options")
       .def("__init__", init_options, "shapes"_a, "constants"_a, "outputs"_a, "target"_a, "precision"_a, "opt_level"_a,
-           "threads"_a, "seed"_a.none(), "cache"_a, "passes"_a)
+           "threads"_a, "seed"_a.none(), "cache"_a, "cache_weights"_a, "exact"_a, "newer_opsets"_a, "passes"_a)
       .def("log_rewrites", log_rewrites, "limit"_a.none(), "faulty"_a);
   nb::class_<ModelSource>(module, "Source")
       .def_static("file", [](const nb::bytes& path) { return ModelSource{.path = from_text(path)}; })
@@ -242,9 +245,9 @@ void bind_model(nb::module_& module) {
 
   module.def("compile", nb::overload_cast<const ModelSource&, const CompileOptions&>(Model::compile), Unlocked());
   module.def("compile", nb::overload_cast<const Term&, const CompileOptions&>(Model::compile), Unlocked());
-  module.def("load_file", [](const nb::bytes& path, int threads) {
+  module.def("load_file", [](const nb::bytes& path, int threads, bool share) {
     const std::string name = from_text(path);
-    return without_gil([&] { return Model::load(name, threads); });
+    return without_gil([&] { return Model::load(name, threads, share); });
   });
   module.def("load_bytes", [](const nb::bytes& content, int threads) {
     const std::span bytes(static_cast<const std::byte*>(content.data()), content.size());

@@ -9,7 +9,18 @@ import numpy as np
 
 from isomorph import _core
 from isomorph._error import error
-from isomorph._options import OnnxSource, Pass, Shapes, content_of, file_name, onnx_source, options, thread_count
+from isomorph._options import (
+    Cache,
+    OnnxSource,
+    Pass,
+    Shapes,
+    content_of,
+    file_name,
+    flag,
+    onnx_source,
+    options,
+    thread_count,
+)
 from isomorph._state import State
 
 if TYPE_CHECKING:
@@ -172,10 +183,12 @@ def compile(
     target: str | Sequence[str] = "host",
     precision: str = "f32",
     *,
+    exact: bool = False,
     opt_level: int = 3,
     threads: int | None = None,
     seed: int | None = None,
-    cache: bool = True,
+    cache: Cache = True,
+    newer_opsets: bool = False,
     passes: Sequence[Pass] = (),
 ) -> Model:
     """Compiles a model to machine code. One compile serves every size of its symbolic dimensions.
@@ -191,16 +204,21 @@ def compile(
             "znver4". Of a list, `save` stores the code for each, and `run` uses the best that this CPU has.
         precision: "bf16" rounds the factors of convolutions and matrix products to bfloat16, and sums in f32. If the
             target has no dot products for that, the model runs in f32, with a warning.
+        exact: Keeps the model's own arithmetic, step by step, still on tuned kernels.
         opt_level: From 0 to 3. At 0 there is no fusion, layout change or tuned kernel.
         threads: How many threads a run may use; by default, one for each CPU. Any count gives the same bits.
         seed: Makes random operators repeat.
-        cache: Whether to use the disk cache, in `$ISOMORPH_CACHE_DIR` or else `$XDG_CACHE_HOME/isomorph`.
+        cache: Whether to use the disk cache, in `$ISOMORPH_CACHE_DIR` or else `$XDG_CACHE_HOME/isomorph`. Weights
+            that are given in memory are written there only with "weights".
+        newer_opsets: Reads an opset that is newer than isomorph knows as the newest known, instead of refusing it.
         passes: Functions from a Module to a Module, run in order before the built-in passes.
 
     Raises:
         Error: The file is missing or damaged, it has unsupported operators (all are listed), or an option is wrong.
     """
-    settings = options(shapes, constants, outputs, target, precision, opt_level, threads, seed, cache, passes)
+    more: dict[str, Any] = {"exact": exact, "opt_level": opt_level, "threads": threads, "seed": seed, "cache": cache}
+    more |= {"newer_opsets": newer_opsets, "passes": passes}
+    settings = options(shapes, constants, outputs, target, precision, **more)
     compiled = _core.compile(source if isinstance(source, _core.Node) else onnx_source(source), settings)
     for message in compiled.warnings():
         warnings.warn(message, stacklevel=2)
@@ -208,28 +226,30 @@ def compile(
         return Model(compiled, threads)
     # No `.iso` file can hold such a model, so it keeps what a pickle needs to compile it again.
     arguments = (content_of(source), *deepcopy((dict(shapes or {}), dict(constants or {}), outputs, target)), precision)
-    more: dict[str, Any] = {"opt_level": opt_level, "threads": threads, "seed": seed, "cache": cache, "passes": passes}
     return Model(compiled, threads, partial(compile, *arguments, **more))
 
 
-def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview, *, threads: int | None = None) -> Model:
+def load(
+    source: str | os.PathLike[str] | bytes | bytearray | memoryview, *, threads: int | None = None, share: bool = False
+) -> Model:
     """Opens a `.iso` file, without the compiler. It holds machine code: trust it as you would a shared library.
 
     Args:
-        source: The file's path, or its content. A file's weights are mapped, so that processes share them.
+        source: The file's path, or its content.
         threads: How many threads a run may use; by default, one for each CPU.
+        share: Keeps the file mapped, so that processes share its weights. It must then not be written over in place.
 
     Raises:
         Error: The file is missing, cut, damaged or of a newer format, or this CPU can run none of its targets.
     """
     if isinstance(source, bytes | bytearray | memoryview):
         return Model(_core.load_bytes(bytes(source), thread_count(threads)), threads)
-    return Model(_core.load_file(file_name(source), thread_count(threads)), threads)
+    return Model(_core.load_file(file_name(source), thread_count(threads), flag("share", share)), threads)
 
 
-def from_onnx(source: OnnxSource, shapes: Shapes | None = None) -> "Module":
+def from_onnx(source: OnnxSource, shapes: Shapes | None = None, *, newer_opsets: bool = False) -> "Module":
     """Imports an ONNX model as a module, whose function `main` returns the tuple of the model's outputs.
 
     The arguments are those of `compile`.
     """
-    return _core.from_onnx(onnx_source(source), options(shapes))
+    return _core.from_onnx(onnx_source(source), options(shapes, newer_opsets=newer_opsets))

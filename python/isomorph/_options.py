@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 from isomorph import _core
 from isomorph._error import error
@@ -20,6 +20,7 @@ class Serialisable(Protocol):
 
 OnnxSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Serialisable
 Shapes: TypeAlias = Mapping[str, Sequence[int | str | None]]
+Cache: TypeAlias = bool | Literal["weights"]
 Pass: TypeAlias = Callable[["Module"], "Module"]
 
 
@@ -42,6 +43,11 @@ def file_name(path: str | os.PathLike[str]) -> bytes:
 def thread_count(threads: int | None) -> int:
     require(threads is None or is_integer(threads, 1, 2**31 - 1), "threads", threads, "give 1 or more, or None for all")
     return int(threads or 0)
+
+
+def flag(name: str, value: object) -> bool:
+    require(not isinstance(value, str | bytes), name, value, "give True or False")
+    return bool(value)
 
 
 def content_of(source: OnnxSource) -> bytes:
@@ -89,8 +95,10 @@ def options(
     opt_level: int = 3,
     threads: int | None = None,
     seed: int | None = None,
-    cache: bool = True,
+    cache: Cache = True,
     passes: Sequence[Pass] = (),
+    exact: bool = False,
+    newer_opsets: bool = False,
 ) -> _core.Options:
     require(isinstance(shapes, Mapping | None), "shapes", shapes, "give a dict from input name to shape")
     require(isinstance(constants, Mapping | None), "constants", constants, "give a dict from input name to value")
@@ -102,6 +110,7 @@ def options(
     require(isinstance(precision, str), "precision", precision, 'give "f32" or "bf16"')
     require(is_integer(opt_level, 0, 3), "opt_level", opt_level, "give 0, 1, 2 or 3")
     require(seed is None or is_integer(seed, -(2**63)), "seed", seed, "give an integer that fits 64 bits, or None")
+    require(not isinstance(cache, str | bytes) or cache == "weights", "cache", cache, 'give True, False or "weights"')
     require(isinstance(passes, tuple | list), "passes", passes, "give a list of functions from a Module to a Module")
     return _core.Options(
         shapes={name: dimensions(name, shape) for name, shape in (shapes or {}).items()},
@@ -113,5 +122,8 @@ def options(
         threads=thread_count(threads),
         seed=None if seed is None else int(seed),
         cache=bool(cache),
+        cache_weights=isinstance(cache, str),
+        exact=flag("exact", exact),
+        newer_opsets=flag("newer_opsets", newer_opsets),
         passes=[checked_pass(transform) for transform in passes],
     )

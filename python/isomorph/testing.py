@@ -27,9 +27,11 @@ def interpret(
     outputs: Sequence[str] | None = None,
     *,
     seed: int | None = None,
+    newer_opsets: bool = False,
 ) -> dict[str, Any]:
     """Runs an ONNX model in the reference interpreter, from the operators' formulas alone. It is slow."""
-    return _core.interpret(onnx_source(source), as_dict(feeds, "feeds"), options(outputs=outputs, seed=seed))
+    settings = options(outputs=outputs, seed=seed, newer_opsets=newer_opsets)
+    return _core.interpret(onnx_source(source), as_dict(feeds, "feeds"), settings)
 
 
 def evaluate(module: Module, *arguments: Any) -> Any:

@@ -53,11 +53,19 @@ isomorph_status isomorph_options_set_precision(isomorph_options* options, const 
 
 void isomorph_options_set_opt_level(isomorph_options* options, int level) { options->opt_level = level; }
 
+void isomorph_options_set_exact(isomorph_options* options, int exact) { options->exact = exact != 0; }
+
+void isomorph_options_set_newer_opsets(isomorph_options* options, int allowed) { options->newer_opsets = allowed != 0; }
+
 void isomorph_options_set_threads(isomorph_options* options, int threads) { options->threads = threads; }
 
 void isomorph_options_set_seed(isomorph_options* options, int64_t seed) { options->seed = seed; }
 
 void isomorph_options_set_cache(isomorph_options* options, int used) { options->cache = used != 0; }
+
+void isomorph_options_set_cache_weights(isomorph_options* options, int allowed) {
+  options->cache_weights = allowed != 0;
+}
 
 isomorph_status isomorph_compile(const char* path, const isomorph_options* options, isomorph_model** model) {
   return give(model, [&] { return compile({.path = needed(path, "path")}, options); });

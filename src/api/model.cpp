@@ -90,7 +90,11 @@ isomorph_port isomorph_model::port_of(const ValueInfo& value) {
 }
 
 isomorph_status isomorph_load(const char* path, int threads, isomorph_model** model) {
-  return give(model, [&] { return new isomorph_model(load_model(std::string(needed(path, "path")), threads)); });
+  return give(model, [&] { return new isomorph_model(load_model(needed(path, "path"), threads, false)); });
+}
+
+isomorph_status isomorph_load_shared(const char* path, int threads, isomorph_model** model) {
+  return give(model, [&] { return new isomorph_model(load_model(needed(path, "path"), threads, true)); });
 }
 
 isomorph_status isomorph_load_bytes(const void* bytes, size_t size, int threads, isomorph_model** model) {

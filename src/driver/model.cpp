@@ -10,7 +10,8 @@ namespace isomorph {
 namespace {
 
 ImportOptions facts_of(const CompileOptions& options) {
-  ImportOptions facts{.shapes = options.shapes, .outputs = options.outputs, .seed = options.seed};
+  ImportOptions facts{
+      .shapes = options.shapes, .outputs = options.outputs, .seed = options.seed, .newer_opsets = options.newer_opsets};
   for (const auto& [name, tensor] : options.constants) facts.constants.emplace(name, tensor.copy());
   return facts;
 }
@@ -65,7 +66,7 @@ Model Model::compile(const Term& module, const CompileOptions& options) {
   return Model(std::make_shared<CompiledModel>(options, ImportOptions(), compile));
 }
 
-Model Model::load(const std::string& path, int threads) { return Model(load_model(path, threads)); }
+Model Model::load(const std::string& path, int threads, bool share) { return Model(load_model(path, threads, share)); }
 
 Model Model::load(std::span<const std::byte> bytes, int threads) { return Model(load_model(bytes, threads)); }
 

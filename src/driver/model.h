@@ -29,8 +29,8 @@ class Model {
   static Model compile(const ModelSource& source, const CompileOptions& options = {});
   /// The inputs are the parameters of `main`. A tuple result gives an output for each field.
   static Model compile(const Term& module, const CompileOptions& options = {});
-  /// From a .iso file. 0 threads means one for each CPU.
-  static Model load(const std::string& path, int threads = 0);
+  /// From a .iso file. 0 threads means one for each CPU. With `share` the file stays mapped.
+  static Model load(const std::string& path, int threads = 0, bool share = false);
   static Model load(std::span<const std::byte> bytes, int threads = 0);
 
   explicit Model(std::shared_ptr<const Engine> engine) : engine_(std::move(engine)) {}
@@ -64,7 +64,7 @@ class Model {
   std::shared_ptr<const Engine> engine_;
 };
 
-/// The model's IR, under the options `shapes`, `constants`, `outputs` and `seed`.
+/// The model's IR, under the options `shapes`, `constants`, `outputs`, `seed` and `newer_opsets`.
 Term import_module(const ModelSource& source, const CompileOptions& options = {});
 
 /// Without compiling the model.

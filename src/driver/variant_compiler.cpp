@@ -26,6 +26,10 @@ CompileOptions settled(CompileOptions options) {
   if (options.precision != "f32" && options.precision != "bf16") {
     bad_option(fmt::format("precision is \"{}\"", options.precision), "use f32 or bf16");
   }
+  if (options.exact && options.precision != "f32") {
+    bad_option(fmt::format("exact keeps the model's own arithmetic, but the precision {} rounds it", options.precision),
+               "leave out one of the two");
+  }
   options.threads = settled_threads(options.threads);
   return options;
 }
@@ -111,8 +115,8 @@ Variant VariantCompiler::compile(const Term& module) {
 
 std::string VariantCompiler::entry_name(const OnnxSource& source, const ImportOptions& facts) const {
   if (!options_.cache || !options_.passes.empty() || options_.rewrites || options_.after_pass) return "";
-  std::string key = fmt::format("{} {} {} {} ", build_digest(), options_.opt_level, options_.precision,
-                                parse_target(options_.target).describe());
+  std::string key = fmt::format("{} {} {} {} {} ", build_digest(), options_.opt_level, options_.exact,
+                                options_.precision, parse_target(options_.target).describe());
   try {
     for (const std::string& path : external_files_of(source))
       key += digest_of_pieces(MappedFile::open(path)->bytes()).hex();

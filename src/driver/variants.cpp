@@ -109,8 +109,8 @@ std::vector<std::shared_ptr<const Variant>> Variants::others() const {
 }
 
 std::string encode(const ImportOptions& facts) {
-  const auto& [shapes, constants, outputs, seed, general] = facts;
-  std::string bytes = fmt::format("{} {}", general, seed ? std::to_string(*seed) : "unseeded");
+  const auto& [shapes, constants, outputs, seed, general, newer_opsets] = facts;
+  std::string bytes = fmt::format("{} {} {}", general, newer_opsets, seed ? std::to_string(*seed) : "unseeded");
   const auto add = [&](char tag, std::string_view text) {
     bytes.append(fmt::format("{}{}:", tag, text.size())).append(text);
   };

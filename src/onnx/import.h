@@ -41,6 +41,8 @@ struct ImportOptions {
   std::optional<std::int64_t> seed;
   /// The general variant assumes nothing, so it never fails with ErrorCode::broken_assumption.
   bool general = false;
+  /// Reads an opset that is newer than we know as the newest known.
+  bool newer_opsets = false;
 };
 
 /// An input or output of the model.

@@ -86,10 +86,12 @@ class SavedModel final : public Engine {
 
 }  // namespace
 
-std::shared_ptr<const Engine> load_model(const std::string& path, int threads) {
+std::shared_ptr<const Engine> load_model(const std::string& path, int threads, bool share) {
   threads = settled_threads(threads);
   try {
-    return std::make_shared<SavedModel>(read_executables(MappedFile::open(path), threads), threads);
+    const auto file = MappedFile::open(path);
+    return std::make_shared<SavedModel>(
+        share ? read_executables(file, threads) : read_executables(file->bytes(), threads), threads);
   } catch (const Error& error) {
     throw error.at(path);
   }

@@ -59,10 +59,10 @@ def test_a_file_is_the_same_each_time_and_holds_its_weights_once(path):
     assert path.stat().st_size < 1.3 * WEIGHTS.nbytes
 
 
-def test_loading_maps_the_weights_and_leaves_the_compiler_alone(path):
+def test_sharing_maps_the_weights_and_leaves_the_compiler_alone(path):
     script = f"""
 import isomorph, numpy as np
-model = isomorph.load({str(path)!r})
+model = isomorph.load({str(path)!r}, share=True)
 model.run({{"a": np.ones((2, 600), np.float32), "b": np.ones((1, 500), np.float32)}})
 print(open("/proc/self/maps").read())"""
     maps = run_python("-c", script)
