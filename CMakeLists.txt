@@ -34,6 +34,10 @@ endif()
 
 add_layer(support USES ${FMT} Threads::Threads)
 add_layer(runtime USES isomorph_support ${RE2} OPTIMISE)
+# src/runtime/fork_safe.cpp says why.
+set(WRAP_STATICS --wrap=__cxa_guard_acquire --wrap=__cxa_guard_release --wrap=__cxa_guard_abort)
+list(JOIN WRAP_STATICS , wraps)
+target_link_options(isomorph_runtime INTERFACE LINKER:${wraps})
 
 option(ISOMORPH_RUNTIME_ONLY "Build only the library that runs .iso files" OFF)
 if(ISOMORPH_RUNTIME_ONLY)

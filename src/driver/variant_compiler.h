@@ -1,11 +1,11 @@
 #pragma once
 
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "driver/pipeline.h"
 #include "driver/variants.h"
+#include "runtime/fork_safe.h"
 
 namespace isomorph {
 
@@ -34,7 +34,7 @@ class VariantCompiler {
   void record(Compilation& compilation);
 
   CompileOptions options_;
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   History history_;
 };
 

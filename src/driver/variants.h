@@ -3,11 +3,11 @@
 #include <functional>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <optional>
 
 #include "driver/model.h"
 #include "onnx/import.h"
+#include "runtime/fork_safe.h"
 #include "runtime/virtual_machine.h"
 
 namespace isomorph {
@@ -38,7 +38,7 @@ class Variants {
  private:
   Variant first_;
   Maker make_;
-  mutable std::mutex making_;
+  mutable TurnMutex making_;
   mutable std::list<std::pair<std::string, std::shared_ptr<const Variant>>> others_;
 };
 

@@ -1,4 +1,5 @@
 #include "expr/node.h"
+#include "support/fork_barrier.h"
 #include "support/limits.h"
 
 #include <algorithm>
@@ -32,6 +33,7 @@ Table& table() {
 
 void forget(const ExprNode* node) {
   {
+    const ForkBarrier barrier;
     const std::scoped_lock lock(table().mutex);
     const auto found = table().nodes.find(node);
     if (found != table().nodes.end() && *found == node) table().nodes.erase(found);
@@ -83,6 +85,7 @@ Expr intern(Op op, DType dtype, std::vector<Expr> operands, std::int64_t payload
   limits::expression_depth.check(fields.depth);
   if (op == Op::fold) fields.variables |= fields.operands[0].extent().node()->variables;
 
+  const ForkBarrier barrier;
   const std::scoped_lock lock(table().mutex);
   if (const auto found = table().nodes.find(&fields); found != table().nodes.end()) {
     if (auto alive = (*found)->weak_from_this().lock()) return Expr(std::move(alive));

@@ -1,19 +1,41 @@
 #pragma once
 
-#include <pthread.h>
-
+#include <atomic>
+#include <cstdint>
 #include <mutex>
+
+#include "support/fork_barrier.h"
+
+// Locks that a forked child never finds held by a thread that it lacks.
 
 namespace isomorph {
 
-/// The process's one mutex for `Owner`. A fork waits for it, so that a child never finds it held by a thread that the
-/// child lacks. Hold it briefly, and take no other lock meanwhile.
+/// For brief work, which a fork waits for. Its holder has a ForkBarrier, and must keep to the rules of one.
+class ForkSafeMutex {
+ public:
+  void lock();
+  void unlock();
+
+ private:
+  std::mutex mutex_;
+};
+
+/// The process's one such mutex for `Owner`.
 template <class Owner>
-std::mutex& fork_safe_mutex() {
-  static constinit std::mutex mutex;
-  const auto unlock = [] { mutex.unlock(); };
-  [[maybe_unused]] static const int registered = pthread_atfork([] { mutex.lock(); }, unlock, unlock);
+ForkSafeMutex& fork_safe_mutex() {
+  static constinit ForkSafeMutex mutex;
   return mutex;
 }
+
+/// For long work, which a fork does not wait for. The child finds the lock free and the work abandoned, so whatever
+/// the holder changes for others it changes under a ForkBarrier.
+class TurnMutex {
+ public:
+  void lock();
+  void unlock();
+
+ private:
+  std::atomic<std::uint32_t> holder_ = 0;  ///< The generation of its process.
+};
 
 }  // namespace isomorph

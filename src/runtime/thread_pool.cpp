@@ -14,8 +14,10 @@
 #include <cstdlib>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 #include "runtime/cpu_quota.h"
+#include "runtime/cpu_set.h"
 #include "support/integers.h"
 
 namespace isomorph {
@@ -55,6 +57,7 @@ struct alignas(128) Seat {
   std::atomic<std::int64_t> next{0};
   std::int64_t end = 0;
   Job job{};
+  std::thread::native_handle_type worker{};
 };
 
 class Pool {
@@ -63,7 +66,8 @@ class Pool {
     if (busy_.exchange(true, std::memory_order_acquire)) {
       return static_cast<Fault>(job.kernel(job.arguments, 0, job.tasks, job.scratch));
     }
-    hire(job.threads);
+    // Looking at the CPUs costs little beside waking a worker, and too much between one launch and the next.
+    if (seated_ < job.threads || seats_[1].state.load(std::memory_order_relaxed) == State::parked) hire(job.threads);
     job.threads = std::min(job.threads, seated_);
     post(job);
     for (int number = 0; number < job.threads; ++number) work(0, seats_[number]);
@@ -74,9 +78,18 @@ class Pool {
   }
 
  private:
+  /// Also keeps the workers on the process's CPUs, and not on those of whichever thread happened to start them.
   void hire(int threads) {
+    const CpuSet cpus = CpuSet::for_team(std::max(threads, seated_));
+    if (std::exchange(cpus_, cpus) != cpus) {
+      for (int number = 1; number < seated_; ++number) cpus.confine(seats_[number].worker);
+    }
     try {
-      for (; seated_ < threads; ++seated_) std::thread(&Pool::serve, this, seated_).detach();
+      for (; seated_ < threads; ++seated_) {
+        std::thread worker(&Pool::serve, this, seated_);
+        cpus.confine(seats_[seated_].worker = worker.native_handle());
+        worker.detach();
+      }
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads give the same result.
     }
   }
@@ -146,30 +159,31 @@ class Pool {
   std::array<Seat, max_threads> seats_;
   std::atomic<bool> busy_{false};
   int seated_ = 1;
+  CpuSet cpus_;
 };
 
 /// Never destroyed, as its workers never end. A forked child has none of them, and starts afresh.
-Pool& shared_pool() {
-  static Pool* const pool = [] {
-    pthread_atfork(nullptr, nullptr, [] { new (&shared_pool()) Pool; });
-    return new Pool;
-  }();
-  return *pool;
+Pool* const shared_pool = new Pool;
+[[maybe_unused]] const int renewing = pthread_atfork(nullptr, nullptr, [] { new (shared_pool) Pool; });
+
+/// A `limit` that is not positive is none.
+int at_most(int threads, std::int64_t limit) {
+  return limit > 0 && limit < threads ? static_cast<int>(limit) : threads;
 }
 
 }  // namespace
 
-int default_threads() {
-  std::int64_t threads = max_threads;
-  const auto at_most = [&](std::int64_t limit) { threads = limit > 0 ? std::min(threads, limit) : threads; };
-  if (cpu_set_t allowed; sched_getaffinity(0, sizeof allowed, &allowed) == 0) at_most(CPU_COUNT(&allowed));
-  if (const char* wanted = std::getenv("OMP_NUM_THREADS")) at_most(std::strtol(wanted, nullptr, 10));
+int usable_threads() {
   // A container sees all the host's CPUs, and threads beyond its quota would only spin it away.
-  at_most(cpu_quota());
-  return static_cast<int>(threads);
+  return at_most(at_most(max_threads, CpuSet::usable().count()), cpu_quota());
 }
 
-Fault run_in_parallel(const Job& job) { return shared_pool().run(job); }
+int default_threads() {
+  const char* wanted = std::getenv("OMP_NUM_THREADS");
+  return at_most(usable_threads(), wanted != nullptr ? std::strtol(wanted, nullptr, 10) : 0);
+}
+
+Fault run_in_parallel(const Job& job) { return shared_pool->run(job); }
 
 void run_in_parallel(std::int64_t tasks, std::int64_t threads, const TaskRunner& work) {
   threads = std::min(threads, tasks);

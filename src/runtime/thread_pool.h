@@ -10,7 +10,9 @@ namespace isomorph {
 
 constexpr int max_threads = 256;
 
-/// The number of CPUs that the process may use, by its affinity, its container's quota and OMP_NUM_THREADS.
+/// The number of CPUs that the process may use, by its affinity and its container's quota.
+int usable_threads();
+/// That, or OMP_NUM_THREADS if it is less.
 int default_threads();
 
 struct Job {

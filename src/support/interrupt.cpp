@@ -5,6 +5,7 @@
 #include <ctime>
 
 #include "support/error.h"
+#include "support/fork_barrier.h"
 
 namespace isomorph {
 namespace {
@@ -22,7 +23,7 @@ void check_interrupt() {
   clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
   const std::int64_t milliseconds = now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
   static thread_local std::int64_t next = 0;
-  if (milliseconds < next) return;
+  if (milliseconds < next || ForkBarrier::is_raised()) return;  // The hook may wait for Python's lock.
   next = milliseconds + 50;
   if (requested()) fail({.code = ErrorCode::interrupted, .cause = "the work was stopped on request"});
 }

@@ -4,6 +4,7 @@
 
 #include "support/bad_option.h"
 #include "support/error.h"
+#include "support/fork_barrier.h"
 
 namespace isomorph {
 namespace {
@@ -24,6 +25,7 @@ RewriteLog::RewriteLog(std::optional<std::size_t> limit, std::string faulty)
 }
 
 bool RewriteLog::admit(std::string_view rewrite, std::string_view node, bool can_be_refused) {
+  const ForkBarrier barrier;
   const std::scoped_lock lock(mutex_);
   if (can_be_refused && limit_ && firings_.size() >= *limit_) return false;
   firings_.push_back({rewrite, std::string(node)});
@@ -32,11 +34,13 @@ bool RewriteLog::admit(std::string_view rewrite, std::string_view node, bool can
 }
 
 std::vector<Firing> RewriteLog::firings() const {
+  const ForkBarrier barrier;
   const std::scoped_lock lock(mutex_);
   return firings_;
 }
 
 bool RewriteLog::has_spoiled(const std::string& node) const {
+  const ForkBarrier barrier;
   const std::scoped_lock lock(mutex_);
   return spoiled_.contains(node);
 }
