@@ -111,6 +111,7 @@ class Value {
   }
 
  private:
+  friend class Model;
   std::shared_ptr<isomorph_value> handle_;
 };
 
@@ -198,9 +199,20 @@ class Model {
     const std::vector<Port> order = outputs();
     const auto given = in_order(feeds, inputs());
     auto results = in_order(out, order);
+    // Nothing may throw once the call has succeeded, so the places for its results are made first.
+    using Owner = std::unique_ptr<isomorph_value, void (*)(isomorph_value*)>;
+    std::vector<std::pair<Values::iterator, std::shared_ptr<Owner>>> places(order.size());
+    for (std::size_t i = 0; i < order.size(); ++i) {
+      const auto [place, is_new] = out.try_emplace(order[i].name, nullptr);
+      if (is_new) places[i] = {place, std::make_shared<Owner>(nullptr, isomorph_value_free)};
+    }
     detail::check(function(subject, given.size(), given.data(), results.size(), results.data()));
     for (std::size_t i = 0; i < order.size(); ++i) {
-      if (results[i] != nullptr) out.try_emplace(order[i].name, results[i]);
+      const auto& [place, owner] = places[i];
+      if (!owner) continue;
+      owner->reset(results[i]);
+      place->second.handle_ = {owner, results[i]};
+      if (results[i] == nullptr) out.erase(place);
     }
     return out;
   }

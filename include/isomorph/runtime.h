@@ -155,7 +155,7 @@ isomorph_status isomorph_state_copy(const isomorph_state* state, isomorph_state*
 void isomorph_state_free(isomorph_state* state);
 
 /// As isomorph_model_run. A carried input is NULL, unless it is to be set; a carried output is left alone. A failure
-/// leaves the state as it was, unless an output's tensor did not fit its result.
+/// leaves the state and the outputs as they were.
 isomorph_status isomorph_state_run(isomorph_state* state, size_t input_count, const isomorph_value* const* inputs,
                                    size_t output_count, isomorph_value** outputs);
 /// A copy of what a carried input will be fed.

@@ -51,6 +51,7 @@ void bind_description(nb::module_& module) {
   module.def("describe", describe_file);
   module.def("dtype_from_onnx", [](std::int64_t number) { return to_numpy(dtype_from_onnx(number)); });
   module.def("dtype_to_onnx", dtype_to_onnx);
+  module.def("usable_threads", usable_threads);
   module.attr("max_threads") = max_threads;
 }
 

@@ -76,20 +76,24 @@ struct ConvertedFeeds {
   std::vector<Feed> feeds;
 };
 
-/// `state` may be null.
-nb::dict run(const Engine& model, const nb::dict& values, State* state) {
+/// `state` may be null. `place`, unless None, is given the outputs, and returns the pairs for `fill_arrays`.
+nb::dict run(const Engine& model, const nb::dict& values, nb::handle place, State* state) {
   const Signature& signature = model.signature();
   ConvertedFeeds given(values, signature.inputs);
   if (std::ranges::count(signature.outputs, Object::Kind::none, &ValueInfo::kind) > 0) {
     for (Feed& feed : given.feeds) feed.value = detached(feed.value);
   }
-  const std::vector<Object> results =
-      without_gil([&] { return state != nullptr ? state->run(given.feeds) : model.run(given.feeds, nullptr); });
+  std::optional<State::Step> step;
+  const std::vector<Object> results = without_gil([&] {
+    return state != nullptr ? step.emplace(state->begin_step(given.feeds)).outputs() : model.run(given.feeds, nullptr);
+  });
   nb::dict outputs;
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (state != nullptr && state->carries_output(i)) continue;
     outputs[to_text(signature.outputs[i].name)] = to_python(results[i], true);
   }
+  fill_arrays(place.is_none() ? nb::list() : nb::cast<nb::list>(place(outputs)));
+  if (step) step->commit();
   return outputs;
 }
 
@@ -164,7 +168,12 @@ bool structure_depends_on_inputs(const Model& model) {
 void bind_state(nb::module_& module) {
   using Unlocked = nb::call_guard<nb::gil_scoped_release>;
   nb::class_<State>(module, "State")
-      .def("run", [](State& state, const nb::dict& values) { return run(state.model(), values, &state); })
+      .def(
+          "run",
+          [](State& state, const nb::dict& values, nb::handle place) {
+            return run(state.model(), values, place, &state);
+          },
+          "feeds"_a, "place"_a.none())
       .def("names", [](const State& state) { return list_of(state.names(), to_text); })
       .def("get",
            [](const State& state, nb::handle name) {
@@ -220,7 +229,12 @@ void bind_model(nb::module_& module) {
         return ModelSource{.bytes = std::make_shared<const std::string>(from_text(content))};
       });
   nb::class_<Model>(module, "Model")
-      .def("run", [](const Model& model, const nb::dict& values) { return run(*model.engine(), values, nullptr); })
+      .def(
+          "run",
+          [](const Model& model, const nb::dict& values, nb::handle place) {
+            return run(*model.engine(), values, place, nullptr);
+          },
+          "feeds"_a, "place"_a.none())
       .def("state", new_state)
       .def("call", call)
       .def("inputs", [](const Model& model) { return describe_values(model.signature().inputs); })
@@ -257,6 +271,7 @@ void bind_model(nb::module_& module) {
     return to_node(without_gil([&] { return import_module(source, options); }));
   });
   module.def("interpret", interpret);
+  module.def("fill_arrays", fill_arrays);
   module.attr("version") = to_text(version());
 }
 

@@ -178,6 +178,17 @@ Tensor to_tensor(nb::handle value, std::optional<DType> wanted) {
   return Tensor::borrow(dtype, std::move(shape), PyArray_DATA(as_array(array)), share(array));
 }
 
+void fill_arrays(const nb::list& pairs) {
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  for (const nb::handle pair : pairs) {
+    ensure(PyArray_Check(pair[0].ptr()) && PyArray_Check(pair[1].ptr()), "only an array can be filled");
+    if (PyArray_FailUnlessWriteable(as_array(pair[0]), "the buffer for an output") != 0) throw nb::python_error();
+  }
+  for (const nb::handle pair : pairs) {
+    if (PyArray_CopyInto(as_array(pair[0]), as_array(pair[1])) != 0) throw nb::python_error();
+  }
+}
+
 nb::list to_list(const Object& value, bool writable) {
   const NestingGuard guard;
   return list_of(value.fields(), [&](const Object& field) { return to_python(field, writable); });

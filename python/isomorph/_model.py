@@ -77,7 +77,8 @@ class Model:
     ) -> dict[str, Any]:
         """Runs the model, and returns its outputs by name, in the graph's order. The caller owns them.
 
-        The inputs are never written. Other Python threads run meanwhile, and Ctrl-C stops the call.
+        The inputs are never written. Other Python threads run meanwhile, and Ctrl-C stops the call. A call that raises
+        leaves `out` and `state` as they were.
 
         Args:
             feeds: A value for each input's name. A tensor is a NumPy array or scalar of the input's type, in any
@@ -93,9 +94,9 @@ class Model:
         if state is not None and not (isinstance(state, State) and state._model is self._compiled):
             raise error("bad-input", "state is no state of this model", "pass what this model's `state` returned")
         runner = self._compiled if state is None else state._held
-        outputs = runner.run(feeds if type(feeds) is dict else as_dict(feeds, "feeds"))
-        if out is not None:
-            fill(as_dict(out, "out"), outputs)
+        place = None if out is None else partial(place_outputs, as_dict(out, "out"))
+        # After a plain call, Python would raise a late Ctrl-C here, with the changes made. After unpacking it does not.
+        (outputs,) = map(runner.run, (feeds if type(feeds) is dict else as_dict(feeds, "feeds"),), (place,))
         return outputs
 
     def state(self, carried: Mapping[str, str]) -> State:
@@ -161,7 +162,8 @@ def describe(value: object) -> str:
     return f"{value.dtype}{list(value.shape)}" if isinstance(value, np.ndarray) else f"a {type(value).__name__}"
 
 
-def fill(destinations: dict[str, Any], outputs: dict[str, Any]) -> None:
+def place_outputs(destinations: dict[str, Any], outputs: dict[str, Any]) -> list[tuple[Any, Any]]:
+    """Puts the destinations among the outputs, and gives each with the result that is to fill it."""
     for name, array in destinations.items():
         if name not in outputs:
             raise error("bad-input", f"out has {name!r}, which is no output", f"use names from {list(outputs)}")
@@ -170,9 +172,9 @@ def fill(destinations: dict[str, Any], outputs: dict[str, Any]) -> None:
             raise error("bad-input", cause, "pass an array of the output's type and shape")
         if not array.flags.writeable:
             raise error("bad-input", f"out[{name!r}] is read-only", "pass an array that may be written")
-    for name, array in destinations.items():
-        np.copyto(array, outputs[name])
+    pairs = [(array, outputs[name]) for name, array in destinations.items()]
     outputs.update(destinations)
+    return pairs
 
 
 def compile(

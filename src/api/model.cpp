@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <cstring>
+#include <optional>
 
 #include "handles.h"
 #include "runtime/saved_model.h"
@@ -46,15 +47,17 @@ void run(const Engine& engine, State* state, std::span<const isomorph_value* con
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i] != nullptr) feeds.push_back({signature.inputs[i].name, inputs[i]->object});
   }
-  const std::vector<Object> results = state != nullptr ? state->run(feeds) : engine.run(feeds, nullptr);
+  auto step = state != nullptr ? std::optional(state->begin_step(feeds)) : std::nullopt;
+  const std::vector<Object> results = step ? step->outputs() : engine.run(feeds, nullptr);
 
-  // All that can fail comes before the first output is touched.
+  // All that can fail comes before the state or the first output is touched.
   std::vector<std::unique_ptr<isomorph_value>> made(outputs.size());
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (state != nullptr && state->carries_output(i)) continue;
     if (outputs[i] != nullptr) check_fit(outputs[i], results[i], signature.outputs[i]);
     made[i] = std::make_unique<isomorph_value>(results[i]);
   }
+  if (step) step->commit();
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i] == nullptr) {
       outputs[i] = made[i].release();

@@ -8,7 +8,7 @@
 namespace isomorph {
 namespace {
 
-const bool registered = define_ops<Append, Reserve, CutCorner>();
+const bool registered = define_ops<Append, Reserve, ReserveFrom, CutCorner>();
 
 }  // namespace
 
@@ -43,6 +43,11 @@ TensorType Reserve::infer(const TensorType& past) const {
   expect_axes({axis}, past);
   expect_rank(past, std::ssize(shape), std::ssize(shape));
   return {past.dtype, with(shape, axis, symbol("room"))};
+}
+
+TensorType ReserveFrom::infer(const TensorType& past, const TensorType& starts) const {
+  expect_same_dtype(starts, {DType::i64, {}});
+  return Reserve{axis, shape, length}.infer(past);
 }
 
 TensorType CutCorner::infer(const TensorType& whole) const {

@@ -42,6 +42,18 @@ struct Reserve {
   TensorType infer(const TensorType& past) const;
 };
 
+/// Likewise, for an Append whose `starts` may lie within the past, so that a state can keep what it writes over.
+struct ReserveFrom {
+  static constexpr std::string_view name = "reserve_from";
+  static constexpr std::array fields{"axis", "shape", "length"};
+  static constexpr std::string_view builtin = name;
+  std::int64_t axis;
+  Shape shape;
+  Expr length;
+
+  TensorType infer(const TensorType& past, const TensorType& starts) const;
+};
+
 /// The operand's corner of extents `shape`, which shares its memory.
 struct CutCorner {
   static constexpr std::string_view name = "cut_corner";

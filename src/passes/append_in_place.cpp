@@ -76,7 +76,8 @@ class InPlaceAppender final : public BlockRebuilder {
     if (!parameter || parameter.dtype() == DType::string || past[axis].as_integer()) return std::nullopt;
     if (!may_rewrite<"append-in-place">(call.origin)) return std::nullopt;
     Builder::current().set_origin(call.origin);
-    const Value room = emit(Reserve{axis, past, shape[axis]}, {parameter});
+    const Value room = concat ? emit(Reserve{axis, past, shape[axis]}, {parameter})
+                              : emit(ReserveFrom{axis, past, shape[axis]}, {parameter, Value(call.args[2])});
     const Value starts = concat ? dimension(DType::i64, past[axis]) : Value(call.args[2]);
     const Value whole = emit(Append{axis, shape[axis], true}, {room, Value(call.args[1]), starts});
     const Value result = relabel(whole, shape);

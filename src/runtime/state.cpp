@@ -58,7 +58,7 @@ State::State(std::shared_ptr<const Engine> model, const std::map<std::string, st
 }
 
 State::State(const State& other) : model_(other.model_) {
-  const std::scoped_lock lock(other.mutex_);
+  const auto turn = other.take_turn();
   slots_ = other.slots_;
   for (Slot& slot : slots_) {
     if (!slot.value.whole) continue;
@@ -68,8 +68,14 @@ State::State(const State& other) : model_(other.model_) {
   }
 }
 
-std::vector<Object> State::run(std::span<const Feed> feeds) {
-  const std::scoped_lock lock(mutex_);
+std::unique_lock<TurnMutex> State::take_turn() const {
+  std::unique_lock turn(mutex_);
+  overwritten_.undo();
+  return turn;
+}
+
+State::Step State::begin_step(std::span<const Feed> feeds) {
+  Step step(*this);
   const Feeds given(feeds, model_->signature());
   std::vector<Feed> all(feeds.begin(), feeds.end());
   for (const Slot& slot : slots_) {
@@ -77,16 +83,30 @@ std::vector<Object> State::run(std::span<const Feed> feeds) {
     const Corner value = slot.value.whole ? slot.value : corner_of(zeros_for(*slot.input, given));
     all.push_back({slot.input->name, value.to_object()});
   }
-  std::vector<Object> outputs = model_->run(all, nullptr);
+  const UndoLog::Scope logging(overwritten_);
+  std::vector<Object>& outputs = step.outputs_ = model_->run(all, nullptr);
 
   std::unordered_set<const std::byte*> held;
-  for (Slot& slot : slots_) {
-    slot.value = corner_of(outputs[slot.output]);
-    if (!held.insert(slot.value.whole.bytes().data()).second) slot.value = corner_of(slot.value.gather());
+  step.carried_.reserve(slots_.size());
+  for (const Slot& slot : slots_) {
+    Corner& value = step.carried_.emplace_back(corner_of(outputs[slot.output]));
+    if (!held.insert(value.whole.bytes().data()).second) value = corner_of(value.gather());
   }
   for (const Slot& slot : slots_) outputs[slot.output] = {};
   for (Object& output : outputs) output = without_corners(output);
-  return outputs;
+  return step;
+}
+
+void State::Step::commit() noexcept {
+  const ForkBarrier barrier;
+  for (std::size_t i = 0; i < carried_.size(); ++i) std::swap(state_->slots_[i].value, carried_[i]);
+  state_->overwritten_.forget();
+}
+
+std::vector<Object> State::run(std::span<const Feed> feeds) {
+  Step step = begin_step(feeds);
+  step.commit();
+  return std::move(step.outputs_);
 }
 
 bool State::carries_output(std::size_t position) const {
@@ -104,22 +124,24 @@ std::vector<std::string> State::names() const {
 }
 
 Tensor State::get(std::string_view input) const {
-  const std::scoped_lock lock(mutex_);
+  const auto turn = take_turn();
   const auto slot = std::ranges::find(slots_, input, [](const Slot& each) -> auto& { return each.input->name; });
   if (slot == slots_.end()) refuse(fmt::format("the state carries no input \"{}\"", input), "use an input's name");
   return slot->value.whole ? slot->value.gather() : zeros_for(*slot->input, Feeds({}, model_->signature()));
 }
 
 void State::reset() {
-  const std::scoped_lock lock(mutex_);
+  const auto turn = take_turn();
+  const ForkBarrier barrier;
   for (Slot& slot : slots_) slot.value = {};
 }
 
 void State::truncate(std::int64_t length) {
   if (length < 0) refuse(fmt::format("the length is {}", length), "give a length of 0 or more");
-  const std::scoped_lock lock(mutex_);
+  const auto turn = take_turn();
   std::vector<std::size_t> axes;
   for (const Slot& slot : slots_) axes.push_back(growing_axis(slot));
+  const ForkBarrier barrier;
   for (std::size_t i = 0; i < slots_.size(); ++i) {
     Corner& value = slots_[i].value;
     if (value.whole) value.shape.at(axes[i]) = std::min(value.shape.at(axes[i]), length);

@@ -3,8 +3,9 @@
 #include <map>
 #include <mutex>
 
-#include "runtime/corner.h"
 #include "runtime/engine.h"
+#include "runtime/fork_safe.h"
+#include "runtime/undo_log.h"
 
 namespace isomorph {
 
@@ -12,6 +13,25 @@ namespace isomorph {
 /// room to grow in place. Any number of states may share a model; calls on one state take turns.
 class State {
  public:
+  /// A call that has run, but counts only once it is committed: whoever hands its outputs over can still fail, and
+  /// leave the state as it was. Others wait for the state meanwhile.
+  class Step {
+   public:
+    /// As Engine::run gives them, but one that is carried leaves an empty Object in its place.
+    const std::vector<Object>& outputs() const { return outputs_; }
+    /// At most once.
+    void commit() noexcept;
+
+   private:
+    friend class State;
+    explicit Step(State& state) : state_(&state), turn_(state.take_turn()) {}
+
+    State* state_;
+    std::unique_lock<TurnMutex> turn_;
+    std::vector<Object> outputs_;
+    std::vector<Corner> carried_;  ///< For each slot.
+  };
+
   /// `carried` names, for each such input, the output that feeds it.
   State(std::shared_ptr<const Engine> model, const std::map<std::string, std::string>& carried);
   /// The copy has memory of its own.
@@ -19,8 +39,9 @@ class State {
   State& operator=(const State&) = delete;
 
   const Engine& model() const { return *model_; }
-  /// As Engine::run, but an output that is carried stays here and leaves an empty Object in its place. A carried input
-  /// is set by feeding it. After an Error, the state is as it was.
+  /// A carried input is set by feeding it.
+  Step begin_step(std::span<const Feed> feeds);
+  /// The outputs of a step that is committed at once.
   std::vector<Object> run(std::span<const Feed> feeds);
   bool carries_output(std::size_t position) const;
 
@@ -40,6 +61,8 @@ class State {
     Corner value;  ///< Of memory that nothing else holds; empty until the first call.
   };
 
+  /// Also undoes a step that was never committed, because it failed or because a fork left its thread behind.
+  std::unique_lock<TurnMutex> take_turn() const;
   bool carries(const ValueInfo& input) const;
   /// The other input and its axis that must have the size of this name; null if there is none.
   std::pair<const ValueInfo*, std::size_t> source_of(const Dimension& size) const;
@@ -48,7 +71,8 @@ class State {
 
   std::shared_ptr<const Engine> model_;
   std::vector<Slot> slots_;
-  mutable std::mutex mutex_;
+  mutable UndoLog overwritten_;
+  mutable TurnMutex mutex_;
 };
 
 }  // namespace isomorph

@@ -5,6 +5,7 @@ import pickle
 import queue
 import textwrap
 import threading
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -405,3 +406,12 @@ def test_without_the_peer_installed(path, tmp_path):
         "run `pip install onnxruntime`",
     ]
     assert isomorph.compat.onnxruntime is layer
+
+
+@pytest.mark.parametrize("level", layer.GraphOptimizationLevel)
+def test_only_disabling_all_optimisation_compiles_exactly(level, monkeypatch):
+    monkeypatch.setattr(isomorph, "compile", mock.Mock(wraps=isomorph.compile))
+    options = layer.SessionOptions()
+    options.graph_optimization_level = level
+    layer.InferenceSession(build("(float[2, 3] x) => (float y) { y = Neg(x) }").SerializeToString(), options)
+    assert isomorph.compile.call_args.kwargs["exact"] == (level.name == "ORT_DISABLE_ALL")

@@ -81,6 +81,16 @@ TEST_F(Sample, FillsTheCallersBufferOnlyIfItFits) {
   EXPECT_EQ(buffer, (Floats{17, 30, 25, 42}));
 }
 
+TEST_F(Sample, AFailedCallLeavesTheStateAndAllBuffers) {
+  model.run(feeds, state);
+  Floats fitting(4);
+  Floats small(1);
+  const isomorph::Values out{{"y", Value::wrap(fitting, {2, 2})}, {"doubled", Value::wrap(small, {1})}};
+  expect_refused([&] { model.run(feeds, state, out); }, ISOMORPH_BAD_ARGUMENT, "doubled");
+  EXPECT_EQ(fitting, Floats(4));
+  EXPECT_EQ(floats_of(state["past"]), x);
+}
+
 TEST_F(Sample, CarriesAState) {
   EXPECT_FALSE(model.run(feeds, state).contains("present"));
   const isomorph::State earlier = state.copy();

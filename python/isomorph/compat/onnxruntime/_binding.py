@@ -117,11 +117,13 @@ class OrtValue:
         return False
 
     def update_inplace(self, data: "NDArray[Any] | OrtValue") -> None:
-        source = data._value if isinstance(data, OrtValue) else data
-        if describe(source) != describe(self._value):
+        _core.fill_arrays([self._paired_with(data._value if isinstance(data, OrtValue) else data)])
+
+    def _paired_with(self, source: Any) -> tuple[Any, Any]:
+        if not self.is_tensor() or describe(source) != describe(self._value):
             cause = f"the value is {describe(source)}, but the buffer for it is {describe(self._value)}"
             raise error("bad-input", cause, "use a buffer of the value's type and shape", BadBinding)
-        np.copyto(self._value, source)
+        return self._value, source
 
 
 class IOBinding:
@@ -186,8 +188,12 @@ class IOBinding:
     synchronize_outputs = synchronize_inputs
 
     def _receive(self, outputs: list[Any]) -> None:
+        """Changes every buffer and result or, if it raises, none."""
+        results, pairs = {}, []
         for (name, buffer), output in zip(self._buffers.items(), outputs, strict=True):
             if buffer is None:
-                self._results[name] = OrtValue(output)
+                results[name] = OrtValue(output)
             else:
-                buffer.update_inplace(output)
+                pairs.append(buffer._paired_with(output))
+        (_,) = map(_core.fill_arrays, (pairs,))  # As in `Model.run`, so that no Ctrl-C is raised from here on.
+        self._results = results

@@ -45,7 +45,7 @@ class Options:
 
 @dataclass(eq=False)
 class SessionOptions(Options):
-    """`intra_op_num_threads` is the model's thread count. The rest tune ONNX Runtime, and are only kept."""
+    """`intra_op_num_threads` is the thread count, and ORT_DISABLE_ALL means `exact`. The rest are only kept."""
 
     intra_op_num_threads: int = 0
     inter_op_num_threads: int = 0

@@ -14,7 +14,7 @@ from isomorph._options import onnx_source
 from isomorph.compat.onnxruntime._binding import IOBinding, OrtValue
 from isomorph.compat.onnxruntime._description import ModelMetadata, NodeArg, node_arg
 from isomorph.compat.onnxruntime._errors import BadBinding, BadCall, Fail, InvalidArgument, translated
-from isomorph.compat.onnxruntime._options import RunOptions, SessionOptions
+from isomorph.compat.onnxruntime._options import GraphOptimizationLevel, RunOptions, SessionOptions
 
 PROVIDER = "CPUExecutionProvider"
 Providers: TypeAlias = Sequence[str | tuple[str, Mapping[str, Any]]] | None
@@ -27,6 +27,16 @@ def set_seed(seed: int) -> None:
     """Makes random operators repeat, in the sessions that are made from now on."""
     global _seed
     _seed = seed
+
+
+class EveryCpu(int):
+    """A thread for each CPU, whatever OMP_NUM_THREADS says. A pickle counts them again where it arrives."""
+
+    def __new__(cls) -> "EveryCpu":
+        return super().__new__(cls, _core.usable_threads())
+
+    def __reduce__(self) -> tuple[type["EveryCpu"], tuple[()]]:
+        return EveryCpu, ()
 
 
 def check_providers(providers: Providers, options: ProviderOptions) -> None:
@@ -71,7 +81,10 @@ class InferenceSession:
         threads = options.intra_op_num_threads
         try:
             model = isomorph.compile(
-                path_or_bytes, threads=min(threads, _core.max_threads) if threads > 0 else None, seed=_seed
+                path_or_bytes,
+                threads=min(threads, _core.max_threads) if threads > 0 else EveryCpu(),
+                exact=options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL,
+                seed=_seed,
             )
             header, types = _core.describe(onnx_source(path_or_bytes))
         except Error as problem:
