@@ -8,6 +8,7 @@
 #include "commands.h"
 #include "driver/atomic_file.h"
 #include "onnx/import.h"
+#include "own_folder.h"
 #include "report.h"
 #include "support/exhaustion.h"
 
@@ -152,6 +153,7 @@ int dispatch(int count, char** words) {
 }  // namespace isomorph::cli
 
 int main(int count, char** words) {
+  isomorph::cli::know_own_folder(words);
   std::signal(SIGXFSZ, SIG_IGN);  // The write then fails, and is reported.
   return isomorph::cli::dispatch(count, words);
 }

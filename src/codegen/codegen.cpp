@@ -9,10 +9,10 @@
 #include <fstream>
 #include <memory>
 #include <mutex>
-#include <shared_mutex>
 
 #include "codegen/emit.h"
 #include "codegen/link.h"
+#include "codegen/used_features.h"
 #include "support/error.h"
 #include "support/exhaustion.h"
 
@@ -23,9 +23,6 @@ namespace {
 constexpr const char* passes =
     "function(mem2reg,early-cse,simplifycfg<no-speculate-blocks>,loop-mssa(licm),early-cse,adce)";
 
-/// Compiling shares it; linking needs it alone.
-std::shared_mutex llvm_in_use;
-
 template <class T>
 std::unique_ptr<T, void (*)(T*)> own(T* handle, void (*dispose)(T*)) {
   return {handle, dispose};
@@ -33,18 +30,23 @@ std::unique_ptr<T, void (*)(T*)> own(T* handle, void (*dispose)(T*)) {
 
 [[noreturn]] void llvm_failed(char* message) { internal_error(own(message, LLVMDisposeMessage).get()); }
 
-auto machine_for(const Cpu& cpu) {
+void register_targets() {
   static std::once_flag registered;
   std::call_once(registered, [] {
     LLVMInitializeX86TargetInfo();
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    LLVMInitializeX86Disassembler();
     LLVMInitializeAArch64TargetInfo();
     LLVMInitializeAArch64Target();
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
   });
+}
+
+auto machine_for(const Cpu& cpu) {
+  register_targets();
   LLVMTargetRef target = nullptr;
   char* message = nullptr;
   if (LLVMGetTargetFromTriple(cpu.triple.c_str(), &target, &message) != 0) llvm_failed(message);
@@ -71,7 +73,6 @@ std::string run_back_end(LLVMModuleRef module, LLVMTargetMachineRef machine, LLV
 }
 
 std::string compile(const Kernel& kernel, const Cpu& cpu, const std::string& symbol) {
-  const std::shared_lock lock(llvm_in_use);
   // LLVM aborts when memory runs out.
   expect_spare_memory((64 << 20) + 4096 * kernel.code.size());
   const auto machine = machine_for(cpu);
@@ -89,13 +90,14 @@ std::string compile(const Kernel& kernel, const Cpu& cpu, const std::string& sym
   return run_back_end(module.get(), machine.get(), LLVMObjectFile);
 }
 
-std::string link(std::span<const std::string> objects) {
-  const std::scoped_lock lock(llvm_in_use);
-  return link_objects(objects);
+Cpu needs(std::span<const std::string> objects, const Cpu& cpu) {
+  expect_spare_memory(8 << 20);
+  register_targets();
+  return used_features(objects, cpu);
 }
 
 }  // namespace
 }  // namespace isomorph
 
 extern "C" [[gnu::visibility("default")]] const isomorph::CodeGenerator isomorph_code_generator{
-    .compile = isomorph::compile, .link = isomorph::link};
+    .compile = isomorph::compile, .link = isomorph::link_objects, .needs = isomorph::needs};

@@ -1,92 +1,77 @@
 #include "codegen/link.h"
 
-#include <fcntl.h>
-#include <lld/Common/Driver.h>
-#include <llvm/Object/ArchiveWriter.h>
-#include <llvm/Support/FileSystem.h>
-#include <sys/mman.h>
-#include <unistd.h>
+#include <algorithm>
+#include <map>
 
-#include <array>
-#include <cerrno>
-#include <future>
-#include <system_error>
-
-#include "support/descriptor.h"
+#include "codegen/relocation.h"
+#include "codegen/shared_object.h"
+#include "support/elf.h"
 #include "support/error.h"
-#include "support/exhaustion.h"
-
-LLD_HAS_DRIVER(elf)
-
-// lld wants paths. It gets those of a memory file and a pipe, so that no writable folder is needed.
 
 namespace isomorph {
 namespace {
 
-void check_system_call(bool succeeded) {
-  if (succeeded) return;
-  fail({.code = ErrorCode::io,
-        .cause = "cannot hand the kernels to the linker: " + std::generic_category().message(errno),
-        .remedy = "free some memory or file descriptors, or raise the limit on the size of files"});
-}
+using elf::Section;
 
-/// As one archive, any number of objects needs one descriptor.
-void write_archive(const Descriptor& file, std::span<const std::string> objects) {
-  std::vector<llvm::NewArchiveMember> members;
-  members.reserve(objects.size());
-  for (const std::string& object : objects) members.emplace_back(llvm::MemoryBufferRef(object, "kernel.o"));
-  auto archive = llvm::writeArchiveToBuffer(members, llvm::SymtabWritingMode::NoSymtab, llvm::object::Archive::K_GNU,
-                                            /*Deterministic=*/true, /*Thin=*/false);
-  if (!archive) internal_error(llvm::toString(archive.takeError()));
-  check_system_call(file.write((*archive)->getBuffer()));
-}
+/// One object file, and where its sections have gone.
+class Member {
+ public:
+  explicit Member(std::string_view object) : file_(object) {}
 
-std::string read_to_end(int descriptor) {
-  llvm::SmallVector<char, 0> bytes;
-  if (auto error = llvm::sys::fs::readNativeFileToEOF(descriptor, bytes))
-    internal_error(llvm::toString(std::move(error)));
-  return {bytes.begin(), bytes.end()};
-}
+  std::uint16_t machine() const { return file_.header().machine; }
 
-std::future<std::string> start_reading(const Descriptor& pipe) {
-  try {
-    return std::async(std::launch::async, read_to_end, pipe.number());
-  } catch (const std::system_error& error) {
-    fail({.code = ErrorCode::out_of_memory,
-          .cause = "the linker cannot start a thread: " + error.code().message(),
-          .remedy = "raise the limit on processes or on memory"});
+  /// Its code, or else its constants.
+  void place(bool code, SharedObjectWriter& library) {
+    for (std::size_t number = 0; number < file_.sections().size(); ++number) {
+      const Section& section = file_.sections()[number];
+      if ((section.flags & Section::loaded) == 0 || ((section.flags & Section::executable) != 0) != code) continue;
+      ensure(section.type == Section::Type::bytes && (section.flags & Section::writable) == 0, "a kernel has data");
+      const std::string_view content = file_.content(section);
+      addresses_[number] = code ? library.add_code(content) : library.add_constants(content, section.alignment);
+    }
   }
-}
 
-void run_lld(const std::string& input, const std::string& output) {
-  std::string complaint = "the linker failed: ";
-  llvm::raw_string_ostream log(complaint);
-  const lld::Result result = lld::lldMain({"ld.lld", "--shared", "--no-undefined", "--threads=1", "--hash-style=gnu",
-                                           "--strip-all", "--whole-archive", input.c_str(), "-o", output.c_str()},
-                                          log, log, {{lld::Gnu, &lld::elf::link}});
-  if (result.retCode != 0) internal_error(complaint);
-}
+  /// Once all its sections are placed.
+  void resolve(SharedObjectWriter& library) const {
+    const auto table = std::ranges::find(file_.sections(), Section::Type::symbols, &Section::type);
+    ensure(table != file_.sections().end(), "a kernel's object has no symbols");
+    const auto symbols = file_.entries<elf::Symbol>(*table);
+    const auto address_of = [&](const elf::Symbol& symbol) -> std::int64_t {
+      const auto section = addresses_.find(symbol.section);
+      if (section == addresses_.end()) internal_error("a kernel imports " + std::string(file_.name_of(symbol, *table)));
+      return section->second + symbol.value;
+    };
+    for (const Section& section : file_.sections()) {
+      if (section.type != Section::Type::relocations) continue;
+      for (const auto& [offset, type, symbol, addend] : file_.entries<elf::Relocation>(section)) {
+        const std::int64_t place = addresses_.at(section.info) + offset;
+        std::uint32_t word = 0;
+        std::memcpy(&word, library.at(place), sizeof word);
+        word = relocated(word, type, place, address_of(symbols.at(symbol)) + addend);
+        std::memcpy(library.at(place), &word, sizeof word);
+      }
+    }
+    for (const elf::Symbol& symbol : symbols) {
+      if (symbol.kind != elf::Symbol::global_function) continue;
+      library.export_function(file_.name_of(symbol, *table), address_of(symbol), symbol.size);
+    }
+  }
+
+ private:
+  elf::File file_;
+  std::map<std::size_t, std::int64_t> addresses_;
+};
 
 }  // namespace
 
 std::string link_objects(std::span<const std::string> objects) {
-  // lld cannot recover when memory runs out. The fixed part has room for a thread's stack and heap.
-  std::size_t bytes = 0;
-  for (const std::string& object : objects) bytes += object.size();
-  expect_spare_memory((96 << 20) + 16 * bytes);
-  const Descriptor input(memfd_create("isomorph-objects", MFD_CLOEXEC));
-  write_archive(input, objects);
-
-  std::array<int, 2> ends{};
-  check_system_call(pipe2(ends.data(), O_CLOEXEC) == 0);
-  const Descriptor reading_end(ends[0]);
-  std::future<std::string> library;
-  {
-    const Descriptor writing_end(ends[1]);
-    library = start_reading(reading_end);
-    run_lld(input.path(), writing_end.path());
+  std::vector<Member> members(objects.begin(), objects.end());
+  SharedObjectWriter library(members.front().machine());
+  for (const bool code : {false, true}) {
+    for (Member& member : members) member.place(code, library);
   }
-  return library.get();
+  for (const Member& member : members) member.resolve(library);
+  return std::move(library).finish();
 }
 
 }  // namespace isomorph

@@ -5,8 +5,7 @@
 
 namespace isomorph {
 
-/// One shared object from `objects`, with no undefined symbol. It touches LLVM's global options, so nothing else may
-/// use LLVM meanwhile.
+/// One shared object from `objects`, of which there is at least one. It imports nothing and has no relocations.
 std::string link_objects(std::span<const std::string> objects);
 
 }  // namespace isomorph

@@ -34,14 +34,16 @@ void replace_file(const std::string& path, FileUse use, const std::function<void
   const std::string name = fmt::format("{}.{:08x}", path, std::random_device()());
   const auto remove = [](const std::string* draft) { unlink(draft->c_str()); };
 
-  // A draft without a name goes with the process, however that ends. Not every file system has them.
+  // A draft without a name goes with the process, however that ends. Not every file system has them, and only
+  // /proc can give one a name.
   const mode_t mode = use == FileUse::cache ? 0600 : 0666;
-  const int nameless = open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
+  const bool has_proc = access("/proc/self/fd", F_OK) == 0;
+  const int nameless = has_proc ? open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode) : -1;
   const Descriptor draft(nameless >= 0 ? nameless : open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
   expect_written(draft.number() >= 0, path);
   const std::unique_ptr<const std::string, decltype(remove)> leftover(&name);
 
-  fill(draft.path());
+  fill(nameless >= 0 ? draft.path() : name);
   if (use == FileUse::product) {
     if (exists) fchmod(draft.number(), old.st_mode & ACCESSPERMS);
     expect_written(fsync(draft.number()) == 0, path);

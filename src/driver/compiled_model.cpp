@@ -29,6 +29,13 @@ bool assumes_anything(const Executable& executable) {
   });
 }
 
+/// A reader chooses a target by one variant, and must then be able to run the other.
+void need_the_same(Cpu& first, Cpu& general) {
+  std::vector<std::string> both;
+  std::ranges::set_union(first.features, general.features, std::back_inserter(both));
+  first.features = general.features = both;
+}
+
 const Executable& executable_of(const Variant& variant) {
   if (!variant.machine) refuse_structural(variant.needs);
   return variant.machine->executable();
@@ -92,6 +99,7 @@ std::vector<Executable> CompiledModel::executables() const {
     if (facts.general || !assumes_anything(executables.back())) continue;
     facts.general = true;
     executables.push_back(executable_of(*build.variants.find(facts)));
+    need_the_same(executables.end()[-2].cpu, executables.back().cpu);
   }
   return executables;
 }

@@ -4,18 +4,17 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <atomic>
-#include <future>
 #include <numeric>
 #include <optional>
 
 #include "codegen/codegen.h"
 #include "driver/disk_cache.h"
+#include "driver/share_out.h"
 #include "ir/structural.h"
 #include "runtime/thread_pool.h"
 #include "support/error.h"
 #include "support/exhaustion.h"
-#include "support/interrupt.h"
+#include "support/fork_barrier.h"
 
 namespace isomorph {
 namespace {
@@ -29,7 +28,9 @@ const LoadedGenerator& generator() {
   constexpr std::size_t memory_to_load = 256 << 20;  // LLVM's initialisers abort if there is none left.
   static const LoadedGenerator loaded = [] {
     expect_spare_memory(memory_to_load);
-    void* module = dlopen(code_generator_file, RTLD_NOW | RTLD_LOCAL);
+    // The one beside us comes first: by name alone we would get that of any other release in the process.
+    void* module = dlopen(fmt::format("$ORIGIN/{}", code_generator_file).c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (module == nullptr) module = dlopen(code_generator_file, RTLD_NOW | RTLD_LOCAL);
     void* entries = module != nullptr ? dlsym(module, code_generator_symbol) : nullptr;
     Dl_info place{};
     if (entries == nullptr || dladdr(entries, &place) == 0) {
@@ -66,32 +67,10 @@ void store_object(const StructuralKey& key, const std::string& object) {
               [&](const ByteSink& write) { write(bytes_of(key.encoding() + hex_digest(object) + object)); });
 }
 
-/// Calls `work` for each position, the calling thread among those that do.
-void share_out(std::span<const std::size_t> positions, const std::function<void(std::size_t)>& work,
-               const Progress& progress) {
-  std::atomic<std::size_t> next{0};
-  const auto take_turns = [&](bool is_caller) {
-    try {
-      for (std::size_t turn = next++; turn < positions.size(); turn = next++) {
-        if (is_caller) check_interrupt();
-        if (is_caller && progress) progress("generate-code", static_cast<std::int64_t>(turn), std::ssize(positions));
-        work(positions[turn]);
-      }
-    } catch (...) {
-      next = positions.size();
-      throw;
-    }
-  };
-  std::vector<std::future<void>> helpers(std::min<std::size_t>(default_threads(), positions.size()) - 1);
-  for (auto& helper : helpers) helper = std::async(take_turns, false);
-  take_turns(true);
-  for (auto& helper : helpers) helper.get();
-}
-
 }  // namespace
 
 CompiledKernels compile_kernels(std::span<const Kernel> kernels, const Cpu& cpu, const CompileOptions& options) {
-  if (kernels.empty()) return {};
+  if (kernels.empty()) return {.needs = {cpu.triple}};
   const std::string setting = fmt::format("{} {}\n", generator().digest, Target{.cpu = cpu}.describe());
   std::vector<std::string> symbols(kernels.size());
   std::vector<std::string> objects(kernels.size());
@@ -108,8 +87,11 @@ CompiledKernels compile_kernels(std::span<const Kernel> kernels, const Cpu& cpu,
   std::vector<std::size_t> order(kernels.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, std::greater(), [&](std::size_t position) { return kernels[position].code.size(); });
-  share_out(order, compile, options.progress);
-  return {generator().entries->link(objects), std::move(symbols)};
+  const int threads = std::min(std::max(options.threads, default_threads()), usable_threads());
+  share_out(order, threads, compile, options.progress);
+  std::string machine_code = generator().entries->link(objects);
+  const ForkBarrier barrier;
+  return {std::move(machine_code), std::move(symbols), generator().entries->needs(objects, cpu)};
 }
 
 }  // namespace isomorph

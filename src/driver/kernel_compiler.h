@@ -13,6 +13,7 @@ namespace isomorph {
 struct CompiledKernels {
   std::string machine_code;          ///< One shared object.
   std::vector<std::string> symbols;  ///< Of each kernel there.
+  Cpu needs;                         ///< What of the CPU the code uses.
 };
 
 /// Compiles distinct kernels on all CPUs, or finds their objects in the disk cache. Only this loads LLVM.

@@ -89,15 +89,14 @@ Bytecode Compilation::to_bytecode(Term module, const Machine& machine, bool para
 Executable Compilation::build(Term module, bool parameters_are_assumed) {
   const Target target = parse_target(options_.target);
   Bytecode bytecode = to_bytecode(std::move(module), target.machine, parameters_are_assumed);
-  Executable executable{.program = std::move(bytecode.program),
-                        .constants = std::move(bytecode.constants),
-                        .target = target.describe(),
-                        .cpu = target.cpu};
+  Executable executable{
+      .program = std::move(bytecode.program), .constants = std::move(bytecode.constants), .target = target.describe()};
 
   begin("generate-code");
   CompiledKernels compiled = compile_kernels(bytecode.kernels, target.cpu, options_);
   executable.machine_code = std::move(compiled.machine_code);
   executable.program.kernels = std::move(compiled.symbols);
+  executable.cpu = std::move(compiled.needs);
 
   begin("gather-constants");
   gather_constants(executable);

@@ -2,6 +2,7 @@
 #include "support/integers.h"
 
 #include <fstream>
+#include <sstream>
 
 namespace isomorph {
 namespace {
@@ -21,7 +22,9 @@ std::int64_t quota_in(const std::string& folder) {
 
 std::int64_t cpu_quota(const std::string& root) {
   std::int64_t least = 0;
-  std::ifstream groups(root + "/proc/self/cgroup");
+  std::ifstream listed(root + "/proc/self/cgroup");
+  std::istringstream roots("0::/\n1:cpu:/");  // Without /proc, only these can be found.
+  std::istream& groups = listed.is_open() ? static_cast<std::istream&>(listed) : roots;
   std::string number;
   std::string controllers;
   std::string group;

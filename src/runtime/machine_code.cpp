@@ -1,51 +1,51 @@
 #include "runtime/machine_code.h"
 
-#include <dlfcn.h>
-#include <sys/mman.h>
+#include <algorithm>
 
-#include <atomic>
-#include <cerrno>
-#include <cstring>
-
-#include "support/descriptor.h"
-#include "support/error.h"
-#include "support/exhaustion.h"
+#include "runtime/executable_pages.h"
+#include "support/elf.h"
 
 namespace isomorph {
 namespace {
 
-/// The loader knows a library by its path, and would give an earlier one that had the same descriptor. So each load
-/// spells the path in its own way, and no descriptor need stay open.
-std::string unique_path(int descriptor) {
-  static std::atomic<std::uint64_t> loads{0};
-  std::string path = "/proc/self/fd/";
-  for (std::uint64_t bits = ++loads; bits != 0; bits >>= 1) path += (bits & 1) != 0 ? "./" : ".//";
-  return path + std::to_string(descriptor);
+using elf::Section;
+
+/// The code and the constants, each at its address.
+std::string image_of(const elf::File& file, std::size_t file_size) {
+  constexpr std::size_t most_padding = 1 << 20;
+  std::string image;
+  for (const Section& section : file.sections()) {
+    elf::expect(section.type != Section::Type::relocations, "has relocations");
+    if (section.type != Section::Type::bytes || (section.flags & Section::loaded) == 0) continue;
+    const std::string_view content = file.content(section);
+    elf::expect(section.address <= file_size + most_padding, "lies at an impossible address");
+    image.resize(std::max<std::size_t>(image.size(), section.address + content.size()));
+    image.replace(section.address, content.size(), content);
+  }
+  return image;
 }
 
 }  // namespace
 
 MachineCode::MachineCode(const std::string& bytes) {
   if (bytes.empty()) return;
-  const Descriptor file(memfd_create("isomorph-kernels", MFD_CLOEXEC));
-  const bool written = file.write(bytes);
-  if (written) library_ = dlopen(unique_path(file.number()).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library_ != nullptr) return;
-  const std::string problem = written ? dlerror() : std::strerror(errno);
-  expect_spare_memory(bytes.size() + (1 << 20));  // The loader does not say when that is the cause.
-  fail({.code = ErrorCode::io,
-        .cause = "the machine code cannot be loaded: " + problem,
-        .remedy = "the process needs /proc, and leave to write a memory file and run code from it"});
-}
-
-MachineCode::~MachineCode() {
-  if (library_ != nullptr) dlclose(library_);
+  const elf::File file(bytes);
+  const std::string image = image_of(file, bytes.size());
+  const auto exports = std::ranges::find(file.sections(), Section::Type::exports, &Section::type);
+  elf::expect(exports != file.sections().end() && !image.empty(), "has no kernels");
+  for (const elf::Symbol& symbol : file.entries<elf::Symbol>(*exports)) {
+    if (symbol.kind != elf::Symbol::global_function) continue;
+    elf::expect(symbol.section != 0 && symbol.value < image.size() && symbol.size <= image.size() - symbol.value,
+                "has a kernel outside it");
+    offsets_.emplace(file.name_of(symbol, *exports), symbol.value);
+  }
+  image_ = executable_copy(image);
 }
 
 KernelFunction MachineCode::kernel(const std::string& symbol) const {
-  void* address = dlsym(library_, symbol.c_str());
-  ensure(address != nullptr, "the machine code lacks a kernel");
-  return reinterpret_cast<KernelFunction>(address);
+  const auto found = offsets_.find(symbol);
+  elf::expect(found != offsets_.end(), "lacks a kernel");
+  return reinterpret_cast<KernelFunction>(const_cast<char*>(image_.get() + found->second));
 }
 
 }  // namespace isomorph

@@ -1,24 +1,25 @@
 #pragma once
 
+#include <cstdint>
+#include <map>
+#include <memory>
 #include <string>
 
 #include "runtime/kernel_abi.h"
 
 namespace isomorph {
 
-/// A shared object, loaded from memory.
+/// Loads an ELF shared object that imports nothing and has no relocations, without the system's loader.
 class MachineCode {
  public:
-  /// Empty `bytes` hold no kernels.
+  /// Empty `bytes` hold no kernels. An Error if they are damaged.
   explicit MachineCode(const std::string& bytes);
-  MachineCode(const MachineCode&) = delete;
-  MachineCode& operator=(const MachineCode&) = delete;
-  ~MachineCode();
 
   KernelFunction kernel(const std::string& symbol) const;
 
  private:
-  void* library_ = nullptr;
+  std::map<std::string, std::uint64_t> offsets_;
+  std::shared_ptr<const char> image_;
 };
 
 }  // namespace isomorph

@@ -10,6 +10,7 @@
 #include "support/bad_option.h"
 #include "support/cpu_names.h"
 #include "support/error.h"
+#include "support/host_features.h"
 
 namespace isomorph {
 namespace {
@@ -17,31 +18,16 @@ namespace {
 struct Feature {
   std::string_view name;
   int level;  ///< The x86-64 level that first has it; above 4 for those that no level has.
-  bool detected;
 };
 
-#if defined(__x86_64__)
-constexpr bool host_is_arm = false;
-// The builtin takes only a literal, and also asks whether the system saves the registers.
-#define FEATURE(name, level) Feature{name, level, __builtin_cpu_supports(name) != 0}
-#else
-constexpr bool host_is_arm = true;
-#define FEATURE(name, level) \
-  Feature { name, level, false }
-#endif
-
-auto features() {
-  return std::array{
-      FEATURE("sse2", 1),     FEATURE("sse3", 2),       FEATURE("ssse3", 2),      FEATURE("sse4.1", 2),
-      FEATURE("sse4.2", 2),   FEATURE("popcnt", 2),     FEATURE("avx", 3),        FEATURE("avx2", 3),
-      FEATURE("bmi", 3),      FEATURE("bmi2", 3),       FEATURE("f16c", 3),       FEATURE("fma", 3),
-      FEATURE("avx512f", 4),  FEATURE("avx512bw", 4),   FEATURE("avx512cd", 4),   FEATURE("avx512dq", 4),
-      FEATURE("avx512vl", 4), FEATURE("avx512vbmi", 5), FEATURE("avx512vnni", 5), FEATURE("avx512bf16", 5),
-      FEATURE("avxvnni", 5),
-  };
-}
-
-#undef FEATURE
+constexpr auto x86_features = std::to_array<Feature>({
+    {"sse2", 1},       {"sse3", 2},       {"ssse3", 2},    {"sse4.1", 2},   {"sse4.2", 2},   {"popcnt", 2},
+    {"avx", 3},        {"avx2", 3},       {"bmi", 3},      {"bmi2", 3},     {"f16c", 3},     {"fma", 3},
+    {"avx512f", 4},    {"avx512bw", 4},   {"avx512cd", 4}, {"avx512dq", 4}, {"avx512vl", 4}, {"avx512vbmi", 5},
+    {"avx512vnni", 5}, {"avx512bf16", 5}, {"avxvnni", 5},
+});
+constexpr const char* x86_triple = "x86_64-unknown-linux-gnu";
+constexpr const char* arm_triple = "aarch64-unknown-linux-gnu";
 
 [[noreturn]] void unknown_target(std::string_view name) {
   bad_option(fmt::format("there is no target \"{}\"", name),
@@ -55,15 +41,14 @@ bool is_listed(std::string_view word, std::string_view list) {
 }
 
 Cpu parse_cpu(std::string_view name) {
-  const bool is_host = name == "host";
-  if (is_host ? host_is_arm : is_listed(name, arm_names)) return {"aarch64-unknown-linux-gnu", {"neon"}};
+  if (name == "host") return {host_features().front() == "neon" ? arm_triple : x86_triple, host_features()};
+  if (is_listed(name, arm_names)) return {arm_triple, {"neon"}};
   const auto* family =
       std::ranges::find_if(x86_families, [&](const X86Family& each) { return is_listed(name, each.names); });
-  if (!is_host && family == x86_families.end()) unknown_target(name);
-  Cpu cpu{.triple = "x86_64-unknown-linux-gnu"};
-  for (const auto& [feature, level, detected] : features()) {
-    if (is_host ? detected : level <= family->level || is_listed(feature, family->extras))
-      cpu.features.emplace_back(feature);
+  if (family == x86_families.end()) unknown_target(name);
+  Cpu cpu{.triple = x86_triple};
+  for (const auto& [feature, level] : x86_features) {
+    if (level <= family->level || is_listed(feature, family->extras)) cpu.features.emplace_back(feature);
   }
   std::ranges::sort(cpu.features);
   return cpu;

@@ -33,9 +33,8 @@ if(TARGET codegen_test)
   target_link_libraries(codegen_test PRIVATE LLVM)
 endif()
 
-if(TARGET api_test)
-  target_compile_definitions(api_test PRIVATE ISOMORPH_ROOT="${PROJECT_SOURCE_DIR}")
-endif()
+set_source_files_properties(api/api_test.cpp runtime/machine_code_test.cpp
+                            PROPERTIES COMPILE_DEFINITIONS ISOMORPH_ROOT="${PROJECT_SOURCE_DIR}")
 
 add_executable(dump_lowering dump_lowering.cpp)
 target_link_libraries(dump_lowering PRIVATE isomorph_driver)

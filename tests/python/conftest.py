@@ -3,7 +3,7 @@ import pytest
 import bench  # noqa: F401  # Switches off other packages' telemetry before any test imports them.
 
 OPTIONAL = {
-    "aarch64": "the cross-built runtime",
+    "aarch64": "other CPUs, under qemu",
     "clients": "ONNX Runtime's clients",
     "models": "large and exported models",
     "ray": "a Ray cluster",

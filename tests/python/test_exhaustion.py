@@ -72,10 +72,10 @@ def test_python_goes_on_after_memory_has_run_out(tmp_path):
     assert (set(outcomes), outcomes[-1]) == ({"out-of-memory", "ran"}, "ran")
 
 
-def test_no_room_for_a_thread_is_an_error(model):
-    finished = limited(COMMAND, "run", model, "--no-cache", AS=1 << 30, STACK=2 << 30)
-    assert finished.returncode == 1
-    assert "cannot start a thread" in finished.stderr
+def test_no_room_for_a_thread_is_no_error(tmp_path):
+    onnx.save(build("(float[512, 512] x) => (y) { p = MatMul(x, x)  y = Softmax(p) }"), tmp_path / "model.onnx")
+    finished = limited(COMMAND, "run", tmp_path / "model.onnx", "--no-cache", AS=1 << 30, STACK=2 << 30)
+    assert finished.returncode == 0, finished.stderr
 
 
 @pytest.mark.parametrize("earlier", [False, True])

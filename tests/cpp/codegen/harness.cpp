@@ -1,9 +1,5 @@
 #include "harness.h"
 
-#include <dlfcn.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <functional>
 #include <unordered_map>
@@ -15,6 +11,15 @@ namespace isomorph {
 namespace {
 
 std::string symbol_of(std::size_t kernel) { return "kernel" + std::to_string(kernel); }
+
+std::string linked(const std::vector<Kernel>& kernels, const Cpu& cpu) {
+  std::vector<std::string> objects;
+  objects.reserve(kernels.size());
+  for (const Kernel& kernel : kernels) {
+    objects.push_back(isomorph_code_generator.compile(kernel, cpu, symbol_of(objects.size())));
+  }
+  return isomorph_code_generator.link(objects);
+}
 
 }  // namespace
 
@@ -42,26 +47,10 @@ Assembler::Id Assembler::load(DType dtype, int lanes, std::vector<Id> operands) 
   return add({.step = Step::load, .dtype = dtype, .lanes = lanes, .immediate = 1, .operands = std::move(operands)});
 }
 
-Library::Library(const std::vector<Kernel>& kernels, const Cpu& cpu) {
-  std::vector<std::string> objects;
-  objects.reserve(kernels.size());
-  for (const Kernel& kernel : kernels) {
-    objects.push_back(isomorph_code_generator.compile(kernel, cpu, symbol_of(objects.size())));
-  }
-  const std::string library = isomorph_code_generator.link(objects);
-  const int file = memfd_create("kernels", MFD_CLOEXEC);
-  ensure(write(file, library.data(), library.size()) == std::ssize(library), "cannot write the library");
-  void* handle = dlopen(("/proc/self/fd/" + std::to_string(file)).c_str(), RTLD_NOW);
-  ensure(handle != nullptr, "cannot load the library");
-  handle_.reset(handle, [file](void* loaded) {
-    dlclose(loaded);
-    close(file);
-  });
-}
+Library::Library(const std::vector<Kernel>& kernels, const Cpu& cpu) : code_(linked(kernels, cpu)) {}
 
 std::int32_t Library::run(std::size_t kernel, const std::vector<std::int64_t>& arguments, std::int64_t tasks) const {
-  const auto function = reinterpret_cast<KernelFunction>(dlsym(handle_.get(), symbol_of(kernel).c_str()));
-  return function(arguments.data(), 0, tasks, nullptr);
+  return code_.kernel(symbol_of(kernel))(arguments.data(), 0, tasks, nullptr);
 }
 
 Tensor run_compiled(Op op, DType result, const std::vector<Tensor>& operands, const std::string& target, int lanes) {

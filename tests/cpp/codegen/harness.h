@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "codegen/codegen.h"
-#include "runtime/kernel_abi.h"
+#include "runtime/machine_code.h"
 #include "runtime/tensor.h"
 
 extern "C" const isomorph::CodeGenerator isomorph_code_generator;
@@ -43,7 +43,7 @@ class Library {
   std::int32_t run(std::size_t kernel, const std::vector<std::int64_t>& arguments, std::int64_t tasks = 1) const;
 
  private:
-  std::shared_ptr<void> handle_;
+  MachineCode code_;
 };
 
 inline std::int64_t address_of(const void* data) { return std::bit_cast<std::int64_t>(data); }
