@@ -186,7 +186,7 @@ def test_qgemm_does_not_guess_its_output_type():
 @pytest.mark.parametrize("has_zeros", [False, True])
 def test_gather_from_packed_bytes(bits, has_zeros):
     zeros = [codes(U8, 10, -(-3 * bits // 8))] if has_zeros else []
-    inputs = [codes(U8, 10, 6 * bits), i64(3, -1, 10, 0, 9, -11).reshape(2, 3), scales(10, 3), *zeros]
+    inputs = [codes(U8, 10, 6 * bits), i64(3, -1, 5, 0, 9, -10).reshape(2, 3), scales(10, 3), *zeros]
     assert_like_onnxruntime("GatherBlockQuantized", inputs, fed=2, bits=bits, block_size=16)
 
 
@@ -194,7 +194,7 @@ def test_gather_from_packed_bytes(bits, has_zeros):
 @pytest.mark.parametrize(("gather_axis", "quantize_axis"), [(0, 1), (1, 0), (1, 1)])
 def test_gather_from_nibbles(dtype, gather_axis, quantize_axis):
     blocks = (3, 40) if quantize_axis == 0 else (40, 3)
-    inputs = [codes(I8, 40, 40).astype(dtype), i64(3, 39, 40), scales(*blocks), codes(I8, *blocks).astype(dtype)]
+    inputs = [codes(I8, 40, 40).astype(dtype), i64(3, 39, -40), scales(*blocks), codes(I8, *blocks).astype(dtype)]
     axes = {"gather_axis": gather_axis, "quantize_axis": quantize_axis}
     assert_like_onnxruntime("GatherBlockQuantized", inputs, fed=0, block_size=16, **axes)
 

@@ -39,7 +39,7 @@ void restrict_keys(const OnnxNode& node, AttentionParts& parts) {
   Value first = dimension(DType::i64, node.optional_input(4) ? node.input(4).shape()[2] : 0);
   if (node.optional_input(6)) {
     if (node.optional_input(4)) invalid("nonpad_kv_seqlen cannot be given with a past");
-    limit_to(reshape(node.input(6), {shape[0], 1, 1, 1}));
+    limit_to(reshape(checked_below(node.input(6), parts.keys.shape()[2] + 1), {shape[0], 1, 1, 1}));
     first = parts.limit - dimension(DType::i64, shape[2]);
   }
   const Value queries = first + unsqueeze(iota(DType::i64, shape[2]), {1});
@@ -136,7 +136,7 @@ Value rotary_embedding(const OnnxNode& node) {
   const std::int64_t stated = node.integer("rotary_embedding_dim", 0);
   const Expr pairs = (stated != 0 ? stated : x.shape()[3]) / 2;
   const auto angles = [&](const Value& cache) {
-    const Value rows = node.optional_input(3) ? take(cache, node.input(3), 0) : cache;
+    const Value rows = node.optional_input(3) ? take_rows(cache, node.input(3)) : cache;
     expect_rank(rows.tensor_type(), 3, 3);
     return unsqueeze(require_shape(rows, {rows.shape()[0], x.shape()[2], pairs}, "the cosines or sines"), {1});
   };
@@ -158,7 +158,7 @@ Value tensor_scatter(const OnnxNode& node) {
   Value starts = scalar(DType::i64, 0);
   if (node.optional_input(2)) {
     starts = along_axis(require_shape(node.input(2), {past.shape()[0]}, "write_indices"), 0, past.rank());
-    if (!circular) starts = checked_below(starts, room - length + 1);
+    starts = circular ? checked_not_negative(starts) : checked_below(starts, room - length + 1);
   }
   const Value size = dimension(DType::i64, room);
   const Value offsets = along_axis(iota(DType::i64, room), axis, past.rank()) - starts;

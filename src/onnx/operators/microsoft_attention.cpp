@@ -197,10 +197,10 @@ Outputs group_query_attention(const OnnxNode& node) {
   require_that(rows <= total, "total_sequence_length is {}, but there are {} new tokens", {total, rows});
 
   // The first prompt is padded at its end. Later tokens end where their sequence does.
-  const Value ends = cast(DType::i64, reshape(node.input(5), {batch, 1})) + 1;
+  const Expr length = max(past, total);
+  const Value ends = checked_below(reshape(node.input(5), {batch, 1}), length) + 1;
   const Value is_later = integer(select(rows == total, 0, 1));
   const Value unchecked = (ends - integer(rows)) * is_later;
-  const Expr length = max(past, total);
   const Value starts = take_rows(iota(DType::i64, min(past, length - rows) + 1), unchecked);
   const Value positions = starts + iota(DType::i64, rows);
 
@@ -275,7 +275,8 @@ Outputs attend_packed(const OnnxNode& node, const Value& packed, const Value& ma
     parts.keys = squeeze(slice(present, 0, 0, 1), {0});
     parts.values = squeeze(slice(present, 0, 1, 1), {0});
   }
-  return {attend_masked(node, parts, mask, bias, past ? past.shape()[3] : 0), present};
+  const Value checked_mask = mask && mask.rank() == 1 ? checked_not_negative(mask) : mask;
+  return {attend_masked(node, parts, checked_mask, bias, past ? past.shape()[3] : 0), present};
 }
 
 }  // namespace isomorph

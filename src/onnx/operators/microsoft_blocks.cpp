@@ -122,18 +122,12 @@ Value import_gather(const OnnxNode& node) {
     zeros = zeros ? require_shape(zeros, blocks, "the zero points") : scalar(data.dtype(), 0);
   }
 
-  // Unlike Gather, it gives zeros for an index that is out of range.
-  const Value asked = cast(DType::i64, node.input(1));
-  const Value extent = dimension(DType::i64, shape[gathered]);
-  const Value is_low = less(asked, -extent);
-  const Value is_inside = less(asked, extent) & ~is_low;
-  const Value indices = select(is_inside, asked, scalar(DType::i64, 0));
+  const Value indices = node.input(1);
   const auto pick = [&](const Value& x) { return x.rank() == 0 ? x : take(x, indices, gathered); };
   const DequantizeBlocks op{axis <= gathered ? axis : axis + indices.rank() - 1, block};
   const Value picked = gathered == axis ? pick(emit(op, {unpack_fields(data, bits), scales, zeros}))
                                         : emit(op, {unpack_fields(pick(data), bits), pick(scales), pick(zeros)});
-  const Value is_kept = reshape(is_inside, joined({indices.shape(), Shape(last - gathered, 1)}));
-  return cast(node.input(2).dtype(), select(is_kept, picked, scalar(picked.dtype(), 0)));
+  return cast(node.input(2).dtype(), picked);
 }
 
 /// What the codes of bitsandbytes' two 4-bit types stand for.

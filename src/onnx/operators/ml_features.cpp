@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "onnx/operators/ml_scores.h"
+#include "onnx/operators/strict_indices.h"
 #include "ops/broadcast.h"
 #include "ops/classical.h"
 #include "ops/conversion.h"
@@ -126,7 +127,9 @@ Value cast_map(const OnnxNode& node) {
 void import_features(OnnxTable& onnx) {
   onnx.add("ArrayFeatureExtractor", Since{1}, [](const OnnxNode& node) {
     const Value x = node.input(0);
-    return take(x.rank() == 1 ? as_rows(x) : x, reshape(node.input(1), {product(node.input(1).shape())}), -1);
+    expect_rank(x.tensor_type(), 1);
+    const Value columns = reshape(node.input(1), {product(node.input(1).shape())});
+    return take(x.rank() == 1 ? as_rows(x) : x, checked_below(columns, x.shape().back()), -1);
   });
   onnx.add("Binarizer", Since{1}, [](const OnnxNode& node) {
     const Value x = node.input(0);

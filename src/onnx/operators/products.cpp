@@ -7,6 +7,7 @@
 #include <map>
 
 #include "onnx/node.h"
+#include "onnx/operators/strict_indices.h"
 #include "ops/broadcast.h"
 #include "ops/contraction.h"
 #include "ops/elementwise.h"
@@ -44,8 +45,8 @@ Value import_grouped_matmul(const OnnxNode& node) {
   const Value groups = node.input(2);
   expect_rank(groups.tensor_type(), 2, 2);
   const Value rows = widened(unsqueeze(node.input(0), {1, 2}));
-  Value y = squeeze(matmul(rows, widened(take(transposed_if(node.flag("transB"), node.input(1)), groups, 0))), {2});
-  if (const Value bias = node.optional_input(3)) y = y + widened(take(bias, groups, 0));
+  Value y = squeeze(matmul(rows, widened(take_rows(transposed_if(node.flag("transB"), node.input(1)), groups))), {2});
+  if (const Value bias = node.optional_input(3)) y = y + widened(take_rows(bias, groups));
   return cast(node.input(0).dtype(), y);
 }
 

@@ -19,4 +19,7 @@ inline Value take_rows(const Value& x, const Value& indices) {
 /// `x` as i64, for lengths and positions. Reading one outside [0, limit) faults.
 inline Value checked_below(const Value& x, const Expr& limit) { return take_rows(iota(DType::i64, limit), x); }
 
+/// Likewise for those that have no upper limit.
+inline Value checked_not_negative(const Value& x) { return cast(DType::i64, x) + checked_below(min(x, 0), 1); }
+
 }  // namespace isomorph

@@ -1,0 +1,89 @@
+"""An index that is out of range is an error, and never clamped, wrapped round or passed over."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import isomorph
+from graphs import assert_refused
+from isomorph.testing import interpret
+from nodes import floats, i64, node_model
+
+INDEX = "the place of the index"
+MICROSOFT = {"opset": 21, "domain": "com.microsoft"}
+HEADS = {"num_heads": 2, "kv_num_heads": 2, "outputs": 3, **MICROSOFT}
+BLOCKS = {"block_size": 16, **MICROSOFT}
+CASES = {
+    # The operator, its inputs and options, an index that is in range, and those just outside.
+    "blocks": ("GatherBlockQuantized", [np.ones((3, 8), np.uint8), INDEX, floats(3, 1)], BLOCKS, i64(-3), [-4, 3]),
+    "blocks-along-their-axis": (
+        "GatherBlockQuantized",
+        [np.ones((2, 32), ml_dtypes.int4), INDEX, floats(2, 2)],
+        {"gather_axis": 1, **BLOCKS},
+        np.int32([31, 0]),
+        [-33, 32],
+    ),
+    "features": (
+        "ArrayFeatureExtractor",
+        [floats(2, 4), INDEX],
+        {"opset": 21, "domain": "ai.onnx.ml"},
+        i64(3),
+        [-1, 4],
+    ),
+    "rotary": (
+        "RotaryEmbedding",
+        [floats(1, 1, 1, 4), floats(5, 2), floats(5, 2), INDEX],
+        {"opset": 23},
+        i64(4)[None],
+        [-1, 5],
+    ),
+    "groups": ("GroupedMatMul", [floats(1, 4), floats(3, 4, 2), INDEX], {"opset": 29}, i64(2)[None], [-1, 3]),
+    "unpadded-keys": (
+        "Attention",
+        [*[floats(1, 1, 3, 4)] * 3, None, None, None, INDEX],
+        {"opset": 24},
+        i64(3),
+        [-1, 4],
+    ),
+    "ring": (
+        "TensorScatter",
+        [floats(1, 4, 2), floats(1, 1, 2), INDEX],
+        {"opset": 24, "mode": "circular"},
+        i64(9),
+        [-1],
+    ),
+    "first-prompt": (
+        "GroupQueryAttention",
+        [*[floats(1, 3, 16)] * 3, None, None, INDEX, np.int32(3)],
+        HEADS,
+        np.int32([2]),
+        [-1, 3],
+    ),
+    "mask-ends": (
+        "Attention",
+        [floats(1, 3, 4), floats(4, 12), floats(12), INDEX],
+        {"num_heads": 1, **MICROSOFT},
+        np.int32([3]),
+        [-1],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_an_index_out_of_range_is_an_error(name):
+    op_type, inputs, options, good, outside = CASES[name]
+    place = [value is INDEX for value in inputs].index(True)
+
+    def model_for(index, fed):
+        return node_model(op_type, [index if value is INDEX else value for value in inputs], fed=fed, **options)
+
+    source, feeds = model_for(good, len(inputs))
+    compiled = [isomorph.compile(source, opt_level=level).run for level in (0, 3)]
+    for run in (*compiled, lambda feeds: interpret(source, feeds)):
+        assert all(np.isfinite(output).all() for output in run(feeds).values())
+        for index in outside:
+            wrong = feeds | {f"x{place}": np.full_like(good, index)}
+            assert_refused(lambda run=run, wrong=wrong: run(wrong), "out of range", '"tested"')
+    for index in outside:
+        fixed, rest = model_for(np.full_like(good, index), 1)
+        assert_refused(lambda fixed=fixed, rest=rest: isomorph.compile(fixed).run(rest), "out of range", '"tested"')
