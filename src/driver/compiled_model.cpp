@@ -61,6 +61,7 @@ CompiledModel::CompiledModel(const CompileOptions& options, const ImportOptions&
 const Signature& CompiledModel::signature() const { return best_->variants.first().signature; }
 
 std::vector<Object> CompiledModel::run(std::span<const Feed> feeds, Profile* profile) const {
+  const RandomStreams::Call call(random_streams);
   return best_->variants.run(feeds, profile);
 }
 

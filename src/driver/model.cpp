@@ -93,6 +93,7 @@ std::vector<Object> Model::run(std::span<const Feed> feeds, Profile& profile) co
 }
 
 Object Model::call(std::string_view function, std::span<const Object> arguments) const {
+  const RandomStreams::Call call(engine_->random_streams);
   return engine_->machine().call(function, arguments);
 }
 

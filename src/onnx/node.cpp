@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 
 #include "onnx/scope.h"
 #include "ops/dims.h"
@@ -188,12 +187,14 @@ std::vector<Value> OnnxNode::import_graph(const GraphProto& graph, const std::ve
   return scope_.import_subgraph(graph, arguments);
 }
 
-std::optional<std::int64_t> OnnxNode::seed() const {
-  ImportContext& context = scope_.context();
-  if (!context.options.seed) return std::nullopt;
-  const std::array numbers{*context.options.seed, context.seeds_drawn++};
-  return static_cast<std::int64_t>(digest_of(std::as_bytes(std::span(numbers))).low);
+std::optional<OnnxNode> OnnxNode::producer(std::size_t position, std::string_view op_type) const {
+  input(position);
+  const auto [node, scope] = scope_.producer_of(proto_.inputs[position]);
+  if (node == nullptr || !node->domain.empty() || node->op_type != op_type) return std::nullopt;
+  return OnnxNode(*node, scope->opset_of(*node), *scope);
 }
+
+std::optional<std::int64_t> OnnxNode::seed_option() const { return scope_.context().options.seed; }
 
 void OnnxNode::expect_all_read() const {
   std::string unread;

@@ -65,8 +65,11 @@ class OnnxNode {
   /// It may be imported any number of times.
   std::vector<Value> import_graph(const GraphProto& graph, const std::vector<Value>& arguments) const;
 
-  /// The option `seed`, mixed with a number that is this node's own; none if the option was not given.
-  std::optional<std::int64_t> seed() const;
+  /// The node that gives an input, if it is the standard operator `op_type`. Nodes that pass a value on as it is, such
+  /// as Identity, are looked through.
+  std::optional<OnnxNode> producer(std::size_t position, std::string_view op_type) const;
+
+  std::optional<std::int64_t> seed_option() const;
 
   /// Throws if an attribute, or an input at the end, was never asked for.
   void expect_all_read() const;

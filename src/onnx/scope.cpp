@@ -100,6 +100,17 @@ Value GraphScope::value(std::string_view name) {
   return entry.value;
 }
 
+std::pair<const NodeProto*, GraphScope*> GraphScope::producer_of(std::string_view name) {
+  GraphScope* owner = owner_of(name);
+  if (owner == nullptr) return {};
+  const Entry& entry = owner->entries_[name];
+  return entry.argument ? owner->expansion_->caller.producer_of(*entry.argument) : entry.origin;
+}
+
+std::int64_t GraphScope::opset_of(const NodeProto& node) const {
+  return context_.opset_of(node.domain, expansion_ != nullptr ? &expansion_->function : nullptr);
+}
+
 void GraphScope::import_node(const NodeProto& node) {
   check_interrupt();
   for (const std::string_view name : node.outputs) entries_[name] = {.producer = &node};
@@ -111,7 +122,11 @@ void GraphScope::import_node(const NodeProto& node) {
       if (node.outputs[position].empty()) continue;
       if (position >= outputs.size() || !outputs[position])
         invalid(fmt::format("the operator has no output {}", position));
-      entries_[node.outputs[position]].value = outputs[position];
+      const bool passes_on = (node.op_type == "Identity" || node.op_type.starts_with("Cast")) && !node.inputs.empty() &&
+                             value(node.inputs[0]).term() == outputs[position].term();
+      entries_[node.outputs[position]] = {.value = outputs[position],
+                                          .producer = &node,
+                                          .origin = passes_on ? producer_of(node.inputs[0]) : std::pair(&node, this)};
     }
     if (node.domain.empty() && node.op_type == "If") note_unranked_outputs(node);
   } catch (const Error& error) {
@@ -144,7 +159,7 @@ void GraphScope::settle_ranks_for(const NodeProto& node) {
 }
 
 std::vector<Value> GraphScope::outputs_of(const NodeProto& node) {
-  const std::int64_t opset = context_.opset_of(node.domain, expansion_ != nullptr ? &expansion_->function : nullptr);
+  const std::int64_t opset = opset_of(node);
   if (const OnnxTable::Importer* importer = find_importer(node, opset)) {
     const OnnxNode view(node, opset, *this);
     Outputs outputs = (*importer)(view);

@@ -32,7 +32,6 @@ class ImportContext {
   std::unordered_map<Term, std::vector<StructuralInput>> unranked;
   /// The inputs that are sequences of tensors of unknown rank.
   std::vector<StructuralInput> unranked_sequences;
-  std::int64_t seeds_drawn = 0;
   std::int64_t surveyed_nodes = 0;
   std::int64_t imported_nodes = 0;
 
@@ -57,6 +56,9 @@ class GraphScope {
   /// Makes `name` an input of the model. One without a value postpones the nodes that read it.
   void define_input(std::string_view name, const Value& value);
   Value value(std::string_view name);
+  /// The node that computed a value, and its scope; nulls if none did.
+  std::pair<const NodeProto*, GraphScope*> producer_of(std::string_view name);
+  std::int64_t opset_of(const NodeProto& node) const;
   /// If it throws, the node's outputs postpone their readers.
   void import_node(const NodeProto& node);
   std::vector<Value> import_subgraph(const GraphProto& graph, const std::vector<Value>& arguments);
@@ -73,6 +75,7 @@ class GraphScope {
     const TensorProto* initializer = nullptr;
     const NodeProto* producer = nullptr;
     bool is_model_input = false;
+    std::pair<const NodeProto*, GraphScope*> origin;  ///< What `producer_of` gives.
     /// For a parameter of a function, the caller's name for it, which is empty if the call leaves it out.
     std::optional<std::string_view> argument;
   };

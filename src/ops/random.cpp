@@ -22,6 +22,16 @@ struct RandomKey {
   TensorType infer() const { return {DType::u64, {}}; }
 };
 
+struct StreamKey {
+  static constexpr std::string_view name = "stream_key";
+  static constexpr std::array fields{"seed"};
+  static constexpr std::string_view builtin = name;
+  static constexpr bool has_effect = true;
+  std::int64_t seed;
+
+  TensorType infer() const { return {DType::u64, {}}; }
+};
+
 /// Steele, Lea and Flood's SplitMix64 generator, started at the key, as f32 or f64.
 struct Uniform {
   static constexpr std::string_view name = "uniform";
@@ -47,16 +57,21 @@ struct Uniform {
   }
 };
 
-const bool registered = define_ops<RandomKey, Uniform>();
+const bool registered = define_ops<RandomKey, StreamKey, Uniform>();
+
+Value next_key(const Seed& seed) {
+  if (seed.repeated) return emit(RandomKey{{*seed.repeated}}, {});
+  return seed.stream ? emit(StreamKey{*seed.stream}, {}) : emit(RandomKey{}, {});
+}
 
 }  // namespace
 
-Value random_uniform(DType dtype, const Shape& shape, const std::vector<std::int64_t>& seed) {
-  return emit(Uniform{dtype == DType::f64 ? dtype : DType::f32, shape}, {emit(RandomKey{seed}, {})});
+Value random_uniform(DType dtype, const Shape& shape, const Seed& seed) {
+  return emit(Uniform{dtype == DType::f64 ? dtype : DType::f32, shape}, {next_key(seed)});
 }
 
 // Box and Muller's method.
-Value random_normal(DType dtype, const Shape& shape, const std::vector<std::int64_t>& seed) {
+Value random_normal(DType dtype, const Shape& shape, const Seed& seed) {
   const Value radius = sqrt(log(1.0 - random_uniform(dtype, shape, seed)) * -2.0);
   return radius * apply(Op::cos, {random_uniform(dtype, shape, seed) * (2 * std::numbers::pi)});
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/feeds.h"
+#include "runtime/random_streams.h"
 #include "runtime/virtual_machine.h"
 
 namespace isomorph {
@@ -27,6 +28,9 @@ class Engine {
   virtual void trim() const = 0;
   /// What its file holds: for each target, the variants in the order in which a call tries them.
   virtual std::vector<Executable> executables() const = 0;
+
+  /// Each call of the model lies within a RandomStreams::Call of these.
+  mutable RandomStreams random_streams;
 };
 
 /// The outputs that a result of `main` stands for.

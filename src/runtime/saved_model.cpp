@@ -36,6 +36,7 @@ class SavedModel final : public Engine {
   const Signature& signature() const override { return first_->executable().signature; }
 
   std::vector<Object> run(std::span<const Feed> given, Profile* profile) const override {
+    const RandomStreams::Call call(random_streams);
     const Feeds feeds(given, signature());
     for (const ValueInfo& weight : signature().overridable) {
       if (feeds.find(weight.name) == nullptr) continue;

@@ -86,15 +86,6 @@ def test_stft_takes_a_signal_without_an_axis_of_parts():
     assert_agrees(model, {"x": floats(1, 20)}, {"x": floats(2, 63)}, tolerance=1e-4)
 
 
-def test_the_phase_of_a_real_term_survives_an_exported_atan2_and_silence_is_zero():
-    model = build('(float[1, 8] x) => (float[] y) <int64 size = {4}> { y = STFT (x, size, "", size) }')
-    (terms,) = isomorph.compile(model).run({"x": np.float32([[-1] * 4 + [0] * 4])}).values()
-    real, imaginary = terms[0, 0].T
-    assert real.tolist() == [-4, 0, 0]
-    assert ((imaginary > 0) & (imaginary < 1e-18)).all()
-    assert not terms[0, 1].any()
-
-
 @pytest.mark.parametrize(("opset", "alpha"), [(17, 25 / 46), (29, 0.54)])
 def test_hamming_coefficients_changed_in_opset_29(opset, alpha):
     model = build("(int64 size) => (float[] y) { y = HammingWindow (size) }", opset)

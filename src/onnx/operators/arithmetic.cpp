@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "onnx/node.h"
+#include "onnx/operators/arctangent.h"
 #include "onnx/operators/cast.h"
 #include "ops/broadcast.h"
 #include "ops/elementwise.h"
@@ -199,7 +200,10 @@ void import_arithmetic(OnnxTable& onnx) {
   }
   onnx.add("Greater", Since{1}, [](const OnnxNode& node) { return less(node.input(1), node.input(0)); });
   onnx.add("GreaterOrEqual", Since{12}, [](const OnnxNode& node) { return less_equal(node.input(1), node.input(0)); });
-  onnx.add("Where", Since{9}, [](const OnnxNode& node) { return select(node.input(0), node.input(1), node.input(2)); });
+  onnx.add("Where", Since{9}, [](const OnnxNode& node) {
+    const Value angle = exported_atan2(node);
+    return angle ? angle : select(node.input(0), node.input(1), node.input(2));
+  });
 
   onnx.add("Sum", Since{1}, [](const OnnxNode& node) { return cast(node.input(0).dtype(), sum_of_inputs(node)); });
   onnx.add("Min", Since{1}, [](const OnnxNode& node) { return combine_inputs(Op::min, node); });

@@ -13,10 +13,9 @@ namespace isomorph {
 namespace {
 
 /// From the option and from the attribute, which only Dropout gives as an integer.
-std::vector<std::int64_t> seed_of(const OnnxNode& node, bool integer = false) {
-  std::vector<std::int64_t> seed;
-  if (const auto option = node.seed()) seed.push_back(*option);
-  if (node.has("seed")) seed.push_back(integer ? node.integer("seed") : std::bit_cast<std::int64_t>(node.real("seed")));
+Seed seed_of(const OnnxNode& node, bool integer = false) {
+  Seed seed{.repeated = node.seed_option()};
+  if (node.has("seed")) seed.stream = integer ? node.integer("seed") : std::bit_cast<std::int64_t>(node.real("seed"));
   return seed;
 }
 
@@ -57,7 +56,7 @@ Value multinomial(const OnnxNode& node) {
 Outputs keep_all(const OnnxNode& node, DType mask) { return {node.input(0), full(mask, node.input(0).shape(), 1)}; }
 
 Outputs dropout(const OnnxNode& node) {
-  const std::vector<std::int64_t> seed = seed_of(node, true);
+  const Seed seed = seed_of(node, true);
   const Value given_ratio = node.optional_input(1);
   const Value training = node.optional_input(2);
   if (!training || (training.constant() != nullptr && read_integer(training).is(0)))

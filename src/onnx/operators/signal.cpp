@@ -9,7 +9,6 @@
 #include "ops/elementwise.h"
 #include "ops/fourier.h"
 #include "ops/indexing.h"
-#include "ops/reduce.h"
 
 namespace isomorph {
 namespace {
@@ -55,12 +54,7 @@ Value stft(const OnnxNode& node) {
   const Value starts = iota(DType::i64, (samples - length) / step + 1) * dimension(DType::i64, step);
   Value frames = take(signal, unsqueeze(starts, {1}) + iota(DType::i64, length), 1);
   if (window) frames = frames * unsqueeze(require_shape(window, {length}, "the window"), {1});
-  const Value terms = fourier_transform(frames, node.flag("onesided", true) ? length / 2 + 1 : length, false);
-  // PyTorch exports atan2 as atan(y / x) with a test of y > 0. Where y is exactly zero, as it is in the first term of
-  // every real frame, that gives -pi for pi, and NaN for 0. Other transforms escape by their rounding error. A far
-  // smaller share of the frame's peak keeps y on the proper side, and leaves silence exactly zero.
-  const Value peak = reduce(Combiner::max, abs(frames), {2, 3});
-  return terms + peak * cast(terms.dtype(), Value(Tensor::of<float>(DType::f32, {2}, {0, 0x1p-64F})));
+  return fourier_transform(frames, node.flag("onesided", true) ? length / 2 + 1 : length, false);
 }
 
 /// The sum of `weights[k] * cos(k * phase)`.

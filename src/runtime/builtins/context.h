@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <optional>
 
 namespace isomorph {
 
@@ -13,20 +15,17 @@ class CallContext {
   CallContext& operator=(const CallContext&) = delete;
   ~CallContext();
 
-  /// How many random operators the call has run before this one.
-  static std::uint64_t next_draw();
+  /// How often the call has drawn before now: from the stream of that seed, or else outside any stream.
+  static std::uint64_t next_draw(std::optional<std::int64_t> stream = std::nullopt);
 
   /// Runs `work(begin, end)`, which must not throw, over [0, tasks), on the call's threads.
   static void in_parallel(std::int64_t tasks, const std::function<void(std::int64_t, std::int64_t)>& work);
 
  private:
-  struct State {
-    int threads = 1;
-    std::uint64_t draws = 0;
-  };
-
-  static thread_local State current_;
-  State outer_;
+  static thread_local CallContext* current_;
+  CallContext* outer_;
+  int threads_;
+  std::map<std::optional<std::int64_t>, std::uint64_t> draws_;
 };
 
 }  // namespace isomorph

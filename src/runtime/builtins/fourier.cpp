@@ -145,8 +145,9 @@ void transform_rows(const Tensor& x, Tensor& result, bool inverse) {
     if (parts == 1) row[0].imag(0);
     if (parts == 1 && length % 2 == 0) row[length / 2].imag(0);
     for (const std::complex<T>& term : std::span(row).first(bins)) {
-      *target++ = term.real() * scale;
-      *target++ = term.imag() * scale * sign;
+      // A sum starts at plus zero. Minus zero would give silence a phase.
+      *target++ = T{0} + term.real() * scale;
+      *target++ = T{0} + term.imag() * scale * sign;
     }
   }
 }

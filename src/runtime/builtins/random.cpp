@@ -1,11 +1,18 @@
 #include <sys/random.h>
 
+#include <array>
+
 #include "runtime/builtins/arguments.h"
 #include "runtime/builtins/context.h"
+#include "runtime/random_streams.h"
 #include "support/digest.h"
 
 namespace isomorph {
 namespace {
+
+Object key_of(std::span<const std::uint64_t> source) {
+  return Tensor::of(DType::u64, {}, std::vector{digest_of(std::as_bytes(source)).low});
+}
 
 /// With a seed, the key depends on it and on how many were drawn before in this call, and on nothing else.
 Object random_key(Arguments arguments) {
@@ -13,10 +20,17 @@ Object random_key(Arguments arguments) {
   std::vector<std::uint64_t> source(seed.begin(), seed.end());
   source.push_back(CallContext::next_draw());
   if (seed.empty()) ensure(getentropy(source.data(), sizeof(source[0])) == 0, "the system gave no random bytes");
-  return Tensor::of(DType::u64, {}, std::vector{digest_of(std::as_bytes(std::span(source))).low});
+  return key_of(source);
 }
 
-const bool registered = register_builtin("random_key", random_key);
+/// The next of the stream that the seed starts. Draws from other streams do not move it.
+Object stream_key(Arguments arguments) {
+  const std::int64_t seed = only<std::int64_t>(arguments[0]);
+  return key_of(
+      std::array{static_cast<std::uint64_t>(seed), RandomStreams::Call::stretch(), CallContext::next_draw(seed)});
+}
+
+const bool registered = register_builtin("random_key", random_key) && register_builtin("stream_key", stream_key);
 
 }  // namespace
 }  // namespace isomorph

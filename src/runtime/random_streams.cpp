@@ -1,0 +1,29 @@
+#include "runtime/random_streams.h"
+
+#include <exception>
+#include <utility>
+
+namespace isomorph {
+namespace {
+
+thread_local RandomStreams::Call* current_call = nullptr;
+
+}  // namespace
+
+RandomStreams::Call::Call(RandomStreams& streams)
+    : streams_(streams), outer_(std::exchange(current_call, this)), exceptions_(std::uncaught_exceptions()) {}
+
+RandomStreams::Call::~Call() {
+  current_call = outer_;
+  if (!stretch_ || std::uncaught_exceptions() == exceptions_) return;
+  std::uint64_t next = *stretch_ + 1;
+  streams_.taken_.compare_exchange_strong(next, *stretch_);
+}
+
+std::uint64_t RandomStreams::Call::stretch() {
+  if (current_call == nullptr) return 0;
+  if (!current_call->stretch_) current_call->stretch_ = current_call->streams_.taken_++;
+  return *current_call->stretch_;
+}
+
+}  // namespace isomorph
