@@ -146,6 +146,13 @@ ImportedModel inspect_onnx(const OnnxSource& source, const ImportOptions& option
   const ModelProto model = read_placed_model(source);
   ImportedModel result;
   describe_file(model, result);
+  for (Diagnostic& doubt : survey_versions(model)) {
+    if (options.newer_opsets) {
+      result.warnings.push_back(doubt.cause + ", which it is read as");
+    } else {
+      result.blockers.push_back(std::move(doubt));
+    }
+  }
   attempt({}, result.blockers, [&] { result.external_files = external_files_of(source, model); });
   ImportContext context(source, model, options);
   import_main_graph(context, result);

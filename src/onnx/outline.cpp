@@ -5,6 +5,7 @@
 #include <set>
 
 #include "onnx/graph.h"
+#include "onnx/tensor_file.h"
 #include "onnx/tensors.h"
 #include "onnx/wire.h"
 
@@ -27,32 +28,10 @@ std::string encoded(const std::function<void(Writer&)>& fill) {
   return bytes;
 }
 
-std::vector<std::string_view> fields_of(std::string_view bytes, std::uint32_t number) {
-  std::vector<std::string_view> fields;
-  for (Message message(bytes); message.next();) message.texts(number, fields) || message.skip();
+Pieces fields_of(const Pieces& pieces, std::uint32_t number) {
+  Pieces fields;
+  for (Message message(pieces); message.next();) message.texts(number, fields);
   return fields;
-}
-
-/// Elements under 8 bits become a stream of bits, lowest first.
-std::string raw_data_of(const Tensor& tensor) {
-  const int bits = bits_of(tensor.dtype());
-  const auto bytes = tensor.bytes();
-  if (bits >= 8 || tensor.dtype() == DType::boolean) return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-  std::vector<std::uint8_t> packed(((bytes.size() * bits) + 7) / 8);
-  for (std::size_t bit = 0; bit < bytes.size() * bits; ++bit) {
-    packed[bit / 8] |= ((std::to_integer<unsigned>(bytes[bit / bits]) >> (bit % bits)) & 1U) << (bit % 8);
-  }
-  return {packed.begin(), packed.end()};
-}
-
-std::string tensor_message(std::string_view name, const Tensor& tensor) {
-  return encoded([&](Writer& message) {
-    for (const std::int64_t extent : tensor.shape()) message.add_int64(1, extent);
-    message.add_int64(2, onnx_number_of(tensor.dtype()));
-    add_text(message, 8, name);
-    if (tensor.dtype() != DType::string) return message.add_bytes(9, raw_data_of(tensor));
-    for (const std::string& text : tensor.elements<std::string>()) message.add_bytes(6, text);
-  });
 }
 
 std::string shape_message(const std::vector<Dimension>& shape) {
@@ -155,12 +134,12 @@ std::string OnnxOutline::write(const Excerpt& excerpt) const {
     weights.emplace(initializer.name, tensors.read(initializer));
   }
 
-  const std::string_view file(reinterpret_cast<const char*>(source_.bytes.data()), source_.bytes.size());
-  const std::vector<std::string_view> node_messages = fields_of(fields_of(file, 7).back(), 1);
+  const Pieces file{std::string_view(reinterpret_cast<const char*>(source_.bytes.data()), source_.bytes.size())};
+  const Pieces node_messages = fields_of(fields_of(file, 7), 1);
   const std::string graph = encoded([&](Writer& message) {
     for (const std::size_t node : excerpt.nodes) add_text(message, 1, node_messages.at(nodes_[node].position_in_file));
     message.add_string(2, "excerpt");
-    for (const auto& [name, tensor] : weights) message.add_message(5, tensor_message(name, tensor));
+    for (const auto& [name, tensor] : weights) message.add_message(5, encode_onnx_tensor(name, tensor));
     for (const ExcerptPort& input : excerpt.inputs) message.add_message(11, port_message(input));
     for (const ExcerptPort& output : excerpt.outputs) message.add_message(12, port_message(output));
   });

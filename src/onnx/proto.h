@@ -20,7 +20,7 @@ struct TensorProto {
   std::string_view name;
   std::int32_t data_type = 0;
   Extents dims;
-  std::string_view message;  ///< All of its bytes.
+  std::vector<std::string_view> pieces;  ///< All of its bytes.
   std::optional<std::string_view> raw_data;
   TextPairs external_data;
   bool is_external = false;
@@ -95,13 +95,13 @@ struct ModelProto {
   TextPairs metadata;
   GraphProto graph;
   std::vector<FunctionProto> functions;
+  bool has_unknown_fields = false;  ///< Anywhere in it.
 };
-
-/// How the small text file begins that Git LFS leaves in the place of a large one.
-inline constexpr std::string_view git_lfs_start = "version https://git-lfs";
 
 /// Bytes that are no ONNX model are an Error, which says what they are instead.
 ModelProto read_model(const OnnxSource& source);
+/// None unless the bytes are a TensorProto.
+std::optional<TensorProto> read_lone_tensor(const OnnxSource& source);
 
 /// Visits the graph and every graph that its nodes hold.
 void for_each_graph(const GraphProto& graph, const std::function<void(const GraphProto&)>& visit);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <unordered_set>
 
 #include "onnx/graph.h"
@@ -94,10 +95,12 @@ class OperatorSurvey {
   std::unordered_set<const FunctionProto*> entered_;
 };
 
-void warn_if_newer(std::string_view what, std::int64_t version, std::int64_t newest, ImportedModel& result) {
-  if (version <= newest) return;
-  result.warnings.push_back(fmt::format("the model has {0} {1}, and is read as {0} {2}, the newest that isomorph knows",
-                                        what, version, newest));
+Diagnostic too_new(std::string cause) {
+  return {.code = ErrorCode::unsupported,
+          .cause = std::move(cause),
+          .remedy =
+              "upgrade isomorph, or export the model for an older version; or, if its operators have kept their "
+              "meaning, pass newer_opsets=True (--newer-opsets)"};
 }
 
 }  // namespace
@@ -110,12 +113,7 @@ void describe_file(const ModelProto& model, ImportedModel& result) {
   result.model_version = model.model_version;
   result.ir_version = model.ir_version;
   result.metadata.assign(model.metadata.begin(), model.metadata.end());
-  warn_if_newer("IR version", model.ir_version, newest_ir_version, result);
-  for (const auto& [domain, version] : model.opsets) {
-    result.opsets[std::string(domain_name(domain))] = version;
-    warn_if_newer(fmt::format("{} opset", domain_name(domain)), version, newest_opset(domain).value_or(version),
-                  result);
-  }
+  for (const auto& [domain, version] : model.opsets) result.opsets[std::string(domain_name(domain))] = version;
   for_each_graph(model, [&](const GraphProto& graph) {
     for (const NodeProto& node : graph.nodes) ++result.operator_counts[full_name(node)];
   });
@@ -127,6 +125,26 @@ void describe_file(const ModelProto& model, ImportedModel& result) {
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the node that reads the tensor reports it.
     }
   });
+}
+
+std::vector<Diagnostic> survey_versions(const ModelProto& model) {
+  std::set<Opsets::value_type> opsets(model.opsets.begin(), model.opsets.end());
+  for (const FunctionProto& function : model.functions) opsets.insert(function.opsets.begin(), function.opsets.end());
+  std::vector<Diagnostic> blockers;
+  for (const auto& [domain, version] : opsets) {
+    if (const auto newest = newest_opset(domain); newest && version > *newest) {
+      blockers.push_back(
+          too_new(fmt::format("the model has {} opset {}, and the newest that isomorph knows is opset {}",
+                              domain_name(domain), version, *newest)));
+    }
+  }
+  // A newer IR version changes nothing but by its new fields and element types.
+  if (model.ir_version > newest_ir_version && model.has_unknown_fields) {
+    blockers.push_back(too_new(
+        fmt::format("the model has IR version {} with new fields, and the newest that isomorph knows is IR version {}",
+                    model.ir_version, newest_ir_version)));
+  }
+  return blockers;
 }
 
 std::vector<Diagnostic> survey_nodes(ImportContext& context, const std::vector<const NodeProto*>& nodes) {

@@ -8,8 +8,11 @@
 
 namespace isomorph {
 
-/// Fills in what the file says of itself, and the warnings about its versions.
+/// Fills in what the file says of itself.
 void describe_file(const ModelProto& model, ImportedModel& result);
+
+/// One blocker for each version that is too new for us to know what it means.
+std::vector<Diagnostic> survey_versions(const ModelProto& model);
 
 /// One blocker for each operator that we lack among `nodes`, their subgraphs and the functions that they call.
 /// Functions that cannot be expanded are an Error. Counts the nodes into `context`.

@@ -47,14 +47,16 @@ The tables list every operator that isomorph imports. *Opsets* gives the version
 later one in which its meaning or its operands changed. `isomorph inspect model.onnx` lists whatever blocks a model.
 
 - An operator, attribute, trailing input or element type that isomorph does not know is an error.
-- A newer opset or IR version is read as the newest known one, with a warning. Opsets before 7 are imported where they
-  mean the same as opset 7.
+- An opset that is newer than its table says is an error. With `newer_opsets=True` (`--newer-opsets`) it is read as the
+  newest known one, with a warning. The same holds for a newer IR version, if the file has a field that is new.
+- Opsets before 7 are imported where they mean the same as opset 7.
 - Element types are bool, string, integers of 2 to 64 bits, float64, float32, float16, bfloat16 and the 8-, 6- and
   4-bit floats. Complex tensors are refused.
 - Functions defined in the model are expanded where they are called. Nodes that no output depends on are left out.
 - Sizes, slice bounds, pads and repeat counts may be computed at run time. An input that decides the program's
   structure, such as a list of axes or Resize's scales, compiles the model once for each value that it is given.
-- An index out of range is an error if the element that it picks is used. It may pass where no output needs it.
+- An index, a position or a sequence's length that is out of range is an error in each call whose outputs depend on it.
+  A negative one counts from the end only where the operator's text says so.
 
 ## Where the text is not followed
 
@@ -76,7 +78,7 @@ All follow ONNX Runtime, against which exporters are tested, unless they say oth
 | Resize | Sizes and the positions of nearest elements are worked out in float32. `roi` does not change the size that `scales` gives. An axis with a scale of 1 is kept as it is, unless it is cropped |
 | Resize | The text does not say how integers are interpolated. They are rounded, as in ONNX's reference; ONNX Runtime truncates |
 | RoiAlign | `mode="max"` takes the largest of the weighted neighbours, not of their sums, as in ONNX's tests |
-| STFT | Unlike in ONNX Runtime, an imaginary part is exactly zero only in silence: see [Numerics](numerics.md) |
+| Where | Unlike in ONNX Runtime, the eight nodes in which PyTorch exports `atan2` give that function: see [Numerics](numerics.md#spectra-and-phases) |
 )";
 
 }  // namespace

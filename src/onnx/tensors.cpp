@@ -6,10 +6,12 @@
 #include <charconv>
 #include <cstring>
 #include <filesystem>
+#include <protozero/exception.hpp>
 
 #include "onnx/node.h"
 #include "onnx/wire.h"
 #include "ops/dims.h"
+#include "support/file_formats.h"
 #include "support/limits.h"
 
 namespace isomorph {
@@ -76,7 +78,7 @@ Tensor from_typed_fields(const TensorProto& proto) {
   std::vector<std::int64_t> integers;
   std::vector<std::string_view> texts;
   try {
-    for (Message message(proto.message); message.next();) {
+    for (Message message(proto.pieces); message.next();) {
       message.reals(4, floats) || message.integers(5, integers) || message.texts(6, texts) ||
           message.integers(7, integers) || message.reals(10, doubles) || message.integers(11, integers) ||
           message.skip();
@@ -131,8 +133,9 @@ Tensor densify(const TensorProto& proto, const Tensor& values, const Tensor& ind
 }
 
 std::optional<std::string_view> external_entry(const TensorProto& proto, std::string_view key) {
-  const auto entry = std::ranges::find(proto.external_data, key, &TextPairs::value_type::first);
-  return entry == proto.external_data.end() ? std::nullopt : std::optional(entry->second);
+  const auto entry =
+      std::ranges::find(proto.external_data.rbegin(), proto.external_data.rend(), key, &TextPairs::value_type::first);
+  return entry == proto.external_data.rend() ? std::nullopt : std::optional(entry->second);
 }
 
 std::size_t external_number(const TensorProto& proto, std::string_view key, std::size_t fallback) {
@@ -214,7 +217,7 @@ Tensor TensorReader::decode(const TensorProto& proto) {
     return from_bytes(proto, std::as_bytes(std::span(*proto.raw_data)), source_.owner);
   }
   Tensor tensor = from_typed_fields(proto);
-  MappedFile::release_pages(std::as_bytes(std::span(proto.message)));
+  for (const std::string_view piece : proto.pieces) MappedFile::release_pages(std::as_bytes(std::span(piece)));
   return tensor;
 }
 

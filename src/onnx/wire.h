@@ -1,100 +1,101 @@
 #pragma once
 
 #include <cstdint>
-#include <protozero/pbf_reader.hpp>
+#include <cstring>
+#include <span>
 #include <string_view>
 #include <vector>
 
-#include "support/limits.h"
-
 namespace isomorph {
 
+/// Each occurrence of a field that holds one message. Protobuf merges them, which is to read them one after another.
+using Pieces = std::vector<std::string_view>;
+
 /// Steps through a protobuf message. Each reader takes the current field only if it has the given number and a wire
-/// type that suits, and says whether it did, so that a message's fields are one chain of `||` that ends in `skip`.
-/// Bad bytes throw a protozero::exception.
+/// type that suits, and says whether it did, so that a message's fields are one chain of `||`. Of a scalar that comes
+/// twice, the last stays. Bad bytes throw a protozero::exception.
 class Message {
  public:
-  explicit Message(std::string_view bytes) : reader_(bytes.data(), bytes.size()) {}
+  /// `met_unknown`, if given, is set by `skip` here and in the messages inside.
+  explicit Message(std::string_view bytes, bool* met_unknown = nullptr) : rest_(bytes), met_unknown_(met_unknown) {}
+  /// The pieces must outlive it.
+  explicit Message(const Pieces& pieces, bool* met_unknown = nullptr) : later_(pieces), met_unknown_(met_unknown) {}
 
-  std::string_view rest() const { return view(reader_.data()); }
-  bool next() { return reader_.next(); }
-  bool skip() {
-    reader_.skip();
-    return true;
-  }
+  /// The bytes that are yet to be read, of this piece and of all.
+  std::string_view rest() const { return rest_; }
+  Pieces pieces() const;
+  Message merged(const Pieces& pieces) const { return Message(pieces, met_unknown_); }
+
+  bool next();
+  /// Ends a chain. `idle` lists the other fields that the schema has.
+  bool skip(std::initializer_list<std::uint32_t> idle = {}) const;
 
   template <class T>
-  bool integer(std::uint32_t number, T& field) {
+  bool integer(std::uint32_t number, T& field) const {
     if (!is(number, Wire::varint)) return false;
-    field = static_cast<T>(reader_.get_int64());
+    field = static_cast<std::int64_t>(varint_);
     return true;
   }
 
   template <class T>
-  bool text(std::uint32_t number, T& field) {
-    return message(number, field, [](const Message& inner) { return inner.rest(); });
+  bool real(std::uint32_t number, T& field) const {
+    if (!is(number, Wire::fixed32)) return false;
+    field = fixed<float>(payload_.data());
+    return true;
   }
 
-  bool texts(std::uint32_t number, std::vector<std::string_view>& list) {
+  template <class T>
+  bool text(std::uint32_t number, T& field) const {
+    if (!is(number, Wire::length_delimited)) return false;
+    field = payload_;
+    return true;
+  }
+
+  /// Also collects the Pieces of a single message.
+  bool texts(std::uint32_t number, std::vector<std::string_view>& list) const {
     return is(number, Wire::length_delimited) && text(number, list.emplace_back());
   }
 
   template <class T, class Read>
-  bool message(std::uint32_t number, T& field, const Read& read) {
-    if (!is(number, Wire::length_delimited)) return false;
-    field = read(Message(view(reader_.get_view())));
-    return true;
-  }
-
-  template <class T, class Read>
-  bool messages(std::uint32_t number, std::vector<T>& list, const Read& read) {
+  bool messages(std::uint32_t number, std::vector<T>& list, const Read& read) const {
     if (!is(number, Wire::length_delimited)) return false;
     // A message of two bytes takes a hundred in memory, so they are counted before any is read.
-    if (list.empty()) list.reserve(count_from_here(number));
-    return message(number, list.emplace_back(), read);
-  }
-
-  // Lists of numbers may be packed or not.
-
-  bool integers(std::uint32_t number, std::vector<std::int64_t>& list) {
-    if (is(number, Wire::length_delimited)) return append(reader_.get_packed_int64(), list);
-    return is(number, Wire::varint) && append(std::initializer_list<std::int64_t>{reader_.get_int64()}, list);
-  }
-
-  bool reals(std::uint32_t number, std::vector<float>& list) {
-    if (is(number, Wire::length_delimited)) return append(reader_.get_packed_float(), list);
-    return is(number, Wire::fixed32) && append(std::initializer_list<float>{reader_.get_float()}, list);
-  }
-
-  bool reals(std::uint32_t number, std::vector<double>& list) {
-    if (is(number, Wire::length_delimited)) return append(reader_.get_packed_double(), list);
-    return is(number, Wire::fixed64) && append(std::initializer_list<double>{reader_.get_double()}, list);
-  }
-
- private:
-  using Wire = protozero::pbf_wire_type;
-
-  static std::string_view view(protozero::data_view bytes) { return {bytes.data(), bytes.size()}; }
-
-  template <class Range, class T>
-  static bool append(const Range& range, std::vector<T>& list) {
-    for (const T value : range) list.push_back(value);
+    if (list.empty()) list.reserve(count_from_here());
+    list.push_back(read(Message(payload_, met_unknown_)));
     return true;
   }
 
-  std::int64_t count_from_here(std::uint32_t number) const {
-    std::int64_t count = 0;
-    protozero::pbf_reader ahead = reader_;
-    do {
-      ahead.skip();
-      limits::list_length.check(++count);
-    } while (ahead.next(number));
-    return count;
+  // Lists of numbers may be packed or not, or partly.
+  bool integers(std::uint32_t number, std::vector<std::int64_t>& list) const;
+  bool reals(std::uint32_t number, std::vector<float>& list) const;
+  bool reals(std::uint32_t number, std::vector<double>& list) const;
+
+ private:
+  enum class Wire : std::uint8_t { varint, fixed64, length_delimited, group, group_end, fixed32 };
+
+  template <class T>
+  static T fixed(const char* bytes) {
+    T value;
+    std::memcpy(&value, bytes, sizeof value);
+    return value;
   }
 
-  bool is(std::uint32_t number, Wire wire) const { return reader_.tag() == number && reader_.wire_type() == wire; }
+  bool is(std::uint32_t number, Wire wire) const { return number_ == number && wire_ == wire; }
+  void read_field();
+  void skip_group();
+  std::int64_t count_from_here() const;
+  template <class T>
+  bool append_fixed(std::uint32_t number, Wire single, std::vector<T>& list) const;
 
-  protozero::pbf_reader reader_;
+  std::string_view rest_;
+  std::span<const std::string_view> later_;
+  bool* met_unknown_;
+
+  // The current field.
+  std::uint32_t number_ = 0;
+  Wire wire_ = Wire::varint;
+  std::uint64_t varint_ = 0;
+  std::string_view payload_;
 };
 
 }  // namespace isomorph

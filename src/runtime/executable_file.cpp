@@ -11,6 +11,7 @@
 #include "runtime/description.h"
 #include "runtime/pages.h"
 #include "runtime/thread_pool.h"
+#include "support/file_formats.h"
 
 namespace isomorph {
 namespace {
@@ -86,6 +87,8 @@ class SummingSink {
 
 Header checked_header(Bytes file) {
   if (!is_executable_file(file)) {
+    if (const auto format = guess_format(file))
+      refuse_file(fmt::format("the file is no compiled model, but {}", format->what), std::string(format->remedy));
     refuse_file("the file is no compiled model", "make one from an ONNX file, with `isomorph compile` or `save`");
   }
   Header header;
@@ -138,7 +141,11 @@ void write_executables(std::span<const Executable> executables, const ByteSink& 
 
 bool is_executable_file(Bytes bytes) {
   const auto magic = Header().magic;
-  return bytes.size() >= magic.size() && std::memcmp(bytes.data(), magic.data(), magic.size()) == 0;
+  if (bytes.size() < magic.size() || std::memcmp(bytes.data(), magic.data(), magic.size()) != 0) return false;
+  // IR text starts with the same word, and goes on with more text where a version has zeros.
+  const Bytes version =
+      bytes.subspan(magic.size()).first(std::min(bytes.size() - magic.size(), sizeof(Header::version)));
+  return version.size() < 2 || !std::ranges::all_of(version, [](std::byte byte) { return byte >= std::byte{'\t'}; });
 }
 
 std::vector<Executable> read_executables(const std::shared_ptr<const MappedFile>& file, int threads) {

@@ -218,7 +218,7 @@ def test_the_cache_spares_a_second_compile_unless_it_is_off(empty_cache):
 def test_a_newer_opset_is_a_warning_also_on_a_cached_start():
     for _ in range(2):
         with pytest.warns(UserWarning, match="99") as warnings:
-            isomorph.compile(build(AFFINE, opset=99, w=W))
+            isomorph.compile(build(AFFINE, opset=99, w=W), newer_opsets=True)
         assert warnings[0].filename == __file__
 
 

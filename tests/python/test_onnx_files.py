@@ -1,9 +1,6 @@
 """ONNX files as people really save them, and as they get damaged."""
 
-import gzip
-import io
 import struct
-import zipfile
 
 import numpy as np
 import onnx
@@ -336,34 +333,6 @@ def test_bad_external_data(tmp_path, content, entries, message):
         isomorph.compile(save(tmp_path / "model.onnx", holding(external([2], location="w.bin", **entries))))
 
 
-def zipped():
-    archive = io.BytesIO()
-    with zipfile.ZipFile(archive, "w") as file:
-        file.writestr("model.onnx", b"content")
-    return archive.getvalue()
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b"", "empty"),
-        (LFS_POINTER, "(?s)Git LFS pointer.*git lfs pull"),
-        (b"\n<!DOCTYPE html><html>", "HTML page"),
-        (gzip.compress(b"content"), "gzip"),
-        (zipped(), "a zip file"),
-        (adder([1], [1], [1]).SerializeToString()[:30], "truncated"),
-        (b"just some words", "not an ONNX model"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_what_is_no_model_is_named(tmp_path, content, message):
-    (tmp_path / "file.onnx").write_bytes(content)
-    with pytest.raises(isomorph.Error, match=message) as raised:
-        isomorph.compile(tmp_path / "file.onnx")
-    assert "file.onnx" in str(raised.value)
-
-
-@pytest.mark.filterwarnings("ignore:.*isomorph knows")
 def test_damaged_bytes_are_imported_or_refused(request):
     rng = np.random.default_rng(0)
     refusals = []

@@ -9,7 +9,8 @@ import onnx
 import pytest
 
 import isomorph
-from graphs import BUILD
+from commands import command, report
+from graphs import BUILD, assert_refused
 from nodes import assert_close, assert_like_onnxruntime, f32, floats, i64, node_model, run_node
 
 ROOT = Path(__file__).parents[2]
@@ -117,15 +118,38 @@ def test_the_list_of_operators_is_current():
     assert listed.stdout.decode() == (ROOT / "docs/operators.md").read_text()
 
 
-def test_newer_versions_are_read_as_the_newest_known():
-    model, feeds = node_model("Softmax", [X], 99)
-    model.ir_version = 77
-    with pytest.warns(UserWarning, match="isomorph knows") as warned:
-        outputs = isomorph.compile(model).run(feeds)
-    text = " ".join(str(warning.message) for warning in warned)
-    assert re.search("IR version 77.*IR version 14", text)
-    assert re.search("opset 99.*opset 29", text)
-    assert_close(outputs.values(), run_node("Softmax", [X], 13))
+@pytest.mark.parametrize(("domain", "newest"), [("", 29), ("ai.onnx", 29), ("ai.onnx.ml", 5), ("com.microsoft", 1)])
+@pytest.mark.parametrize("in_function", [False, True])
+def test_a_newer_opset_is_refused_unless_it_is_asked_for(domain, newest, in_function, tmp_path):
+    model, feeds = node_model("Softmax", [X], 21)
+    importer = model.functions.add(name="Own", domain="own") if in_function else model
+    importer.opset_import.add(domain=domain, version=newest + 1)
+    words = f"{domain or 'ai.onnx'} opset {newest + 1}, and the newest that isomorph knows is opset {newest}"
+    with pytest.warns(UserWarning, match=words):
+        assert_close(isomorph.compile(model, newer_opsets=True).run(feeds).values(), run_node("Softmax", [X], 13))
+    for refuser in isomorph.compile, isomorph.from_onnx, isomorph.check:
+        assert assert_refused(lambda refuser=refuser: refuser(model), words, "newer_opsets=True").code == "unsupported"
+
+    (path := tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    assert [blocker["cause"] for blocker in report("inspect", path, status=1)["blockers"]] == [f"the model has {words}"]
+    assert "--newer-opsets" in command("run", path, status=1).stderr
+    for name in "inspect", "run", "check", "diff":
+        command(name, path, "--newer-opsets")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_newer_ir_version_is_refused_only_for_a_field_that_is_new():
+    model, feeds = node_model("LeakyRelu", [X], 21, fed=0, alpha=0.5)
+    model.ir_version, model.producer_version = 77, "1"
+    node, weight, output = model.graph.node[0], model.graph.initializer[0], model.graph.output[0]
+    for part in model, model.graph, node, weight, output:
+        part.doc_string = "about"
+        part.metadata_props.add(key="key", value="value")
+    isomorph.compile(model)
+    node.attribute[0].MergeFromString(b"\xf8\x07\x01")
+    assert_refused(lambda: isomorph.compile(model), "IR version 77", "newer_opsets=True")
+    with pytest.warns(UserWarning, match="IR version 77"):
+        assert_close(isomorph.compile(model, newer_opsets=True).run(feeds).values(), [np.maximum(X, X / 2)])
 
 
 @pytest.mark.filterwarnings("ignore:.*isomorph knows")
@@ -137,6 +161,7 @@ def test_newer_versions_are_read_as_the_newest_known():
         ("Relu", 99, [X, X], {}, "unknown input 1"),
         ("Cast", 99, [X], {"to": 55}, "element type 55 is unknown"),
         ("Abs", 13, [X.astype(np.complex64)], {}, "complex"),
+        ("StringNormalizer", 21, [np.array(["I"], object)], {"locale": "tr_TR"}, "tr_TR"),
         ("Gelu", 19, [X], {}, "Gelu is supported from opset 20"),
         ("Gelu", 20, [X], {"approximate": "cubic"}, '"cubic"'),
         ("Add", 6, [X, f32(1, 2, 3)], {"broadcast": 1, "axis": 1}, "tested"),
@@ -147,4 +172,4 @@ def test_newer_versions_are_read_as_the_newest_known():
 )
 def test_the_unknown_is_an_error(op_type, opset, inputs, attributes, message):
     with pytest.raises(isomorph.Error, match=message):
-        run_node(op_type, inputs, opset, **attributes)
+        isomorph.compile(node_model(op_type, inputs, opset, **attributes)[0], newer_opsets=True)

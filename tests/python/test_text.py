@@ -12,6 +12,12 @@ from isomorph import ir
 from terms import build, random_plan
 
 
+def test_text_may_start_with_a_byte_order_mark():
+    text = "isomorph 1\r\ndef main(x: f32[2]) { return exp(x) }"
+    ir.assert_structural_equal(ir.parse("\ufeff" + text), ir.parse(text))
+    assert_refused(lambda: ir.parse("\ufeffisomorph 1 }"), ":1:12")
+
+
 def test_random_modules_parse_back():
     for seed in range(400):
         module = build(random_plan(seed), seed)

@@ -17,6 +17,8 @@ bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 }  // namespace
 
 Lexer::Lexer(std::string_view text, std::string_view source_name) : text_(text), source_name_(source_name) {
+  if (constexpr std::string_view byte_order_mark = "\xef\xbb\xbf"; text_.starts_with(byte_order_mark))
+    text_.remove_prefix(byte_order_mark.size());
   for (Token& token : window_) token = scan();
 }
 
