@@ -13,6 +13,7 @@
 #include "report.h"
 #include "support/bad_option.h"
 #include "support/rewrite_log.h"
+#include "value_files.h"
 
 namespace isomorph::cli {
 namespace {
@@ -21,6 +22,12 @@ namespace fs = std::filesystem;
 
 /// 1 is for an error, and 2 for a wrong command line.
 int status_of(const std::vector<Comparison>& outputs) { return all_agree(outputs) ? 0 : 3; }
+
+std::string verdict(const std::vector<Comparison>& outputs, std::string_view reference) {
+  if (all_agree(outputs)) return fmt::format("the compiled model agrees with {}", reference);
+  if (any_differs(outputs)) return fmt::format("the compiled model differs from {}", reference);
+  return "the check needs inputs on which the model gives numbers";
+}
 
 /// The trial that the command line describes.
 struct Request {
@@ -154,10 +161,9 @@ int check(const Arguments& arguments) {
     print_json(report_of(request, outputs));
   } else {
     for (const Comparison& output : outputs) print_line(to_string(output));
-    const bool lacks_inputs = !interprets && !all_agree(outputs) && !request.random_inputs.empty();
-    print_line(fmt::format("the compiled model {} {}{}", all_agree(outputs) ? "agrees with" : "differs from",
-                           interprets ? "the interpreter" : "the expected outputs",
-                           lacks_inputs ? ", but on random inputs: give theirs with --input" : ""));
+    const bool lacks_inputs = !interprets && !request.random_inputs.empty();
+    print_line(verdict(outputs, interprets ? "the interpreter" : "the expected outputs") +
+               (lacks_inputs && !all_agree(outputs) ? ", but on random inputs: give theirs with --input" : ""));
   }
   return status_of(outputs);
 }
@@ -189,8 +195,8 @@ int diff(const Arguments& arguments) {
     print_line(fmt::format("wrote a model of {} node{} that shows it:\n  {}", count, count == 1 ? "" : "s",
                            files.command(arguments)));
   } else {
-    print_line(all_agree(found.outputs) ? "the compiled model agrees with the interpreter"
-                                        : "no piece of the model was found that shows it");
+    print_line(any_differs(found.outputs) ? "no piece of the model was found that shows it"
+                                          : verdict(found.outputs, "the interpreter"));
   }
   return status_of(found.outputs);
 }

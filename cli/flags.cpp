@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 #include <re2/re2.h>
-#include <strings.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
@@ -12,10 +10,10 @@
 
 #include "driver/pipeline.h"
 #include "ir/text.h"
-#include "npy.h"
 #include "report.h"
 #include "runtime/executable_file.h"
 #include "support/bad_option.h"
+#include "value_files.h"
 
 namespace isomorph::cli {
 namespace {
@@ -57,44 +55,9 @@ Tensor parse_numbers(DType dtype, const std::string& text) {
 }
 
 Tensor parse_constant(const std::string& text) {
-  if (has_suffix(text, ".npy")) return read_npy(text);
+  if (names_tensor_file(text)) return read_tensor_file(text).second;
   const Tensor integers = parse_numbers<std::int64_t>(DType::i64, text);
   return integers ? integers : parse_numbers<double>(DType::f64, text);
-}
-
-/// Splits NAME=VALUE. A name may hold equals signs, and of values only the path of a file may.
-std::pair<std::string, std::string> split_assignment(const std::string& text) {
-  std::size_t sign = text.find('=');
-  if (sign == std::string::npos) return {"", text};
-  const auto is_file = [](const std::string& path) {
-    return has_suffix(path, ".npy") && access(path.c_str(), F_OK) == 0;
-  };
-  while (sign != text.rfind('=') && !is_file(text.substr(sign + 1))) sign = text.find('=', sign + 1);
-  return {text.substr(0, sign), text.substr(sign + 1)};
-}
-
-/// A .npy file has only the bits of a type that NumPy lacks.
-Tensor as_type(DType dtype, const Tensor& tensor) {
-  if (numpy_has(dtype) || !is_unsigned(tensor.dtype()) || size_of(dtype) != size_of(tensor.dtype())) return tensor;
-  return Tensor::borrow(dtype, tensor.shape(), tensor.bytes().data(), std::make_shared<Tensor>(tensor));
-}
-
-NamedTensors read_named_file(std::string_view flag, const std::string& text, const std::vector<ValueInfo>& ports) {
-  std::vector<std::string> names;
-  for (const ValueInfo& port : ports) names.push_back(port.name);
-  if (has_suffix(text, ".npz")) {
-    NamedTensors tensors = read_npz(text);
-    // That is what numpy.savez calls an array that it was given without a name.
-    if (names.size() == 1 && tensors.size() == 1 && tensors[0].first == "arr_0") tensors[0].first = names[0];
-    return tensors;
-  }
-  const auto [name, path] = split_named_file(text, names);
-  if (name.empty() && names.size() != 1) {
-    const std::string_view port = flag == "--input" ? "input" : "output";
-    bad_option(fmt::format("{} {} gives no name, but the model has {} {}s", flag, text, names.size(), port),
-               fmt::format("name the {}, as in {} {}={}", port, flag, names.empty() ? "x" : names.front(), path));
-  }
-  return {{name.empty() ? names.front() : name, read_npy(path)}};
 }
 
 auto pass_dumper(const Arguments& arguments) {
@@ -114,22 +77,6 @@ auto pass_dumper(const Arguments& arguments) {
 }  // namespace
 
 std::string version_line() { return fmt::format("isomorph {}", version()); }
-
-bool has_suffix(const std::string& path, const char* suffix) {
-  const std::size_t dot = path.rfind('.');
-  return dot != std::string::npos && strcasecmp(&path[dot], suffix) == 0;
-}
-
-std::pair<std::string, std::string> split_named_file(const std::string& text, const std::vector<std::string>& names) {
-  std::string longest;
-  for (const std::string& name : names) {
-    if (name.size() > longest.size() && text.starts_with(name + "=")) longest = name;
-  }
-  if (!longest.empty()) return {longest, text.substr(longest.size() + 1)};
-  const std::string folder = text.substr(0, text.rfind('/') + 1);
-  if (folder.find('=') != std::string::npos && access(folder.c_str(), F_OK) == 0) return {"", text};
-  return split_assignment(text);
-}
 
 CompileOptions options_of(const Arguments& arguments) {
   CompileOptions options{.outputs = arguments.values,
@@ -187,31 +134,6 @@ void refuse_to_replace_model(const Arguments& arguments, std::string_view flag, 
         .cause = "the result would replace the model itself",
         .remedy = fmt::format("name another file with {}", flag),
         .where = path});
-}
-
-NamedValues read_values(std::string_view flag, const std::vector<std::string>& files,
-                        const std::vector<ValueInfo>& ports) {
-  NamedValues values;
-  for (const std::string& text : files) {
-    for (const auto& [name, tensor] : read_named_file(flag, text, ports)) values[name] = tensor;
-  }
-  for (const ValueInfo& port : ports) {
-    if (const auto given = values.find(port.name); given != values.end())
-      given->second = as_type(port.dtype, given->second.tensor());
-  }
-  return values;
-}
-
-std::vector<std::string> read_or_make_inputs(const Arguments& arguments, const CompileOptions& options,
-                                             const Signature& signature, NamedValues& values) {
-  values = read_values("--input", arguments.inputs, signature.inputs);
-  for (const auto& [name, tensor] : options.constants) values.erase(name);
-  std::vector<std::string> names = add_random_inputs(signature, arguments.seed.value_or(0), values);
-  for (const std::string& name : names) {
-    const Tensor& tensor = values[name].tensor();
-    print_note(fmt::format("note: the input \"{}\" is random, {}", name, describe(tensor.dtype(), tensor.shape())));
-  }
-  return names;
 }
 
 }  // namespace isomorph::cli

@@ -33,7 +33,8 @@ void add_model_flags(CLI::App& command, Arguments& arguments) {
   command.add_flag("--json", arguments.json, "Print the report as JSON");
   add_list(command, "--shape", arguments.shapes, "NAME=1,3,h,w",
            "Compile for this shape of an input; names stay symbolic");
-  add_list(command, "--constant", arguments.constants, "NAME=VALUE", "Fix an input to numbers, or to a .npy file");
+  add_list(command, "--constant", arguments.constants, "NAME=VALUE",
+           "Fix an input to numbers, or to a .npy or .pb file");
   add_list(command, "--value", arguments.values, "NAME",
            "Give this value of the graph, instead of the graph's outputs");
   command.add_flag("--newer-opsets", arguments.newer_opsets, "Read an unknown opset as the newest known");
@@ -60,7 +61,7 @@ void add_compile_flags(CLI::App& command, Arguments& arguments) {
 
 void add_run_flags(CLI::App& command, Arguments& arguments) {
   add_compile_flags(command, arguments);
-  add_list(command, "-i,--input", arguments.inputs, "[NAME=]FILE", "Read a .npy or .npz file; other inputs are random");
+  add_list(command, "-i,--input", arguments.inputs, "[NAME=]FILE", "Read a .npy, .npz or .pb file; others are random");
   command.add_option("-t,--threads", arguments.threads, "Default: one for each CPU");
 }
 
@@ -107,7 +108,7 @@ int dispatch(int count, char** words) {
   add_output_file(compiling, arguments, "Default: the model's name with .iso, in this folder");
   CLI::App& running = add_command("run", run, "Run a model, and show or save its outputs");
   add_session_flags(running, arguments);
-  add_list(running, "-o,--output", arguments.outputs, "[NAME=]FILE", "Write one output as .npy, or all as .npz");
+  add_list(running, "-o,--output", arguments.outputs, "[NAME=]FILE", "Write one output as .npy or .pb, or all as .npz");
   add_timing_flags(add_command("bench", bench, "Measure a model's latency"), arguments);
   CLI::App& profiling = add_command("profile", profile, "Show where a model's time goes, kernel by kernel");
   add_timing_flags(profiling, arguments);
@@ -123,7 +124,7 @@ int dispatch(int count, char** words) {
   inspecting.add_flag_callback("--operators", list_operators, "List the supported operators instead, and exit");
   CLI::App& checking = add_command("check", check, "Compare the compiled model's outputs with the interpreter's");
   add_check_flags(checking, arguments);
-  add_list(checking, "--expected", arguments.expected, "[NAME=]FILE", "Compare with a .npy or .npz file instead");
+  add_list(checking, "--expected", arguments.expected, "[NAME=]FILE", "Compare with a .npy, .npz or .pb file");
   CLI::App& diffing = add_command("diff", diff, "Find where the two part, and write a small model that shows it");
   add_check_flags(diffing, arguments);
   add_output_file(diffing, arguments, "Default: the model's name with .diff.onnx, in this folder");

@@ -12,6 +12,7 @@
 #include "runtime/mapped_file.h"
 #include "runtime/pages.h"
 #include "support/error.h"
+#include "support/file_formats.h"
 
 namespace isomorph::cli {
 namespace {
@@ -151,7 +152,11 @@ std::int64_t stored_position(const Layout& layout, std::int64_t position) {
 bool numpy_has(DType dtype) { return std::ranges::find(codes, dtype, &Code::second) != codes.end(); }
 
 Tensor decode_npy(std::string_view bytes) {
-  if (!bytes.starts_with(magic) || bytes.size() < 12) malformed("this is no .npy file");
+  if (!bytes.starts_with(magic)) {
+    const auto format = guess_format(std::as_bytes(std::span(bytes)));
+    malformed(format ? fmt::format("this is no .npy file, but {}", format->what) : "this is no .npy file");
+  }
+  if (bytes.size() < 12) malformed("the file is cut short");
   const std::size_t length_bytes = bytes[6] == 1 ? 2 : 4;
   std::size_t length = 0;
   std::memcpy(&length, &bytes[8], length_bytes);

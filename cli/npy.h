@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -20,7 +21,8 @@ std::string encode_npy(const Tensor& tensor);
 bool numpy_has(DType dtype);
 
 Tensor read_npy(const std::string& path);
-NamedTensors read_npz(const std::string& path);
+/// An array that is not `wanted` is not read, and has an empty Tensor.
+NamedTensors read_npz(const std::string& path, const std::function<bool(const std::string& name)>& wanted);
 void write_npz(const std::string& path, const NamedTensors& tensors);
 
 }  // namespace isomorph::cli

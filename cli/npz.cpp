@@ -21,14 +21,18 @@ void expect_readable(bool holds) {
         .remedy = "save the arrays with numpy.savez"});
 }
 
-std::pair<std::string, Tensor> read_member(unzFile archive, const std::string& path) {
+std::string member_name(unzFile archive) {
   std::string piece(piece_bytes, '\0');
   unz_file_info64 info;
   expect_readable(unzGetCurrentFileInfo64(archive, &info, piece.data(), piece.size(), nullptr, 0, nullptr, 0) ==
                   UNZ_OK);
   std::string name = piece.substr(0, info.size_filename);
   if (name.ends_with(".npy")) name.resize(name.size() - 4);
+  return name;
+}
 
+Tensor read_member(unzFile archive, const std::string& name, const std::string& path) {
+  std::string piece(piece_bytes, '\0');
   expect_readable(unzOpenCurrentFile(archive) == UNZ_OK);
   std::string bytes;
   for (int count = 0; (count = unzReadCurrentFile(archive, piece.data(), piece_bytes)) != 0;) {
@@ -37,7 +41,7 @@ std::pair<std::string, Tensor> read_member(unzFile archive, const std::string& p
   }
   expect_readable(unzCloseCurrentFile(archive) == UNZ_OK);
   try {
-    return {name, decode_npy(bytes)};
+    return decode_npy(bytes);
   } catch (const Error& error) {
     throw error.at("the array \"" + name + "\" in " + path);
   }
@@ -55,7 +59,7 @@ bool write_member(zipFile archive, const std::string& name, std::string_view byt
 
 }  // namespace
 
-NamedTensors read_npz(const std::string& path) {
+NamedTensors read_npz(const std::string& path, const std::function<bool(const std::string& name)>& wanted) {
   // An archive of no arrays is just its last record, which minizip refuses.
   const auto file = MappedFile::open(path);
   const std::string_view bytes(reinterpret_cast<const char*>(file->bytes().data()), file->bytes().size());
@@ -67,7 +71,8 @@ NamedTensors read_npz(const std::string& path) {
     NamedTensors tensors;
     while (tensors.size() < info.number_entry) {
       if (!tensors.empty()) expect_readable(unzGoToNextFile(archive.get()) == UNZ_OK);
-      tensors.push_back(read_member(archive.get(), path));
+      const std::string name = member_name(archive.get());
+      tensors.emplace_back(name, wanted(name) ? read_member(archive.get(), name, path) : Tensor());
     }
     return tensors;
   } catch (const Error& error) {

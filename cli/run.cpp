@@ -5,9 +5,11 @@
 #include <nlohmann/json.hpp>
 
 #include "npy.h"
+#include "onnx/tensor_file.h"
 #include "report.h"
 #include "session.h"
 #include "support/bad_option.h"
+#include "value_files.h"
 
 namespace isomorph::cli {
 namespace {
@@ -25,7 +27,12 @@ void save(const Arguments& arguments, const std::string& flag, const NamedTensor
   if (has_suffix(flag, ".npz")) return write_npz(flag, tensors);
   std::vector<std::string> names;
   for (const auto& [known, tensor] : tensors) names.push_back(known);
-  const auto [name, path] = split_named_file(flag, names);
+  auto [name, path] = split_named_file(flag, names);
+  if (names.size() == 1 && !name.empty() && name != names[0]) {
+    print_note(fmt::format("note: \"{}\" is no output, so {} is taken as a file's name", name, flag));
+    name = "";
+    path = flag;
+  }
   const auto chosen = name.empty() && tensors.size() == 1
                           ? tensors.begin()
                           : std::ranges::find(tensors, name, &NamedTensors::value_type::first);
@@ -36,7 +43,8 @@ void save(const Arguments& arguments, const std::string& flag, const NamedTensor
                "write one as --output NAME=file.npy, or all as --output file.npz");
   }
   refuse_to_replace_model(arguments, "--output", path);
-  write_file(path, encode_npy(chosen->second));
+  write_file(path,
+             has_suffix(path, ".pb") ? encode_onnx_tensor(chosen->first, chosen->second) : encode_npy(chosen->second));
 }
 
 Json element_json(const Tensor& tensor, std::int64_t position) {

@@ -6,6 +6,7 @@
 #include <chrono>
 
 #include "report.h"
+#include "value_files.h"
 
 namespace isomorph::cli {
 

@@ -149,4 +149,8 @@ bool all_agree(const std::vector<Comparison>& comparisons) {
   return std::ranges::all_of(comparisons, &Comparison::agrees);
 }
 
+bool any_differs(const std::vector<Comparison>& comparisons) {
+  return std::ranges::any_of(comparisons, [](const Comparison& one) { return !one.agrees() && !one.is_all_nan(); });
+}
+
 }  // namespace isomorph

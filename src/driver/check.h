@@ -37,5 +37,7 @@ std::vector<Comparison> compare_outcomes(const Trial& trial, const NamedValues& 
 std::vector<Comparison> check(const Trial& trial, const std::optional<NamedValues>& expected = std::nullopt);
 
 bool all_agree(const std::vector<Comparison>& comparisons);
+/// Whether one fails for another reason than being all NaN on both sides.
+bool any_differs(const std::vector<Comparison>& comparisons);
 
 }  // namespace isomorph

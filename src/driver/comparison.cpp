@@ -12,12 +12,17 @@
 namespace isomorph {
 namespace {
 
+constexpr std::string_view all_nan_problem = "it is all NaN on both sides, so no number was compared";
+
 /// For each Rounding.
 constexpr std::array usual_tolerances{1e-9, 1e-3, 1e-2, 5e-2};
 /// For each Rounding. Below these sizes, denormals and the steps between codes leave too few digits to compare.
 constexpr std::array least_sizes{1e-290, 1e-30, 1e-3, 1e-3};
-/// In tolerances: how far any one element may be from the expected one, where they agree on the whole.
-constexpr double farthest_drift = 20;
+/// In tolerances, or in codes: how far an element may be off, where the rest are right and the two agree on the whole.
+constexpr double lone_drift = 4;
+/// So many floats may be further off, up to that share of their size.
+constexpr std::int64_t most_strays = 8;
+constexpr double farthest_stray = 0.2;
 
 /// Exact for all but floats.
 std::string element_text(const Tensor& tensor, std::int64_t position) {
@@ -74,21 +79,30 @@ struct Spread {
 
 /// Of the elements of a tensor that differ from the expected ones.
 struct Errors {
-  void add(double error, double size, bool is_higher) {
+  /// `allowed` is the error that the element's tolerance permits.
+  void add(double error, double size, double allowed, bool is_higher) {
     const double relative = error / size;
     ++count;
     lean += is_higher ? 1 : -1;
     squares += error * error;
     relative_squares += relative * relative;
     largest_relative = std::max(largest_relative, relative);
+    capped_sum += error < allowed ? error / allowed : 1;
+    if (error > allowed) outliers.push_back({error / allowed, relative});
   }
 
-  /// One rounding that goes the other way moves a few later elements far, though nothing is wrong. The errors are also
-  /// held against each element's own size, so that the large elements of a tensor do not excuse the small ones.
-  bool are_drift(double tolerance, const Spread& spread, double elements) const {
+  /// One rounding that goes the other way moves later elements, though nothing is wrong. The errors are also held
+  /// against each element's own size, so that the large elements of a tensor do not excuse the small ones.
+  bool are_drift(double tolerance, const Spread& spread, double elements, DType dtype) const {
     const double allowed = tolerance * tolerance;
-    return squares <= allowed * spread.squares && relative_squares <= allowed * elements &&
-           largest_relative <= farthest_drift * tolerance;
+    if (squares > allowed * spread.squares || relative_squares > allowed * elements) return false;
+    // Drift that moves some elements far moves many a little. No mean can excuse one that stands out from the rest.
+    const double reach = (is_integer(dtype) && bits_of(dtype) < 8 ? 1 : lone_drift) * (1 + (4 * capped_sum / elements));
+    std::int64_t strays = 0;
+    for (const auto& [tolerances, relative] : outliers) {
+      if (tolerances > reach && (!is_float(dtype) || relative > farthest_stray || ++strays > most_strays)) return false;
+    }
+    return true;
   }
 
   /// Roundings go either way, and a wrong zero point or a truncation only one.
@@ -99,6 +113,13 @@ struct Errors {
   double squares = 0;
   double relative_squares = 0;
   double largest_relative = 0;
+  double capped_sum = 0;  ///< Of the errors in tolerances, each at most 1.
+
+  struct Outlier {
+    double tolerances;
+    double relative;
+  };
+  std::vector<Outlier> outliers;
 };
 
 class Comparer {
@@ -182,7 +203,6 @@ class Comparer {
     const double relative = is_exact ? 0 : tolerance_.relative.value_or(holds_codes ? 0 : usual);
     const double absolute = is_exact ? 0 : tolerance_.absolute.value_or(holds_codes ? 1 : relative * spread.typical);
 
-    std::int64_t outliers = 0;
     std::pair<double, std::int64_t> worst;  // The excess over the tolerance, and where it is.
     Errors errors;
     for (std::int64_t at = 0; at < actual.count(); ++at) {
@@ -190,12 +210,12 @@ class Comparer {
       if (error == 0 && is_float(dtype) && std::isnan(actual.real_at(at))) ++result_.nans;
       if (error == 0) continue;
       const double size = std::isinf(error) ? 0 : std::abs(expected.real_at(at));
-      const double excess = error - (absolute + (relative * size));
-      if (excess > 0) ++outliers;
-      if (excess > worst.first) worst = {excess, at};
-      errors.add(error, size + spread.typical, holds_codes && actual.integer_at(at) > expected.integer_at(at));
+      const double allowed = absolute + (relative * size);
+      if (error - allowed > worst.first) worst = {error - allowed, at};
+      errors.add(error, size + spread.typical, allowed, holds_codes && actual.integer_at(at) > expected.integer_at(at));
       result_.absolute_error = std::max(result_.absolute_error, error);
     }
+    const std::int64_t outliers = std::ssize(errors.outliers);
     result_.relative_error = std::max(result_.relative_error, errors.largest_relative);
     result_.elements += actual.count();
     result_.outliers += outliers;
@@ -206,7 +226,7 @@ class Comparer {
     if (holds_codes && is_usual && errors.are_biased(elements))
       return complain(part, fmt::format("{} of {} codes are off, mostly the same way", errors.count, actual.count()));
     const bool may_drift = rounding >= Rounding::f16 && !is_exact && is_usual;
-    if (outliers == 0 || (may_drift && errors.are_drift(usual, spread, elements))) return;
+    if (outliers == 0 || (may_drift && errors.are_drift(usual, spread, elements, dtype))) return;
     const std::int64_t at = worst.second;
     const bool overflows = rounding == Rounding::f16 && is_float(dtype) && !std::isfinite(expected.real_at(at)) &&
                            std::isfinite(actual.real_at(at));
@@ -230,10 +250,13 @@ Rounding rounding_of(DType dtype) {
   return dtype == DType::f16 ? Rounding::f16 : Rounding::coarse;
 }
 
+bool Comparison::is_all_nan() const { return problem == all_nan_problem; }
+
 Comparison compare(std::string name, const Object& actual, const Object& expected, Rounding rounding,
                    const Tolerance& tolerance) {
   Comparison result{.name = std::move(name)};
   Comparer(result, rounding, tolerance).add(result.name, actual, expected);
+  if (result.agrees() && result.nans > 0 && result.nans == result.elements) result.problem = all_nan_problem;
   return result;
 }
 
@@ -241,10 +264,10 @@ std::string to_string(const Comparison& comparison) {
   const auto& [name, problem, elements, outliers, absolute, relative, tolerance, nans] = comparison;
   const std::string error =
       fmt::format("error {:.2g} (relative {:.2g}, tolerance {:g})", absolute, relative, tolerance);
+  if (comparison.is_all_nan()) return fmt::format("{}: FAILS: {}", name, problem);
   if (!comparison.agrees())
     return fmt::format("{}: DIFFERS{}: {}", name, std::isinf(absolute) ? "" : ", " + error, problem);
-  if (absolute == 0)
-    return fmt::format("{}: agrees exactly{}", name, nans > 0 && nans == elements ? ", but is all NaN" : "");
+  if (absolute == 0) return fmt::format("{}: agrees exactly", name);
   return fmt::format("{}: agrees{}, {}", name, outliers > 0 ? " on the whole" : "", error);
 }
 

@@ -36,6 +36,8 @@ struct Comparison {
   std::int64_t nans = 0;      ///< Elements that are NaN on both sides.
 
   bool agrees() const { return problem.empty(); }
+  /// The two are alike, but that shows nothing, and does not count as agreeing.
+  bool is_all_nan() const;
 };
 
 /// An expected tuple may stand for a sequence, a map or an empty optional, as files keep only their parts.

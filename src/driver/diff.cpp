@@ -15,7 +15,7 @@ using Positions = std::vector<std::size_t>;
 
 /// A firing such that the results agree if it and all later ones are refused, and differ if only the later ones are.
 std::optional<Firing> bisect(const Trial& trial, const NamedValues& reference) {
-  const auto agrees = [&](const Trial& logged) { return all_agree(compare_outcomes(logged, reference)); };
+  const auto agrees = [&](const Trial& logged) { return !any_differs(compare_outcomes(logged, reference)); };
   const Trial whole = with_new_log(trial);
   if (agrees(whole) || !agrees(with_new_log(trial, 0))) return std::nullopt;
   const std::vector<Firing> firings = whole.options.rewrites->firings();
@@ -27,11 +27,12 @@ std::optional<Firing> bisect(const Trial& trial, const NamedValues& reference) {
   return firings.at(good);
 }
 
-/// The earliest of the values that differ and lead to an output that differs.
-std::optional<Comparison> first_differing_value(const TracedModel& model, const std::vector<Comparison>& values) {
+/// The earliest of the values that fail and lead to an output that fails. `all_nan` chooses between the two ways to.
+std::optional<Comparison> first_failing_value(const TracedModel& model, const std::vector<Comparison>& values,
+                                              bool all_nan) {
   std::map<std::string, Comparison> differing;
   for (const Comparison& value : values) {
-    if (!value.agrees()) differing[value.name] = value;
+    if (!value.agrees() && value.is_all_nan() == all_nan) differing[value.name] = value;
   }
   std::set<std::string> matters;
   for (const std::string& output : model.outputs) {
@@ -71,12 +72,14 @@ Diff diff(const Trial& trial) {
 
   std::optional<Firing> culprit;
   const std::vector<Comparison> values = compare_outcomes(with_new_log(model.exposed), model.values, &found.fails);
-  if (!found.fails) found.value = first_differing_value(model, values);
+  if (!found.fails) found.value = first_failing_value(model, values, !any_differs(found.outputs));
   if (found.value) {
     found.node = model.outline.nodes()[model.producers.at(found.value->name)].description;
   } else if (culprit = bisect(trial, model.values); culprit) {
     found.node = culprit->node;
   }
+  // NaN that the interpreter gives too is no fault of the compiler.
+  if (!any_differs(found.outputs)) return found;
   found.reproducer = find_reproducer(model, suspects_for(found, model));
   if (found.value && found.reproducer) {
     culprit = bisect(found.reproducer->trial, reference_outputs(found.reproducer->trial));
@@ -90,17 +93,21 @@ Diff diff(const Trial& trial) {
 std::string to_string(const Diff& diff) {
   std::vector<std::string> lines;
   for (const Comparison& output : diff.outputs) lines.push_back(to_string(output));
+  if (!any_differs(diff.outputs)) {
+    if (diff.value) lines.push_back(fmt::format("the first value that is all NaN comes from {}", diff.node));
+    return fmt::format("{}", fmt::join(lines, "\n"));
+  }
   if (diff.value) {
     lines.push_back(fmt::format("the results first part at {}\n  {}", diff.node, to_string(*diff.value)));
   } else if (diff.fails) {
     lines.emplace_back("the values between the nodes cannot be compared, as an error stops their run");
-  } else if (!all_agree(diff.outputs)) {
+  } else {
     lines.emplace_back("exposing the values between the nodes hides the difference");
   }
   if (!diff.rewrite.empty()) {
     const bool names_node = !diff.value && !diff.node.empty();
     lines.push_back(fmt::format("it comes with the rewrite {}{}", diff.rewrite, names_node ? " at " + diff.node : ""));
-  } else if (!all_agree(diff.outputs)) {
+  } else {
     lines.emplace_back("it does not come with any optional rewrite");
   }
   return fmt::format("{}", fmt::join(lines, "\n"));

@@ -50,7 +50,7 @@ class Cutter {
     }
     try {
       trial.source.bytes = std::make_shared<const std::string>(model_.outline.write(excerpt));
-      if (!all_agree(compare_outcomes(with_new_log(trial), reference_outputs(trial)))) return reproducer;
+      if (any_differs(compare_outcomes(with_new_log(trial), reference_outputs(trial)))) return reproducer;
     } catch (const Error& error) {
       // Out of their context, some nodes cannot be imported.
       if (error.diagnostic().code == ErrorCode::interrupted) throw;

@@ -155,6 +155,33 @@ def test_codes_may_be_off_by_one_but_not_all_the_same_way():
     assert not judged(-(codes % 2))
 
 
+@pytest.mark.parametrize("size", [100, 10_000, 1_000_000])
+@pytest.mark.parametrize(("output", "error"), [("q", 8), ("q", 100), ("y", 70)])
+def test_a_few_plainly_wrong_codes_fail_an_output_of_any_size(size, output, error):
+    scale = np.float32(1 / 32)
+    source = build(
+        "(float[n] x) => (q, y) { q = QuantizeLinear(x, scale)  y = DequantizeLinear(q, scale) }", scale=scale
+    )
+    rng = np.random.default_rng(0)
+    codes = rng.integers(1, 255, size)
+
+    def judged(errors):
+        expected = np.uint8(codes + errors) if output == "q" else np.float32(codes + errors) * scale
+        return isomorph.check(source, {"x": np.float32(codes) * scale}, expected={output: expected}, outputs=[output])
+
+    noise = rng.integers(-1, 2, size) * (rng.random(size) < 0.1)
+    inward = np.where(codes < 128, 1, -1)
+    assert judged(noise)
+    assert judged(np.where(np.arange(size) < 20, 2 * inward, noise))
+    for count in 1, 20:
+        assert not judged(np.where(np.arange(size) < count, error * inward, noise))
+
+
+def test_many_stray_floats_are_no_drift():
+    expected = np.linspace(0, 1, 1_000_000).astype(np.float16)
+    assert not compare(expected + np.float16(0.15) * (np.arange(expected.size) < 20), expected)
+
+
 def test_tolerances_can_be_set():
     actual, expected = np.float32([100.5, 0]), np.float32([100, 0])
     assert [bool(compare(actual, expected, rtol=rtol, atol=0)) for rtol in (0.01, 0.001)] == [True, False]
@@ -247,9 +274,27 @@ def test_some_outputs_can_be_checked_against_a_file_of_all():
     assert [output["name"] for output in checked["outputs"]] == ["side"]
 
 
-def test_a_verdict_that_means_little_says_so():
-    assert str(compare(np.float32([np.nan] * 3), np.float32([np.nan] * 3))) == "y: agrees exactly, but is all NaN"
+def test_an_output_that_is_all_nan_on_both_sides_is_no_success():
+    assert "all NaN on both sides" in compare(np.float32([np.nan] * 3), np.float32([np.nan] * 3)).problem
     assert str(compare(np.float32([np.nan, 1]), np.float32([np.nan, 1]))) == "y: agrees exactly"
+    source = build("(float[4] x) => (y, n) { n = Neg(x)  [root] r = Sqrt(n)  y = Exp(r) }")
+    assert [bool(output) for output in isomorph.check(source).outputs.values()] == [False, True]
+    found = isomorph.diff(source)
+    assert (found.node, found.rewrite, found.reproducer) == ('Sqrt "root"', None, None)
+    onnx.save(source, "nan.onnx")
+    for name in "check", "diff":
+        assert not report(name, "nan.onnx", status=DIFFERS)["agrees"]
+        assert "gives numbers" in command(name, "nan.onnx", status=DIFFERS).stdout
+
+
+def test_nan_that_is_put_right_does_not_mislead_diff():
+    source = build("""(float[4,4] x) => (y) { n = Neg(x)  r = Sqrt(n)  bad = IsNaN(r)  w = Where(bad, x, r)
+        [dense] y = MatMul(w, w) }""")
+    with planted_fault("product"):
+        assert isomorph.diff(source).node == 'MatMul "dense"'
+
+
+def test_a_verdict_on_random_inputs_says_so():
     command("run", "model.onnx", "-i", "x.npz", "-o", "all.npz")
     assert "on random inputs" in command("check", "model.onnx", "--expected", "all.npz", status=DIFFERS).stdout
 

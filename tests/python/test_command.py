@@ -253,7 +253,7 @@ def test_inspect_lists_every_blocker():
         ("model.onnx -i x.npy", "name the input"),
         ("model.onnx -i x=x.npy", "axis 1"),
         ("model.onnx -i scale=x.npy", "rank"),
-        ("model.onnx -i x=double.npy", "float64"),
+        ("model.onnx -i x=whole.npy", "int64"),
         ("model.onnx -i x=objects.npy", "pickled"),
         ("model.onnx -i x=empty", "no .npy"),
         ("model.onnx -i missing.npz", "No such file"),
@@ -272,7 +272,7 @@ def test_inspect_lists_every_blocker():
 def test_bad_input(words, clue, tmp_path):
     (tmp_path / "empty").touch()
     np.save("x.npy", np.zeros((1, 2, 8, 8), np.float32))
-    np.save("double.npy", np.zeros((1, 3, 8, 8)))
+    np.save("whole.npy", np.zeros((1, 3, 8, 8), np.int64))
     np.save("objects.npy", np.array([None]))
     finished = command("run", *words.split(), "--json", status=1)
     error = json.loads(finished.stdout)["error"]

@@ -23,7 +23,7 @@ std::string path_holding(std::string_view content) {
 
 void read_file(std::string_view file) {
   if (file.starts_with("PK")) {
-    cli::read_npz(path_holding(file));
+    cli::read_npz(path_holding(file), [](const std::string& /*name*/) { return true; });
     return;
   }
   const Tensor tensor = cli::decode_npy(file);
