@@ -26,7 +26,7 @@ def race_model(name: str, threads: int, rounds: int) -> Iterator[tuple[Result, f
         drifts = {engine: accuracy.drift(run(feeds), expected) for engine, run in runs.items()}
         calls = [partial(run, feeds) for run in (*runs.values(), open_isomorph(original, feeds, threads))]
         *seconds, in_f32 = race(calls, rounds)
-        is_right = drifts[OURS] <= accuracy.DRIFT_BOUND * drifts[ONNX_RUNTIME if twin else OPENVINO]
+        is_right = accuracy.is_like_peer(drifts[OURS], drifts[ONNX_RUNTIME if twin else OPENVINO])
         label = name if case == "default" else f"{name} {case}"
         yield Result(label, threads, dict(zip(runs, seconds, strict=True)), drifts, is_right), in_f32
 

@@ -46,12 +46,12 @@ def race_model(name: str, threads: int, rounds: int) -> Iterator[Result]:
     for case, feeds in models.cases(name).items():
         expected = accuracy.reference(models.model_path(name))(feeds)
         runs = open_engines(name, feeds, threads)
-        errors = {engine: accuracy.error(run(feeds), expected) for engine, run in runs.items()}
+        outputs = {engine: list(run(feeds)) for engine, run in runs.items()}
+        errors = {engine: accuracy.error(results, expected) for engine, results in outputs.items()}
+        is_right = accuracy.is_right(name, outputs[OURS], expected, outputs[ONNX_RUNTIME])
         seconds = dict(zip(runs, race([partial(run, feeds) for run in runs.values()], rounds), strict=True))
-        # Where ONNX Runtime disagrees with itself, this measure says nothing; the tests have their own.
-        bound = accuracy.ERROR_BOUND if errors[ONNX_RUNTIME] < accuracy.ERROR_BOUND else math.inf
         label = name if case == "default" else f"{name} {case}"
-        yield Result(label, threads, seconds, errors, errors[OURS] <= bound)
+        yield Result(label, threads, seconds, errors, is_right)
 
 
 def speed_table(names: list[str], thread_counts: list[int], rounds: int) -> tuple[Table, list[Result]]:

@@ -58,36 +58,13 @@ def test_dynamic_yolo_at_several_sizes():
     assert_matches("yolo11n-dynamic", [{"images": np.ascontiguousarray(x)} for x in sizes])
 
 
-def unmatched(boxes, others):
-    """The boxes (corners, score, class) that have no twin among `others`."""
-    return boxes[~np.isclose(boxes[:, None], others[None], rtol=1e-3, atol=1e-3).all(-1).any(-1)]
-
-
 @pytest.mark.models
-def test_yolo_with_nms_finds_the_same_boxes():
-    path, feeds = models.model_path("yolo11n-nms"), models.cases("yolo11n-nms")["default"]
-    ((ours,),) = isomorph.compile(path).run(feeds).values()
-    ((theirs,),) = accuracy.reference(path)(feeds)
-    assert (theirs[:, 4] > 0).sum() > 10
-    # Of two boxes whose scores nearly tie, either may suppress the other.
-    lost, gained = unmatched(theirs, ours), unmatched(ours, theirs)
-    np.testing.assert_allclose(np.sort(gained[:, 4]), np.sort(lost[:, 4]), atol=1e-5)
-
-
-def spectrogram(samples):
-    frames = np.lib.stride_tricks.sliding_window_view(samples.ravel(), 1024)[::256]
-    return np.abs(np.fft.rfft(frames * np.hanning(1024)))
-
-
-@pytest.mark.models
-def test_kokoro_is_as_close_as_onnx_runtime_is_to_itself():
-    path, feeds = models.model_path("kokoro"), models.cases("kokoro")["default"]
-    (ours,) = isomorph.compile(path).run(feeds).values()
-    (plain,) = accuracy.reference(path)(feeds)
-    (optimised,) = onnxruntime_session(path, threads=1).run(None, feeds)
-    assert ours.shape == plain.shape
-    distance, their_distance = (np.linalg.norm(spectrogram(x) - spectrogram(plain)) for x in (ours, optimised))
-    assert distance <= 2 * their_distance
+@pytest.mark.parametrize("name", ["yolo11n-nms", "kokoro"])
+def test_a_model_on_which_onnx_runtime_disagrees_with_itself(name):
+    path, feeds = models.model_path(name), models.cases(name)["default"]
+    expected, peer = accuracy.reference(path)(feeds), onnxruntime_session(path, threads=1).run(None, feeds)
+    assert accuracy.is_right(name, isomorph.compile(path).run(feeds).values(), expected, peer)
+    assert not accuracy.is_right(name, [np.zeros_like(expected[0])], expected, peer)
 
 
 def test_a_slice_that_always_overshoots_needs_no_second_variant():

@@ -74,12 +74,16 @@ def test_at_least_97_percent_pass():
 
 def test_imported_modules_parse_back_and_are_well_typed():
     """And those with control flow or sequences give the same results after a pass of the user's."""
+    structural = []
     for name in sorted(CASES.keys() - REFUSED.keys() - RANDOM):
         case = CASES[name]
         try:
             module = isomorph.from_onnx(case.model)
-        except isomorph.Error:
-            continue  # An input's value decides the program's structure.
+        except isomorph.Error as error:
+            if "decides the model's structure" not in error.cause:
+                raise
+            structural.append(name)
+            continue
         isomorph.ir.assert_structural_equal(isomorph.ir.parse(str(module)), module)
         isomorph.transform.normalize(module)
         if name.startswith(("if", "loop", "scan", "sequence", "optional", "gru")):
@@ -87,3 +91,4 @@ def test_imported_modules_parse_back_and_are_well_typed():
             for inputs, expected in case.data_sets:
                 feeds = dict(zip((value.name for value in model.inputs), as_arrays(inputs), strict=True))
                 assert_similar(list(model.run(feeds).values()), as_arrays(expected), case)
+    assert len(structural) < len(CASES) / 5, structural

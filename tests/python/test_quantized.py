@@ -97,7 +97,7 @@ def test_every_form_reaches_the_integer_kernels(form, tmp_path):
     assert [line for line in contractions if "i32" not in line] == []
 
     exact, peer, ours = onnxruntime_outputs(network(), IMAGE), onnxruntime_outputs(source, IMAGE), only(model, IMAGE)
-    assert accuracy.drift([ours], exact) <= accuracy.DRIFT_BOUND * accuracy.drift(peer, exact)
+    assert accuracy.is_like_peer(accuracy.drift([ours], exact), accuracy.drift(peer, exact))
     np.testing.assert_array_equal(only(isomorph.compile(source, target=f"{PORTABLE}/lanes=4"), IMAGE), ours)
 
 
