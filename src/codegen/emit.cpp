@@ -142,8 +142,6 @@ class Emitter {
   }
 
   Value* compute(const Instruction& instruction, Values operands) {
-    const llvm::IRBuilderBase::FastMathFlagGuard guard(builder_);
-    builder_.getFastMathFlags().setAllowContract(instruction.immediate == 1);
     const DType last = dtype_of(instruction, operands.size() - 1);
     const bool may_trap = !is_float(last) && (instruction.op == Op::divide || instruction.op == Op::remainder);
     if (may_trap || instruction.dtype == DType::index)

@@ -9,6 +9,7 @@
 #include "passes/append_in_place.h"
 #include "passes/blocks.h"
 #include "passes/clean_up.h"
+#include "passes/halves.h"
 #include "passes/lift_lambdas.h"
 #include "passes/merge_projections.h"
 #include "passes/number_strings.h"
@@ -28,8 +29,11 @@ struct Pass {
   std::string_view name;
   Term (*run)(const Term&);
   int least_level = 0;
+  Term (*run_exactly)(const Term&) = run;  ///< What stands for it with `exact`.
   bool needs_bf16 = false;
 };
+
+Term unchanged(const Term& module) { return module; }
 
 constexpr std::array graph_passes{
     Pass{"limit-nesting", limit_nesting},
@@ -37,13 +41,15 @@ constexpr std::array graph_passes{
     Pass{"inline-composites", inline_composites},
     Pass{"fold-constants", fold_constants},
     Pass{"number-strings", number_strings},
-    Pass{"widen-halves", widen_halves, 1},
-    Pass{"raise-attention", raise_attention, 1},
+    Pass{"widen-halves", widen_halves, 1, widen_halves_exactly},
+    Pass{"raise-attention", raise_attention, 1, unchanged},
     Pass{"merge-common-subexpressions", merge_common_subexpressions},
-    Pass{"keep-quantized", keep_quantized, 1},
-    Pass{"simplify-graph", simplify_graph, 1},            // After merging, so that it sees the true use counts.
-    Pass{"merge-projections", merge_projections, 1},      // After scales have gone into the weights.
-    Pass{"multiply-in-bf16", multiply_in_bf16, 1, true},  // After scales have been absorbed, so that they round once.
+    Pass{"keep-quantized", keep_quantized, 1, expand_quantized_weights},
+    // After merging, so that it sees the true use counts.
+    Pass{"simplify-graph", simplify_graph, 1, simplify_moves},
+    // These two after scales have gone into the weights, which are then joined, or rounded once.
+    Pass{"merge-projections", merge_projections, 1, unchanged},
+    Pass{"multiply-in-bf16", multiply_in_bf16, 1, unchanged, true},
     Pass{"append-in-place", append_in_place, 1},
     Pass{"sink-relabels", sink_relabels, 1},
     Pass{"remove-dead-code", remove_dead_code},
@@ -71,14 +77,16 @@ Bytecode Compilation::to_bytecode(Term module, const Machine& machine, bool para
   for (const Pass& pass : graph_passes) {
     if (options_.opt_level >= pass.least_level && (!pass.needs_bf16 || uses_bf16(options_))) {
       begin(pass.name);
-      module = pass.run(module);
+      module = options_.exact ? pass.run_exactly(module) : pass.run(module);
     }
     if (options_.after_pass) options_.after_pass(pass.name, module);
   }
 
+  Machine planned = machine;
+  planned.converts_bf16 = machine.converts_bf16 && uses_bf16(options_);  // That instruction flushes denormals.
   const auto lower = [&](const Region& region) {
     begin("lower-regions");
-    LoweredRegion lowered = lower_region(region, machine, options_.opt_level);
+    LoweredRegion lowered = lower_region(region, planned, {options_.opt_level, options_.exact});
     begin("assemble");
     return lowered;
   };

@@ -17,7 +17,7 @@ Buffer KernelBuilder::scratch(const Expr& count, DType dtype) {
   return Buffer{.start = std::exchange(scratch_count_, scratch_count_ + lines * floats_per_line)}.as(dtype);
 }
 
-void KernelBuilder::contract() { code_->contract(); }
+void KernelBuilder::flush_denormals() { code_->flush_denormals(); }
 
 void KernelBuilder::tasks(const Expr& count, const std::function<void(const Expr&, const Expr&)>& body) {
   tasks_ = count;

@@ -25,7 +25,6 @@ enum class Step : std::uint8_t {
   begin,
   end,
   /// `op` on operands with equal lanes: one up to Op::scale, but not a leaf, `when`, `require` or `fold`.
-  /// With `immediate` 1, a float operation may be contracted with a neighbour that has it too.
   /// A bitcast may change the count of lanes.
   compute,
   /// (sums, a, b): each sum plus the products of the factors in its word of `a` and `b`, which may have any type with
@@ -72,7 +71,7 @@ struct Instruction {
 /// A closed function in the loop IR, with the signature of KernelFunction.
 struct Kernel {
   std::vector<Instruction> code;
-  /// Whether denormals are flushed while it runs, as contractions may.
+  /// Whether denormals are flushed while it runs.
   bool flushes_denormals = false;
 };
 

@@ -141,26 +141,19 @@ Vectoriser::Id Vectoriser::emit_compute(const Expr& expr) {
     const bool is_plain = operand.op() == Op::constant && carrier_of(operand.dtype()) == operand.dtype();
     carriers.push_back(is_plain ? operand : pin(operands[i]));
   }
-  // Expansions count on each rounding that they spell out.
-  const bool contracts = std::exchange(launch_.kernel.flushes_denormals, false);
-  const Id result = emit(expand(expr.op(), expr.dtype(), last, carriers), spread_of(expr).lanes);
-  launch_.kernel.flushes_denormals = contracts;
-  return result;
+  return emit(expand(expr.op(), expr.dtype(), last, carriers), spread_of(expr).lanes);
 }
 
 bool Vectoriser::converts(DType from, DType to) const {
   if (from != DType::f32) return from == DType::f16 && to == DType::f32 && machine_.converts_f16;
-  // The instruction for bf16 flushes denormals.
-  return to == DType::f16 ? machine_.converts_f16
-                          : to == DType::bf16 && machine_.converts_bf16 && launch_.kernel.flushes_denormals;
+  return to == DType::f16 ? machine_.converts_f16 : to == DType::bf16 && machine_.converts_bf16;
 }
 
 Vectoriser::Id Vectoriser::compute(Op op, DType dtype, std::vector<Id> operands) {
   int lanes = 1;
   for (const Id operand : operands) lanes = std::max(lanes, at(operand).lanes);
   for (Id& operand : operands) operand = widen(operand, lanes);
-  const bool contracts = launch_.kernel.flushes_denormals && is_float(dtype) && op >= Op::add && op <= Op::multiply;
-  return add({Step::compute, op, dtype, lanes, contracts ? 1 : 0, std::move(operands)});
+  return add({Step::compute, op, dtype, lanes, 0, std::move(operands)});
 }
 
 Vectoriser::Id Vectoriser::widen(Id id, int lanes) {

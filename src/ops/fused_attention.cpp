@@ -120,7 +120,8 @@ Expr Attention::element(const Index& at, Views operands) const {
   const Expr most = max(max(over_keys(Combiner::max, adjusted), extra), std::numeric_limits<float>::lowest());
   const Expr weight = apply(Op::exp, {adjusted - most});
   const Expr total = over_keys(Combiner::sum, weight) + apply(Op::exp, {extra - most});
-  return unless_blind(over_keys(Combiner::sum, weight * shared(operands, values, row, key, at[3])) / total, total);
+  const Expr mean = over_keys(Combiner::sum, weight / total * shared(operands, values, row, key, at[3]));
+  return unless_blind(select(total > 0, mean, NAN), total);
 }
 
 Shape where_varying(const Value& x, const Shape& shape) {

@@ -21,7 +21,10 @@ const bool registered = define_ops<RoundTo>();
 }  // namespace
 
 Value explicit_cast(DType dtype, const Value& x) {
-  return is_half(dtype) && x.dtype() != dtype ? emit(RoundTo{dtype}, {x}) : cast(dtype, x);
+  const bool rounds = is_half(dtype) || (is_half(x.dtype()) && x.constant() == nullptr);
+  return rounds && x.dtype() != dtype ? emit(RoundTo{dtype}, {x}) : cast(dtype, x);
 }
+
+bool is_explicit_cast(const Call& call) { return call.op() == op_of<RoundTo>(); }
 
 }  // namespace isomorph

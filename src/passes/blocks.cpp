@@ -1,5 +1,7 @@
 #include "passes/blocks.h"
 
+#include <algorithm>
+
 #include "ir/node_list.h"
 #include "ir/structural.h"
 #include "ir/traverse.h"
@@ -73,29 +75,32 @@ UseCounts::UseCounts(const Term& function) {
   }
 }
 
-bool any_call(const Term& module, const std::function<bool(const Call&)>& holds) {
+void for_each_block(const Term& module, const std::function<void(const Let&)>& visit) {
   for (const auto& [name, function] : as_module(module).functions) {
-    for (const Let* block : blocks_in(function)) {
-      for (const Binding& binding : block->bindings) {
-        const auto* call = binding.value.as<Call>();
-        if (call != nullptr && call->op() != nullptr && holds(*call)) return true;
-      }
-    }
+    for (const Let* block : blocks_in(function)) visit(*block);
   }
-  return false;
+}
+
+bool any_call(const Term& module, const std::function<bool(const Call&)>& holds) {
+  bool found = false;
+  for_each_block(module, [&](const Let& block) {
+    found = found || std::ranges::any_of(block.bindings, [&](const Binding& binding) {
+              const auto* call = binding.value.as<Call>();
+              return call != nullptr && call->op() != nullptr && holds(*call);
+            });
+  });
+  return found;
 }
 
 void for_each_constant(const Term& module, const std::function<void(const Term&)>& visit) {
-  for (const auto& [name, function] : as_module(module).functions) {
-    for (const Let* block : blocks_in(function)) {
-      for (const Binding& binding : block->bindings) {
-        for (const Term& atom : parts_of(binding.value).operands) {
-          if (is<Constant>(atom)) visit(atom);
-        }
+  for_each_block(module, [&](const Let& block) {
+    for (const Binding& binding : block.bindings) {
+      for (const Term& atom : parts_of(binding.value).operands) {
+        if (is<Constant>(atom)) visit(atom);
       }
-      if (is<Constant>(block->body)) visit(block->body);
     }
-  }
+    if (is<Constant>(block.body)) visit(block.body);
+  });
 }
 
 Term limit_nesting(const Term& module) {

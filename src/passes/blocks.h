@@ -28,6 +28,8 @@ struct UseCounts : TermMap<std::int64_t> {
   explicit UseCounts(const Term& function);
 };
 
+/// Visits the blocks of each function of a module.
+void for_each_block(const Term& module, const std::function<void(const Let&)>& visit);
 /// Whether `holds` is true of some call of an operator in a module.
 bool any_call(const Term& module, const std::function<bool(const Call&)>& holds);
 /// Visits each use of a constant.

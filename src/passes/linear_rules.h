@@ -3,7 +3,7 @@
 #include "passes/rewriter.h"
 
 // Rewrites that rest on a contraction being linear. A "layer" is an f32 Conv or MatMul with constant weights, perhaps
-// followed by a constant bias. Each rule changes rounding, as docs/numerics.md allows for contractions.
+// followed by a constant bias. Each rule changes rounding, within the contract of docs/numerics.md.
 
 namespace isomorph {
 

@@ -40,10 +40,11 @@ Expr with_planted_fault(const Call& call, const Expr& value) {
 
 class RegionLowering {
  public:
-  RegionLowering(const Region& region, const Machine& machine, int opt_level)
+  RegionLowering(const Region& region, const Machine& machine, const LoweringOptions& options)
       : machine_(machine),
-        is_optimised_(opt_level > 0),
-        calls_(fuse(region, opt_level)),
+        is_optimised_(options.opt_level > 0),
+        is_exact_(options.exact),
+        calls_(fuse(region, options.opt_level)),
         layouts_(region, calls_, buffers_, is_optimised_) {}
 
   LoweredRegion run() {
@@ -98,13 +99,17 @@ class RegionLowering {
       formulas_.clear();
       sums_[anchor] = with_planted_fault(*calls_[anchor].call, sum);
       const Expr plain = element(end, at);
-      const Expr shorter = shorten_epilogue(plain, machine_, buffers_);
+      const Expr shorter = is_exact_ ? plain : shorten_epilogue(plain, machine_);
       std::optional<bool>& shortens = shortens_epilogue_[end];
       if (!shortens && !shorter.same_as(plain)) shortens = may_rewrite<"shorten-epilogue">(calls_[end].call->origin);
       return shortens == true ? shorter : plain;
     };
-    FusedContraction fused{calls_[anchor].call, calls_[anchor].type, operand_view(anchor, 0), operand_view(anchor, 1),
-                           epilogue};
+    FusedContraction fused{calls_[anchor].call,
+                           calls_[anchor].type,
+                           operand_view(anchor, 0),
+                           operand_view(anchor, 1),
+                           epilogue,
+                           is_exact_};
     for (std::size_t i = 2; i < calls_[anchor].operands.size(); ++i) fused.extras.push_back(operand_view(anchor, i));
     if (const auto& input = calls_[anchor].operands[0]; input && calls_[*input].feeds_pointwise) {
       fused.producer = std::make_shared<FusedContraction>(contraction_of(*input));
@@ -153,7 +158,8 @@ class RegionLowering {
     while (operands.size() < calls_[i].operands.size()) operands.push_back(operand_view(i, operands.size()));
     if (!is_tuned_attention(operands) || !may_rewrite<"attention">()) return false;
     KernelBuilder kernel(machine_, buffers_);
-    const std::string method = emit_attention(kernel, *attention, operands, layouts_.assign(i, axis_range(0, 4)));
+    const std::string method =
+        emit_attention(kernel, *attention, operands, layouts_.assign(i, axis_range(0, 4)), is_exact_);
     add_launch(kernel, method, attention_flops(operands), calls_[i].type, group_of(calls_, i));
     return true;
   }
@@ -235,6 +241,7 @@ class RegionLowering {
 
   const Machine& machine_;
   bool is_optimised_;
+  bool is_exact_;
   std::vector<FusedCall> calls_;
   Buffers buffers_;
   Layouts layouts_;
@@ -247,8 +254,8 @@ class RegionLowering {
 
 }  // namespace
 
-LoweredRegion lower_region(const Region& region, const Machine& machine, int opt_level) {
-  return RegionLowering(region, machine, opt_level).run();
+LoweredRegion lower_region(const Region& region, const Machine& machine, const LoweringOptions& options) {
+  return RegionLowering(region, machine, options).run();
 }
 
 }  // namespace isomorph

@@ -6,7 +6,12 @@
 
 namespace isomorph {
 
-/// Fuses, chooses layouts, packs weights and generates kernels. At level 0 each call is one plain kernel.
-LoweredRegion lower_region(const Region& region, const Machine& machine, int opt_level);
+struct LoweringOptions {
+  int opt_level;  ///< At 0, each call is one plain kernel.
+  bool exact;     ///< Whether only the order of a sum and its fused multiply-adds are free.
+};
+
+/// Fuses, chooses layouts, packs weights and generates kernels.
+LoweredRegion lower_region(const Region& region, const Machine& machine, const LoweringOptions& options);
 
 }  // namespace isomorph

@@ -8,42 +8,11 @@
 #include "ops/contraction.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
-#include "ops/rounding.h"
-#include "passes/blocks.h"
 #include "passes/clean_up.h"
 #include "passes/rewriter.h"
 
 namespace isomorph {
 namespace {
-
-/// The f32 value that `x` was narrowed from, if nothing asked for that rounding.
-Value unrounded(const Value& x, const RewriteContext& context) {
-  const Call* call = context.producer(x);
-  return match<Cast>(call) && Value(call->args[0]).dtype() == DType::f32 ? Value(call->args[0]) : Value();
-}
-
-std::optional<Value> widen(const Call& call, const RewriteContext& context) {
-  const OpDef& op = *call.op();
-  if (!op.element || op.name == "bitcast") return std::nullopt;
-  std::vector<Value> operands(call.args.begin(), call.args.end());
-  std::vector<Type> types;
-  bool has_halves = false;
-  bool has_stored_halves = false;
-  for (const Value& x : operands) {
-    types.push_back(x.type());
-    if (!is_half(x.dtype())) continue;
-    has_halves = true;
-    has_stored_halves |= !unrounded(x, context) && (x.constant() == nullptr || x.rank() > 0);
-  }
-  const bool only_moves = op.access == Access::view || op.access == Access::gather || &op == op_of<Cast>();
-  if (!has_halves || (only_moves && has_stored_halves)) return std::nullopt;
-
-  for (Value& x : operands) {
-    if (is_half(x.dtype())) x = unrounded(x, context) ? unrounded(x, context) : cast(DType::f32, x);
-  }
-  const DType dtype = as_tensor(op.infer(call.attrs, types))->dtype;
-  return cast(dtype, &op == op_of<Cast>() ? operands[0] : Builder::current().call(&op, operands, call.attrs));
-}
 
 /// Rounds before the views that lead to `x`, so that the kernel that computes it can store it narrow.
 Value in_bf16(const Value& x, const RewriteContext& context, int depth = 4) {
@@ -117,14 +86,6 @@ std::optional<Value> narrow_factors(const Call& call, const RewriteContext& cont
 }
 
 }  // namespace
-
-Term widen_halves(const Term& module) {
-  const auto reads_halves = [](const Call& call) {
-    return call.op()->element &&
-           std::ranges::any_of(call.args, [](const Term& arg) { return is_half(Value(arg).dtype()); });
-  };
-  return any_call(module, reads_halves) ? rewrite(module, logged<"widen-halves", widen>) : module;
-}
 
 Term multiply_in_bf16(const Term& module) {
   return merge_common_subexpressions(rewrite(module, logged<"multiply-in-bf16", narrow_factors>));

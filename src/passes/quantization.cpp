@@ -183,12 +183,16 @@ std::optional<Value> expand_weights(const Call& call, const RewriteContext& /*co
 
 }  // namespace
 
+Term expand_quantized_weights(const Term& module) {
+  return any_call(module, dequantizes) ? rewrite(module, logged<"expand-weights", expand_weights>) : module;
+}
+
 Term keep_quantized(const Term& module) {
   if (!any_call(module, dequantizes)) return module;
   const Term integral =
       rewrite_with(module, {logged<"move-codes", move_codes>, logged<"contract-codes", contract_codes>,
                             logged<"multiply-packed", multiply_packed>, requantize});
-  return merge_common_subexpressions(rewrite(integral, logged<"expand-weights", expand_weights>));
+  return merge_common_subexpressions(expand_quantized_weights(integral));
 }
 
 }  // namespace isomorph

@@ -14,6 +14,7 @@ class Rewriter final : public BlockRebuilder, public RewriteContext {
  public:
   Rewriter(const Term& function, const Rule& rule) : rule_(rule), uses_(function) {}
 
+  const Term& result() const override { return result_; }
   const Call* producer(const Value& value) const override { return Builder::current().producer(value); }
 
   std::int64_t uses(const Value& value) const override {
@@ -32,6 +33,7 @@ class Rewriter final : public BlockRebuilder, public RewriteContext {
     const auto* call = binding.value.as<Call>();
     if (call == nullptr || call->op() == nullptr) return std::nullopt;
     builder.set_origin(call->origin);
+    result_ = binding.var;
     const RewriteScope scope(call->origin);
     try {
       std::optional<Value> folded = fold_(*call, binding.var.as<Var>()->type);
@@ -49,6 +51,7 @@ class Rewriter final : public BlockRebuilder, public RewriteContext {
   const Rule& rule_;
   BoundedFolder fold_;
   UseCounts uses_;
+  Term result_;
 };
 
 }  // namespace
@@ -65,13 +68,17 @@ Term rewrite(const Term& module, const Rule& rule) {
       module, [&](const Term& function) { return Rewriter(function, rule).rebuild(function, fold_call); }));
 }
 
+std::optional<Value> first_of(std::initializer_list<RuleFunction> rules, const Call& call,
+                              const RewriteContext& context) {
+  for (const RuleFunction rule : rules) {
+    if (auto replacement = rule(call, context)) return replacement;
+  }
+  return std::nullopt;
+}
+
 Term rewrite_with(const Term& module, std::initializer_list<RuleFunction> rules) {
-  return rewrite(module, [&](const Call& call, const RewriteContext& context) -> std::optional<Value> {
-    for (const RuleFunction rule : rules) {
-      if (auto replacement = rule(call, context)) return replacement;
-    }
-    return std::nullopt;
-  });
+  return rewrite(module,
+                 [&](const Call& call, const RewriteContext& context) { return first_of(rules, call, context); });
 }
 
 }  // namespace isomorph

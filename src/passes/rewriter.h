@@ -12,6 +12,8 @@ namespace isomorph {
 class RewriteContext {
  public:
   virtual ~RewriteContext() = default;
+  /// The variable that the call in question gives, in the module that is being rewritten.
+  virtual const Term& result() const = 0;
   /// The call that gives `value` in the rebuilt block, or null.
   virtual const Call* producer(const Value& value) const = 0;
   /// How often the value that `value` replaces was used, results and nested blocks included.
@@ -38,6 +40,9 @@ std::optional<Value> logged(const Call& call, const RewriteContext& context) {
 /// Rebuilds every block of a module in normal form, in order, folding constants on the way and dropping what is no
 /// longer used. What a rule emits carries the call's origin and is not offered to the rule again.
 Term rewrite(const Term& module, const Rule& rule);
+/// What the first of `rules` that takes the call gives.
+std::optional<Value> first_of(std::initializer_list<RuleFunction> rules, const Call& call,
+                              const RewriteContext& context);
 /// With the first of `rules` that takes each call.
 Term rewrite_with(const Term& module, std::initializer_list<RuleFunction> rules);
 

@@ -5,6 +5,7 @@
 #include "ops/axes.h"
 #include "ops/movement.h"
 #include "passes/linear_rules.h"
+#include "passes/thresholds.h"
 
 namespace isomorph {
 namespace {
@@ -58,18 +59,34 @@ std::optional<Value> rejoin_pieces(const Call& call, const RewriteContext& conte
   return pieces.size() == 1 ? pieces[0] : emit(*joined, pieces);
 }
 
+std::optional<Value> join_moves(const Call& call, const RewriteContext& context) {
+  return first_of({logged<"join-reshapes", join_reshapes>, logged<"join-transposes", join_transposes>,
+                   logged<"rejoin-pieces", rejoin_pieces>},
+                  call, context);
+}
+
+/// Linear rules change the last bits, so they leave alone whatever leads to a threshold.
+Term merge_layers(const Term& module, std::initializer_list<RuleFunction> linear_rules, RuleFunction otherwise) {
+  const std::unordered_set<Term> delicate = variables_before_thresholds(module);
+  return rewrite(module, [&](const Call& call, const RewriteContext& context) {
+    const auto merged = delicate.contains(context.result()) ? std::nullopt : first_of(linear_rules, call, context);
+    return merged || otherwise == nullptr ? merged : otherwise(call, context);
+  });
+}
+
 }  // namespace
+
+Term simplify_moves(const Term& module) { return rewrite(module, join_moves); }
 
 Term simplify_graph(const Term& module) {
   const Term tidied =
-      rewrite_with(module, {logged<"join-reshapes", join_reshapes>, logged<"join-transposes", join_transposes>,
-                            logged<"rejoin-pieces", rejoin_pieces>, logged<"absorb-scale", absorb_scale>,
-                            logged<"absorb-shift", absorb_shift>});
+      merge_layers(module, {logged<"absorb-scale", absorb_scale>, logged<"absorb-shift", absorb_shift>}, join_moves);
   // These need the first round's plain layers, and the use counts that it leaves.
-  return rewrite_with(tidied,
+  return merge_layers(tidied,
                       {logged<"absorb-input-affine", absorb_input_affine>, logged<"join-pointwise", join_pointwise>,
                        logged<"pool-before-pointwise", pool_before_pointwise>,
-                       logged<"convolve-before-repeat", convolve_before_repeat>, logged<"absorb-shift", absorb_shift>});
+                       logged<"convolve-before-repeat", convolve_before_repeat>, logged<"absorb-shift", absorb_shift>},
+                      nullptr);
 }
 
 }  // namespace isomorph

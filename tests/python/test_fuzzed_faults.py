@@ -5,7 +5,7 @@ import pytest
 
 import isomorph
 from graphs import build
-from isomorph.testing import compile_logged, interpret
+from isomorph.testing import interpret
 
 
 def normal(*shape):
@@ -53,13 +53,12 @@ def test_pooling_stays_behind_an_infinite_weight():
 
 
 @pytest.mark.parametrize("lanes", [4, 8, 16])
-def test_an_infinite_weight_meets_the_padding_of_a_winograd_patch(lanes):
+def test_an_infinite_weight_meets_the_padding_of_a_wide_layer(lanes):
     weights = normal(32, 32, 3, 3)
     weights[3, 0, 0, 1] = weights[5, 0, 1, 2] = np.inf
     body = "x = Transpose<perm=[0,3,1,2]>(image) y = Conv<pads=[1,1,1,1]>(x, w)"
     source = build(f"(float[1,16,16,32] image) => (float y) {{ {body} }}", w=weights)
     feeds, target = {"image": np.ones((1, 16, 16, 32), np.float32)}, f"host/lanes={lanes}"
-    assert "winograd" in dict(compile_logged(source, target=target)[1]())
     assert_as_interpreted(source, feeds, tolerance=1e-4, target=target)
 
 

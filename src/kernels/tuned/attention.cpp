@@ -5,6 +5,7 @@
 
 #include "kernels/tuned/attention.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <numeric>
@@ -12,6 +13,7 @@
 #include "kernels/loop_nest.h"
 #include "kernels/maths/basics.h"
 #include "kernels/tuned/shuffles.h"
+#include "kernels/tuned/subtotals.h"
 #include "kernels/tuned/tile.h"
 #include "ops/axes.h"
 
@@ -33,6 +35,13 @@ Expr weight_of(const Expr& x) {
                       doublings);
 }
 
+/// Whether such a step gives softmax the same score for a denormal as for zero.
+bool overlooks_denormals(Op step) {
+  constexpr std::array harmless{Op::select, Op::add, Op::subtract, Op::multiply,
+                                Op::divide, Op::min, Op::max,      Op::tanh};
+  return std::ranges::count(harmless, step) > 0;
+}
+
 class AttentionKernel {
  public:
   AttentionKernel(KernelBuilder& kernel, const Attention& op, Views operands, const Destination& destination)
@@ -49,7 +58,6 @@ class AttentionKernel {
         value_width_(operands[values].shape()[3].payload()) {}
 
   std::string emit() {
-    kernel_.contract();
     const Shape grid{operands_[queries].shape()[0], operands_[queries].shape()[1], ceil_div(row_count_, block_)};
     // The rows that would fill less than half of a vector.
     const Expr spare = row_count_ % lanes_;
@@ -60,10 +68,16 @@ class AttentionKernel {
       const Expr top = kernel_.let(position[2] * block_);
       const Expr end = kernel_.let(min(top + block_, row_count_));
       const Expr middle = kernel_.let(min(end, in_vectors));
-      if (!in_vectors.is(0)) kernel_.branch(top < middle, [&] { attend_block(top, middle - top, in_vectors); });
-      if (in_vectors.same_as(row_count_)) return;
+      const Register first_single = kernel_.declare(middle, 1);
+      if (!in_vectors.is(0)) {
+        // A block sums its values before it normalises, which may overflow. Its rows are then done again.
+        kernel_.branch(top < middle, [&] {
+          const Expr is_finite = attend_block(top, middle - top, in_vectors);
+          kernel_.write(first_single, select(is_finite, middle, top));
+        });
+      }
       const Expr row = counter("row", row_count_);
-      kernel_.loop(row, middle, end, [&] { attend_row(row_at(row)); });
+      kernel_.loop(row, kernel_.read(first_single), end, [&] { attend_row(row_at(row)); });
     });
     return "attention " + wide_.name();
   }
@@ -103,15 +117,20 @@ class AttentionKernel {
     const Expr most = kernel_.let(max(max(fold(Combiner::max, each, weights[each]), extra), lowest));
     kernel_.for_vectors(count, lanes_, [&](const Expr& i) { kernel_.store(weights, i, weight_of(weights[i] - most)); });
     const Expr total = kernel_.let(fold(Combiner::sum, each, weights[each]) + weight_of(extra - most));
+    const Expr share = kernel_.let(1.0 / total);
+    kernel_.for_vectors(count, lanes_, [&](const Expr& i) { kernel_.store(weights, i, weights[i] * share); });
 
     kernel_.for_vectors(value_width_, 8 * lanes_, [&](const Expr& columns) {
       const Register sum = kernel_.declare(constant(DType::f32, 0), kernel_.lanes_of(columns));
       const Expr key = counter("key", key_count_);
-      kernel_.loop(key, start, start + count, [&] {
+      Subtotals subtotals(kernel_, {sum}, key_count_);
+      subtotals.loop(key, start, start + count, 1, [&] {
         const Expr value = shared(values, key, columns);
         kernel_.write(sum, fma(weights[key - start], value, kernel_.read(sum)));
       });
-      store_result(row[2], columns, op_.unless_blind(kernel_.read(sum) / total, total));
+      subtotals.finish();
+      // A row that sees no key has no mean.
+      store_result(row[2], columns, op_.unless_blind(select(total > 0, kernel_.read(sum), NAN), total));
     });
   }
 
@@ -151,7 +170,8 @@ class AttentionKernel {
     Buffer fading;  ///< What the last rise of `most` multiplies earlier weights by.
   };
 
-  void attend_block(const Expr& top, const Expr& rows, const Expr& all_rows) {
+  /// Returns whether all results are finite.
+  Expr attend_block(const Expr& top, const Expr& rows, const Expr& all_rows) {
     const Expr vectors = ceil_div(all_rows, lanes_);
     const Block block{top,
                       kernel_.let(rows),
@@ -178,7 +198,7 @@ class AttentionKernel {
       kernel_.for_vectors(block.rows, lanes_, [&](const Expr& at) { weigh(block, at, first_key, count); });
       for_tiles(block, [&](const Tile& tile, const Expr& left) { add_values(block, tile, left, first_key, count); });
     });
-    finish_block(block);
+    return finish_block(block);
   }
 
   void begin_block(const Block& block) {
@@ -216,12 +236,12 @@ class AttentionKernel {
         may_be_both ? block.rows > block_ - lanes_ : boolean(block.may_be_wide), [&] { body(wide_, 0); }, narrow);
   }
 
-  /// Adds factor(row, step) * panel[step] to each row of `sums`, for `steps` steps, and stores them in `target`.
-  void multiply(const Vectors& initial, const Expr& queries, const Expr& steps, const Buffer& panel,
-                const std::function<Expr(int, const Expr&)>& factor, const Buffer& target) {
+  /// For each of `rows`, the sum of factor(row, step) * panel[step] over `steps` steps.
+  Vectors multiply(std::int64_t rows, const Expr& queries, const Expr& steps, const Buffer& panel,
+                   const std::function<Expr(int, const Expr&)>& factor) {
     if (kernel_.lanes_of(queries) > lanes_) kernel_.evict();
     std::vector<Register> sums;
-    for (const Expr& value : initial) sums.push_back(kernel_.declare(value, kernel_.lanes_of(queries)));
+    while (std::ssize(sums) < rows) sums.push_back(kernel_.declare(constant(DType::f32, 0), kernel_.lanes_of(queries)));
     kernel_.loop(steps, [&](const Expr& step) {
       const Expr held = kernel_.let(panel[step * block_ + queries]);
       for (int row = 0; row < std::ssize(sums); ++row) {
@@ -229,8 +249,9 @@ class AttentionKernel {
         kernel_.write(sums[row], fma(left, held, kernel_.read(sums[row])));
       }
     });
-    for (int row = 0; row < std::ssize(sums); ++row)
-      kernel_.store(target, row * block_ + queries, kernel_.read(sums[row]));
+    Vectors totals;
+    for (const Register sum : sums) totals.push_back(kernel_.read(sum));
+    return totals;
   }
 
   void multiply_keys(const Block& block, const Tile& tile, const Expr& left, const Expr& first_key, const Expr& count) {
@@ -243,10 +264,10 @@ class AttentionKernel {
         prefetch(keys, first_key + (group + 1) * tile.rows + i);
         prefetch(values, first_key + group * tile.rows + i);
       });
-      multiply(
-          Vectors(tile.rows, constant(DType::f32, 0)), left + kernel_.lane(tile.vectors * lanes_), key_width_,
-          block.queries, [&](int row, const Expr& column) { return shared(keys, chosen[row], column); },
-          block.weights.from(group * tile.rows * block_));
+      const Expr at = left + kernel_.lane(tile.vectors * lanes_);
+      const auto key = [&](int row, const Expr& column) { return shared(keys, chosen[row], column); };
+      for (int i = 0; const Expr& products : multiply(tile.rows, at, key_width_, block.queries, key))
+        kernel_.store(block.weights, (group * tile.rows + i++) * block_ + at, products);
     });
   }
 
@@ -286,21 +307,24 @@ class AttentionKernel {
     const Expr at = left + kernel_.lane(tile.vectors * lanes_);
     const auto add_columns = [&](const Expr& column, std::int64_t columns) {
       const Buffer sums = block.sums.from(column * block_);
-      Vectors faded;
-      for (int i = 0; i < columns; ++i) faded.push_back(sums[i * block_ + at] * block.fading[at]);
       const auto value = [&](int i, const Expr& step) {
         return shared(values, kernel_.let(first_key + step, key_count_), column + i);
       };
-      multiply(faded, at, count, block.weights, value, sums);
+      // Each run of keys starts from zero, so that a long sum does not drift.
+      for (int i = 0; const Expr& run : multiply(columns, at, count, block.weights, value)) {
+        const Expr place = i++ * block_ + at;
+        kernel_.store(sums, place, fma(sums[place], block.fading[at], run));
+      }
     };
     const std::int64_t rest = value_width_ % tile.rows;
     kernel_.loop(value_width_ / tile.rows, [&](const Expr& group) { add_columns(group * tile.rows, tile.rows); });
     if (rest > 0) add_columns(value_width_ - rest, rest);
   }
 
-  void finish_block(const Block& block) {
+  Expr finish_block(const Block& block) {
     const int lanes = lanes_across(value_width_);
     const Expr lane = kernel_.lane(lanes);
+    const Register probe = kernel_.declare(constant(DType::f32, 0), lanes);
     kernel_.loop(ceil_div(block.rows, lanes), [&](const Expr& down) {
       const Expr at = down * lanes + lane;
       const Expr total = kernel_.let(block.total[at]);
@@ -311,6 +335,10 @@ class AttentionKernel {
           square.push_back(
               kernel_.let(op_.unless_blind(block.sums[(across * lanes + i) * block_ + at] * factor, total)));
         }
+        // Lanes beyond the last row hold leftovers.
+        const Expr all = std::accumulate(square.begin() + 1, square.end(), square.front());
+        const Expr is_row = cast(DType::i32, at) < cast(DType::i32, block.rows);
+        kernel_.write(probe, fma(select(is_row, all, 0), 0.0, kernel_.read(probe)));
         // Backward, so that the last row overwrites those beyond it.
         square = transposed(kernel_, square);
         for (int i = lanes - 1; i >= 0; --i) {
@@ -319,6 +347,7 @@ class AttentionKernel {
         }
       });
     });
+    return !kernel_.any(kernel_.read(probe) != 0);
   }
 
   KernelBuilder& kernel_;
@@ -345,7 +374,10 @@ bool is_tuned_attention(Views operands) {
   return suits(queries) && suits(keys) && suits(values);
 }
 
-std::string emit_attention(KernelBuilder& kernel, const Attention& op, Views operands, const Destination& destination) {
+std::string emit_attention(KernelBuilder& kernel, const Attention& op, Views operands, const Destination& destination,
+                           bool is_exact) {
+  // Masked keys leave denormal weights, which some CPUs multiply many times slower.
+  if (!is_exact && std::ranges::all_of(op.steps, overlooks_denormals)) kernel.flush_denormals();
   return AttentionKernel(kernel, op, operands, destination).emit();
 }
 

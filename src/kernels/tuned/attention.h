@@ -11,7 +11,8 @@ namespace isomorph {
 bool is_tuned_attention(Views operands);
 
 /// Returns the name of the method.
-std::string emit_attention(KernelBuilder& kernel, const Attention& op, Views operands, const Destination& destination);
+std::string emit_attention(KernelBuilder& kernel, const Attention& op, Views operands, const Destination& destination,
+                           bool is_exact);
 
 /// Of the plain algorithm.
 Expr attention_flops(Views operands);

@@ -23,6 +23,7 @@ bool is_depthwise(const Conv& conv, const TensorType& weights) {
 }
 
 void set_result(Problem& problem, const FusedContraction& fused, const Destination& destination, const Index& at) {
+  problem.is_exact = fused.is_exact;
   problem.target = destination.buffer;
   problem.offset = destination.offset(at);
   problem.sum = variable("sum", fused.type.dtype);
@@ -128,7 +129,6 @@ std::size_t vector_axis_of(const FusedContraction& fused, const Constants& const
 }
 
 std::string emit_contraction(KernelBuilder& kernel, const FusedContraction& fused, const Destination& destination) {
-  kernel.contract();
   if (fused.call->op() == op_of<BlockMatMul>()) return emit_block_product(kernel, fused, destination);
   const auto conv = match<Conv>(fused.call);
   const bool transposed = !conv && prefers_transposed(fused, kernel.constants());
@@ -143,7 +143,7 @@ std::string emit_contraction(KernelBuilder& kernel, const FusedContraction& fuse
     const Problem depthwise = describe_conv(*fused.producer, *match<Conv>(fused.producer->call), nowhere());
     return emit_product(kernel, problem, &depthwise);
   }
-  const std::string method = conv && !problem.factors.dot ? try_winograd(kernel, problem) : "";
+  const std::string method = conv && !problem.factors.dot && !problem.is_exact ? try_winograd(kernel, problem) : "";
   return method.empty() ? emit_product(kernel, problem, nullptr) : method;
 }
 

@@ -20,6 +20,7 @@ struct FusedContraction {
   View right;
   /// The value to store at an index, given the call's result there.
   std::function<Expr(const Index&, const Expr&)> epilogue;
+  bool is_exact = false;  ///< Whether the weights must be multiplied just as they are.
   /// If set, a depthwise convolution whose results, computed in cache, take the place of `left`.
   std::shared_ptr<const FusedContraction> producer;
   std::vector<View> extras;  ///< The call's other operands.

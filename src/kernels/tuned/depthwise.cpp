@@ -8,6 +8,7 @@
 #include <map>
 
 #include "kernels/loop_nest.h"
+#include "kernels/tuned/subtotals.h"
 
 namespace isomorph {
 namespace {
@@ -52,8 +53,11 @@ class DepthwiseTile {
       std::vector<Register> sums;
       for (int i = 0; i < run_; ++i)
         sums.push_back(kernel_.declare(constant(problem_.factors.sum, 0), kernel_.lanes_of(columns)));
-      kernel_.loop(tap, first_tap, tap_limit,
-                   [&] { add_kernel_row(sums, top + tap * y.dilation, tap, first, columns, is_interior); });
+      Subtotals subtotals(kernel_, sums, y.taps() * problem_.x.taps());
+      subtotals.loop(tap, first_tap, tap_limit, problem_.x.taps(), [&] {
+        add_kernel_row(sums, subtotals, top + tap * y.dilation, tap, first, columns, is_interior);
+      });
+      subtotals.finish();
       for (int i = 0; i < run_; ++i) {
         kernel_.branch(i == 0 || is_interior ? boolean(true) : first + i < limit,
                        [&] { problem_.finish(kernel_, row, first + i, columns, kernel_.read(sums[i])); });
@@ -70,11 +74,13 @@ class DepthwiseTile {
     return problem_.factors.dot ? cast(DType::i32, input) - problem_.zero_point : input;
   }
 
-  void add_kernel_row(const std::vector<Register>& sums, const Expr& source_row, const Expr& y_tap, const Expr& first,
-                      const Expr& columns, bool is_interior) {
+  void add_kernel_row(const std::vector<Register>& sums, Subtotals& subtotals, const Expr& source_row,
+                      const Expr& y_tap, const Expr& first, const Expr& columns, bool is_interior) {
     const Slide& x = problem_.x;
     const std::int64_t held = x.taps() <= most_held_taps ? x.taps() : 1;
-    kernel_.loop(x.taps() / held, [&](const Expr& first_tap) {
+    const Expr trip = counter("tap", x.taps() / held);
+    subtotals.loop(trip, 0, trip.extent(), held, [&] {
+      const Expr first_tap = held == x.taps() ? 0 : trip;
       std::vector<Expr> weights;
       for (std::int64_t tap = 0; tap < held; ++tap) {
         weights.push_back(kernel_.let(substitute(

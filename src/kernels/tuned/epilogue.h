@@ -1,11 +1,11 @@
 #pragma once
 
-#include "kernels/builder.h"
+#include "expr/expr.h"
+#include "support/target.h"
 
 namespace isomorph {
 
-/// `value` in fewer instructions, by the liberties that steps fused into a contraction have: they may absorb finite
-/// scales and flush denormals.
-Expr shorten_epilogue(const Expr& value, const Machine& machine, const Constants& constants);
+/// `value` with its sigmoids in fewer instructions, and within the same bounds.
+Expr shorten_epilogue(const Expr& value, const Machine& machine);
 
 }  // namespace isomorph

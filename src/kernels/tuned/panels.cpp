@@ -98,7 +98,9 @@ Tensor Panels::pack(const KnownWeights& known) const {
     }
   };
   const auto fill_floats = [&](auto* to, auto encode) {
-    fill(to, [&, weights = given.elements<float>()](std::int64_t at, std::int64_t) { return encode(weights[at]); });
+    fill(to, [&, weights = given.elements<float>()](std::int64_t at, std::int64_t) {
+      return encode(problem_.flushed(weights[at]));
+    });
   };
   const auto fill_words = [&]<class Word, class Weight>(Word* to, std::span<const Weight> weights) {
     fill(to, [&, limit = problem_.channel.extent.payload()](std::int64_t at, std::int64_t step) {

@@ -102,6 +102,9 @@ Problem with_adjacent_columns(Problem problem, Constants& constants) {
       }
     }
   }
+  if (packed.dtype() == DType::f32) {
+    for (float& weight : packed.mutable_elements<float>()) weight = problem.flushed(weight);
+  }
   const Expr tap = problem.y.tap.at * problem.x.taps() + problem.x.tap.at;
   problem.weight = constants.add(packed)[(tap * channels + problem.channel.at) * pitch + problem.column.at];
   return problem;

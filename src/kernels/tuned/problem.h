@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "expr/analysis.h"
 #include "kernels/tuned/bands.h"
 #include "kernels/tuned/factors.h"
@@ -46,6 +48,7 @@ struct Problem {
   Expr weight;      ///< Of the outer counters, taps, channel and column.
   Expr zero_point;  ///< If defined, an i32 that is taken from each input.
   Factors factors;
+  bool is_exact = false;  ///< See FusedContraction.
   Expr sum = variable("sum", DType::f32);
   Buffer target;
   Expr offset;  ///< Of the outer counters, result positions and column.
@@ -58,6 +61,8 @@ struct Problem {
   Expr steps() const { return y.tap.extent * x.tap.extent * words(); }
   /// How many steps may share a vector (see Tile::depth).
   int most_tile_depth() const;
+  /// A known weight as the sums take it. Dead filters leave denormals, which some CPUs multiply many times slower.
+  float flushed(float known) const { return is_exact || !(std::abs(known) < 0x1p-126F) ? known : 0; }
   /// The problem at one outer index.
   Problem at(const Index& outer_position) const;
   Expr input_at(const Expr& row, const Expr& position, const Expr& channels) const;

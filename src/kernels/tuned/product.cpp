@@ -250,12 +250,7 @@ class Product {
     }
   }
 
-  void spill(const TileSums& sums) {
-    for (std::size_t row = 0; row < sums.size(); ++row) {
-      for (const Sums& part : sums[row])
-        kernel_.store(spill_, row * tile_.columns + part.first + kernel_.lane(part.lanes), part.value);
-    }
-  }
+  void spill(const TileSums& sums) { store_sums(kernel_, sums, spill_, tile_.columns); }
 
   void finish_from_scratch(const Task& task, const Expr& first, const Expr& rows) {
     const int lanes = kernel_.machine().lanes;

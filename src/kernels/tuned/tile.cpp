@@ -1,10 +1,12 @@
 #include "kernels/tuned/tile.h"
-#include "kernels/tuned/shuffles.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
+
+#include "kernels/tuned/shuffles.h"
+#include "kernels/tuned/subtotals.h"
 
 namespace isomorph {
 namespace {
@@ -70,7 +72,9 @@ class TileEmitter {
   }
 
   std::vector<std::vector<Sums>> emit() {
-    descend(0, 0, 0);
+    Subtotals subtotals(kernel_, sums_, terms_from(0));
+    descend(subtotals, 0, 0, 0);
+    subtotals.finish();
     std::vector<std::vector<Sums>> rows(tile_.rows);
     for (int row = 0; row < tile_.rows; ++row) {
       for (int vector = 0; vector < tile_.vectors; ++vector) {
@@ -84,15 +88,27 @@ class TileEmitter {
  private:
   Register sum(int row, int vector) const { return sums_[(row * tile_.vectors) + vector]; }
 
+  /// That each lane takes in the loops from `level` inward.
+  Expr terms_from(std::size_t level) const {
+    Expr steps = 1;
+    for (const Steps& inner : std::span(levels_).subspan(level)) steps = steps * inner.count;
+    return steps / tile_.depth;
+  }
+
   /// `step` counts the steps of the levels above; `shift` is how far they have moved the left operand.
-  void descend(std::size_t level, const Expr& step, const Expr& shift) {
+  void descend(Subtotals& subtotals, std::size_t level, const Expr& step, const Expr& shift) {
     const Steps& steps = levels_[level];
+    const auto loop = [&](const Expr& trips, const Expr& terms_per_trip, const KernelBuilder::LoopBody& body) {
+      const Expr trip = counter("index", trips);
+      subtotals.loop(trip, 0, trips, terms_per_trip, [&] { body(trips.is(1) ? 0 : trip); });
+    };
     if (level + 1 < levels_.size()) {
-      return kernel_.loop(steps.count,
-                          [&](const Expr& i) { descend(level + 1, step * steps.count + i, shift + i * steps.stride); });
+      return loop(steps.count, terms_from(level + 1), [&](const Expr& i) {
+        descend(subtotals, level + 1, step * steps.count + i, shift + i * steps.stride);
+      });
     }
     const int at_once = tile_.depth * unrolling(steps.count / tile_.depth);
-    for_trips(steps.count, at_once, [&](const Expr& i) {
+    loop(steps.count / at_once, at_once / tile_.depth, [&](const Expr& i) {
       const Expr first = step * steps.count + i * at_once;
       const Stream here = operands_.stream.after(first);
       const int touches = here.bytes_per_step.as_integer()
@@ -103,30 +119,6 @@ class TileEmitter {
       }
       for (int part = 0; part < at_once; part += tile_.depth)
         multiply(first + part, shift + (i * at_once + part) * steps.stride);
-    });
-  }
-
-  /// A total that has grown large rounds like terms all the same way, so a sum that may be very long goes in blocks.
-  /// The subtotals wait in scratch, which a sum of one block never touches.
-  void for_trips(const Expr& steps, int at_once, const KernelBuilder::LoopBody& body) {
-    constexpr std::int64_t longest_plain_sum = 32768;
-    constexpr std::int64_t block_steps = 4096;
-    const Expr trips = steps / at_once;
-    if (operands_.factors.sum != DType::f32 || provably(steps <= longest_plain_sum)) return kernel_.loop(trips, body);
-    const std::int64_t block_trips = block_steps / at_once;
-    const Expr blocks = ceil_div(trips, block_trips);
-    const Buffer totals = kernel_.scratch(std::ssize(sums_) * lanes_);
-    kernel_.loop(blocks, [&](const Expr& block) {
-      const Expr trip = counter("index", trips);
-      kernel_.loop(trip, block * block_trips, min((block + 1) * block_trips, trips), [&] { body(trip); });
-      kernel_.rarely(blocks > 1, [&] {
-        for (std::int64_t i = 0; i < std::ssize(sums_); ++i) {
-          const Expr at = i * lanes_ + kernel_.lane(lanes_);
-          const Expr total = kernel_.let(kernel_.read(sums_[i]) + select(block == 0, 0, totals[at]));
-          kernel_.store(totals, at, total);
-          kernel_.write(sums_[i], select(block == blocks - 1, total, 0));
-        }
-      });
     });
   }
 
@@ -203,6 +195,13 @@ Expr read_weights(KernelBuilder& kernel, const Buffer& panel, const Expr& offset
 
 std::vector<std::vector<Sums>> multiply_tile(KernelBuilder& kernel, const Tile& tile, const TileOperands& operands) {
   return TileEmitter(kernel, tile, operands).emit();
+}
+
+void store_sums(KernelBuilder& kernel, const std::vector<std::vector<Sums>>& sums, const Buffer& to,
+                std::int64_t pitch) {
+  for (std::int64_t row = 0; row < std::ssize(sums); ++row) {
+    for (const Sums& part : sums[row]) kernel.store(to, row * pitch + part.first + kernel.lane(part.lanes), part.value);
+  }
 }
 
 }  // namespace isomorph

@@ -73,6 +73,10 @@ Expr read_weights(KernelBuilder& kernel, const Buffer& panel, const Expr& offset
 /// The sums, for each row.
 std::vector<std::vector<Sums>> multiply_tile(KernelBuilder& kernel, const Tile& tile, const TileOperands& operands);
 
+/// Stores a tile's sums in rows that lie `pitch` apart.
+void store_sums(KernelBuilder& kernel, const std::vector<std::vector<Sums>>& sums, const Buffer& to,
+                std::int64_t pitch);
+
 /// Writes the panel whose first column is `first`, as [step / depth][column][step % depth].
 /// `weight(step, column)` is not asked for columns from `columns` on, which are zero.
 template <class Element, class Weight>

@@ -1,6 +1,6 @@
 // Winograd convolution. A patch is a small rectangle of results. A task takes one band of patches through three steps
 // inside the cache: transform their inputs, multiply each point of the transform by one panel of weights, and
-// transform back.
+// transform back. A patch that the transforms would spoil is computed directly.
 
 #include "kernels/tuned/winograd.h"
 
@@ -13,7 +13,7 @@
 #include "kernels/loop_nest.h"
 #include "kernels/tuned/lookahead.h"
 #include "kernels/tuned/panels.h"
-#include "kernels/tuned/winograd_plan.h"
+#include "kernels/tuned/winograd_guard.h"
 #include "kernels/tuned/winograd_weights.h"
 #include "support/rewrite_log.h"
 
@@ -25,7 +25,8 @@ std::int64_t pitch_for(std::int64_t floats) { return (ceil_div(floats, floats_pe
 
 class Winograd {
  public:
-  Winograd(KernelBuilder& kernel, const Problem& problem, const KnownWeights& known, WinogradPlan plan)
+  Winograd(KernelBuilder& kernel, const Problem& problem, const KnownWeights& known, WinogradPlan plan,
+           const WinogradLimits& limits)
       : kernel_(kernel),
         problem_(problem),
         plan_(std::move(plan)),
@@ -40,13 +41,16 @@ class Winograd {
                                                                        : plan_.band_patches),
         input_pitch_(pitch_for(plan_.points() * channels_)),
         product_pitch_(pitch_for(plan_.points() * tile_.columns)),
-        weights_(kernel, problem_, known, tile_, plan_.y, plan_.x) {}
+        weights_(kernel, problem_, known, tile_, plan_.y, plan_.x),
+        guard_(kernel, plan_, limits, source_width(bands_.band_width)) {}
 
   std::string emit() {
     const Expr patches = ceil_div(bands_.band_rows * bands_.band_width, tile_.rows) * tile_.rows;
     inputs_ = kernel_.scratch(patches * input_pitch_);
     products_ = kernel_.scratch(patches * product_pitch_);
     halfway_ = kernel_.scratch(max(source_width(bands_.band_width), plan_.x.products()) * plan_.y.products() * lanes_);
+    window_ = kernel_.scratch(channels_ * plan_.y.inputs() * plan_.x.inputs());
+    safe_ = kernel_.scratch(patches, DType::u8);
     Shape grid = problem_.outer_extents();
     grid.insert(grid.end(), {bands_.down, bands_.across, panels_});
     kernel_.set_run(panels_);
@@ -79,19 +83,22 @@ class Winograd {
     return (position * plan_.y.products() + row) * lanes_ + kernel_.lane(kernel_.lanes_of(vector));
   }
 
+  static Expr padded_input(const Problem& part, const Expr& y, const Expr& x, const Expr& channels) {
+    return when(part.y.covers(y) && part.x.covers(x), part.input_at(y, x, channels), constant(DType::f32, 0));
+  }
+
   /// Down the columns first, which neighbouring patches share, and then along each patch's rows.
   void transform_inputs(const Problem& part, const Band& band) {
     const Expr first = kernel_.let(across_.start(band.x));
     const Expr left = first * part.x.stride - part.x.pad;
     kernel_.loop(band.rows, [&](const Expr& row) {
       const Expr top = down_.start(band.y + row) * part.y.stride - part.y.pad;
+      guard_.measure(part, top, left, source_width(band.width), down_.size(kernel_, down_.start(band.y + row)));
       kernel_.for_vectors(channels_, lanes_, [&](const Expr& channels) {
         kernel_.loop(source_width(band.width), [&](const Expr& position) {
           std::vector<Expr> window;
           for (int i = 0; i < plan_.y.inputs(); ++i) {
-            const Expr y = top + i * part.y.dilation;
-            window.push_back(kernel_.let(when(part.y.covers(y) && part.x.covers(left + position),
-                                              part.input_at(y, left + position, channels), constant(DType::f32, 0))));
+            window.push_back(kernel_.let(padded_input(part, top + i * part.y.dilation, left + position, channels)));
           }
           for (int i = 0; const Expr& value : plan_.y.input(window))
             kernel_.store(halfway_, halfway_at(position, i++, channels), value);
@@ -108,6 +115,11 @@ class Winograd {
               kernel_.store(to, channels + channels_ * x++, value);
           });
         });
+      });
+      kernel_.loop(band.width, [&](const Expr& patch) {
+        const Expr start = kernel_.let(across_.start(band.x + patch));
+        const Expr is_safe = guard_.is_safe(part, (start - first) * part.x.stride, across_.size(kernel_, start));
+        kernel_.store(safe_, row * band.width + patch, cast(DType::u8, is_safe));
       });
     });
   }
@@ -158,11 +170,7 @@ class Winograd {
       Tile tile = tile_;
       tile.rows = rows;
       for (int row = 0; row < rows; ++row) operands.rows.emplace_back(row * input_pitch_);
-      for (int row = 0; const std::vector<Sums>& sums : multiply_tile(kernel_, tile, operands)) {
-        for (const Sums& part : sums)
-          kernel_.store(to, row * product_pitch_ + part.first + kernel_.lane(part.lanes), part.value);
-        ++row;
-      }
+      store_sums(kernel_, multiply_tile(kernel_, tile, operands), to, product_pitch_);
     };
     kernel_.branch(fewer < 1 ? boolean(true) : left > fewer, emit_tile,
                    [&, operands] { multiply_rows(operands, to, left, fewer); });
@@ -178,12 +186,14 @@ class Winograd {
         const Expr top = kernel_.let(down_.start(band.y + row));
         const Expr left = kernel_.let(across_.start(band.x + patch));
         const Band results{top, left, down_.size(kernel_, top), across_.size(kernel_, left)};
-        const Register is_spoilt = kernel_.declare(boolean(false), 1);
-        kernel_.for_vectors(count, lanes_, [&](const Expr& column) {
-          const Expr probe = transform_patch(part, results, products.from(column), panel * tile_.columns + column);
-          kernel_.write(is_spoilt, kernel_.read(is_spoilt) || kernel_.any(probe != 0));
+        const Register is_spoilt = kernel_.declare(safe_[row * band.width + patch] == 0, 1);
+        kernel_.branch(!kernel_.read(is_spoilt), [&] {
+          kernel_.for_vectors(count, lanes_, [&](const Expr& column) {
+            const Expr probe = transform_patch(part, results, products.from(column), panel * tile_.columns + column);
+            kernel_.write(is_spoilt, kernel_.read(is_spoilt) || kernel_.any(probe != 0));
+          });
         });
-        kernel_.rarely(kernel_.read(is_spoilt), [&] { compute_directly(part, results, panel, count); });
+        kernel_.rarely(kernel_.read(is_spoilt), [&] { compute_directly(part, results, panel, count, products); });
       });
     });
   }
@@ -216,27 +226,47 @@ class Winograd {
     return kernel_.read(probe);
   }
 
-  /// The transforms spread an infinity or a NaN over a whole patch, so such a patch is done again.
-  void compute_directly(const Problem& part, const Band& results, const Expr& panel, const Expr& count) {
+  /// The plain sums of one patch, in tiles of its pixels. They pass through `sums`.
+  void compute_directly(const Problem& part, const Band& results, const Expr& panel, const Expr& count,
+                        const Buffer& sums) {
+    const std::int64_t row_pitch = plan_.x.inputs() * channels_;
+    kernel_.loop(plan_.y.inputs(), [&](const Expr& y) {
+      kernel_.loop(plan_.x.inputs(), [&](const Expr& x) {
+        const Expr row = results.y * part.y.stride + y * part.y.dilation - part.y.pad;
+        const Expr position = results.x * part.x.stride + x * part.x.dilation - part.x.pad;
+        kernel_.for_vectors(channels_, lanes_, [&](const Expr& channels) {
+          kernel_.store(window_, y * row_pitch + x * channels_ + channels, padded_input(part, row, position, channels));
+        });
+      });
+    });
+
+    const int width = plan_.x.outputs();
+    const int pixels = plan_.y.outputs() * width;
+    Tile tile = tile_;
+    tile.rows = static_cast<int>(ceil_div(pixels, ceil_div(pixels, tile_.rows)));
+    kernel_.loop(ceil_div(results.rows * width, tile.rows), [&](const Expr& number) {
+      // The last tile overlaps the one before it.
+      const Expr first = kernel_.let(min(number * tile.rows, pixels - tile.rows), pixels);
+      TileOperands operands;
+      operands.left = window_;
+      operands.steps = {{part.y.taps(), row_pitch}, {part.x.taps() * channels_, 1}};
+      operands.panel = weights_.plain(panel);
+      for (int row = 0; row < tile.rows; ++row) {
+        const Expr pixel = first + row;
+        operands.rows.push_back(
+            kernel_.let(pixel / width * part.y.stride * row_pitch + pixel % width * part.x.stride * channels_));
+      }
+      store_sums(kernel_, multiply_tile(kernel_, tile, operands), sums.from(first * tile_.columns), tile_.columns);
+    });
+
+    // Narrow vectors that divide the columns keep this rare code to one copy.
+    const auto lanes =
+        static_cast<int>(std::gcd(std::gcd<std::int64_t>(lanes_, tile_.columns), part.column.extent.payload()));
     kernel_.loop(results.rows, [&](const Expr& y) {
       kernel_.loop(results.width, [&](const Expr& x) {
-        const Expr row = results.y * part.y.stride + (y * part.y.stride + part.y.tap.at) * part.y.dilation - part.y.pad;
-        const Expr position =
-            results.x * part.x.stride + (x * part.x.stride + part.x.tap.at) * part.x.dilation - part.x.pad;
-        const auto sum_over = [](const Axis& axis, const Expr& term) {
-          return axis.at.is(0) ? term : fold(Combiner::sum, axis.at, term);
-        };
-        // Padding is multiplied too, as zero times an infinite weight is NaN.
-        const Expr input = when(part.y.covers(row) && part.x.covers(position),
-                                part.input_at(row, position, part.channel.at), constant(DType::f32, 0));
-        const Expr tap = sum_over(part.channel, input * weights_.plain(panel, part.column.at));
-        const Expr total = sum_over(part.y.tap, sum_over(part.x.tap, tap));
-        // Narrow vectors that divide the columns keep this rare code to one copy.
-        const auto lanes =
-            static_cast<int>(std::gcd(std::gcd<std::int64_t>(lanes_, tile_.columns), part.column.extent.payload()));
         kernel_.loop(count / lanes, [&](const Expr& vector) {
           const Expr columns = vector * lanes + kernel_.lane(lanes);
-          finish(part, results, y, x, panel * tile_.columns + columns, substitute(total, {{part.column.at, columns}}));
+          finish(part, results, y, x, panel * tile_.columns + columns, sums[(y * width + x) * tile_.columns + columns]);
         });
       });
     });
@@ -255,9 +285,12 @@ class Winograd {
   std::int64_t input_pitch_;
   std::int64_t product_pitch_;
   WinogradWeights weights_;
+  WinogradGuard guard_;
   Buffer inputs_;    ///< [patch][point][channel]
   Buffer products_;  ///< [patch][point][column of the panel]
   Buffer halfway_;
+  Buffer safe_;    ///< [patch]
+  Buffer window_;  ///< The inputs of one patch, as [row][position][channel].
 };
 
 }  // namespace
@@ -269,7 +302,8 @@ std::string try_winograd(KernelBuilder& kernel, const Problem& problem) {
   if (stride_along(problem.input, problem.channel.at) != 1) return "";
   const bool is_narrow = storage_for(known.tensor->elements<float>(), kernel.machine()) != DType::f32;
   std::optional<WinogradPlan> plan = plan_winograd(problem, kernel.machine(), is_narrow);
-  return plan && may_rewrite<"winograd">() ? Winograd(kernel, problem, known, std::move(*plan)).emit() : "";
+  const auto limits = plan ? winograd_limits(problem, known, kernel.constants()) : std::nullopt;
+  return limits && may_rewrite<"winograd">() ? Winograd(kernel, problem, known, std::move(*plan), *limits).emit() : "";
 }
 
 }  // namespace isomorph

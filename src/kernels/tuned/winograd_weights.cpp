@@ -32,7 +32,7 @@ Tensor WinogradWeights::pack_taps(const KnownWeights& known) const {
     for (const std::int64_t start : starts) {
       to = pack_panel(to, tile_, problem_.channel.extent.payload(), first, columns,
                       [&](std::int64_t channel, std::int64_t column) {
-                        return weights[start + (channel * known.channel) + (column * known.column)];
+                        return problem_.flushed(weights[start + (channel * known.channel) + (column * known.column)]);
                       });
     }
   }
@@ -55,7 +55,8 @@ Tensor WinogradWeights::transform(const Tensor& taps) const {
           const double factor = down[tap / x_taps] * across[tap % x_taps];
           for (std::int64_t i = 0; i < size_ && factor != 0; ++i) sums[i] += factor * from[(tap * size_) + i];
         }
-        to = std::ranges::transform(sums, to, [](double sum) { return static_cast<float>(sum); }).out;
+        to =
+            std::ranges::transform(sums, to, [&](double sum) { return problem_.flushed(static_cast<float>(sum)); }).out;
       }
     }
   }
@@ -84,8 +85,7 @@ void WinogradWeights::prepare_row(const Expr& panel, const Expr& y) const {
   if (!are_made_by_tasks()) return;
   kernel_.branch(y == 0 || down_.weight_of(y) != down_.weight_of(y - 1), [&] {
     const std::int64_t taps = problem_.y.taps();
-    combine(row_, taps_.from(panel * tap_count() * size_), table_of(down_).from(down_.weight_of(y) * taps), taps,
-            problem_.x.taps() * size_);
+    combine(row_, plain(panel), table_of(down_).from(down_.weight_of(y) * taps), taps, problem_.x.taps() * size_);
   });
 }
 
@@ -116,15 +116,8 @@ Stream WinogradWeights::upcoming(const Expr& panel, const Expr& point, const Buf
                                  std::int64_t tiles) const {
   if (!are_made_by_tasks()) return spread_stream(kernel_, present.from(size_), tile_, tiles);
   const std::int64_t shares = ceil_div(tiles * down_.products() * across_.products(), tap_count());
-  const Stream next = spread_stream(kernel_, taps_.from((panel + 1) * tap_count() * size_), tile_, shares);
+  const Stream next = spread_stream(kernel_, plain(panel + 1), tile_, shares);
   return next.after(point * tiles * problem_.channel.extent);
-}
-
-Expr WinogradWeights::plain(const Expr& panel, const Expr& column) const {
-  const Expr tap = problem_.y.tap.at * problem_.x.taps() + problem_.x.tap.at;
-  const Expr& channel = problem_.channel.at;
-  const Expr inside = (channel / tile_.depth * tile_.columns + column) * tile_.depth + channel % tile_.depth;
-  return cast(DType::f32, taps_[(panel * tap_count() + tap) * size_ + inside]);
 }
 
 }  // namespace isomorph

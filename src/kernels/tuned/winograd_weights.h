@@ -18,8 +18,8 @@ class WinogradWeights {
   Buffer at(const Expr& panel, const Expr& y, const Expr& x) const;
   /// What to fetch while `tiles` tiles pass over `present`, the panel of `point`.
   Stream upcoming(const Expr& panel, const Expr& point, const Buffer& present, std::int64_t tiles) const;
-  /// The plain weight, as a formula of the problem's taps and channel.
-  Expr plain(const Expr& panel, const Expr& column) const;
+  /// The panel of a direct convolution.
+  Buffer plain(const Expr& panel) const { return taps_.from(panel * tap_count() * size_); }
 
  private:
   bool are_made_by_tasks() const { return taps_.dtype != DType::f32; }

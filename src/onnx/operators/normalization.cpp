@@ -48,9 +48,9 @@ Outputs batch_normalization(const OnnxNode& node, bool training) {
   if (!training) {
     const Value deviation = sqrt(variance + epsilon_of(node));
     const Value scale = per_channel(node.input(1), x) / deviation;
-    const Value offset = average * scale;
-    const Value shift = per_channel(node.input(2), x) - offset;
-    return like_input(node, x * scale + shift);
+    // A large mean would take the data's digits along if it were scaled first.
+    const Value scaled = (x - average) * scale;
+    return like_input(node, scaled + per_channel(node.input(2), x));
   }
 
   Axes axes = axis_range(1 + node.input(3).rank(), x.rank());
