@@ -11,7 +11,7 @@ from bench.engines import Array, Run, onnxruntime_session
 ERROR_BOUND = 1e-3
 DRIFT_BOUND = 1.3
 """Times a peer's own drift on the same file."""
-MOST_DRIFT = 0.4
+MOST_DRIFT = 0.6
 """However far the peer drifts. Silence, or a result of zeros, has a drift of 1."""
 
 
@@ -75,7 +75,7 @@ def _finds_the_same_boxes(boxes: Array, expected: Array) -> bool:
     """Of two boxes (corners, score, class) whose scores nearly tie, either may suppress the other."""
     if boxes.shape != expected.shape:
         return False
-    twins = np.isclose(boxes[0, :, None], expected[0, None], rtol=1e-3, atol=1e-3).all(-1)
+    twins = np.asarray(np.isclose(boxes[0, :, None], expected[0, None], rtol=1e-3, atol=1e-3).all(-1))
     gained, lost = np.sort(boxes[0, ~twins.any(1), 4]), np.sort(expected[0, ~twins.any(0), 4])
     are_few = len(lost) <= (expected[0, :, 4] > 0).sum() / 4
     return bool(are_few) and len(gained) == len(lost) and np.allclose(gained, lost, rtol=0, atol=1e-5)

@@ -36,7 +36,8 @@ Tensor rounded_to_f32(const std::string& name, const Tensor& wide) {
   Tensor narrow = Tensor::allocate(DType::f32, wide.shape());
   float* next = narrow.mutable_elements<float>().data();
   for (const double element : wide.elements<double>()) {
-    if (std::isfinite(*next++ = static_cast<float>(element)) || !std::isfinite(element)) continue;
+    const float rounded = *next++ = static_cast<float>(element);
+    if (std::isfinite(rounded) || !std::isfinite(element)) continue;
     fail({.code = ErrorCode::bad_input,
           .cause = fmt::format("the float64 array holds {}, which is too large for float32", element),
           .remedy = "check the array, or convert it yourself",

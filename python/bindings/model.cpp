@@ -83,6 +83,7 @@ nb::dict run(const Engine& model, const nb::dict& values, nb::handle place, Stat
   if (std::ranges::count(signature.outputs, Object::Kind::none, &ValueInfo::kind) > 0) {
     for (Feed& feed : given.feeds) feed.value = detached(feed.value);
   }
+  const RandomStreams::Call call(model.random_streams);
   std::optional<State::Step> step;
   const std::vector<Object> results = without_gil([&] {
     return state != nullptr ? step.emplace(state->begin_step(given.feeds)).outputs() : model.run(given.feeds, nullptr);

@@ -47,6 +47,7 @@ void run(const Engine& engine, State* state, std::span<const isomorph_value* con
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i] != nullptr) feeds.push_back({signature.inputs[i].name, inputs[i]->object});
   }
+  const RandomStreams::Call call(engine.random_streams);
   auto step = state != nullptr ? std::optional(state->begin_step(feeds)) : std::nullopt;
   const std::vector<Object> results = step ? step->outputs() : engine.run(feeds, nullptr);
 

@@ -96,7 +96,7 @@ template <class T>
 bool Message::append_fixed(std::uint32_t number, Wire single, std::vector<T>& list) const {
   if (!is(number, single) && !is(number, Wire::length_delimited)) return false;
   if (payload_.size() % sizeof(T) != 0) throw protozero::invalid_length_exception();
-  for (std::size_t at = 0; at < payload_.size(); at += sizeof(T)) list.push_back(fixed<T>(&payload_[at]));
+  for (std::size_t at = 0; at < payload_.size(); at += sizeof(T)) list.push_back(fixed<T>(at));
   return true;
 }
 

@@ -40,7 +40,7 @@ class Message {
   template <class T>
   bool real(std::uint32_t number, T& field) const {
     if (!is(number, Wire::fixed32)) return false;
-    field = fixed<float>(payload_.data());
+    field = fixed<float>(0);
     return true;
   }
 
@@ -74,9 +74,9 @@ class Message {
   enum class Wire : std::uint8_t { varint, fixed64, length_delimited, group, group_end, fixed32 };
 
   template <class T>
-  static T fixed(const char* bytes) {
+  T fixed(std::size_t at) const {
     T value;
-    std::memcpy(&value, bytes, sizeof value);
+    std::memcpy(&value, &payload_[at], sizeof value);
     return value;
   }
 

@@ -15,9 +15,14 @@ RandomStreams::Call::Call(RandomStreams& streams)
 
 RandomStreams::Call::~Call() {
   current_call = outer_;
-  if (!stretch_ || std::uncaught_exceptions() == exceptions_) return;
-  std::uint64_t next = *stretch_ + 1;
-  streams_.taken_.compare_exchange_strong(next, *stretch_);
+  if (!stretch_) return;
+  if (std::uncaught_exceptions() > exceptions_) {
+    std::uint64_t next = *stretch_ + 1;
+    streams_.taken_.compare_exchange_strong(next, *stretch_);
+  } else if (outer_ != nullptr && &outer_->streams_ == &streams_) {
+    // An interface may yet fail to hand the outputs over.
+    outer_->stretch_ = stretch_;
+  }
 }
 
 std::uint64_t RandomStreams::Call::stretch() {

@@ -72,6 +72,7 @@ def test_threads_share_the_stream(stream):
 def test_a_call_that_raises_leaves_the_stream(stream):
     for model in isomorph.compile(NOISE), isomorph.load(isomorph.compile(NOISE).to_bytes()):
         assert_refused(lambda model=model: model.run(USUAL | {"i": np.int64([8])}), "out of range")
+        assert_refused(lambda model=model: model.run(USUAL, out={"y": np.zeros(3, np.float32)}), "out['y']")
         assert draws(model, USUAL) == stream[:1]
 
 

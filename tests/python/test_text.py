@@ -18,6 +18,11 @@ def test_text_may_start_with_a_byte_order_mark():
     assert_refused(lambda: ir.parse("\ufeffisomorph 1 }"), ":1:12")
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_a_comment_ends_with_its_line(line_end):
+    assert list(ir.parse(f"isomorph 1 // Mine.{line_end}def main(x: f32[2]) {{ return x }}").functions) != []
+
+
 def test_random_modules_parse_back():
     for seed in range(400):
         module = build(random_plan(seed), seed)

@@ -90,7 +90,7 @@ void Lexer::unexpected(std::string_view wanted) const {
 
 void Lexer::skip_blanks() {
   while (at() == ' ' || at() == '\n' || at() == '\t' || at() == '\r' || (at() == '/' && at(1) == '/')) {
-    position_ = at() == '/' ? std::min(text_.find('\n', position_), text_.size()) : position_ + 1;
+    position_ = at() == '/' ? std::min(text_.find_first_of("\r\n", position_), text_.size()) : position_ + 1;
   }
 }
 
