@@ -76,8 +76,8 @@ struct ConvertedFeeds {
   std::vector<Feed> feeds;
 };
 
-/// `state` may be null. `place`, unless None, is given the outputs, and returns the pairs for `fill_arrays`.
-nb::dict run(const Engine& model, const nb::dict& values, nb::handle place, State* state) {
+/// `state` may be null. `place`, if there is one, is given the outputs, and returns the pairs for `fill_arrays`.
+nb::dict run(const Engine& model, const nb::dict& values, State* state, nb::handle place = {}) {
   const Signature& signature = model.signature();
   ConvertedFeeds given(values, signature.inputs);
   if (std::ranges::count(signature.outputs, Object::Kind::none, &ValueInfo::kind) > 0) {
@@ -93,7 +93,9 @@ nb::dict run(const Engine& model, const nb::dict& values, nb::handle place, Stat
     if (state != nullptr && state->carries_output(i)) continue;
     outputs[to_text(signature.outputs[i].name)] = to_python(results[i], true);
   }
-  fill_arrays(place.is_none() ? nb::list() : nb::cast<nb::list>(place(outputs)));
+  const nb::object pairs = place.is_valid() ? place(outputs) : nb::object();
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();  // The last moment at which Ctrl-C can stop the call.
+  if (pairs.is_valid()) fill_arrays(nb::cast<nb::list>(pairs));
   if (step) step->commit();
   return outputs;
 }
@@ -169,12 +171,9 @@ bool structure_depends_on_inputs(const Model& model) {
 void bind_state(nb::module_& module) {
   using Unlocked = nb::call_guard<nb::gil_scoped_release>;
   nb::class_<State>(module, "State")
-      .def(
-          "run",
-          [](State& state, const nb::dict& values, nb::handle place) {
-            return run(state.model(), values, place, &state);
-          },
-          "feeds"_a, "place"_a.none())
+      .def("run", [](State& state, const nb::dict& values) { return run(state.model(), values, &state); })
+      .def("run_into", [](State& state, const nb::dict& values,
+                          nb::handle place) { return run(state.model(), values, &state, place); })
       .def("names", [](const State& state) { return list_of(state.names(), to_text); })
       .def("get",
            [](const State& state, nb::handle name) {
@@ -230,12 +229,9 @@ void bind_model(nb::module_& module) {
         return ModelSource{.bytes = std::make_shared<const std::string>(from_text(content))};
       });
   nb::class_<Model>(module, "Model")
-      .def(
-          "run",
-          [](const Model& model, const nb::dict& values, nb::handle place) {
-            return run(*model.engine(), values, place, nullptr);
-          },
-          "feeds"_a, "place"_a.none())
+      .def("run", [](const Model& model, const nb::dict& values) { return run(*model.engine(), values, nullptr); })
+      .def("run_into", [](const Model& model, const nb::dict& values,
+                          nb::handle place) { return run(*model.engine(), values, nullptr, place); })
       .def("state", new_state)
       .def("call", call)
       .def("inputs", [](const Model& model) { return describe_values(model.signature().inputs); })

@@ -51,7 +51,6 @@ nb::object to_array(const Tensor& tensor, bool writable);
 Tensor to_tensor(nb::handle value, std::optional<DType> wanted = {});
 
 /// Copies each pair's second array into its first, of the same type and shape: all of them or, if this throws, none.
-/// A Ctrl-C that has come by now is raised first.
 void fill_arrays(const nb::list& pairs);
 
 /// An array, tuple, list, dict or None. Algebraic data, closures and references stay wrapped as an Object.

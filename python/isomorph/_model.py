@@ -93,10 +93,15 @@ class Model:
         """
         if state is not None and not (isinstance(state, State) and state._model is self._compiled):
             raise error("bad-input", "state is no state of this model", "pass what this model's `state` returned")
+        given = feeds if type(feeds) is dict else as_dict(feeds, "feeds")
+        if state is None and out is None:
+            return self._compiled.run(given)
         runner = self._compiled if state is None else state._held
-        place = None if out is None else partial(place_outputs, as_dict(out, "out"))
         # After a plain call, Python would raise a late Ctrl-C here, with the changes made. After unpacking it does not.
-        (outputs,) = map(runner.run, (feeds if type(feeds) is dict else as_dict(feeds, "feeds"),), (place,))
+        if out is None:
+            (outputs,) = map(runner.run, (given,))
+        else:
+            (outputs,) = map(runner.run_into, (given,), (partial(place_outputs, as_dict(out, "out")),))
         return outputs
 
     def state(self, carried: Mapping[str, str]) -> State:

@@ -20,11 +20,17 @@ void ForkSafeMutex::unlock() {
 void TurnMutex::lock() {
   const std::uint32_t ours = process_generation();
   while (holder_.exchange(ours) == ours) holder_.wait(ours);
+  thread_.store(std::this_thread::get_id(), std::memory_order_relaxed);
 }
 
 void TurnMutex::unlock() {
+  thread_.store({}, std::memory_order_relaxed);
   holder_ = 0;
   holder_.notify_one();
+}
+
+bool TurnMutex::is_held_by_this_thread() const {
+  return holder_ == process_generation() && thread_ == std::this_thread::get_id();
 }
 
 }  // namespace isomorph

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <mutex>
+#include <thread>
 
 #include "support/fork_barrier.h"
 
@@ -33,9 +34,11 @@ class TurnMutex {
  public:
   void lock();
   void unlock();
+  bool is_held_by_this_thread() const;
 
  private:
   std::atomic<std::uint32_t> holder_ = 0;  ///< The generation of its process.
+  std::atomic<std::thread::id> thread_;
 };
 
 }  // namespace isomorph

@@ -58,7 +58,7 @@ State::State(std::shared_ptr<const Engine> model, const std::map<std::string, st
 }
 
 State::State(const State& other) : model_(other.model_) {
-  const auto turn = other.take_turn();
+  const auto turn = other.take_turn_to_read();
   slots_ = other.slots_;
   for (Slot& slot : slots_) {
     if (!slot.value.whole) continue;
@@ -69,9 +69,16 @@ State::State(const State& other) : model_(other.model_) {
 }
 
 std::unique_lock<TurnMutex> State::take_turn() const {
+  if (mutex_.is_held_by_this_thread())
+    refuse("this thread is in the middle of a call on the state",
+           "use the state after that call, not in a signal handler");
   std::unique_lock turn(mutex_);
   overwritten_.undo();
   return turn;
+}
+
+std::unique_lock<TurnMutex> State::take_turn_to_read() const {
+  return mutex_.is_held_by_this_thread() && overwritten_.empty() ? std::unique_lock<TurnMutex>() : take_turn();
 }
 
 State::Step State::begin_step(std::span<const Feed> feeds) {
@@ -124,7 +131,7 @@ std::vector<std::string> State::names() const {
 }
 
 Tensor State::get(std::string_view input) const {
-  const auto turn = take_turn();
+  const auto turn = take_turn_to_read();
   const auto slot = std::ranges::find(slots_, input, [](const Slot& each) -> auto& { return each.input->name; });
   if (slot == slots_.end()) refuse(fmt::format("the state carries no input \"{}\"", input), "use an input's name");
   return slot->value.whole ? slot->value.gather() : zeros_for(*slot->input, Feeds({}, model_->signature()));

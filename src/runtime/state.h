@@ -63,6 +63,8 @@ class State {
 
   /// Also undoes a step that was never committed, because it failed or because a fork left its thread behind.
   std::unique_lock<TurnMutex> take_turn() const;
+  /// Likewise, but a signal handler that interrupts a step may read what the state was before it.
+  std::unique_lock<TurnMutex> take_turn_to_read() const;
   bool carries(const ValueInfo& input) const;
   /// The other input and its axis that must have the size of this name; null if there is none.
   std::pair<const ValueInfo*, std::size_t> source_of(const Dimension& size) const;

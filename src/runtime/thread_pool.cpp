@@ -163,8 +163,16 @@ class Pool {
 };
 
 /// Never destroyed, as its workers never end. A forked child has none of them, and starts afresh.
-Pool* const shared_pool = new Pool;
-[[maybe_unused]] const int renewing = pthread_atfork(nullptr, nullptr, [] { new (shared_pool) Pool; });
+constinit Pool* started = nullptr;
+[[maybe_unused]] const int renewing = pthread_atfork(nullptr, nullptr, [] {
+  if (started != nullptr) new (started) Pool;
+});
+
+/// Made on first use, which in a statically linked program can come before our own initialisers.
+Pool& shared_pool() {
+  static Pool* const pool = started = new Pool;
+  return *pool;
+}
 
 /// A `limit` that is not positive is none.
 int at_most(int threads, std::int64_t limit) {
@@ -183,7 +191,7 @@ int default_threads() {
   return at_most(usable_threads(), wanted != nullptr ? std::strtol(wanted, nullptr, 10) : 0);
 }
 
-Fault run_in_parallel(const Job& job) { return shared_pool->run(job); }
+Fault run_in_parallel(const Job& job) { return shared_pool().run(job); }
 
 void run_in_parallel(std::int64_t tasks, std::int64_t threads, const TaskRunner& work) {
   threads = std::min(threads, tasks);

@@ -24,6 +24,7 @@ class UndoLog {
   /// Keeps what `held` has from position `first` on, along `axis`.
   static void save_rows(const Corner& held, std::size_t axis, std::int64_t first);
 
+  bool empty() const { return entries_.empty(); }
   /// Puts all rows back, and forgets them.
   void undo() noexcept;
   void forget() noexcept { entries_.clear(); }

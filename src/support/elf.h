@@ -42,7 +42,7 @@ struct Segment {
 };
 
 struct Section {
-  enum class Type : std::uint32_t { bytes = 1, symbols = 2, strings, relocations, hash, dynamic, exports = 11 };
+  enum class Type : std::uint32_t { none, bytes, symbols, strings, relocations, hash, dynamic, exports = 11 };
   static constexpr std::uint64_t writable = 1, loaded = 2, executable = 4;
 
   std::uint32_t name;

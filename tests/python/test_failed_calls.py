@@ -152,6 +152,25 @@ def test_ctrl_c_at_any_moment_stops_a_call_whole_or_not_at_all(history):
         assert count_until_ctrl_c(call) == state["past"].size == out["y"]
 
 
+def test_a_signal_handler_can_read_a_state_in_the_middle_of_a_call_but_not_change_it(history):
+    state, returned, seen = history.state({"past": "present"}), 0, []
+
+    def handler(*_):
+        try:
+            state.truncate(1 << 40)
+        except isomorph.Error:
+            seen.append(state["past"].size == returned)
+        signal.setitimer(signal.ITIMER_REAL, 0.0005 * (len(seen) < 20))
+
+    previous = signal.signal(signal.SIGALRM, handler)
+    handler()
+    while len(seen) < 20:
+        history.run(STEP, state=state)
+        returned += 1
+    signal.signal(signal.SIGALRM, previous)
+    assert all(seen)
+
+
 def bound(second):
     source = build("(float[1] x) => (float a, float b, float c) { a = Neg(x)  b = Abs(x)  c = Add(x, x) }")
     session, x, first = layer.InferenceSession(source.SerializeToString()), np.float32([1]), np.float32([0])
