@@ -172,7 +172,8 @@ class Fuser {
   /// Whether a reduction can be computed inside the kernel of `root`, which it is then recorded to be.
   bool admit_reduction(std::size_t i, std::size_t root, Reading reading) {
     if (calls_[root].anchor || reading > Reading::per_row || calls_[i].call->op() == op_of<Attention>()) return false;
-    if (reading == Reading::aligned) return same_shape(i, root);
+    // Each pass along a row would compute it again, and perhaps add in another order.
+    if (reading == Reading::aligned) return same_shape(i, root) && !places_[root].row_axes;
     const auto reduce = match<Reduce>(calls_[i].call);
     if (!reduce || places_[root].row_axes.value_or(reduce->axes) != reduce->axes) return false;
     if (!same(tensor_type_of(calls_[i].call->args[0]).shape, calls_[root].type.shape)) return false;
