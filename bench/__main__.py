@@ -9,6 +9,7 @@ from bench.calls import calls_table
 from bench.chart import chart
 from bench.decoding import decoding_table
 from bench.drift import drift_table
+from bench.exact import exact_table
 from bench.forests import forest_table
 from bench.graph_sizes import graph_size_table
 from bench.loading import load_table
@@ -17,7 +18,7 @@ from bench.sizes import scaling_table, stream_table
 from bench.speed import speed_table
 from bench.start import start_table
 
-PARTS = ["speed", "start", "load", "stream", "scaling", "decoding", "calls", "forests", "bf16", "graphs"]
+PARTS = ["speed", "start", "load", "stream", "scaling", "decoding", "calls", "forests", "bf16", "exact", "graphs"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -80,6 +81,8 @@ def main() -> int:
         table, forests_are_right = forest_table(arguments.threads, rounds)
         all_right &= forests_are_right
         publish("forests", table)
+    if "exact" in (arguments.only or []):
+        publish("exact", exact_table(names, arguments.threads, rounds))
     if "graphs" in (arguments.only or []):
         publish("graphs", graph_size_table())
     return 0 if all_right else 1

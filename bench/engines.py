@@ -11,10 +11,10 @@ Feeds = dict[str, Array]
 Run = Callable[[Feeds], Iterable[Array]]
 
 
-def open_isomorph(model: Path, feeds: Feeds, threads: int, precision: str = "f32") -> Run:
+def open_isomorph(model: Path, feeds: Feeds, threads: int, precision: str = "f32", exact: bool = False) -> Run:
     import isomorph
 
-    compiled = isomorph.compile(model, precision=precision, threads=threads)
+    compiled = isomorph.compile(model, precision=precision, exact=exact, threads=threads)
     return lambda feeds: compiled.run(feeds).values()
 
 

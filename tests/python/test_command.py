@@ -199,7 +199,7 @@ def test_profile(tmp_path):
     [
         (
             "(float[1, 64, 52, 52] x) => (y) { c = Conv(x, w) y = Conv(c, w) }",
-            np.ones((64, 64, 3, 3), np.float32),
+            np.full((64, 64, 3, 3), 0.01, np.float32),
             "Winograd",
         ),
         ("(uint8[64, 64] x) => (y) { y = MatMulInteger(x, w) }", np.ones((64, 64), np.int8), "integer"),

@@ -265,6 +265,14 @@ def test_all_readers_of_a_half_see_one_number(reader):
     np.testing.assert_array_equal(results["y"], results["seen"] - f16(0.37))
 
 
+@pytest.mark.parametrize("scores", ["Gemm<transB=1>(x, x)", "ReduceSum<keepdims=0>(pairs, last)"])
+def test_all_readers_of_a_sum_see_one_number(scores):
+    graph = f"""(double[13,16] x) => (double y) {{
+      rows = Unsqueeze(x, middle)  pairs = Mul(rows, x)  s = {scores}  y = Softmax(s) }}"""
+    source = build(graph, middle=np.array([1]), last=np.array([2]))
+    np.testing.assert_array_equal(run(source, normal(13, 16).astype(float) * 1.1e20).sum(1), 1)
+
+
 def test_a_half_equals_its_own_maximum():
     graph = """(float16[n,64] x) => (bool y) {
       c = Mul(x, k)  wide = Cast<to=1>(c)  most = ReduceMax(wide, axes)  narrow = Cast<to=10>(most)
@@ -305,6 +313,16 @@ def test_exact_transforms_nothing_and_still_uses_tuned_kernels():
     assert not fired & CHANGES_BITS
     x = normal(1, 32, 24, 24)
     np.testing.assert_allclose(run(source, x, exact=True), interpret(source, {"x": x})["y"], rtol=1e-4)
+
+
+@pytest.mark.parametrize("lanes", [4, 8, 16])
+@pytest.mark.parametrize(
+    ("size", "taps", "window"),
+    [(7, 3, {}), (None, 3, {}), (20, 3, {"stride": 2}), (20, 3, {"dilation": 9, "pad": 9}), (9, 5, {"pad": 6})],
+)
+def test_a_direct_convolution_leaves_out_only_the_padding(size, taps, window, lanes):
+    layer = Convolution(normal(20, 200, taps, taps), size=size, exact=True, target=f"host/lanes={lanes}", **window)
+    assert layer.excess(normal(200, size or 11, size or 11)) <= 0.01
 
 
 def test_exact_keeps_denormal_weights():

@@ -77,6 +77,8 @@ bool has_finite_weights(const Problem& problem, const Constants& constants) {
   if (!is_float(problem.factors.sum)) return true;
   const Tensor* weights = KnownWeights(problem, constants).tensor;
   if (weights == nullptr) return false;
+  if (weights->dtype() == DType::f32)
+    return std::ranges::all_of(weights->elements<float>(), [](float weight) { return std::isfinite(weight); });
   for (std::int64_t i = 0; i < weights->count(); ++i) {
     if (!std::isfinite(weights->real_at(i))) return false;
   }

@@ -10,6 +10,7 @@
 #include <numeric>
 
 #include "kernels/loop_nest.h"
+#include "kernels/tuned/borders.h"
 #include "kernels/tuned/panels.h"
 #include "support/rewrite_log.h"
 
@@ -58,6 +59,8 @@ class Product {
     spill_ = kernel.scratch(tile_.rows * tile_.columns, problem_.factors.sum);
     if (tile_.depth > 1) note_choice<"product-shared-vectors">();
     skips_padding_ = should_skip_padding() && may_rewrite<"product-skip-padding">();
+    const auto orders = skips_padding_ ? borders_first(problem_, bands_, tile_.rows) : std::nullopt;
+    if (orders) orders_ = kernel.constants().add(*orders);
     finishes_in_registers_ = should_finish_in_registers() && may_rewrite<"product-finish-in-registers">();
   }
 
@@ -74,7 +77,7 @@ class Product {
       const Task task{position,
                       problem_.at(position),
                       band,
-                      PixelFinder(kernel_, band),
+                      finder_for(band, position.end()[-3] * bands_.across + position.end()[-2]),
                       kernel_.let(band.rows * band.width),
                       panel,
                       panels_->prepare(position, panel)};
@@ -93,11 +96,13 @@ class Product {
   }
 
  private:
+  /// The row and position in its band of a tile's pixel.
+  using Finder = std::function<std::pair<Expr, Expr>(const Expr&)>;
   struct Task {
     Index position;
     Problem problem;
     Band band;
-    PixelFinder find;
+    Finder find;
     Expr pixels;
     Expr panel;
     Buffer weights;
@@ -152,11 +157,13 @@ class Product {
     return spread_stream(kernel_, next, tile_, count);
   }
 
-  /// A good part of a small image's products are with padding, which adds nothing if it is zero.
+  /// Padding adds nothing if it is zero. Leaving it out pays along the borders of a small image with a long sum.
   bool should_skip_padding() const {
     const Problem& p = problem_;
-    const bool pads_with_zero = p.factors.dot && (!p.zero_point.defined() || p.zero_point.is(0));
-    return pads_with_zero && p.y.is_padded() && source_.has_adjacent_channels() && estimate(p.y.result.extent) <= 64 &&
+    const bool pads_with_zero = !p.zero_point.defined() || p.zero_point.is(0);
+    const bool is_worthwhile =
+        p.y.is_padded() && estimate(p.y.result.extent) <= 128 && (p.factors.dot || estimate(p.steps()) >= 256);
+    return pads_with_zero && is_worthwhile && source_.has_adjacent_channels() &&
            has_finite_weights(p, kernel_.constants());
   }
 
@@ -172,6 +179,15 @@ class Product {
   }
 
   // Emitting
+
+  Finder finder_for(const Band& band, const Expr& number) const {
+    const PixelFinder in_rows(kernel_, band);
+    if (!orders_) return in_rows;
+    const Expr size = bands_.band_rows * bands_.band_width;
+    return [this, in_rows, size, order = orders_->from(number * size)](const Expr& pixel) {
+      return in_rows(kernel_.let(cast(DType::index, order[pixel]), size));
+    };
+  }
 
   void emit_tile(const Task& task, const Expr& first, const Stream& stream) {
     const bool is_always_full = (task.pixels % tile_.rows).is(0);
@@ -206,27 +222,35 @@ class Product {
     // One row is bound by memory already.
     if (rows > 1) operands.stream = stream;
     for (const auto& [axis, stride, is_channel] : source_.reduction()) operands.steps.push_back({axis.extent, stride});
+    Index ys;
+    Index xs;
     for (int i = 0; i < rows; ++i) {
       const auto [row, position] = task.find(pixel(i));
       operands.rows.push_back(source_.offset(task.problem, task.band, row, position));
+      ys.push_back(task.band.y + row);
+      xs.push_back(task.band.x + position);
     }
     if (skips_padding_) {
-      const Expr top = task.find(pixel(0)).first;
-      skip_padding(operands, task.band.y + top, task.band.y + task.find(pixel(rows - 1)).first);
+      skip_padding(operands, 0, problem_.y, ys, problem_.x.taps() * problem_.words());
+      if (orders_) skip_padding(operands, 1, problem_.x, xs, problem_.words());
     }
     Tile tile = tile_;
     tile.rows = rows;
     return multiply_tile(kernel_, tile, operands);
   }
 
-  /// Leaves out the kernel rows that meet only padding for the results from row `top` to row `bottom`.
-  void skip_padding(TileOperands& operands, const Expr& top, const Expr& bottom) {
-    const Slide& y = problem_.y;
-    const Expr first = kernel_.let(clamp(ceil_div(y.pad - bottom * y.stride, y.dilation), 0, y.taps()));
-    const Expr limit = min(ceil_div(y.source.extent + y.pad - top * y.stride, y.dilation), y.taps());
-    operands.steps[0].count = kernel_.let(limit - first);
-    operands.left = operands.left.from(first * operands.steps[0].stride);
-    operands.panel = operands.panel.from(first * problem_.x.taps() * problem_.words() * tile_.columns);
+  /// Leaves out the taps of a level that meet only padding for all of `results`. Each tap has `steps` in the panel.
+  void skip_padding(TileOperands& operands, int level, const Slide& slide, const Index& results, const Expr& steps) {
+    Expr low = results.front();
+    Expr high = low;
+    for (const Expr& result : std::span(results).subspan(1)) {
+      low = kernel_.let(min(low, result));
+      high = kernel_.let(max(high, result));
+    }
+    const LiveTaps live(kernel_, slide, low, high);
+    operands.steps[level].count = live.count;
+    operands.left = operands.left.from(live.first * operands.steps[level].stride);
+    operands.panel = operands.panel.from(live.first * steps * tile_.columns);
   }
 
   void finish(const Task& task, const std::pair<Expr, Expr>& pixel, const Expr& column, const Expr& total) {
@@ -283,6 +307,7 @@ class Product {
   Bands bands_;
   std::optional<Panels> panels_;
   Buffer spill_;
+  std::optional<Buffer> orders_;  ///< See `borders_first`.
   bool skips_padding_ = false;
   bool finishes_in_registers_ = false;
 };

@@ -34,9 +34,10 @@ double cost_of(const Tile& tile, const TileRequest& request) {
 std::vector<Steps> merged(const std::vector<Steps>& levels) {
   std::vector<Steps> result;
   for (const Steps& level : levels) {
-    if (level.count.is(1)) continue;
-    if (!result.empty() && result.back().stride.same_as(level.count * level.stride)) {
-      result.back() = {result.back().count * level.count, level.stride};
+    if (level.packed.is(1) && level.count.is(1)) continue;
+    const bool is_whole = level.count.same_as(level.packed);
+    if (!result.empty() && is_whole && result.back().stride.same_as(level.count * level.stride)) {
+      result.back() = {result.back().count * level.count, level.stride, result.back().packed * level.count};
     } else {
       result.push_back(level);
     }
@@ -91,7 +92,7 @@ class TileEmitter {
   /// That each lane takes in the loops from `level` inward.
   Expr terms_from(std::size_t level) const {
     Expr steps = 1;
-    for (const Steps& inner : std::span(levels_).subspan(level)) steps = steps * inner.count;
+    for (const Steps& inner : std::span(levels_).subspan(level)) steps = steps * inner.packed;
     return steps / tile_.depth;
   }
 
@@ -104,12 +105,12 @@ class TileEmitter {
     };
     if (level + 1 < levels_.size()) {
       return loop(steps.count, terms_from(level + 1), [&](const Expr& i) {
-        descend(subtotals, level + 1, step * steps.count + i, shift + i * steps.stride);
+        descend(subtotals, level + 1, step * steps.packed + i, shift + i * steps.stride);
       });
     }
     const int at_once = tile_.depth * unrolling(steps.count / tile_.depth);
     loop(steps.count / at_once, at_once / tile_.depth, [&](const Expr& i) {
-      const Expr first = step * steps.count + i * at_once;
+      const Expr first = step * steps.packed + i * at_once;
       const Stream here = operands_.stream.after(first);
       const int touches = here.bytes_per_step.as_integer()
                               ? static_cast<int>(ceil_div(here.bytes_per_step.payload() * at_once, cache_line))

@@ -36,6 +36,7 @@ Tile choose_tile(const Machine& machine, const TileRequest& request);
 struct Steps {
   Expr count;
   Expr stride;
+  Expr packed = count;  ///< How many the panel holds, if some are left out.
 };
 
 /// Memory that a tile's loop fetches into the cache as it goes: `touches` places on each trip of `depth` steps.

@@ -1,0 +1,73 @@
+#include "kernels/tuned/borders.h"
+
+#include <algorithm>
+
+namespace isomorph {
+namespace {
+
+/// One direction of a band.
+struct Range {
+  const Slide& slide;
+  std::int64_t start;
+  std::int64_t size;
+
+  std::int64_t first_input(std::int64_t at) const { return ((start + at) * slide.stride) - slide.pad.payload(); }
+  bool starts_outside(std::int64_t at) const { return first_input(at) < 0; }
+  bool ends_outside(std::int64_t at) const {
+    return first_input(at) + slide.reach(1).payload() > slide.source.extent.payload();
+  }
+};
+
+/// Goes around clockwise, so that a corner which one border cannot use may complete a tile of the next.
+void order_band(const Range& y, const Range& x, int tile_rows, std::int32_t* order) {
+  std::vector<bool> is_placed(y.size * x.size);
+  const auto place = [&](const std::vector<std::int64_t>& pixels, std::size_t multiple) {
+    for (const std::int64_t pixel : std::span(pixels).first(pixels.size() / multiple * multiple)) {
+      *order++ = static_cast<std::int32_t>(pixel);
+      is_placed[pixel] = true;
+    }
+  };
+  const auto free_pixels = [&](const std::function<bool(std::int64_t, std::int64_t)>& is_wanted, bool backward) {
+    std::vector<std::int64_t> pixels;
+    for (std::int64_t pixel = 0; pixel < y.size * x.size; ++pixel) {
+      if (!is_placed[pixel] && is_wanted(pixel / x.size, pixel % x.size)) pixels.push_back(pixel);
+    }
+    if (backward) std::ranges::reverse(pixels);
+    return pixels;
+  };
+  place(free_pixels([&](std::int64_t row, std::int64_t) { return y.starts_outside(row); }, false), tile_rows);
+  place(free_pixels([&](std::int64_t, std::int64_t at) { return x.ends_outside(at); }, false), tile_rows);
+  place(free_pixels([&](std::int64_t row, std::int64_t) { return y.ends_outside(row); }, true), tile_rows);
+  place(free_pixels([&](std::int64_t, std::int64_t at) { return x.starts_outside(at); }, true), tile_rows);
+  place(free_pixels([](std::int64_t, std::int64_t) { return true; }, false), 1);
+}
+
+}  // namespace
+
+LiveTaps::LiveTaps(KernelBuilder& kernel, const Slide& slide, const Expr& low, const Expr& high) : count(slide.taps()) {
+  if (!slide.is_padded()) return;
+  first = kernel.let(clamp(ceil_div(slide.pad - high * slide.stride, slide.dilation), 0, slide.taps()));
+  const Expr limit = min(ceil_div(slide.source.extent + slide.pad - low * slide.stride, slide.dilation), slide.taps());
+  count = kernel.let(clamp(limit - first, 0, slide.taps()));
+}
+
+std::optional<Tensor> borders_first(const Problem& problem, const Bands& bands, int tile_rows) {
+  for (const Slide* slide : {&problem.y, &problem.x}) {
+    for (const Expr* size : {&slide->result.extent, &slide->source.extent, &slide->pad}) {
+      if (!size->as_integer()) return std::nullopt;
+    }
+  }
+  const std::int64_t rows = bands.band_rows.payload();
+  const std::int64_t width = bands.band_width.payload();
+  Tensor orders = Tensor::zeros(DType::i32, {bands.down.payload(), bands.across.payload(), rows * width});
+  std::int32_t* order = orders.mutable_elements<std::int32_t>().data();
+  for (std::int64_t top = 0; top < bands.height.payload(); top += rows) {
+    for (std::int64_t left = 0; left < bands.width.payload(); left += width, order += rows * width) {
+      order_band({problem.y, top, std::min(rows, bands.height.payload() - top)},
+                 {problem.x, left, std::min(width, bands.width.payload() - left)}, tile_rows, order);
+    }
+  }
+  return orders;
+}
+
+}  // namespace isomorph
