@@ -5,10 +5,15 @@ import onnx
 import pytest
 
 from graphs import ROOT, run_python
+from tests.fuzz.graphs import planted
 from tests.fuzz.graphs.case import Case
 from tests.fuzz.graphs.generate import generate
+from tests.fuzz.graphs.liberties import Mode
 from tests.fuzz.graphs.rounding import complaint
 from tests.fuzz.graphs.shrink import shrink
+
+f32 = np.float32
+DEFAULT, EXACT = Mode.of({}), Mode.of({"exact": True})
 
 
 def test_seeded_graphs_agree_on_every_engine(tmp_path):
@@ -33,25 +38,78 @@ def test_a_failure_shrinks_to_its_cause():
     assert ([node.op_type for node in small.nodes], len(small.feeds)) == (["Conv"], 1)
 
 
-def chain(*operators):
-    nodes = [onnx.helper.make_node(operator, [f"v{i}"], [f"v{i + 1}"]) for i, operator in enumerate(operators)]
-    dtypes = {f"v{i}": np.dtype(np.float32) for i in range(len(nodes) + 1)}
-    return Case(nodes, {"v0": [None]}, [f"v{len(nodes)}"], {}, dtypes, [], {})
+@pytest.mark.parametrize("bug", planted.BUGS)
+def test_a_bug_can_still_be_planted(bug):
+    name, right, _ = planted.BUGS[bug]
+    assert (ROOT / "src" / name).read_text().count(right) == 1
+
+
+def is_refused(body, x, y, mode=DEFAULT, **weights):
+    """Whether the judge complains of `y` as the result of those nodes on `x`."""
+    nodes = list(onnx.parser.parse_graph(f"g () => () {{ {body} }}").node)
+    case = Case(nodes, {"x": x.shape}, ["y"], weights, {}, [], {})
+    values = case.stepwise({"x": x})
+    case.dtypes.update({name: array.dtype for name, array in (values | weights).items()})
+    return bool(complaint(case, {"y": np.array(y, values["y"].dtype)}, values, mode))
 
 
 @pytest.mark.parametrize(
-    ("operators", "x", "y", "is_wrong"),
+    ("body", "x", "y", "is_wrong"),
     [
-        (["Sqrt"], [4], [2], False),
-        (["Sqrt"], [4], [2.0000002], True),
-        (["Neg"], [0], [0], True),
-        (["Exp"], [0], [1.000001], False),
-        (["Exp"], [0], [1.0001], True),
-        (["Exp"], [np.nan], [1], True),
-        (["Exp", "Floor"], [0, 0.5], [0, 1], False),
-        (["Exp", "Floor"], [0, 0.5], [1, 0], True),
+        ("y = Sqrt(x)", [4], [2], False),
+        ("y = Sqrt(x)", [4], [2.0000002], True),
+        ("y = Neg(x)", [0], [0], True),
+        ("y = Exp(x)", [0], [1.000001], False),
+        ("y = Exp(x)", [0], [1.0001], True),
+        ("y = Exp(x)", [0, 30], [1.0001, np.exp(30)], True),
+        ("y = Exp(x)", [np.nan], [1], True),
+        ("a = Exp(x) y = Floor(a)", [0, 0.5], [0, 1], False),
+        ("a = Exp(x) y = Floor(a)", [0, 0.5], [1, 0], True),
     ],
 )
-def test_only_rounding_is_forgiven(operators, x, y, is_wrong):
-    case, feeds = chain(*operators), {"v0": np.float32(x)}
-    assert bool(complaint(case, feeds, {case.outputs[0]: np.float32(y)}, case.stepwise(feeds))) == is_wrong
+def test_only_rounding_is_forgiven(body, x, y, is_wrong):
+    assert is_refused(body, f32(x), y) == is_wrong
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "mode", "is_wrong"),
+    [
+        ([[1, 1]], [[0.9e-4]], DEFAULT, False),
+        ([[1, 1]], [[1.1e-4]], DEFAULT, True),
+        ([[1, 1]], [[1e-7]], EXACT, False),
+        ([[1, 1]], [[1e-5]], EXACT, True),
+        ([[1, 1], [1e20, 0]], [[0.01], [5e19]], DEFAULT, True),
+        ([[0, 0], [1, 0]], [[-0.0], [0.5]], DEFAULT, False),
+        ([[0, 0], [1, 0]], [[1e-30], [0.5]], DEFAULT, True),
+        ([[1e-39, 0]], [[0]], DEFAULT, False),
+        ([[np.inf, np.inf]], [[np.inf]], DEFAULT, True),
+    ],
+)
+def test_a_product_is_judged_by_its_own_terms(x, y, mode, is_wrong):
+    assert is_refused("y = MatMul(x, w)", f32(x), y, mode, w=f32([[0.5], [-0.5]])) == is_wrong
+
+
+@pytest.mark.parametrize(("y", "is_wrong"), [(7, False), (6, True)])
+def test_whole_numbers_stay_whole(y, is_wrong):
+    body, weights = "a = MatMul(x, w) b = Div(a, total) y = Floor(b)", {"w": f32([[3], [7]]), "total": f32(10)}
+    assert is_refused(body, f32([[7, 7]]), [[y]], **weights) == is_wrong
+
+
+@pytest.mark.parametrize(("y", "is_wrong"), [(1e-38, False), (0, True)])
+def test_a_bias_is_not_flushed(y, is_wrong):
+    x, weights = np.zeros((1, 1, 2), f32), {"w": f32([[[0.3, 0.4]]]), "b": f32([1e-38])}
+    assert is_refused("y = Conv(x, w, b)", x, [[[y]]], **weights) == is_wrong
+
+
+@pytest.mark.parametrize(("shift", "is_wrong"), [(100, False), (1000, True)])
+def test_only_a_small_shift_counts_among_the_terms(shift, is_wrong):
+    body, weights = "a = Sub(x, shift) y = MatMul(a, w)", {"shift": f32(shift), "w": f32([[0.3]])}
+    assert is_refused(body, f32([[shift]]), [[1e-5]], **weights) == is_wrong
+
+
+def test_a_half_is_one_number_for_all_its_readers():
+    x = np.float16([0.37])
+    kept, rounded = f32(x) ** 2, x * x
+    assert not is_refused("a = Mul(x, x) y = Sub(a, w)", x, kept - rounded, w=rounded)
+    assert is_refused("a = Mul(x, x) y = Sub(a, w)", x, kept - rounded, EXACT, w=rounded)
+    assert is_refused("a = Mul(x, x) b = Cast<to=1>(a) c = Cast<to=10>(b) y = Sub(a, c)", x, kept - rounded)

@@ -1,4 +1,4 @@
-"""Compares the interpreter, opt_level 0, opt_level 3 and ONNX Runtime on seeded random graphs."""
+"""Compares the interpreter, the compiler and ONNX Runtime on seeded random graphs."""
 
 import argparse
 import gc
@@ -7,20 +7,22 @@ import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import chain, groupby
 from pathlib import Path
 
 import isomorph
 
 from .campaign import Tally, record
 from .generate import generate
-from .trial import try_case
+from .trial import BATCH, Trial, try_all
 
 
-def attempt(arguments, seed):
-    report = try_case(seed)
-    if report.complaint and not arguments.first_failure:
-        print(record(seed, report, arguments.failures), flush=True)
-    return seed, report
+def attempt(arguments, seeds):
+    reports = dict(zip(seeds, try_all(list(map(Trial, seeds))), strict=True))
+    for seed, report in reports.items():
+        if report.complaint and not arguments.first_failure:
+            print(record(seed, report, arguments.failures), flush=True)
+    return list(reports.items())
 
 
 def main():
@@ -35,10 +37,12 @@ def main():
     tally = Tally()
     with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(arguments.jobs) as pool:
         os.environ.setdefault("ISOMORPH_CACHE_DIR", cache)
+        os.environ.setdefault("ISOMORPH_CACHE_MB", "1000")  # Few kernels come again, and a large cache is slow to trim.
         isomorph.compile(generate(0).model())  # Loads LLVM, once for all the forks.
         gc.freeze()  # So that a fork copies few pages.
         seeds = range(arguments.seed, arguments.seed + arguments.graphs)
-        for seed, report in pool.map(partial(attempt, arguments), seeds):
+        batches = [list(batch) for _, batch in groupby(seeds, lambda seed: seed // BATCH)]
+        for seed, report in chain.from_iterable(pool.map(partial(attempt, arguments), batches)):
             tally.add(seed, report)
             if tally.graphs % 500 == 0:
                 print(f"{tally.graphs} graphs, {len(tally.failures)} failed", file=sys.stderr, flush=True)

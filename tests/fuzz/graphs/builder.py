@@ -10,17 +10,17 @@ import numpy as np
 from onnx import helper, shape_inference
 
 import isomorph
-from isomorph.testing import interpret
 
-from .case import alone, walk
+from . import textures
+from .case import alone, reads, results_of, walk
 
 FLOATS = tuple(map(np.dtype, (np.float32, np.float64, np.float16, ml_dtypes.bfloat16)))
 INTEGERS = tuple(np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64))
 NUMBERS = FLOATS + INTEGERS
 BOOLS = (np.dtype(bool),)
-F32 = FLOATS[:1]
+F32, HALVES, BF16 = FLOATS[:1], FLOATS[2:], FLOATS[3]
 
-# A compiled model is called with plain feeds, then at other sizes, then with NaN, infinities and the like.
+# A compiled model is called with plain feeds, then with textured ones of other sizes, then with NaN and the like.
 CALLS = range(3)
 RESIZED, SPOILT = 1, 2
 MOST_ELEMENTS = 60_000
@@ -36,6 +36,14 @@ class Unfit(Exception):
 def require(condition):
     if not condition:
         raise Unfit
+
+
+def largest(array):
+    return np.abs(array[np.isfinite(array)].astype(float)).max(initial=0)
+
+
+def is_moderate(array):
+    return array.dtype not in FLOATS or largest(array) <= LARGEST
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +79,7 @@ class Value:
     def is_tame(self):
         if self.dtype not in FLOATS:
             return self.dtype in INTEGERS + BOOLS
-        return all(np.abs(array[np.isfinite(array)]).max(initial=0) <= LARGEST for array in self.arrays)
+        return all(map(is_moderate, self.arrays if self.dtype == np.float16 else self.arrays[:1]))
 
 
 def products_in(operator, operands):
@@ -137,6 +145,14 @@ class Builder:
             low, high = max(low, -9), min(high, 9)
         return np.array(self.random.integers(low, high, shape, np.int64 if low < 0 else np.uint64, True)).astype(dtype)
 
+    def textured(self, shape, kinds):
+        return np.array(self.pick(*kinds)(self, np.array(self.random.standard_normal(shape))))
+
+    def data(self, shape, dtype, call):
+        if dtype not in FLOATS or not self.chance((0, 0.7, 0.4)[call]):
+            return self.numbers(shape, dtype)
+        return self.textured(shape, textures.OF_SMALL_DATA if dtype == np.float16 else textures.OF_DATA).astype(dtype)
+
     def spoil(self, array):
         if array.dtype in FLOATS:
             oddities = [np.nan, np.inf, -np.inf, -0.0, 0.0, float(ml_dtypes.finfo(array.dtype).smallest_subnormal)]
@@ -156,7 +172,8 @@ class Builder:
         """`make(shape)` gives the elements where not all are valid."""
         shapes = [[size if isinstance(size, int) else size[call] for size in shape] for call in CALLS]
         require(max(map(np.prod, shapes)) <= self.most_elements)
-        arrays = [np.array(make(sizes)) if make else self.numbers(sizes, dtype or self.float) for sizes in shapes]
+        dtype = np.dtype(dtype or self.float)
+        arrays = [np.array(make(shapes[call])) if make else self.data(shapes[call], dtype, call) for call in CALLS]
         if not make:
             self.spoil(arrays[SPOILT])
         x = self.value(arrays, "x")
@@ -186,8 +203,10 @@ class Builder:
             return self.constant(self.look_alike(self.pick(*earlier)).reshape(shape))
         numbers = self.numbers(shape, dtype)
         if dtype in FLOATS:
-            narrowest = self.pick(*[dtype] * 6, *FLOATS[2:])  # Weights that fit 16 bits are stored so.
-            numbers = np.array(numbers.astype(float) / np.sqrt(max(fan_in, 1))).astype(narrowest)
+            narrowest = self.pick(*[dtype] * 6, *HALVES)  # Weights that fit 16 bits are stored so.
+            numbers = self.textured(shape, textures.OF_WEIGHTS) if self.chance(0.2) else numbers.astype(float)
+            is_counting = np.array_equal(numbers, np.round(numbers))
+            numbers = np.array(numbers / (1 if is_counting else np.sqrt(max(fan_in, 1)))).astype(narrowest)
             if self.chance(0.02):
                 self.spoil(numbers)
         return self.constant(numbers, dtype)
@@ -216,14 +235,15 @@ class Builder:
         return made if outputs else made[0]
 
     def evaluate(self, node, call):
-        model, feeds = alone(node, {name: x.arrays[call] for name, x in self.values.items()}, self.constants)
+        values = {name: self.values[name].arrays[call] for name in reads(node)}
         try:
             if call == 0:
+                model, _ = alone(node, values, self.constants)
                 outputs = shape_inference.infer_shapes(model, check_type=True, strict_mode=True).graph.output
                 shapes = [[extent.dim_value for extent in port.type.tensor_type.shape.dim] for port in outputs]
                 # A Gather's result may be so large that making it would take a minute.
                 require(max(map(math.prod, shapes)) <= self.most_elements)
-            return interpret(model, feeds)
+            return results_of(node, values, self.constants)
         except shape_inference.InferenceError as refusal:
             raise Unfit(str(refusal)) from refusal
         except isomorph.Error as refusal:

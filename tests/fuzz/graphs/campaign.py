@@ -11,7 +11,7 @@ from isomorph.testing import rewrite_names
 
 from .generate import generate
 from .shrink import shrink
-from .trial import GENERATOR, guard_of, try_case
+from .trial import GENERATOR, OPTIONS, guard_of, try_case
 
 
 @dataclass
@@ -40,7 +40,7 @@ def shrunk(seed, report):
 
     def fails(case):
         nonlocal report
-        attempt = try_case(seed, case, [report.engine])
+        attempt = try_case(seed, case, (report.engine,))
         is_alike = attempt.engine == report.engine and (attempt.complaint or "")[:4] == report.complaint[:4]
         report = attempt if is_alike else report
         return is_alike
@@ -62,5 +62,5 @@ def record(seed, report, folder):
     for weights in [w for w in model.graph.initializer if np.prod(w.dims) > 8]:
         model.graph.initializer.remove(weights)
         model.graph.input.append(onnx.helper.make_tensor_value_info(weights.name, weights.data_type, weights.dims))
-    setting = json.dumps(case.options | {"ISOMORPH_GUARD": guard_of(seed)})
+    setting = json.dumps(case.options | OPTIONS.get(report.engine, {}) | {"ISOMORPH_GUARD": guard_of(seed)})
     return f"seed {seed}, {report.engine}: {report.complaint}\n{folder} {setting}\n{onnx.printer.to_text(model.graph)}"

@@ -1,6 +1,7 @@
 """A graph with its weights, feeds and options, and ways to run it one node at a time."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import onnx
@@ -8,7 +9,10 @@ from onnx import helper, numpy_helper
 
 from isomorph.testing import interpret
 
+from .convolution import convolve
+
 OPSETS = [helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]
+CONTROL = {"If", "Loop", "Scan"}
 
 
 def type_code(dtype):
@@ -20,7 +24,13 @@ def declare(name, dtype, shape=None):
 
 
 def bodies(node):
+    if node.op_type not in CONTROL:
+        return []
     return [attribute.g for attribute in node.attribute if attribute.type == onnx.AttributeProto.GRAPH]
+
+
+def attributes_of(node):
+    return {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
 
 
 def walk(nodes):
@@ -54,6 +64,25 @@ def alone(node, values, constants):
     return make_model([node], inputs, [onnx.ValueInfoProto(name=name) for name in node.output], constants), feeds
 
 
+def results_of(node, values, constants):
+    """By name, from that node alone: no symbol or neighbour has a say in them."""
+    if node.op_type == "Conv":
+        operands = [constants[name] if name in constants else values[name] for name in node.input]
+        return {node.output[0]: convolve(*operands, **attributes_of(node))}
+    return interpret(*alone(node, values, constants))
+
+
+def evaluate(node, operands, constants=()):
+    """A node's results on other operands, which may be fewer. Those named in `constants` stay constants."""
+    names = [f"operand{place}" if x is not None else "" for place, x in enumerate(operands)]
+    copy = helper.make_node(node.op_type, names, node.output, domain=node.domain)
+    copy.attribute.extend(node.attribute)
+    values = {name: np.asarray(x) for name, x in zip(names, operands, strict=True) if name}
+    fixed = {name: values[name] for name, old in zip(names, node.input, strict=False) if old in constants}
+    results = results_of(copy, values, fixed)
+    return [results[name] for name in node.output]
+
+
 @dataclass(frozen=True)
 class Case:
     nodes: list
@@ -67,14 +96,26 @@ class Case:
     def size(self):
         return len(list(walk(self.nodes)))
 
+    def needed_for(self, names):
+        """Those names, and all that their values are made from."""
+        needed = set(names)
+        for node in reversed(self.nodes):
+            if needed.intersection(node.output):
+                needed.update(reads(node), (name for inner in walk([node]) for name in inner.output))
+        return needed
+
+    @cached_property
+    def needed(self):
+        return self.needed_for(self.outputs)
+
     def model(self):
         inputs = [declare(name, self.dtypes[name], shape) for name, shape in self.inputs.items()]
         outputs = [declare(name, self.dtypes[name]) for name in self.outputs]
         return make_model(self.nodes, inputs, outputs, self.constants)
 
     def stepwise(self, feeds):
-        """Every value, from nodes that were each imported alone: no symbol or neighbour has had a say in them."""
+        """Every value outside bodies."""
         values = dict(feeds)
         for node in self.nodes:
-            values |= interpret(*alone(node, values, self.constants))
+            values |= results_of(node, values, self.constants)
         return values

@@ -10,6 +10,7 @@ import onnx
 
 import isomorph
 
+from .liberties import Mode
 from .rounding import complaint, distance
 
 
@@ -28,13 +29,11 @@ def cut_at(case, given):
     )
 
 
-def is_right_between_roundings(case, feeds, actual):
+def is_right_between_roundings(case, options, feeds, actual):
     names = [node.output[0] for node in case.nodes if node.op_type == "QuantizeLinear"]
     if not names:
         return False
-    exposed = isomorph.compile(case.model(), outputs=list(dict.fromkeys(case.outputs + names)), **case.options).run(
-        feeds
-    )
+    exposed = isomorph.compile(case.model(), outputs=list(dict.fromkeys(case.outputs + names)), **options).run(feeds)
     if any(
         exposed[name].shape != array.shape or distance(exposed[name], array).any() for name, array in actual.items()
     ):
@@ -42,4 +41,4 @@ def is_right_between_roundings(case, feeds, actual):
     codes = {name: exposed[name] for name in names}
     cut, given = cut_at(case, codes), feeds | codes
     outputs = exposed | {f"{name}_made": exposed[name] for name in names}
-    return not complaint(cut, given, outputs, cut.stepwise(given), case.options["precision"] == "bf16")
+    return not complaint(cut, outputs, cut.stepwise(given), Mode.of(options))

@@ -4,20 +4,22 @@ import numpy as np
 
 from .builder import CALLS, F32, Builder
 from .case import Case, reads, walk
-from .steps import control, elementwise, images, movement, quantized, rows
+from .steps import control, elementwise, exacting, images, movement, quantized, rows
 
 FEWEST_NODES, MOST_NODES = 5, 40
+MOST_EXACTING_NODES = 12  # Their kernels are slow to compile, and seldom meet.
 
 # How often each kind of graph draws from each family of steps.
-FAMILIES = (elementwise, movement, images, rows, quantized, control)
+FAMILIES = (elementwise, movement, images, rows, quantized, control, exacting)
 THEMES = {
-    "anything": (4, 4, 2, 2, 1, 1),
-    "images": (3, 3, 7, 1, 0, 0),
-    "rows": (3, 3, 0, 6, 0, 0),
-    "quantised": (1, 2, 1, 0, 7, 0),
-    "formulas": (6, 5, 0, 1, 0, 0),
-    "views": (2, 8, 1, 1, 0, 0),
-    "control": (4, 4, 1, 1, 0, 4),
+    "anything": (4, 4, 2, 2, 1, 1, 1),
+    "images": (3, 3, 7, 1, 0, 0, 0),
+    "rows": (3, 3, 0, 6, 0, 0, 0),
+    "quantised": (1, 2, 1, 0, 7, 0, 0),
+    "formulas": (6, 5, 0, 1, 0, 0, 0),
+    "views": (2, 8, 1, 1, 0, 0, 0),
+    "control": (4, 4, 1, 1, 0, 4, 0),
+    "exacting": (1, 1, 0, 0, 0, 0, 4),
 }
 
 
@@ -40,6 +42,7 @@ def generate_with_values(seed):
     g.float = F32[0] if theme == "quantised" else g.float
     g.steps = [drawn_from(family) for family, count in zip(FAMILIES, THEMES[theme], strict=True) for _ in range(count)]
     wanted = g.pick(g.between(FEWEST_NODES, 15), g.between(FEWEST_NODES, MOST_NODES))
+    wanted = min(wanted, MOST_EXACTING_NODES) if theme == "exacting" else wanted
     while len(list(walk(g.nodes))) < wanted:
         g.grow(MOST_NODES)
 
@@ -57,7 +60,8 @@ def generate_with_values(seed):
         feeds=[{name: g.values[name].arrays[call] for name in inputs} for call in CALLS],
         options=options(g),
     )
-    return case, [{name: x.arrays[call] for name, x in g.values.items()} for call in CALLS]
+    outermost = [*inputs, *(x.name for x in made)]
+    return case, [{name: g.values[name].arrays[call] for name in outermost} for call in CALLS]
 
 
 def generate(seed):

@@ -1,184 +1,239 @@
-"""The liberties that docs/numerics.md gives the compiler, as random noise added to a graph."""
+"""Runs a graph node by node, with as much random noise at each step as docs/numerics.md allows there."""
 
-import itertools
-from dataclasses import replace
-
-import ml_dtypes
 import numpy as np
-import onnx
-from onnx import TensorProto, helper
 
-from .builder import FLOATS
-from .case import bodies, reads, type_code, walk
+from . import sums
+from .builder import BF16, FLOATS, HALVES, largest
+from .case import CONTROL, attributes_of, evaluate
+from .liberties import EXTREMES, MOVES, NEVER_ROUND, ROUND_ONCE
+from .sums import CONTRACTIONS, SUMS
 
-NEVER_ROUND = set(
-    """Abs Neg Floor Ceil Round Sign Relu Identity ThresholdedRelu Clip Max Min Where Cast Transpose Reshape Squeeze
-    Unsqueeze Flatten Slice Split Concat Pad Gather GatherElements Tile Expand Trilu SpaceToDepth DepthToSpace
-    ConstantOfShape Compress TopK MaxPool GlobalMaxPool If Loop Scan""".split()  # noqa: SIM905
-)
-ROUND_ONCE = {"Add", "Sub", "Mul", "Div", "Sqrt", "Reciprocal", "Mod", "LeakyRelu", "PRelu", "ScatterND"}
-CONTRACTIONS = {"Conv", "ConvTranspose", "MatMul", "Gemm", "Einsum", "RNN", "GRU", "LSTM", "Attention"}
-# These round their operand to codes, so noise counts only on the way in.
-QUANTISERS = {"QuantizeLinear", "DynamicQuantizeLinear"}
-
-# Several times the error of one step, Winograd's included.
+# Several times the error of one step, over its result's size.
 NOISE = dict(zip(FLOATS, (4e-6, 1e-13, 2**-9, 2**-6), strict=True))
+# The contract's bound on a sum's error, over the magnitudes of its terms.
+BOUND = {np.dtype(np.float32): 1e-4, np.dtype(np.float64): 1e-12}
+# A result is excused by noise that moves it half as far, so all noise is half of what is allowed.
+MARGIN = 2
+
+QUANTISERS = {"QuantizeLinear", "DynamicQuantizeLinear"}
+RECURRENT = {"RNN", "GRU", "LSTM"}
+# ONNX's definitions of these round a step inside them to the operands' type.
+ROUND_INSIDE = {"Attention", "LayerNormalization", "RMSNormalization", "Softmax", "LogSoftmax"}
+# These add 1 to something on the way, so a small result has the error of a 1.
+THROUGH_ONE = RECURRENT | {"LogSoftmax", "ReduceLogSumExp"}
 
 
-def inexact_values(case):
-    inexact = set()
-    for _ in range(4):  # Until what a loop carries has come round.
-        for node in walk(case.nodes):
-            touched = reads(node) + [port.name for body in bodies(node) for port in body.output]
-            if inexact.intersection(touched) or rounds_freely(case, node):
-                inexact.update(node.output, (port.name for body in bodies(node) for port in body.input))
-    return inexact
+def sum_type(dtype):
+    return FLOATS[0] if dtype in HALVES else dtype
 
 
-def rounds_freely(case, node):
-    dtype = case.dtypes[node.output[0]]
-    if node.op_type in ("ConvInteger", "MatMulInteger"):  # Exact, but the scales that follow may be merged.
-        return True
-    if node.op_type in NEVER_ROUND or dtype not in FLOATS:
-        return False
-    return node.op_type not in ROUND_ONCE or dtype.itemsize == 2
+def widened(array):
+    """Each operator on 16-bit floats computes in f32, and rounds once."""
+    return array if array is None else array.astype(sum_type(array.dtype), copy=False)
 
 
-class Twin:
-    """A copy of a graph in which the operands and results of inexact nodes are disturbed at random.
-
-    A subclass says how, in `disturb_operand` and `disturb_result`, which take and give the name of an f64 value.
-    """
-
-    def __init__(self, case):
-        self.case, self.inexact, self.names = case, inexact_values(case), itertools.count()
-        self.constants, self.nodes = dict(case.constants), []
-
-    def model(self):
-        return replace(self.case, nodes=self.rewrite(self.case.nodes), constants=self.constants).model()
-
-    def rewrite(self, nodes):
-        outer, self.nodes = self.nodes, []
-        for original in nodes:
-            node = onnx.NodeProto()
-            node.CopyFrom(original)
-            for body in bodies(node):
-                inner = self.rewrite(body.node)
-                del body.node[:]
-                body.node.extend(inner)
-            if node.op_type in ("Loop", "Scan"):
-                node.input[:] = list(map(self.on_entering_loop, node.input))
-            if node.op_type in NEVER_ROUND or node.output[0] not in self.inexact:
-                self.nodes.append(node)
-            else:
-                self.add_disturbed(original, node)
-        rewritten, self.nodes = self.nodes, outer
-        return rewritten
-
-    def add_disturbed(self, original, node):
-        for place, name in enumerate(original.input):
-            is_setting = place > 0 and node.op_type in ("Resize", "Pow")
-            if name and not is_setting and (dtype := self.case.dtypes[name]) in FLOATS:
-                disturbed = self.disturb_operand(original, place, self.widen(name))
-                node.input[place] = self.emit("Cast", disturbed, to=type_code(dtype))
-        self.nodes.append(node)
-        for place, name in enumerate(original.output):
-            if (dtype := self.case.dtypes[name]) in FLOATS:
-                node.output[place] = f"clean{next(self.names)}"
-                disturbed = self.disturb_result(original, dtype, self.widen(node.output[place]))
-                self.nodes.append(helper.make_node("Cast", [disturbed], [name], to=type_code(dtype)))
-
-    def on_entering_loop(self, name):
-        return name
-
-    def widen(self, name):
-        return self.emit("Cast", name, to=TensorProto.DOUBLE)
-
-    def uniform(self, like, reach=1.0):
-        return self.emit("RandomUniformLike", like, low=-reach, high=reach)
-
-    def emit(self, operator, *operands, **attributes):
-        """An operand is a name, or a number that becomes an f64."""
-        self.constants |= {str(x): np.array(x, float) for x in operands if not isinstance(x, str)}
-        self.nodes.append(helper.make_node(operator, map(str, operands), [f"noise{next(self.names)}"], **attributes))
-        return self.nodes[-1].output[0]
+def in_any_order(count, dtype):
+    """What two plain sums of that many terms can differ by, over the terms' magnitudes."""
+    return min(BOUND[dtype], (count + 2) * float(np.finfo(dtype).eps))
 
 
-class NoisyTwin(Twin):
-    """Shows how far rounding can move each element."""
+def sizes(array):
+    """As f64, and 0 for what is not finite."""
+    magnitudes = np.abs(array.astype(float))
+    return np.where(magnitudes < np.inf, magnitudes, 0)
 
-    def __init__(self, case, narrows_factors):
-        super().__init__(case)
-        self.narrows_factors = narrows_factors
 
-    def disturb_operand(self, node, place, wide):
-        dtype = self.case.dtypes[node.input[place]]
-        if self.narrows_factors and node.op_type in CONTRACTIONS:
-            # A shift may be moved past the rounding, so even a small element has a large one's error.
-            return self.shake(wide, dtype, NOISE[np.dtype(ml_dtypes.bfloat16)] / 2, 2**-9 * (place == 0))
-        is_free = rounds_freely(self.case, node) or node.op_type in QUANTISERS
-        return self.shake(wide, dtype, NOISE[dtype] / 2, 0) if is_free else wide
+class NoisyRun:
+    """Each call of `sample` is one way in which the compiler might have rounded."""
 
-    def disturb_result(self, node, dtype, wide):
-        if node.op_type == "Gelu":  # Its 1 + erf(x) cancels, which leaves an error in proportion to x.
-            error = self.emit("Mul", self.widen(node.input[0]), NOISE[dtype] / 8)
-            wide = self.emit("Add", wide, self.emit("Mul", self.emit("Clip", error, -1, 1), self.uniform(wide)))
-        is_relative = node.op_type in ROUND_ONCE | {"DequantizeLinear"}
-        return self.shake(wide, dtype, NOISE[dtype] / 2, 0 if is_relative else NOISE[dtype])
+    def __init__(self, liberties):
+        self.liberties, self.case, self.mode = liberties, liberties.case, liberties.mode
+        self.random = np.random.default_rng(0)
+        self.strength, self.kept, self.stops_at_zero = 1, set(), False
 
-    def on_entering_loop(self, name):
-        """A 16-bit float is rounded here, while its other readers may see it in f32."""
-        if name not in self.inexact or (dtype := self.case.dtypes[name]) not in FLOATS or dtype.itemsize != 2:
-            return name
-        return self.emit("Cast", self.shake(self.widen(name), dtype, NOISE[dtype] / 2, 0), to=type_code(dtype))
-
-    def shake(self, wide, dtype, of_each, of_largest):
-        """Adds noise in proportion to each element and to the largest finite one."""
-        sizes = self.emit("Abs", wide)
-        sizes = self.emit("Where", self.emit("Less", sizes, np.inf), sizes, 0)
-        # The least noise covers a flushed denormal, and a zero's lost sign.
-        least = ml_dtypes.finfo(dtype).smallest_subnormal if dtype == np.float16 else ml_dtypes.finfo(dtype).tiny
-        floor = self.emit("Mul", self.emit("ReduceMax", sizes, keepdims=0), of_largest)
-        bound = self.emit("Sum", self.emit("Mul", sizes, of_each), floor, 4 * float(least))
+    def sample(self, number, names):
+        """The values of those names, and of what they are made from."""
         # Mild noise comes nearer to a pole than strong noise does.
-        strength = self.emit("Min", self.emit("Abs", self.uniform(0, 2.0)), 1)
-        # A scale that has been rounded moves all elements the same way, so part of the noise is common to them.
-        common = self.uniform(0)
-        own = self.emit("Mul", self.emit("Sub", 1, self.emit("Abs", common)), self.uniform(wide))
-        noise = self.emit("Add", self.emit("Mul", common, self.emit("Sign", wide)), own)
-        return self.emit("Add", wide, self.emit("Mul", self.emit("Mul", bound, strength), noise))
+        self.strength = 10 ** self.random.uniform(-3, 0) if number % 3 == 2 else 1
+        # Most often the compiler keeps the likely 16-bit values in f32, and that explains nearly all without noise.
+        self.kept = self.liberties.likely_wide
+        if number % 5 >= 3:
+            share = self.random.uniform(0, 0.6)
+            self.kept = self.kept ^ {n for n in sorted(self.liberties.may_stay_wide) if self.random.random() < share}
+        self.strength *= number > 0 or not self.liberties.may_stay_wide
+        self.stops_at_zero = number % 4 == 3
+        wanted = self.case.needed_for(names) & self.liberties.inexact
+        values = dict(self.liberties.values)
+        return self.run([node for node in self.case.nodes if wanted.intersection(node.output)], values)
 
+    def run(self, nodes, values):
+        for node in nodes:
+            values.update(zip(node.output, self.step(node, values), strict=True))
+            if self.stops_at_zero and node.output[0] in self.liberties.rounded & self.liberties.values.keys():
+                values[node.output[0]] = self.stopped_at_zero(node, values)
+        return values
 
-class OverflowTwin(Twin):
-    """Shows which elements depend on an infinity that the compiler need not form, or on a denormal that it
-    may flush, as an infinity or a division magnifies that. Those may be anything.
-    """
+    def stopped_at_zero(self, node, values):
+        """What noise has carried past zero might have landed on it, which is a pole or a tie that chance would miss."""
+        truth, result = self.liberties.values, values[node.output[0]]
+        if node.op_type == "Equal" and self.case.dtypes[node.input[0]] in FLOATS:
+            (a, b), (true_a, true_b) = ([known[name] for name in node.input] for known in (values, truth))
+            return result | ((a < b) != (true_a < true_b))
+        if result.dtype not in FLOATS:
+            return result
+        has_crossed = np.sign(result) * np.sign(truth[node.output[0]]) < 0
+        return self.either_zero(np.where(has_crossed, np.zeros_like(result), result)) if has_crossed.any() else result
 
-    def disturb_operand(self, node, place, wide):
-        is_denormal = self.emit("Less", self.emit("Abs", wide), float(np.finfo(np.float32).tiny))
-        is_flushed = self.emit("And", is_denormal, self.emit("Less", self.uniform(0), 0))
-        return self.emit("Where", is_flushed, self.emit("Mul", wide, 0), wide)
+    def step(self, node, values):
+        if node.op_type in CONTROL:
+            control = {"If": self.branch, "Loop": self.loop, "Scan": self.scan}[node.op_type]
+            return control(values, *(values[name] for name in node.input), **attributes_of(node))
+        operands = [values.get(name) for name in node.input]
+        dtype = self.case.dtypes[node.output[0]]
+        is_rounded = node.output[0] in self.liberties.rounded and node.op_type not in NEVER_ROUND | EXTREMES
+        if is_rounded and node.op_type in QUANTISERS:  # A zero point may be added early.
+            reach = 32 * largest(operands[1]) if operands[1:] else largest(operands[0]) / 8
+            operands[0] = self.shake(operands[0], NOISE[operands[0].dtype] * (sizes(operands[0]) + reach))
+        if is_rounded and dtype in FLOATS:
+            results = self.compute(node, list(map(widened, operands)))
+        elif node.op_type in CONTRACTIONS and dtype in FLOATS:
+            left, right, bias = self.factors_and_bias(node, list(map(widened, operands)))
+            results = [sums.products(node, left, right) + bias]
+        else:
+            reads_kept = any(name and values[name].dtype != self.case.dtypes[name] for name in node.input)
+            results = self.evaluate(node, list(map(widened, operands)) if reads_kept else operands)
+        if node.op_type in CONTRACTIONS | EXTREMES and dtype in FLOATS:
+            results = map(self.either_zero, results)
+        return [self.kept_or_rounded(node, name, x) for name, x in zip(node.output, results, strict=True)]
 
-    def disturb_result(self, node, dtype, wide):
-        if self.is_pointwise(node) and node.input[0] in self.inexact:
-            wide = self.uncancelled(wide, node.input[0])
-        return self.unsaturated(wide) if dtype == np.float16 else wide
+    def kept_or_rounded(self, node, name, result):
+        """All readers of a 16-bit float get the same number."""
+        is_kept = name in (self.liberties.may_stay_wide if node.op_type in MOVES else self.kept)
+        return result if is_kept else result.astype(self.case.dtypes[name], copy=False)
 
-    def is_pointwise(self, node):
-        if node.op_type == "ConvTranspose":  # A pointwise layer, and then an overlap-add.
-            return True
-        return node.op_type == "Conv" and set(self.constants.get(node.input[1], np.zeros(0)).shape[2:]) == {1}
+    def evaluate(self, node, operands):
+        truth = self.liberties.values
+        is_as_before = all(x is truth.get(name) for name, x in zip(node.input, operands, strict=True))
+        if is_as_before and node.output[0] in truth:
+            return [truth[name] for name in node.output]
+        return evaluate(node, operands, self.case.constants)
 
-    def uncancelled(self, result, operand):
-        """Two layers that are joined into one have nothing between them that could cancel to NaN."""
-        infinities = self.emit("ReduceSum", self.widen(self.emit("IsInf", operand)), keepdims=0)
-        is_open = self.emit("And", self.emit("Greater", infinities, 0), self.emit("IsNaN", result))
-        lean = self.uniform(0)
-        infinity = self.emit("Mul", self.emit("Add", lean, self.uniform(result)), np.inf)
-        instead = self.emit("Where", self.emit("Less", self.emit("Abs", lean), 0.2), 0, infinity)
-        return self.emit("Where", is_open, instead, result)
+    # Arithmetic, in f32 or f64
 
-    def unsaturated(self, result):
-        """Computed in f32, a result may stay finite where float16 would have overflowed."""
-        limit = self.emit("Where", self.emit("Less", self.uniform(0), 0), 65504, np.inf)
-        return self.emit("Min", self.emit("Max", result, self.emit("Neg", limit)), limit)
+    def compute(self, node, operands):
+        if node.op_type in CONTRACTIONS:
+            return [self.contract(node, operands)]
+        if node.op_type in SUMS:
+            return [self.add(node, operands)]
+        if node.op_type in ROUND_ONCE | {"DequantizeLinear"}:
+            return [self.round(x) for x in self.evaluate(node, operands)]
+        return self.formula(node, operands)
+
+    def factors_and_bias(self, node, operands):
+        """Denormal factors may be flushed, but not a bias."""
+        least = np.finfo(operands[0].dtype).tiny
+        factors = [np.where(np.abs(x) < least, 0, x) if self.random.random() < 0.5 else x for x in operands[:2]]
+        return *factors, sums.bias(node, operands)
+
+    def contract(self, node, operands):
+        left, right, bias = self.factors_and_bias(node, operands)
+        dtype, expanded = left.dtype, sizes(left) + self.liberties.merged_shift(node)
+        if self.mode.narrows_factors and dtype == np.float32:
+            left, right = self.shake(left, NOISE[BF16] * expanded), self.shake(right, NOISE[BF16] * sizes(right))
+        result = sums.products(node, left, right) + bias
+        terms = sums.products(node, expanded.astype(dtype), sizes(right).astype(dtype))
+        count = sums.term_count(node, operands, result)
+        share = BOUND[dtype] if self.liberties.may_transform(node) else in_any_order(count, dtype)
+        return self.total(result, share, terms, count, sizes(bias))
+
+    def add(self, node, operands):
+        (result,) = self.evaluate(node, operands)
+        magnitudes = [sizes(x).astype(x.dtype) if x.dtype in FLOATS else x for x in operands]
+        (terms,) = evaluate(node, magnitudes, self.case.constants)
+        count = sums.term_count(node, operands, result)
+        return self.total(result, in_any_order(count, result.dtype), terms, count)
+
+    def total(self, result, share, terms, count, bias=0):
+        """A sum of zeros stays zero. Where the terms' magnitudes overflow, the order decides whether the sum does."""
+        if np.isinf(terms).any():
+            result = np.where(np.isinf(terms), result.dtype.type(self.random.choice((np.inf, -np.inf, 0))), result)
+        flushed = np.where(terms > 0, count * float(np.finfo(terms.dtype).tiny), 0)
+        return self.shake(result, share * (sizes(terms) + bias) + flushed)
+
+    def formula(self, node, operands):
+        """An operator of several steps, or a function. Noise on its operands stands for that of the early steps."""
+        dtype = sum_type(self.case.dtypes[node.output[0]])
+        share = NOISE[dtype]
+        if node.op_type in RECURRENT | {"Attention"}:
+            share = NOISE[BF16] if self.mode.narrows_factors else BOUND[dtype]
+        if node.op_type in ROUND_INSIDE:
+            share = max(share, NOISE[self.case.dtypes[node.output[0]]])
+        data = 1 if node.op_type in ("Resize", "Pow") else len(operands)
+        operands[:data] = [self.shake(x, share * sizes(x)) if x.dtype in FLOATS else x for x in operands[:data]]
+        results = self.evaluate(node, operands)
+        # The formula of a function may give 0 for a denormal.
+        cancelled = self.cancelled(node, operands, share) + 4 * float(np.finfo(dtype).tiny) / NOISE[dtype]
+        summed = in_any_order(sums.term_count(node, operands, results[0]), dtype)
+        more = (summed + share * (node.op_type in ROUND_INSIDE)) / NOISE[dtype]
+        return [self.round(result, cancelled + more * sizes(result)) for result in results]
+
+    def cancelled(self, node, operands, share):
+        """The size of what may have cancelled in the last steps of a formula."""
+        x = operands[0]
+        match node.op_type:
+            case "Gelu":  # In 1 + erf(x).
+                return np.minimum(sizes(x), 8) / 4
+            case "Resize":
+                return sizes(evaluate(node, [sizes(x).astype(x.dtype), *operands[1:]], self.case.constants)[0])
+            case "Attention":
+                values = sizes(operands[2]).astype(x.dtype)
+                terms = sizes(evaluate(node, [*operands[:2], values, *operands[3:]], self.case.constants)[0])
+                return terms * share / NOISE[x.dtype]
+            case "MatMulNBits":  # A code and its zero point may be summed apart.
+                return sizes(x).sum(-1, keepdims=True) * largest(operands[2]) * 2 ** attributes_of(node)["bits"] / 4
+            case "InstanceNormalization":
+                return sizes(operands[2]).reshape(-1, *[1] * (x.ndim - 2))
+        return float(node.op_type in THROUGH_ONE)
+
+    # Noise
+
+    def shake(self, array, allowed):
+        """Moves each element by up to its share of what is `allowed`, and leaves the rest bit for bit."""
+        # A scale that has been rounded moves all elements the same way, so at times the noise is common to them.
+        if self.random.random() < 0.2:
+            direction = np.where(array < 0, -1, 1) * self.random.choice((-1, 1))
+        else:
+            direction = np.clip(self.random.uniform(-3, 3, array.shape), -1, 1)
+        moved = array.astype(float) + direction * (allowed * (self.strength / MARGIN))
+        return np.where(allowed > 0, moved.astype(array.dtype), array)
+
+    def round(self, result, cancelled=0):
+        return self.shake(result, NOISE[result.dtype] * (sizes(result) + cancelled))
+
+    def either_zero(self, array):
+        is_zero = array == 0
+        return np.where(is_zero & (self.random.random(array.shape) < 0.5), -array, array) if is_zero.any() else array
+
+    # Control flow
+
+    def call(self, body, values, *arguments):
+        given = {port.name: np.asarray(x) for port, x in zip(body.input, arguments, strict=True)}
+        values = self.run(body.node, values | given)
+        return [values[port.name] for port in body.output]
+
+    def branch(self, values, condition, then_branch, else_branch):
+        return self.call(then_branch if condition else else_branch, values)
+
+    def loop(self, values, count, goes_on, *carried, body):
+        rows = []
+        while len(rows) < count and goes_on:
+            goes_on, *results = self.call(body, values, len(rows), goes_on, *carried)
+            carried, rows = results[: len(carried)], [*rows, results[len(carried) :]]
+        return [*carried, *map(np.stack, zip(*rows, strict=True))]
+
+    def scan(self, values, state, x, body, scan_input_axes, scan_input_directions, scan_output_axes, **_):
+        rows = []
+        for row in np.moveaxis(x, scan_input_axes[0], 0)[:: -1 if scan_input_directions[0] else 1]:
+            state, result = self.call(body, values, state, row)
+            rows.append(result)
+        return [state, np.stack(rows, scan_output_axes[0])]

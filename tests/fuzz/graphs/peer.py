@@ -1,5 +1,6 @@
 """Compares with ONNX Runtime. Where it differs, the specification's own reference code decides, node by node."""
 
+import contextlib
 import warnings
 
 import numpy as np
@@ -7,11 +8,10 @@ import onnxruntime
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
-from isomorph.testing import interpret
-
-from .builder import FLOATS, INTEGERS
-from .case import alone, bodies, reads, walk
-from .rounding import closeness, distance
+from .builder import FLOATS, INTEGERS, is_moderate
+from .case import alone, bodies, reads, results_of, walk
+from .noise import NOISE, sizes
+from .rounding import distance
 
 onnxruntime.set_default_logger_severity(4)
 
@@ -23,15 +23,20 @@ SILENT_ON_NAN = {"GlobalMaxPool", "ReduceMax", "ReduceMin", "ArgMax", "ArgMin", 
 SILENT_ON_INFINITY = {"Resize", "Softmax", "LogSoftmax", "ReduceLogSumExp", "ReduceProd", "MaxPool"}
 
 
-def onnxruntime_outputs(model, feeds):
-    """None if it cannot run the model, which is mostly for want of a kernel for some type."""
+def onnxruntime_runner(model):
+    """Its function gives None if it cannot run the model, which is mostly for want of a kernel for some type."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
-    try:
-        return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
-    except Exception:  # Its errors have no base class of their own.
-        return None
+    session = None
+    with contextlib.suppress(Exception):  # Its errors have no base class of their own.
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+    def run(feeds):
+        with contextlib.suppress(Exception):
+            return session and session.run(None, feeds)
+
+    return run
 
 
 def reference_outputs(model, feeds):
@@ -40,6 +45,10 @@ def reference_outputs(model, feeds):
             return ReferenceEvaluator(model).run(None, feeds)
     except Exception:
         return None
+
+
+def closeness(array):
+    return NOISE[array.dtype] * (sizes(array) + sizes(array).sum() / max(array.size, 1))
 
 
 def agree(theirs, ours, operand=None, codes=0):
@@ -75,7 +84,7 @@ def steps(case, nodes, values):
     """The nodes that ran, with an If's own in its place. Their results are added to `values`."""
     for node in nodes:
         if node.output[0] not in values:
-            values |= interpret(*alone(node, values, case.constants))
+            values |= results_of(node, values, case.constants)
         if node.op_type != "If":
             yield node
             continue
@@ -87,21 +96,22 @@ def steps(case, nodes, values):
 
 
 @np.errstate(all="ignore")
-def consult(case, feeds, values):
-    """A verdict on the interpreter's `values`, for the tally, and a complaint or None."""
-    whole = onnxruntime_outputs(case.model(), feeds)
+def consult(case, whole, values):
+    """A verdict on the expected `values`, for the tally, and a complaint or None. `whole` is the peer's outputs."""
     if agree(whole, [values[name] for name in case.outputs]):
         return "agrees", None
     verdict = "differs by rounding, and agrees node by node" if whole else "agrees on the nodes that it can run"
     values = dict(values)
     for node in steps(case, case.nodes, values):
-        single, ours = alone(node, values, case.constants), [values[name] for name in node.output]
-        theirs = onnxruntime_outputs(*single)
         operands = [(case.constants | values)[name] for name in reads(node)]
+        if not all(map(is_moderate, operands)):  # No operator's text says what overflow or cancellation does to it.
+            continue
+        (model, feeds), ours = alone(node, values, case.constants), [values[name] for name in node.output]
+        theirs = onnxruntime_runner(model)(feeds)
         leeway = operands[0], int(node.op_type in QUANTISE)
         if theirs is None or agree(theirs, ours, *leeway):
             continue
-        if agree(reference_outputs(*single), ours, *leeway):
+        if agree(reference_outputs(model, feeds), ours, *leeway):
             verdict = f"differs from the specification's reference in {node.op_type}"
         elif is_left_open(node, operands, ours):
             verdict = f"differs where the specification leaves {node.op_type} open"

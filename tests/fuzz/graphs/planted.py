@@ -41,6 +41,31 @@ BUGS = {
         "kernel_.any(probe != 0)",
         "kernel_.any(probe > 0)",
     ),
+    "Winograd lets a large value spoil results that cannot see it": (
+        "kernels/tuned/winograd.cpp",
+        "safe_[row * band.width + patch] == 0",
+        "boolean(false)",
+    ),
+    "whole weights are scaled and joined, and large shifts with them": (
+        "passes/linear_rules.cpp",
+        "is_large(bias) || is_large(shift)) return false;",
+        "is_large(bias) || is_large(shift)) return true;",
+    ),
+    "joined layers give infinity for NaN": (
+        "passes/linear_rules.cpp",
+        "spoils_infinities ? sums + sums * 0 : sums",
+        "sums",
+    ),
+    "the steps after a sum flush denormals": (
+        "kernels/tuned/contraction.cpp",
+        "if (transposed) note_choice<",
+        "kernel.flush_denormals();\n  if (transposed) note_choice<",
+    ),
+    "a 16-bit float is rounded for its casts, but not for its other readers": (
+        "passes/halves.cpp",
+        "!can_widen(call) || is_explicit_cast(*call) || is_threshold(*call)",
+        "!can_widen(call)",
+    ),
     "staged bytes are padded with 0, not their zero point": (
         "kernels/tuned/source.cpp",
         "part.zero_point.defined() ? part.zero_point : constant(DType::f32, 0)",

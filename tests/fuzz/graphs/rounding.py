@@ -1,20 +1,19 @@
 """Tells a wrong result from a differently rounded one.
 
-What docs/numerics.md calls exact must match bit for bit. Anything else must be close, or else within what rounding can
-do to it: the graph is interpreted again with noise at each step that may round, which shows the elements that lie near
-a tie, a pole or a cancellation.
+What docs/numerics.md calls exact must match bit for bit. Any other element must be within a few last bits, or else
+within what rounding can do to it: the graph is run again with the noise that each step is allowed. No element is
+forgiven for the size of its neighbours.
 """
 
 import time
-from functools import partial
 
 import numpy as np
 
 import isomorph
-from isomorph.testing import interpret
 
 from .builder import FLOATS
-from .noise import NOISE, NoisyTwin, OverflowTwin, inexact_values
+from .liberties import Liberties
+from .noise import MARGIN, NOISE, NoisyRun, sizes, sum_type
 
 MOST_SAMPLES = 300
 MOST_CPU_SECONDS = 15
@@ -27,62 +26,50 @@ def distance(actual, expected):
         return np.where(actual == expected, 0, np.inf)
     wide = np.longdouble if expected.dtype.kind in "iu" else float
     a, b = actual.astype(wide), expected.astype(wide)
-    gap = np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf)
-    return np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, gap)
-
-
-def closeness(expected):
-    """The error that needs no explaining."""
-    if expected.dtype not in FLOATS:
-        return 0
-    sizes = np.nan_to_num(np.abs(expected.astype(float)), posinf=0)
-    return NOISE[expected.dtype] * (sizes + sizes.sum() / max(sizes.size, 1))
+    gap = np.abs(a - b)
+    if not np.isnan(gap).any():
+        return gap
+    return np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, np.where(np.isnan(gap), np.inf, gap))
 
 
 @np.errstate(all="ignore")
-def complaint(case, feeds, actual, expected, narrows_factors=False):
-    """What is wrong with the outputs `actual`, or None."""
-    inexact = inexact_values(case)
-    unexplained = {}
+def complaint(case, actual, expected, mode):
+    """What is wrong with the outputs `actual`, or None. `expected` has every value of the call, the feeds too."""
     for name in case.outputs:
         ours, true = actual[name], expected[name]
         if (ours.dtype, ours.shape) != (true.dtype, true.shape):
             return f"{name} is {ours.dtype}{list(ours.shape)}, not {true.dtype}{list(true.shape)}"
-        excess = distance(ours, true) - (closeness(true) if name in inexact else 0)
-        if name not in inexact and true.dtype in FLOATS:
+    differing = [name for name in case.outputs if actual[name].tobytes() != expected[name].tobytes()]
+    if not differing:
+        return None
+
+    liberties, unexplained = Liberties(case, expected, mode), {}
+    for name in differing:
+        ours, true = actual[name], expected[name]
+        excess = distance(ours, true)
+        if name in liberties.rounded and true.dtype in FLOATS:
+            excess = np.where(excess <= NOISE[sum_type(true.dtype)] * sizes(true), 0, excess)
+        elif name not in liberties.inexact and true.dtype in FLOATS:
             excess = np.where((true == 0) & (np.signbit(ours) != np.signbit(true)), np.inf, excess)
-        if (excess > 0).any():
-            if name not in inexact:
+        if excess.any():
+            if name not in liberties.inexact:
                 return describe(name, ours, true, excess)
             unexplained[name] = excess
 
-    for reach in reaches(case, feeds, expected, narrows_factors) if unexplained else []:
-        unexplained = {name: np.where(excess <= reach(name), 0, excess) for name, excess in unexplained.items()}
-        unexplained = {name: excess for name, excess in unexplained.items() if (excess > 0).any()}
-        if not unexplained:
+    noisy, deadline = NoisyRun(liberties), time.process_time() + MOST_CPU_SECONDS
+    for number in range(MOST_SAMPLES):
+        if not unexplained or time.process_time() > deadline:
             break
-    return next((describe(name, actual[name], expected[name], excess) for name, excess in unexplained.items()), None)
-
-
-def reaches(case, feeds, expected, narrows_factors):
-    """For one sample after another, a function that gives the error that it excuses in an output."""
-    noisy, overflowing = NoisyTwin(case, narrows_factors).model(), OverflowTwin(case).model()
-    deadline = time.process_time() + MOST_CPU_SECONDS
-    for sample in range(MOST_SAMPLES):
-        if time.process_time() > deadline:
-            return
-        is_noisy = sample % 8 < 7
         try:
-            outputs = interpret(noisy if is_noisy else overflowing, feeds, seed=sample)
+            sample = noisy.sample(number, unexplained)
         except isomorph.Error as error:
-            if error.code == "unsupported":  # The twin itself is at fault.
+            if error.code in ("unsupported", "internal"):
                 raise
             continue  # An index or a divisor has become invalid.
-        yield partial(excused, outputs, expected, 2 if is_noisy else np.inf)
-
-
-def excused(outputs, expected, factor, name):
-    return distance(outputs[name], expected[name]) * factor
+        for name, excess in unexplained.items():
+            unexplained[name] = np.where(excess <= MARGIN * distance(sample[name], expected[name]), 0, excess)
+        unexplained = {name: excess for name, excess in unexplained.items() if excess.any()}
+    return next((describe(name, actual[name], expected[name], excess) for name, excess in unexplained.items()), None)
 
 
 def describe(name, actual, expected, excess):

@@ -3,19 +3,13 @@
 import time
 from dataclasses import replace
 
-from .case import reads
-
 MOST_SECONDS = 60
 
 
 def pruned(case):
     """Without whatever no output needs."""
-    needed, nodes = set(case.outputs), []
-    for node in reversed(case.nodes):
-        if needed.intersection(node.output):
-            nodes.insert(0, node)
-            needed.update(reads(node))
-    inputs = {name: shape for name, shape in case.inputs.items() if name in needed}
+    nodes = [node for node in case.nodes if case.needed.intersection(node.output)]
+    inputs = {name: shape for name, shape in case.inputs.items() if name in case.needed}
     return replace(
         case, nodes=nodes, inputs=inputs, feeds=[{name: feeds[name] for name in inputs} for feeds in case.feeds]
     )

@@ -1,8 +1,7 @@
-"""Runs one case on each engine, in a process of its own so that a crash or a hang is a finding like any other."""
+"""Runs cases on each engine, in another process so that a crash or a hang is a finding like any other."""
 
 import multiprocessing
 import os
-import resource
 import signal
 from collections import Counter
 from dataclasses import dataclass, field
@@ -11,18 +10,33 @@ import isomorph
 from isomorph.testing import compile_logged, interpret
 
 from . import peer, rounding
+from .case import Case
 from .codes import is_right_between_roundings
 from .generate import generate_with_values
+from .liberties import Mode
 
-GENERATOR, INTERPRETER, PLAIN, OPTIMISED, PEER = (
-    "generator",
-    "interpreter",
-    "opt_level 0",
-    "opt_level 3",
-    "ONNX Runtime",
-)
-ENGINES = (INTERPRETER, OPTIMISED, PLAIN, PEER)
+GENERATOR, INTERPRETER, PEER = "generator", "interpreter", "ONNX Runtime"
+OPTIMISED, PLAIN, EXACT = "opt_level 3", "opt_level 0", "exact"
+# What each changes in a case's own options.
+OPTIONS = {OPTIMISED: {}, PLAIN: {"opt_level": 0, "precision": "f32"}, EXACT: {"exact": True, "precision": "f32"}}
+NOT_EXACT = {"winograd", "absorb-scale", "absorb-input-affine", "join-pointwise", "pool-before-pointwise"}
 MOST_CPU_SECONDS = 60
+# So many seeds in a row share a process, as a new one starts slowly.
+BATCH = 25
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The seed's own case and engines, unless others are given."""
+
+    seed: int
+    case: Case | None = None
+    engines: tuple = ()
+
+    def case_and_truths(self):
+        if self.case is None:
+            return generate_with_values(self.seed)
+        return self.case, list(map(self.case.stepwise, self.case.feeds))
 
 
 @dataclass
@@ -34,75 +48,102 @@ class Report:
 
 
 def guard_of(seed):
-    """Guard pages show a stray access, but take the place of the memory planner, so half of the graphs have none."""
-    return ("", "end", "", "start")[seed % 4]
+    """Guard pages show a stray access, but take the place of the memory planner, so half of the batches have none."""
+    return ("", "end", "", "start")[seed // BATCH % 4]
 
 
-def check_engine(case, engine, truths, report):
+def engines_of(seed):
+    """Time is best spent on the default build, so the engines that do less get a share of the graphs."""
+    others = ([PLAIN], [INTERPRETER], [], [], [EXACT], [INTERPRETER], [], [])
+    return [*others[seed % len(others)], OPTIMISED, PEER]
+
+
+def check_interpreter(case, truths):
     source = case.model()
-    if engine == INTERPRETER:
-        run, firings = (lambda feeds: interpret(source, feeds)), list
-    else:
-        options = case.options if engine == OPTIMISED else case.options | {"opt_level": 0, "precision": "f32"}
-        model, firings = compile_logged(source, **options)
-        run = model.run
-    narrows_factors = engine == OPTIMISED and case.options["precision"] == "bf16"
+    for call, (feeds, truth) in enumerate(zip(case.feeds, truths, strict=True)):
+        if complaint := rounding.complaint(case, interpret(source, feeds), truth, Mode()):
+            return f"call {call}: {complaint}"
+    return None
+
+
+def check_compiler(case, options, truths, report):
+    model, firings = compile_logged(case.model(), **options)
     for call, (feeds, truth) in enumerate(zip(case.feeds, truths, strict=True)):
         given = {name: array.copy() for name, array in feeds.items()}
-        actual = run(given)
-        complaint = rounding.complaint(case, feeds, actual, truth, narrows_factors)
-        if complaint and engine == OPTIMISED and is_right_between_roundings(case, feeds, actual):
+        actual = model.run(given)
+        complaint = rounding.complaint(case, actual, truth, Mode.of(options))
+        if complaint and is_right_between_roundings(case, options, feeds, actual):
             complaint = None
         if any(given[name].tobytes() != array.tobytes() for name, array in feeds.items()):
             complaint = "an input was overwritten"
         if complaint:
             return f"call {call}: {complaint}"
-    report.rewrites.update(name for name, _ in firings())
-    return None
+    fired = {name for name, _ in firings()}
+    report.rewrites.update(fired)
+    return f"fired: {sorted(fired & NOT_EXACT)}" if options.get("exact") and fired & NOT_EXACT else None
 
 
 def check_peer(case, truths, report):
+    run = peer.onnxruntime_runner(case.model())
     for call, (feeds, truth) in enumerate(zip(case.feeds, truths, strict=True)):
-        verdict, complaint = peer.consult(case, feeds, truth)
+        verdict, complaint = peer.consult(case, run(feeds), truth)
         if complaint:
             return f"call {call}: {complaint}"
         report.verdicts[verdict] += 1
     return None
 
 
-def examine(seed, case, engines, send):
-    os.environ["ISOMORPH_GUARD"] = guard_of(seed)
-    resource.setrlimit(resource.RLIMIT_CPU, (MOST_CPU_SECONDS, MOST_CPU_SECONDS + 1))
-    report = Report()
-    try:
-        case, truths = (case, list(map(case.stepwise, case.feeds))) if case else generate_with_values(seed)
-        for report.engine in engines:
-            send(report)
-            is_peer = report.engine == PEER
-            report.complaint = (
-                check_peer(case, truths, report) if is_peer else check_engine(case, report.engine, truths, report)
-            )
-            if report.complaint:
-                break
-    except isomorph.Error as error:
-        report.complaint = f"error: {error}"
-    send(report)
+def check(case, engine, truths, report):
+    if engine in OPTIONS:
+        return check_compiler(case, case.options | OPTIONS[engine], truths, report)
+    return check_peer(case, truths, report) if engine == PEER else check_interpreter(case, truths)
 
 
-def try_case(seed, case=None, engines=ENGINES):
-    """Tries the seed's own case, unless given another."""
+def examine(trials, send):
+    """Sends each report whenever an engine starts, and last with its verdict."""
+    os.environ["ISOMORPH_GUARD"] = guard_of(trials[0].seed)
+    for trial in trials:
+        signal.setitimer(signal.ITIMER_PROF, MOST_CPU_SECONDS)
+        report = Report()
+        try:
+            case, truths = trial.case_and_truths()
+            for report.engine in trial.engines or engines_of(trial.seed):
+                send((report, False))
+                report.complaint = check(case, report.engine, truths, report)
+                if report.complaint:
+                    break
+        except isomorph.Error as error:
+            report.complaint = f"error: {error}"
+        send((report, True))
+
+
+def reports_until_death(trials):
     receiver, sender = multiprocessing.Pipe(duplex=False)
-    child = multiprocessing.get_context("fork").Process(target=examine, args=(seed, case, engines, sender.send))
+    child = multiprocessing.get_context("fork").Process(target=examine, args=(trials, sender.send))
     child.start()
     sender.close()
-    report = Report()
+    reports = [Report()]
     try:
         while True:
-            report = receiver.recv()
+            reports[-1], is_final = receiver.recv()
+            reports += [Report()] * is_final
     except EOFError:
         child.join()
-    if child.exitcode < 0 and report.engine == PEER:
-        report.verdicts["crashes"] += 1
+    if child.exitcode < 0 and reports[-1].engine == PEER:
+        reports[-1].verdicts["crashes"] += 1
     elif child.exitcode:
-        report.complaint = f"died: {signal.strsignal(-child.exitcode) if child.exitcode < 0 else 'see the traceback'}"
-    return report
+        cause = signal.strsignal(-child.exitcode) if child.exitcode < 0 else "see the traceback"
+        reports[-1].complaint = f"died: {cause}"
+    return reports[: len(trials)]
+
+
+def try_all(trials):
+    """A report for each of the trials, whose seeds are of one batch."""
+    reports = []
+    while len(reports) < len(trials):
+        reports += reports_until_death(trials[len(reports) :])
+    return reports
+
+
+def try_case(seed, case=None, engines=()):
+    return try_all([Trial(seed, case, engines)])[0]

@@ -1,10 +1,9 @@
 """Elementwise operators, in every type, with broadcasting."""
 
 import numpy as np
-from onnx import helper
 
 from ..builder import BOOLS, FLOATS, INTEGERS, NUMBERS, RESIZED, require
-from ..case import bodies, type_code
+from ..case import attributes_of, bodies, type_code
 
 FUNCTIONS = """Abs Neg Floor Ceil Round Sign Relu Sqrt Reciprocal Identity Exp Log Sin Cos Tan Atan Asin Acos Sinh Cosh
 Asinh Acosh Atanh Tanh Erf Sigmoid Softplus Softsign HardSwish Mish Gelu Selu""".split()  # noqa: SIM905
@@ -132,8 +131,7 @@ def echo(g):
         operands[place] = g.constant(g.look_alike(operands[place].arrays[0]))
     elif node.op_type in ("Add", "Sub", "Mul", "Max", "Less"):
         operands.reverse()
-    attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
-    return g.node(f"{node.domain}.{node.op_type}", *operands, **attributes)
+    return g.node(f"{node.domain}.{node.op_type}", *operands, **attributes_of(node))
 
 
 STEPS = [

@@ -5,6 +5,25 @@ import numpy as np
 from ..builder import FLOATS, require
 from .elementwise import activate, affine
 
+WIDE_CHANNELS = (24, 30, 32)
+# Each is a stride and the taps.
+WIDE_FILTERS = (
+    (2, [3, 3]),
+    (2, [3, 3]),
+    (1, [5, 5]),
+    (1, [1, 7]),
+    (1, [3, 2]),
+    (1, [3]),
+    (1, [5]),
+    (1, [7]),
+    (1, [11]),
+)
+WIDEST_FILTER = 11
+
+
+def channels_first(g, x):
+    return g.node("Transpose", x, perm=[0, x.rank - 1, *range(1, x.rank - 1)])
+
 
 def image(g, channels=None, side=1):
     """A value with fixed channels and at least `side` pixels each way."""
@@ -20,7 +39,7 @@ def image(g, channels=None, side=1):
     space = [g.extent(side + g.between(0, 9), max(side, 2)) for _ in range(g.pick(*ranks) - 2)]
     if g.chance(0.5):
         return g.input([batch, count, *space])
-    return g.node("Transpose", g.input([batch, *space, count]), perm=[0, len(space) + 1, *range(1, len(space) + 1)])
+    return channels_first(g, g.input([batch, *space, count]))
 
 
 def window(g, x, most_taps):
@@ -60,21 +79,35 @@ def pointwise(g):
         x = g.node("Mul", x, g.constant(g.pick(0.5, -1.3), x.dtype))
         x = g.node("Add", x, g.constant(0.7, x.dtype)) if g.chance(0.5) else x
     y = conv(g, x, g.pick(x.fixed(1), x.fixed(1), 4, 16, 37, 64))
-    # What a pair that is joined makes of an infinity is left open.
-    is_pair = g.chance(0.3) and not any(np.isinf(array).any() for array in y.arrays)
-    y = conv(g, y, g.pick(3, 8, x.fixed(1))) if is_pair else finish(g, y)
+    y = conv(g, y, g.pick(3, 8, x.fixed(1))) if g.chance(0.3) else finish(g, y)
     return g.node("Add", y, x) if y.shape == x.shape and g.chance(0.6) else y
 
 
-def winograd(g):
-    stride, taps = g.pick(*[(1, [3, 3])] * 3, (2, [3, 3]), (1, [5, 5]), (1, [1, 3]), (1, [1, 7]), (1, [3, 2]))
-    x = image(g, (24, 30, 32), 11 * stride)
+def wide_window(g):
+    """An image's extents, and the taps and attributes of a filter on it, for which Winograd's method tends to pay."""
+    stride, taps = g.pick(*[(1, [3, 3])] * 4, *WIDE_FILTERS)
+    sides = [g.between(WIDEST_FILTER, 16) * stride for _ in taps] if len(taps) > 1 else [g.between(60, 200)]
     attributes = {
-        "strides": [stride] * 2,
+        "strides": [stride] * len(taps),
         "pads": [g.pick(tap // 2, tap // 2, g.between(0, tap - 1)) for tap in taps * 2],
-        "dilations": [g.pick(1, 1, 1, 2) if stride == 1 and tap <= 3 else 1 for tap in taps],
+        "dilations": [g.pick(1, 1, 1, 2) if stride == 1 and tap <= 5 else 1 for tap in taps],
     }
-    return finish(g, conv(g, x, g.pick(24, 30, 32, 48), taps, **attributes))
+    return [g.extent(side, WIDEST_FILTER) for side in sides], taps, attributes
+
+
+def winograd(g):
+    space, taps, attributes = wide_window(g)
+
+    def fits(x):
+        return x.shape[1] in WIDE_CHANNELS and min(map(x.least, range(2, x.rank))) >= WIDEST_FILTER
+
+    if any(x.dtype in FLOATS and x.rank == len(taps) + 2 and fits(x) for x in g.pool):
+        x = g.any(FLOATS, [len(taps) + 2], fits)
+    elif g.chance(0.25):
+        x = activate(g, conv(g, g.input([1, 3, *space]), g.pick(*WIDE_CHANNELS)))
+    else:
+        x = channels_first(g, g.input([g.pick(1, 1, 1, 2), *space, g.pick(*WIDE_CHANNELS)]))
+    return finish(g, conv(g, x, g.pick(*WIDE_CHANNELS, 48), taps, **attributes))
 
 
 def depthwise(g):
@@ -125,4 +158,18 @@ def pyramid(g):
     return conv(g, g.node("Concat", *[enlarged, fine][:: g.pick(1, -1)], axis=1), g.pick(8, 16))
 
 
-STEPS = [dense, dense, pointwise, pointwise, pointwise, winograd, depthwise, separable, transposed, pool, gate, pyramid]
+STEPS = [
+    dense,
+    dense,
+    pointwise,
+    pointwise,
+    pointwise,
+    winograd,
+    winograd,
+    depthwise,
+    separable,
+    transposed,
+    pool,
+    gate,
+    pyramid,
+]

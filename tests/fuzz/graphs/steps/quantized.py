@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 from onnx import TensorProto
 
-from ..builder import F32, require
+from ..builder import F32, largest, require
 from .elementwise import activate, partner
 from .images import image, window
 from .rows import rows
@@ -56,8 +56,15 @@ def paired_conv(g):
     return rounded(g, activate(g, y)) if g.chance(0.7) else y
 
 
+def rows_for_codes(g, *ranks):
+    """Sums of products with codes are scaled afterwards, as docs/numerics.md says, so they overflow sooner."""
+    x = rows(g, F32, *ranks)
+    require(max(map(largest, x.arrays)) < 1e30)
+    return x
+
+
 def paired_matmul(g):
-    x = rows(g, F32)
+    x = rows_for_codes(g)
     require(x.fixed(-1) > 0)
     shape, axis = [x.fixed(-1), g.stretched(g.pick(1, 8, 24, 70))], g.pick(1, 1, 0)
     weights = g.node("DequantizeLinear", *weight_parts(g, shape, axis), axis=axis)
@@ -100,7 +107,7 @@ def integer_layer(g):
 
 
 def in_blocks(g):
-    x = rows(g, F32, [2, 3])
+    x = rows_for_codes(g, [2, 3])
     depth, columns, block = x.fixed(-1), g.stretched(g.pick(1, 8, 32, 50)), g.pick(16, 16, 32)
     blocks = -(-depth // block)
     require(depth > 0)

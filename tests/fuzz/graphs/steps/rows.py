@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from ..builder import FLOATS, NUMBERS, require
+from ..builder import FLOATS, NUMBERS, RESIZED, is_moderate, require
 from .elementwise import activate, affine, partner
 
 MATRICES = range(2, 6)
@@ -56,8 +56,9 @@ def reduce(g):
     axes = g.pick([-1], sorted({g.axis(x) % x.rank, g.axis(x) % x.rank}), list(range(x.rank)))
     kinds = ["Max", "Min"] if x.dtype.itemsize != 2 or x.dtype in FLOATS else []
     kinds += ["Sum", "Sum", "L1", "SumSquare"] if x.dtype in PRODUCT_TYPES else []
-    # Whether a long product overflows on the way depends on its order.
-    kinds += ["Prod"] if x.dtype in PRODUCT_TYPES and np.prod(np.array(x.arrays[0].shape)[axes]) <= 8 else []
+    # Whether a long or a large product overflows on the way depends on its order.
+    is_small = np.prod(np.array(x.arrays[0].shape)[axes]) <= 8 and all(map(is_moderate, x.arrays))
+    kinds += ["Prod"] if x.dtype in PRODUCT_TYPES and is_small else []
     kinds += ["Mean", "Mean", "L2", "LogSumExp"] if x.dtype in FLOATS else []
     require(kinds)
     keeps = g.pick(0, 1, 1)
@@ -103,7 +104,7 @@ def heads(g):
         queries = g.input([g.extent(g.pick(1, 2)), count, g.extent(g.pick(1, 2, 9, 17, 50)), width])
     leading = [*queries.shape[:2], g.extent(g.pick(2, 5, 16, 40, 97))]
     keys = g.input([*leading, queries.fixed(3)], queries.dtype)
-    values = g.input([*leading, g.pick(width, 5)], make=lambda shape: g.numbers(shape, queries.dtype))
+    values = g.input([*leading, g.pick(width, 5)], make=lambda shape: g.data(shape, queries.dtype, g.pick(0, RESIZED)))
     return queries, keys, values
 
 
