@@ -13,6 +13,7 @@
 #include "ops/reduce.h"
 #include "passes/blocks.h"
 #include "passes/rewriter.h"
+#include "passes/thresholds.h"
 
 namespace isomorph {
 namespace {
@@ -120,7 +121,7 @@ class AttentionFinder {
   bool find_product(const Value& scores, int depth) {
     const Call* call = context_.producer(scores);
     if (match<MatMul>(call)) return take_product(Value(call->args[0]), Value(call->args[1]));
-    if (depth == 0 || call == nullptr) return false;
+    if (depth == 0 || call == nullptr || is_threshold(*call)) return false;
     if (is_harmless_view(call)) {
       if (!find_product(Value(call->args[0]), depth - 1)) return false;
       follow_view(*call);

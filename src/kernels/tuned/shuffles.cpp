@@ -1,5 +1,7 @@
 #include "kernels/tuned/shuffles.h"
 
+#include <algorithm>
+
 namespace isomorph {
 namespace {
 
@@ -7,6 +9,17 @@ namespace {
 Expr alternate(KernelBuilder& kernel, const Expr& a, const Expr& b, int parity, int lanes) {
   std::vector<std::int32_t> pattern;
   for (int lane = 0; lane < lanes; ++lane) pattern.push_back((2 * lane) + parity);
+  return kernel.shuffle(a, b, pattern);
+}
+
+/// For each `span` of lanes: the even or the odd runs of `a` there, and then those of `b`.
+Expr alternate_runs(KernelBuilder& kernel, const Expr& a, const Expr& b, int parity, int run, int span) {
+  const int lanes = kernel.lanes_of(a);
+  std::vector<std::int32_t> pattern;
+  for (int lane = 0; lane < lanes; ++lane) {
+    const int source = (((2 * (lane % span / run)) + parity) * run) + (lane % run);
+    pattern.push_back((source / span * lanes) + (lane / span * span) + (source % span));
+  }
   return kernel.shuffle(a, b, pattern);
 }
 
@@ -31,9 +44,15 @@ Vectors transposed(KernelBuilder& kernel, Vectors square) {
 
 Expr lane_sums(KernelBuilder& kernel, Vectors square) {
   const int lanes = static_cast<int>(square.size());
-  for (; square.size() > 1; square.resize(square.size() / 2)) {
-    for (std::size_t i = 0; i < square.size(); i += 2)
-      square[i / 2] = pair_sums(kernel, square[i], square[i + 1], lanes);
+  // Shuffles inside a group of four lanes are the cheap ones, so most pairs are added there.
+  const int group = std::min(lanes, 4);
+  for (int done = 1; done < lanes; done *= 2, square.resize(square.size() / 2)) {
+    const int run = done < group ? 1 : group;
+    const int span = done < group ? group : lanes;
+    for (std::size_t i = 0; i < square.size(); i += 2) {
+      const Expr even = alternate_runs(kernel, square[i], square[i + 1], 0, run, span);
+      square[i / 2] = kernel.let(even + alternate_runs(kernel, square[i], square[i + 1], 1, run, span));
+    }
   }
   return square[0];
 }
