@@ -1,6 +1,7 @@
 // The commands `check` and `diff`.
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <cmath>
@@ -32,7 +33,7 @@ std::string verdict(const std::vector<Comparison>& outputs, std::string_view ref
 /// The trial that the command line describes.
 struct Request {
   explicit Request(const Arguments& arguments)
-      : trial{.source = {arguments.model},
+      : trial{.source = ModelSource::open(arguments.model).kept(),
               .options = options_of(arguments),
               .tolerance = {arguments.rtol, arguments.atol}} {
     names_saved_model(arguments);
@@ -117,12 +118,15 @@ struct ReproducerFiles {
                "name another .onnx file with --output");
   }
 
-  void write(const Reproducer& reproducer) const {
+  void write(const Reproducer& reproducer, const Readers& readers) const {
+    // They hold weights of the model, so they are no more readable than it is.
+    if (readers.audience_in(fs::absolute(model).parent_path()) != Audience::everyone) umask(S_IRWXG | S_IRWXO);
+    const auto content = reproducer.trial.source.read().bytes;
     NamedTensors tensors;
     for (const auto& [name, value] : reproducer.trial.inputs) tensors.emplace_back(name, value.tensor());
     // The model is drafted first and put in place last, so that a full disk leaves any earlier pair as it was.
     write_file(model, [&](const std::string& draft) {
-      fill_draft(draft, *reproducer.trial.source.bytes, model);
+      fill_draft(draft, {reinterpret_cast<const char*>(content.data()), content.size()}, model);
       write_npz(inputs, tensors);
     });
   }
@@ -174,7 +178,7 @@ int diff(const Arguments& arguments) {
   const Diff found = isomorph::diff(request.trial);
   // The findings stand even if the files cannot be written.
   if (!arguments.json) print_line(to_string(found));
-  if (found.reproducer) files.write(*found.reproducer);
+  if (found.reproducer) files.write(*found.reproducer, request.trial.source.readers());
 
   if (arguments.json) {
     const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };

@@ -15,7 +15,7 @@ int compile(const Arguments& arguments) {
   refuse_to_replace_model(arguments, "--output", path);
   std::int64_t bytes = 0;
   const double seconds = seconds_of([&] {
-    const Model model = Model::compile(ModelSource{arguments.model}, options_of(arguments));
+    const Model model = Model::compile(ModelSource::open(arguments.model), options_of(arguments));
     for (const std::string& warning : model.signature().warnings) print_note("warning: " + warning);
     bytes = model.save(path);
   });

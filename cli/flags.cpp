@@ -12,6 +12,7 @@
 #include "ir/text.h"
 #include "report.h"
 #include "runtime/executable_file.h"
+#include "runtime/file.h"
 #include "support/bad_option.h"
 #include "value_files.h"
 
@@ -114,7 +115,7 @@ CompileOptions options_of(const Arguments& arguments) {
 }
 
 bool names_saved_model(const Arguments& arguments) {
-  if (!is_executable_file(MappedFile::open(arguments.model)->bytes())) return false;
+  if (!is_executable_file(File(arguments.model))) return false;
   const Arguments usual;
   const auto compile_flags = [](const Arguments& flags) {
     return std::tie(flags.shapes, flags.constants, flags.values, flags.target, flags.precision, flags.opt_level,

@@ -8,6 +8,7 @@
 #include "flags.h"
 #include "report.h"
 #include "runtime/executable_file.h"
+#include "runtime/file.h"
 #include "runtime/host.h"
 
 namespace isomorph::cli {
@@ -120,7 +121,7 @@ void print_text(const ImportedModel& model, const Signature& signature, const st
 void inspect_saved(const Arguments& arguments) {
   std::vector<Executable> executables;
   try {
-    executables = read_executables(MappedFile::open(arguments.model), 1);
+    executables = read_executables(File(arguments.model), 1);
   } catch (const Error& error) {
     throw error.at(arguments.model);
   }
@@ -156,7 +157,7 @@ int inspect(const Arguments& arguments) {
                             .constants = options.constants,
                             .outputs = options.outputs,
                             .newer_opsets = options.newer_opsets};
-  const OnnxSource source = map_onnx_file(arguments.model);
+  const OnnxSource source = ModelSource::open(arguments.model).read();
   const ImportedModel model = inspect_onnx(source, facts);
   const Signature signature = signature_of(model);
   const auto work = model.module ? estimate(source, facts, signature) : std::nullopt;

@@ -23,7 +23,10 @@ double quantile(std::vector<double> values, double share) {
 }
 
 Session::Session(const Arguments& arguments)
-    : options(options_of(arguments)), model(open(arguments)), arguments_(arguments) {
+    : options(options_of(arguments)),
+      is_saved(names_saved_model(arguments)),
+      model(open(arguments)),
+      arguments_(arguments) {
   for (const std::string& warning : model.signature().warnings) print_note("warning: " + warning);
   random_inputs = read_or_make_inputs(arguments, options, model.signature(), values_);
   feeds = feeds_of(values_);
@@ -32,8 +35,8 @@ Session::Session(const Arguments& arguments)
 Model Session::open(const Arguments& arguments) {
   std::optional<Model> compiled;
   compile_seconds = seconds_of([&] {
-    compiled = names_saved_model(arguments) ? Model::load(arguments.model, options.threads, arguments.share)
-                                            : Model::compile(ModelSource{arguments.model}, options);
+    compiled = is_saved ? Model::load(arguments.model, options.threads, arguments.share)
+                        : Model::compile(ModelSource::open(arguments.model), options);
   });
   return *compiled;
 }
@@ -51,7 +54,7 @@ void Session::repeat(const std::function<void(bool)>& run) const {
 }
 
 std::string Session::start_text() const {
-  const char* loaded = names_saved_model(arguments_) ? "loaded" : "loaded from the cache";
+  const char* loaded = is_saved ? "loaded" : "loaded from the cache";
   return fmt::format("{} in {}", model.compiles() > 0 ? "compiled" : loaded, duration_text(compile_seconds));
 }
 

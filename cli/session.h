@@ -21,6 +21,7 @@ class Session {
   std::string start_text() const;
 
   const CompileOptions options;
+  const bool is_saved;  ///< Whether the model is a .iso file.
   double compile_seconds = 0;
   const Model model;
   std::vector<Feed> feeds;

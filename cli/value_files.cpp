@@ -8,6 +8,7 @@
 #include <cmath>
 #include <filesystem>
 
+#include "driver/source.h"
 #include "npy.h"
 #include "onnx/tensor_file.h"
 #include "report.h"
@@ -110,9 +111,7 @@ bool names_tensor_file(const std::string& path) { return has_suffix(path, ".npy"
 std::pair<std::string, Tensor> read_tensor_file(const std::string& path) {
   if (!has_suffix(path, ".pb")) return {"", read_npy(path)};
   try {
-    const auto [name, tensor] = decode_onnx_tensor(map_onnx_file(path));
-    // The file may be written over by --output.
-    return {name, tensor.copy()};
+    return decode_onnx_tensor(ModelSource::open(path).read());
   } catch (const Error& error) {
     throw error.at(path);
   }

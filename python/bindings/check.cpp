@@ -35,7 +35,7 @@ nb::list run_check(const Request& request, const std::optional<nb::dict>& given)
 }
 
 nb::object reproducer_fields(const Reproducer& reproducer) {
-  const std::string& model = *reproducer.trial.source.bytes;
+  const auto model = reproducer.trial.source.read().bytes;
   nb::dict feeds;
   for (const auto& [name, value] : reproducer.trial.inputs)
     feeds[to_text(name)] = to_array(value.tensor().copy(), true);

@@ -5,7 +5,6 @@
 #include "bindings.h"
 #include "driver/model.h"
 #include "onnx/proto.h"
-#include "runtime/mapped_file.h"
 #include "runtime/thread_pool.h"
 
 namespace isomorph {
@@ -18,9 +17,8 @@ nb::object declared_type(const TypeProto& type) {
 }
 
 nb::tuple describe_file(const ModelSource& source) {
-  const auto file = source.bytes ? nullptr : MappedFile::open(source.path);
-  const ModelProto model =
-      read_model({file ? file->bytes() : std::as_bytes(std::span(*source.bytes)), file, source.path});
+  const OnnxSource skeleton = source.read_skeleton();
+  const ModelProto model = read_model(skeleton);
   nb::dict header;
   header["producer_name"] = to_text(model.producer);
   header["graph_name"] = to_text(model.graph.name);

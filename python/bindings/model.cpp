@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "bindings.h"
+#include "onnx/import.h"
 #include "runtime/state.h"
 #include "support/error.h"
 #include "support/rewrite_log.h"
@@ -193,6 +194,32 @@ void bind_object(nb::module_& module) {
       .def_prop_ro("fields", [](const Object& value) { return nb::tuple(to_list(value, false)); });
 }
 
+nb::tuple contents_of(const ModelSource& source) {
+  const auto to_bytes = [](std::span<const std::byte> bytes) { return nb::bytes(bytes.data(), bytes.size()); };
+  const OnnxSource content = without_gil([&] { return source.read(); });
+  nb::dict external;
+  for (const auto& [location, file] : content.external) external[to_text(location)] = to_bytes(file.bytes);
+  return nb::make_tuple(to_bytes(content.bytes), external);
+}
+
+ModelSource source_in_memory(const nb::bytes& model, const nb::dict& files) {
+  std::map<std::string, std::string> external;
+  for (const auto [location, bytes] : files) external[from_text(location)] = from_text(bytes);
+  return ModelSource::in_memory(from_text(model), std::move(external));
+}
+
+void bind_source(nb::module_& module) {
+  nb::class_<ModelSource>(module, "Source")
+      .def_static("file",
+                  [](const nb::bytes& path) {
+                    const std::string name = from_text(path);
+                    return without_gil([&] { return ModelSource::open(name); });
+                  })
+      .def_static("memory", source_in_memory)
+      .def("kept", &ModelSource::kept, nb::call_guard<nb::gil_scoped_release>())
+      .def("contents", contents_of);
+}
+
 std::shared_ptr<RewriteLog> log_rewrites(CompileOptions& options, std::optional<std::size_t> limit, nb::handle faulty) {
   return options.rewrites = std::make_shared<RewriteLog>(limit, from_text(faulty));
 }
@@ -219,15 +246,11 @@ void bind_model(nb::module_& module) {
   bind_object(module);
   bind_state(module);
   bind_rewrite_log(module);
+  bind_source(module);
   nb::class_<CompileOptions>(module, "Options")
       .def("__init__", init_options, "shapes"_a, "constants"_a, "outputs"_a, "target"_a, "precision"_a, "opt_level"_a,
            "threads"_a, "seed"_a.none(), "cache"_a, "cache_weights"_a, "exact"_a, "newer_opsets"_a, "passes"_a)
       .def("log_rewrites", log_rewrites, "limit"_a.none(), "faulty"_a);
-  nb::class_<ModelSource>(module, "Source")
-      .def_static("file", [](const nb::bytes& path) { return ModelSource{.path = from_text(path)}; })
-      .def_static("memory", [](const nb::bytes& content) {
-        return ModelSource{.bytes = std::make_shared<const std::string>(from_text(content))};
-      });
   nb::class_<Model>(module, "Model")
       .def("run", [](const Model& model, const nb::dict& values) { return run(*model.engine(), values, nullptr); })
       .def("run_into", [](const Model& model, const nb::dict& values,

@@ -139,7 +139,7 @@ def trial(
     settings = _options.options(**options)
     if faulty_rewrite.get():
         settings.log_rewrites(None, faulty_rewrite.get())
-    return _core.Trial(onnx_source(source), as_dict(feeds, "feeds"), settings, rtol, atol)
+    return _core.Trial(onnx_source(source).kept(), as_dict(feeds, "feeds"), settings, rtol, atol)
 
 
 def check(

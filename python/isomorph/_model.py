@@ -14,7 +14,6 @@ from isomorph._options import (
     OnnxSource,
     Pass,
     Shapes,
-    content_of,
     file_name,
     flag,
     onnx_source,
@@ -226,13 +225,14 @@ def compile(
     more: dict[str, Any] = {"exact": exact, "opt_level": opt_level, "threads": threads, "seed": seed, "cache": cache}
     more |= {"newer_opsets": newer_opsets, "passes": passes}
     settings = options(shapes, constants, outputs, target, precision, **more)
-    compiled = _core.compile(source if isinstance(source, _core.Node) else onnx_source(source), settings)
+    opened = source if isinstance(source, _core.Node) else onnx_source(source)
+    compiled = _core.compile(opened, settings)
     for message in compiled.warnings():
         warnings.warn(message, stacklevel=2)
-    if isinstance(source, _core.Node) or not compiled.structure_depends_on_inputs():
+    if isinstance(opened, _core.Node) or not compiled.structure_depends_on_inputs():
         return Model(compiled, threads)
     # No `.iso` file can hold such a model, so it keeps what a pickle needs to compile it again.
-    arguments = (content_of(source), *deepcopy((dict(shapes or {}), dict(constants or {}), outputs, target)), precision)
+    arguments = (opened.kept(), *deepcopy((dict(shapes or {}), dict(constants or {}), outputs, target)), precision)
     return Model(compiled, threads, partial(compile, *arguments, **more))
 
 

@@ -1,5 +1,6 @@
 """Checks the arguments of `compile` and its kin, and puts them in the form that the compiler takes."""
 
+import copyreg
 import os
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
@@ -18,7 +19,7 @@ class Serialisable(Protocol):
     def SerializeToString(self) -> bytes: ...
 
 
-OnnxSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Serialisable
+OnnxSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Serialisable | _core.Source
 Shapes: TypeAlias = Mapping[str, Sequence[int | str | None]]
 Cache: TypeAlias = bool | Literal["weights"]
 Pass: TypeAlias = Callable[["Module"], "Module"]
@@ -50,20 +51,24 @@ def flag(name: str, value: object) -> bool:
     return bool(value)
 
 
-def content_of(source: OnnxSource) -> bytes:
-    if isinstance(source, str | os.PathLike):
-        with open(source, "rb") as file:  # noqa: PTH123  # Importing pathlib would slow every start.
-            return file.read()
-    if isinstance(source, bytes | bytearray | memoryview):
-        return bytes(source)
-    require(hasattr(source, "SerializeToString"), "the model", source, "pass a path, bytes or an onnx.ModelProto")
-    return source.SerializeToString()
+def source_in_memory(model: bytes, external: dict[str, bytes] | None = None) -> _core.Source:
+    """Pickles refer to this by name."""
+    return _core.Source.memory(model, external or {})
+
+
+copyreg.pickle(_core.Source, lambda source: (source_in_memory, source.contents()))
 
 
 def onnx_source(source: OnnxSource) -> _core.Source:
+    """Opens the model, unless it is open already."""
+    if isinstance(source, _core.Source):
+        return source
     if isinstance(source, str | os.PathLike):
         return _core.Source.file(file_name(source))
-    return _core.Source.memory(content_of(source))
+    if isinstance(source, bytes | bytearray | memoryview):
+        return source_in_memory(bytes(source))
+    require(hasattr(source, "SerializeToString"), "the model", source, "pass a path, bytes or an onnx.ModelProto")
+    return source_in_memory(source.SerializeToString())
 
 
 def dimensions(name: str, shape: Sequence[int | str | None]) -> list[int | str]:

@@ -31,7 +31,7 @@ def interpret(
 ) -> dict[str, Any]:
     """Runs an ONNX model in the reference interpreter, from the operators' formulas alone. It is slow."""
     settings = options(outputs=outputs, seed=seed, newer_opsets=newer_opsets)
-    return _core.interpret(onnx_source(source), as_dict(feeds, "feeds"), settings)
+    return _core.interpret(onnx_source(source).kept(), as_dict(feeds, "feeds"), settings)
 
 
 def evaluate(module: Module, *arguments: Any) -> Any:

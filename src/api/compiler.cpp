@@ -68,14 +68,14 @@ void isomorph_options_set_cache_weights(isomorph_options* options, int allowed) 
 }
 
 isomorph_status isomorph_compile(const char* path, const isomorph_options* options, isomorph_model** model) {
-  return give(model, [&] { return compile({.path = needed(path, "path")}, options); });
+  return give(model, [&] { return compile(ModelSource::open(needed(path, "path")), options); });
 }
 
 isomorph_status isomorph_compile_bytes(const void* bytes, size_t size, const isomorph_options* options,
                                        isomorph_model** model) {
   return give(model, [&] {
     const auto content = array_of(static_cast<const char*>(bytes), size, "bytes");
-    return compile({.bytes = std::make_shared<const std::string>(content.begin(), content.end())}, options);
+    return compile(ModelSource::in_memory({content.begin(), content.end()}), options);
   });
 }
 

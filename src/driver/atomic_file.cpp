@@ -34,9 +34,12 @@ void replace_file(const std::string& path, FileUse use, const std::function<void
   const std::string name = fmt::format("{}.{:08x}", path, std::random_device()());
   const auto remove = [](const std::string* draft) { unlink(draft->c_str()); };
 
+  const mode_t cache_mode = use == FileUse::public_cache ? 0644 : 0600;
+  const mode_t product_mode = exists ? 0600 : 0666;
+  const mode_t mode = use == FileUse::product ? product_mode : cache_mode;
+
   // A draft without a name goes with the process, however that ends. Not every file system has them, and only
   // /proc can give one a name.
-  const mode_t mode = use == FileUse::cache ? 0600 : 0666;
   const bool has_proc = access("/proc/self/fd", F_OK) == 0;
   const int nameless = has_proc ? open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode) : -1;
   const Descriptor draft(nameless >= 0 ? nameless : open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));

@@ -9,8 +9,9 @@
 namespace isomorph {
 
 enum class FileUse : std::uint8_t {
-  cache,    ///< For this user alone, and not worth waiting for the disk.
-  product,  ///< With the usual permissions, and on the disk before it appears.
+  private_cache,  ///< For this user alone, and not worth waiting for the disk.
+  public_cache,   ///< Likewise, but others may read it.
+  product,        ///< With the usual permissions, and on the disk before it appears.
 };
 
 /// Unless writing `path` succeeded, an Error that gives `why`, or else errno.

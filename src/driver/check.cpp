@@ -10,21 +10,18 @@
 #include "driver/variant_compiler.h"
 #include "ir/traverse.h"
 #include "ops/quantized.h"
-#include "runtime/executable_file.h"
 #include "support/bad_option.h"
 #include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {
 
-std::span<const std::byte> bytes_of(const std::string& content) { return std::as_bytes(std::span(content)); }
-
-bool is_saved(const ModelSource& source) {
-  return is_executable_file(source.bytes ? bytes_of(*source.bytes) : MappedFile::open(source.path)->bytes());
-}
-
 Model load(const ModelSource& source, int threads) {
-  return source.bytes ? Model::load(bytes_of(*source.bytes), threads) : Model::load(source.path, threads);
+  try {
+    return Model::load(source.read().bytes, threads);
+  } catch (const Error& error) {
+    throw error.at(source.path());
+  }
 }
 
 CompileOptions seeded(const Trial& trial) {
@@ -85,11 +82,11 @@ Trial with_new_log(Trial trial, std::optional<std::size_t> limit) {
 }
 
 Signature read_signature(const ModelSource& source, const CompileOptions& options) {
-  return is_saved(source) ? load(source, 1).signature() : signature_of(source, options);
+  return source.is_compiled() ? load(source, 1).signature() : signature_of(source, options);
 }
 
 NamedValues reference_outputs(const Trial& trial) {
-  if (is_saved(trial.source)) {
+  if (trial.source.is_compiled()) {
     bad_option("a compiled model no longer holds the graph that the interpreter needs",
                "give the ONNX file, or check this one against expected outputs (--expected)");
   }
@@ -108,7 +105,7 @@ std::vector<Comparison> compare_outputs(const Trial& trial, const NamedValues& r
     if (trial.options.after_pass) trial.options.after_pass(pass, module);
   };
   const Model model =
-      is_saved(trial.source) ? load(trial.source, options.threads) : Model::compile(trial.source, options);
+      trial.source.is_compiled() ? load(trial.source, options.threads) : Model::compile(trial.source, options);
   const std::vector<Object> outputs = model.run(feeds_of(trial.inputs));
 
   // A .iso file does not say how it rounds, beyond the types of its outputs.

@@ -11,7 +11,7 @@ namespace isomorph {
 
 /// A model, an input for it, and how to compile and judge it. Random operators have the seed 0 unless one is given.
 struct Trial {
-  ModelSource source;
+  ModelSource source;  ///< Best `kept`, as it is read many times.
   NamedValues inputs;
   CompileOptions options;
   Tolerance tolerance;

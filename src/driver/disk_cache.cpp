@@ -1,5 +1,6 @@
 #include "driver/disk_cache.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -15,6 +16,7 @@
 #include <vector>
 
 #include "driver/atomic_file.h"
+#include "runtime/file.h"
 #include "runtime/pages.h"
 #include "support/bad_option.h"
 #include "support/error.h"
@@ -41,14 +43,36 @@ std::int64_t limit_of(const std::filesystem::path& part) {
   return part.filename() == "kernels" ? for_kernels : cache_limit() - for_kernels;
 }
 
-/// Empty if the environment names no place for it.
-std::filesystem::path cache_folder() {
-  for (const auto& [variable, below] :
-       {std::pair{"ISOMORPH_CACHE_DIR", ""}, {"XDG_CACHE_HOME", "isomorph"}, {"HOME", ".cache/isomorph"}}) {
-    const char* folder = std::getenv(variable);
-    if (folder != nullptr && *folder != '\0') return std::filesystem::path(folder) / below;
+/// A private entry has a name of its own, so that it never stands in the way of a public one, or of another user's.
+std::string private_name(const std::string& name) { return fmt::format("{}{:08x}", name, geteuid()); }
+
+/// Whoever can write in the cache could otherwise have any folder filled, or emptied.
+bool is_folder_and_no_link(const std::filesystem::path& part) {
+  struct stat status{};
+  return lstat(part.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+/// Whatever the umask, nobody else may write in them.
+void make_folders(const std::filesystem::path& folder) {
+  std::filesystem::path made;
+  for (const std::filesystem::path& step : folder) mkdir((made /= step).c_str(), 0755);
+}
+
+/// Judges the file that was opened, so it does not matter who can rename or replace it. No link is followed, as one
+/// could lead to a file of this user's whose content somebody else chose.
+std::shared_ptr<const MappedFile> map_if_trusted(const std::filesystem::path& path) {
+  const Descriptor part(open(path.parent_path().c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  const int descriptor = openat(part.number(), path.filename().c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+  if (descriptor < 0) return nullptr;
+  try {
+    const File file(descriptor, path);
+    const FileStatus& status = file.status();
+    const bool is_trusted =
+        (status.owner == geteuid() || status.owner == 0) && (status.permissions & (S_IWGRP | S_IWOTH)) == 0;
+    return is_trusted ? std::make_shared<const MappedFile>(file) : nullptr;
+  } catch (const Error&) {
+    return nullptr;
   }
-  return {};
 }
 
 struct CacheEntry {
@@ -60,6 +84,7 @@ struct CacheEntry {
 /// With the drafts that killed processes left behind.
 std::vector<CacheEntry> entries_in(const std::filesystem::path& part) {
   std::vector<CacheEntry> entries;
+  if (!is_folder_and_no_link(part)) return entries;
   std::error_code problem;
   for (std::filesystem::directory_iterator entry(part, problem), end; entry != end; entry.increment(problem)) {
     const std::string stem = entry->path().stem();
@@ -87,32 +112,40 @@ void make_room(const std::filesystem::path& part, std::int64_t room) {
 std::filesystem::path required_folder() {
   std::filesystem::path folder = cache_folder();
   if (!folder.empty()) return folder;
-  fail({.code = ErrorCode::io, .cause = "there is no cache, as HOME is not set", .remedy = "set ISOMORPH_CACHE_DIR"});
+  fail({.code = ErrorCode::io,
+        .cause = "there is no cache, as HOME is not set to an absolute path",
+        .remedy = "set ISOMORPH_CACHE_DIR"});
 }
 
 }  // namespace
 
-std::shared_ptr<const MappedFile> read_cache(const std::string& name) {
-  const std::filesystem::path folder = cache_folder();
-  if (folder.empty()) return nullptr;
-  const std::string path = folder / name;
-  try {
-    // Most misses end at the first test, which is far cheaper than an exception.
-    return access(path.c_str(), R_OK) == 0 ? MappedFile::open(path) : nullptr;
-  } catch (const Error&) {
-    return nullptr;
+std::string cache_folder() {
+  const char* chosen = std::getenv("ISOMORPH_CACHE_DIR");
+  if (chosen != nullptr && *chosen != '\0') return chosen;
+  for (const auto& [variable, below] : {std::pair{"XDG_CACHE_HOME", "isomorph"}, {"HOME", ".cache/isomorph"}}) {
+    const char* folder = std::getenv(variable);
+    if (folder != nullptr && *folder == '/') return std::filesystem::path(folder) / below;
   }
+  return {};
 }
 
-void write_cache(const std::string& name, const std::function<void(const ByteSink&)>& fill) {
+std::shared_ptr<const MappedFile> read_cache(const std::string& name, Audience audience) {
+  const std::filesystem::path folder = cache_folder();
+  if (folder.empty()) return nullptr;
+  const auto own = audience == Audience::everyone ? nullptr : map_if_trusted(folder / private_name(name));
+  return own ? own : map_if_trusted(folder / name);
+}
+
+void write_cache(const std::string& name, Audience audience, const std::function<void(const ByteSink&)>& fill) {
   const std::filesystem::path folder = cache_folder();
   if (folder.empty()) return;
-  const std::filesystem::path path = folder / name;
+  const bool is_public = audience == Audience::everyone;
+  const std::filesystem::path path = folder / (is_public ? name : private_name(name));
   const std::int64_t limit = limit_of(path.parent_path());
-  std::error_code ignored;
-  std::filesystem::create_directories(path.parent_path(), ignored);
+  make_folders(path.parent_path());
+  if (!is_folder_and_no_link(path.parent_path())) return;
   try {
-    const std::int64_t bytes = write_atomically(path, FileUse::cache, fill);
+    const std::int64_t bytes = write_atomically(path, is_public ? FileUse::public_cache : FileUse::private_cache, fill);
     // Listing is slow, so it is done about once in every `interval` bytes. The name casts the lot, and so
     // processes need share no count.
     const std::int64_t interval = std::clamp<std::int64_t>(limit / 16, 1, huge_page);

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "driver/audience.h"
 #include "runtime/executable_file.h"
 
 namespace isomorph {
@@ -14,11 +15,16 @@ namespace isomorph {
 // Files under $ISOMORPH_CACHE_DIR, or else $XDG_CACHE_HOME/isomorph. An entry appears whole or not at all, so
 // processes may share the folder. A name is "models/" or "kernels/" and a digest. Readers check entries for damage.
 
-/// Null if there is no such entry.
-std::shared_ptr<const MappedFile> read_cache(const std::string& name);
+/// Empty if the environment names no place for it.
+std::string cache_folder();
 
-/// Stores what `fill` writes, or nothing if the cache is read-only or full.
-void write_cache(const std::string& name, const std::function<void(const ByteSink&)>& fill);
+/// Null unless there is such an entry for that audience or a wider one, which belongs to this user or root and which
+/// nobody else can write.
+std::shared_ptr<const MappedFile> read_cache(const std::string& name, Audience audience);
+
+/// Stores what `fill` writes, or nothing if the cache is read-only or full. Only an entry for everyone can be read by
+/// other users.
+void write_cache(const std::string& name, Audience audience, const std::function<void(const ByteSink&)>& fill);
 
 struct CacheUsage {
   struct Part {

@@ -51,8 +51,8 @@ std::string hex_digest(std::string_view text) { return digest_of(bytes_of(text))
 
 std::string entry_name(const StructuralKey& key) { return fmt::format("kernels/{:016x}", key.hash()); }
 
-std::optional<std::string> find_object(const StructuralKey& key) {
-  const auto file = read_cache(entry_name(key));
+std::optional<std::string> find_object(const StructuralKey& key, Audience audience) {
+  const auto file = read_cache(entry_name(key), audience);
   if (!file) return std::nullopt;
   const std::string_view entry(reinterpret_cast<const char*>(file->bytes().data()), file->bytes().size());
   const std::size_t start = key.encoding().size() + Digest().hex().size();
@@ -62,8 +62,8 @@ std::optional<std::string> find_object(const StructuralKey& key) {
   return std::string(object);
 }
 
-void store_object(const StructuralKey& key, const std::string& object) {
-  write_cache(entry_name(key),
+void store_object(const StructuralKey& key, Audience audience, const std::string& object) {
+  write_cache(entry_name(key), audience,
               [&](const ByteSink& write) { write(bytes_of(key.encoding() + hex_digest(object) + object)); });
 }
 
@@ -78,9 +78,9 @@ CompiledKernels compile_kernels(std::span<const Kernel> kernels, const Cpu& cpu,
     const std::string encoding = encode(kernels[position]);
     symbols[position] = "kernel_" + hex_digest(encoding);
     const auto key = StructuralKey::of_encoding(fmt::format("{}{}\n", setting, encoding.size()) + encoding);
-    const auto cached = options.cache ? find_object(key) : std::nullopt;
+    const auto cached = options.cache ? find_object(key, options.audience) : std::nullopt;
     objects[position] = cached ? *cached : generator().entries->compile(kernels[position], cpu, symbols[position]);
-    if (options.cache && !cached) store_object(key, objects[position]);
+    if (options.cache && !cached) store_object(key, options.audience, objects[position]);
   };
 
   // The longest go first, so that all threads finish together.

@@ -16,33 +16,13 @@ ImportOptions facts_of(const CompileOptions& options) {
   return facts;
 }
 
-/// A model's bytes, kept for the variants that may be made later.
-class OpenSource {
- public:
-  explicit OpenSource(ModelSource source)
-      : source_(std::move(source)), file_(source_.bytes ? nullptr : MappedFile::open(source_.path)) {
-    if (!is_executable_file(get().bytes)) return;
-    fail({.code = ErrorCode::bad_file,
-          .cause = "the file is a compiled model, not an ONNX one",
-          .remedy = "open it with load, or give the ONNX file that it came from",
-          .where = source_.path});
-  }
-
-  OnnxSource get() const {
-    if (source_.bytes) return {std::as_bytes(std::span(*source_.bytes)), source_.bytes, source_.path};
-    if (file_->overwritten()) {
-      fail({.code = ErrorCode::io,
-            .cause = "this call needs another variant of the model, but its file has changed since it was compiled",
-            .remedy = "compile the model again",
-            .where = source_.path});
-    }
-    return {file_->bytes(), file_, source_.path};
-  }
-
- private:
-  ModelSource source_;
-  std::shared_ptr<const MappedFile> file_;
-};
+const ModelSource& expect_onnx(const ModelSource& source) {
+  if (!source.is_compiled()) return source;
+  fail({.code = ErrorCode::bad_file,
+        .cause = "the file is a compiled model, not an ONNX one",
+        .remedy = "open it with load, or give the ONNX file that it came from",
+        .where = source.path()});
+}
 
 VariantCompiler::History history_of(const Engine& engine) {
   const auto* compiled = dynamic_cast<const CompiledModel*>(&engine);
@@ -52,10 +32,13 @@ VariantCompiler::History history_of(const Engine& engine) {
 }  // namespace
 
 Model Model::compile(const ModelSource& source, const CompileOptions& options) {
-  const auto compile = [opened = OpenSource(source)](VariantCompiler& compiler, const ImportOptions& facts) {
-    return compiler.compile(opened.get(), facts);
+  const auto compile = [held = expect_onnx(source).lean()](VariantCompiler& compiler, const ImportOptions& facts) {
+    return compiler.compile(held, facts);
   };
-  return Model(std::make_shared<CompiledModel>(options, facts_of(options), compile));
+  const Model model(std::make_shared<CompiledModel>(options, facts_of(options), compile));
+  // A writer may have been halfway through a file all the while that it was read.
+  if (model.compiles() > 0) source.expect_unchanged();
+  return model;
 }
 
 Model Model::compile(const Term& module, const CompileOptions& options) {
@@ -107,7 +90,7 @@ int Model::threads() const { return engine_->threads(); }
 
 void Model::trim() const { engine_->trim(); }
 
-OnnxSource open_onnx(const ModelSource& source) { return OpenSource(source).get(); }
+OnnxSource open_onnx(const ModelSource& source) { return expect_onnx(source).read(); }
 
 Signature signature_of(const ModelSource& source, const CompileOptions& options) {
   return signature_of(import_onnx(open_onnx(source), facts_of(options)));
@@ -124,8 +107,8 @@ Term import_module(const ModelSource& source, const CompileOptions& options) {
 
 std::vector<std::pair<std::string, Object>> interpret_model(const ModelSource& source, std::span<const Feed> feeds,
                                                             const CompileOptions& options) {
-  const auto import = [opened = OpenSource(source)](const ImportOptions& facts) {
-    const ImportedModel imported = import_onnx(opened.get(), facts);
+  const auto import = [opened = open_onnx(source)](const ImportOptions& facts) {
+    const ImportedModel imported = import_onnx(opened, facts);
     return Variant{facts, signature_of(imported), imported.structural_inputs, nullptr, imported.module};
   };
   ImportOptions facts = facts_of(options);

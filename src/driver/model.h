@@ -8,15 +8,10 @@
 #include <vector>
 
 #include "driver/options.h"
+#include "driver/source.h"
 #include "runtime/engine.h"
 
 namespace isomorph {
-
-/// An ONNX model: the file at `path` or, if there are `bytes`, those.
-struct ModelSource {
-  std::string path;
-  std::shared_ptr<const std::string> bytes;
-};
 
 struct PassTime {
   std::string name;

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "driver/audience.h"
 #include "ir/term.h"
 #include "runtime/signature.h"
 
@@ -41,9 +42,11 @@ struct CompileOptions {
   int threads = 0;                   ///< 0: one for each CPU that the process may use.
   std::optional<std::int64_t> seed;  ///< Makes random operators repeat.
   bool cache = true;                 ///< Whether the disk cache is read and written.
-  bool cache_weights = false;        ///< Whether it also takes the weights of a model that is given in memory.
+  bool cache_weights = false;        ///< Whether it also takes weights that are given in memory.
   std::vector<UserPass> passes;      ///< Run in order on the normal form, before the built-in passes.
   Progress progress;
+  /// Of what one run of the compiler writes to the disk. Not the user's to set: it follows from the source.
+  Audience audience = Audience::process;
 
   // With either of these the compiler really runs: no executable is read from the cache, or written to it.
   std::shared_ptr<RewriteLog> rewrites;

@@ -75,7 +75,8 @@ Bytecode Compilation::to_bytecode(Term module, const Machine& machine, bool para
   const RewriteScope scope(options_.rewrites.get());
   if (options_.after_pass) options_.after_pass("import", module);
   for (const Pass& pass : graph_passes) {
-    if (options_.opt_level >= pass.least_level && (!pass.needs_bf16 || uses_bf16(options_))) {
+    const bool would_leak = pass.run == spill_weights && options_.audience == Audience::process;
+    if (!would_leak && options_.opt_level >= pass.least_level && (!pass.needs_bf16 || uses_bf16(options_))) {
       begin(pass.name);
       module = options_.exact ? pass.run_exactly(module) : pass.run(module);
     }

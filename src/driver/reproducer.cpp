@@ -49,7 +49,7 @@ class Cutter {
       trial.inputs[info.name] = value;
     }
     try {
-      trial.source.bytes = std::make_shared<const std::string>(model_.outline.write(excerpt));
+      trial.source = ModelSource::in_memory(model_.outline.write(excerpt));
       if (any_differs(compare_outcomes(with_new_log(trial), reference_outputs(trial)))) return reproducer;
     } catch (const Error& error) {
       // Out of their context, some nodes cannot be imported.

@@ -1,17 +1,13 @@
 #include "driver/spill.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <cstdlib>
 #include <map>
 
+#include "driver/scratch_file.h"
 #include "ir/nodes.h"
 #include "ir/traverse.h"
 #include "passes/blocks.h"
 #include "runtime/mapped_file.h"
 #include "runtime/pages.h"
-#include "support/descriptor.h"
 
 namespace isomorph {
 namespace {
@@ -32,16 +28,15 @@ Offsets::key_type weight_in(const Term& term) {
 }
 
 std::shared_ptr<const MappedFile> write_weights(const Offsets& offsets) {
-  const char* folder = std::getenv("TMPDIR");
-  const Descriptor file(open(folder != nullptr ? folder : "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
+  const ScratchFile file;
   bool written = true;
   for (auto [weight, offset] : offsets) {
     for_each_piece({weight.first, weight.second}, [&, offset = offset](std::span<const std::byte> piece) mutable {
-      written = written && pwrite(file.number(), piece.data(), piece.size(), offset) == std::ssize(piece);
+      written = written && file.write(offset, piece);
       offset += std::ssize(piece);
     });
   }
-  return written ? MappedFile::open(file.path()) : nullptr;
+  return written ? file.map() : nullptr;
 }
 
 }  // namespace

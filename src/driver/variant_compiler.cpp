@@ -4,6 +4,7 @@
 #include <malloc.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "driver/disk_cache.h"
 #include "driver/model_source.h"
@@ -44,18 +45,34 @@ Signature with_warnings(Signature signature, const CompileOptions& options) {
   return signature;
 }
 
-// An entry's target line ends in its own name, so that a file under another's name is not taken for that model.
-
-void store_executable(const std::string& entry, Executable executable) {
-  executable.target += entry;
-  write_cache(entry, [&](const ByteSink& write) { write_executables({&executable, 1}, write); });
+/// A flag, a rate, or a list of sizes or axes. Like a shape it is no weight, and becomes part of the kernels anyway.
+bool is_setting(const Tensor& constant) {
+  const bool is_whole = is_integer(constant.dtype()) || constant.dtype() == DType::boolean;
+  return is_whole && constant.shape().size() <= 1 && constant.count() <= 8;
 }
 
-std::optional<Executable> find_executable(const std::string& entry, int threads) {
-  const auto file = entry.empty() ? nullptr : read_cache(entry);
+/// Empty if the executable is not to be cached.
+std::string entry_name(const ModelSource& source, const ImportOptions& facts, const CompileOptions& options) {
+  if (!options.cache || options.audience == Audience::process) return "";
+  if (!options.passes.empty() || options.rewrites || options.after_pass) return "";
+  const std::string key =
+      fmt::format("{} {} {} {} {} {}\n{}", build_digest(), options.opt_level, options.exact, options.precision,
+                  parse_target(options.target).describe(), source.digest(), encode(facts));
+  return "models/" + digest_of(std::as_bytes(std::span(key))).hex();
+}
+
+// An entry's target line ends in its own name, so that a file under another's name is not taken for that model.
+
+void store_executable(const std::string& entry, Audience audience, Executable executable) {
+  executable.target += entry;
+  write_cache(entry, audience, [&](const ByteSink& write) { write_executables({&executable, 1}, write); });
+}
+
+std::optional<Executable> find_executable(const std::string& entry, const CompileOptions& options) {
+  const auto file = entry.empty() ? nullptr : read_cache(entry, options.audience);
   if (!file) return std::nullopt;
   try {
-    Executable found = std::move(read_executables(file, threads).front());
+    Executable found = std::move(read_executables(file, options.threads).front());
     if (!found.target.ends_with(entry)) return std::nullopt;
     found.target.resize(found.target.size() - entry.size());
     return found;
@@ -78,21 +95,21 @@ std::string outline_of_main(const Term& module) {
 
 VariantCompiler::VariantCompiler(CompileOptions options) : options_(settled(std::move(options))) {}
 
-Variant VariantCompiler::compile(const OnnxSource& source, const ImportOptions& facts) {
-  const std::string entry = entry_name(source, facts);
-  if (auto cached = find_executable(entry, options_.threads)) return load(facts, std::move(*cached));
+Variant VariantCompiler::compile(const ModelSource& source, const ImportOptions& facts) {
+  const CompileOptions options = options_for(source.readers(), facts);
+  const std::string entry = entry_name(source, facts, options);
+  if (auto cached = find_executable(entry, options)) return load(facts, std::move(*cached));
 
-  Compilation compilation(options_);
+  Compilation compilation(options);
   compilation.begin("import");
-  ImportedModel imported = import_onnx(source, facts);
+  ImportedModel imported = import_onnx(source.read(), facts);
   Signature signature = with_warnings(signature_of(imported), options_);
   if (!imported.structural_inputs.empty()) return {facts, std::move(signature), imported.structural_inputs};
   Executable executable = compilation.build(after_user_passes(compilation, std::move(imported.module)), !facts.general);
   executable.signature = std::move(signature);
-  MappedFile::release_pages(source.bytes);
   if (!entry.empty()) {
     compilation.begin("write-cache");
-    store_executable(entry, executable);
+    store_executable(entry, options.audience, executable);
   }
   record(compilation);
   return load(facts, std::move(executable));
@@ -104,7 +121,8 @@ Variant VariantCompiler::compile(const Term& module) {
   if (!options_.shapes.empty() || !options_.constants.empty() || !options_.outputs.empty()) {
     bad_option("shapes, constants and outputs apply only to ONNX models", "change the module itself");
   }
-  Compilation compilation(options_);
+  const CompileOptions options = options_for(Readers(Audience::process), {});
+  Compilation compilation(options);
   compilation.begin("normalize");
   const Term normal = after_user_passes(compilation, normalize(module));
   Executable executable = compilation.build(normal, false);
@@ -113,18 +131,14 @@ Variant VariantCompiler::compile(const Term& module) {
   return load({.general = true}, std::move(executable));
 }
 
-std::string VariantCompiler::entry_name(const OnnxSource& source, const ImportOptions& facts) const {
-  if (!options_.cache || !options_.passes.empty() || options_.rewrites || options_.after_pass) return "";
-  std::string key = fmt::format("{} {} {} {} {} ", build_digest(), options_.opt_level, options_.exact,
-                                options_.precision, parse_target(options_.target).describe());
-  try {
-    for (const std::string& path : external_files_of(source))
-      key += digest_of_pieces(MappedFile::open(path)->bytes()).hex();
-  } catch (const Error&) {
-    return "";  // The importer will say what is wrong.
-  }
-  key += digest_of_pieces(source.bytes).hex() + "\n" + encode(facts);
-  return "models/" + digest_of(std::as_bytes(std::span(key))).hex();
+CompileOptions VariantCompiler::options_for(const Readers& readers, const ImportOptions& facts) const {
+  CompileOptions options = options_;
+  options.audience = readers.audience_in(cache_folder());
+  // A pass may bring weights of its own.
+  if (!options.passes.empty()) options.audience = std::min(options.audience, Audience::user);
+  if (!std::ranges::all_of(std::views::values(facts.constants), is_setting)) options.audience = Audience::process;
+  if (options.cache_weights) options.audience = std::max(options.audience, Audience::user);
+  return options;
 }
 
 Term VariantCompiler::after_user_passes(Compilation& compilation, Term module) const {

@@ -20,15 +20,15 @@ class VariantCompiler {
   /// An Error if an option is out of range.
   explicit VariantCompiler(CompileOptions options);
 
-  Variant compile(const OnnxSource& source, const ImportOptions& facts);
+  Variant compile(const ModelSource& source, const ImportOptions& facts);
   Variant compile(const Term& module);
 
   const CompileOptions& options() const { return options_; }
   History history() const;
 
  private:
-  /// Empty if the executable is not to be cached.
-  std::string entry_name(const OnnxSource& source, const ImportOptions& facts) const;
+  /// The options, with the audience of what comes from files with those readers.
+  CompileOptions options_for(const Readers& readers, const ImportOptions& facts) const;
   Term after_user_passes(Compilation& compilation, Term module) const;
   Variant load(const ImportOptions& facts, Executable executable) const;
   void record(Compilation& compilation);

@@ -57,17 +57,12 @@ void expect_sound_file(const ModelProto& model) {
   }
 }
 
-std::vector<std::string> external_files_of(const OnnxSource& source, const ModelProto& model) {
-  std::set<TextPairs::value_type> locations;
-  std::set<std::string> paths;
+std::set<std::string> external_locations_of(const ModelProto& model) {
+  std::set<std::string> locations;
   for_each_tensor(model, [&](const TensorProto& tensor) {
-    for (const auto& entry : tensor.external_data) {
-      if (tensor.is_external && entry.first == "location" && locations.insert(entry).second) {
-        paths.insert(external_path(source, tensor));
-      }
-    }
+    if (tensor.is_external) locations.insert(external_location(tensor));
   });
-  return {paths.begin(), paths.end()};
+  return locations;
 }
 
 /// One entry for each input, with the most that is needed of it.
@@ -137,11 +132,6 @@ ModelProto read_placed_model(const OnnxSource& source) {
 
 }  // namespace
 
-OnnxSource map_onnx_file(const std::string& path) {
-  const auto file = MappedFile::open(path);
-  return {file->bytes(), file, path};
-}
-
 ImportedModel inspect_onnx(const OnnxSource& source, const ImportOptions& options) {
   const ModelProto model = read_placed_model(source);
   ImportedModel result;
@@ -153,7 +143,9 @@ ImportedModel inspect_onnx(const OnnxSource& source, const ImportOptions& option
       result.blockers.push_back(std::move(doubt));
     }
   }
-  attempt({}, result.blockers, [&] { result.external_files = external_files_of(source, model); });
+  attempt({}, result.blockers, [&] {
+    for (const std::string& location : external_locations_of(model)) external_file(source, location);
+  });
   ImportContext context(source, model, options);
   import_main_graph(context, result);
   const auto is_mismatch = [](const Diagnostic& blocker) { return blocker.code == ErrorCode::shape_mismatch; };
@@ -181,8 +173,8 @@ ImportedModel import_onnx(const OnnxSource& source, const ImportOptions& options
   fail(all);
 }
 
-std::vector<std::string> external_files_of(const OnnxSource& source) {
-  return external_files_of(source, read_placed_model(source));
+std::set<std::string> external_locations_of(const OnnxSource& source) {
+  return external_locations_of(read_model(source));
 }
 
 }  // namespace isomorph

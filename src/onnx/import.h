@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <utility>
@@ -17,15 +18,21 @@
 
 namespace isomorph {
 
+/// A file of external data, or why it cannot be had.
+struct ExternalFile {
+  std::span<const std::byte> bytes;
+  std::shared_ptr<const void> owner;
+  std::string path;
+  std::optional<Diagnostic> problem;
+};
+
 /// The bytes of an ONNX file. Weights borrow them, and so keep `owner` alive.
 struct OnnxSource {
   std::span<const std::byte> bytes;
   std::shared_ptr<const void> owner;
-  std::string path;  ///< Empty for a model in memory, which then cannot have external data.
+  std::string path;                              ///< For messages; empty for a model in memory.
+  std::map<std::string, ExternalFile> external;  ///< By the location that the model gives.
 };
-
-/// Maps a file. A missing or unreadable one is an Error.
-OnnxSource map_onnx_file(const std::string& path);
 
 /// A size, or a name that stands for one. The empty name is an unknown size.
 using OnnxDimension = std::variant<std::int64_t, std::string>;
@@ -81,7 +88,6 @@ struct ImportedModel {
   std::vector<std::string> warnings;
 
   std::vector<std::pair<std::string, std::string>> metadata;
-  std::vector<std::string> external_files;
 
   // What the file says of itself.
   std::string producer;
@@ -101,8 +107,8 @@ ImportedModel inspect_onnx(const OnnxSource& source, const ImportOptions& option
 /// Likewise, but blockers are one Error that lists them all.
 ImportedModel import_onnx(const OnnxSource& source, const ImportOptions& options = {});
 
-/// The paths of the files that hold the model's external data, without importing it.
-std::vector<std::string> external_files_of(const OnnxSource& source);
+/// What the model calls the files of its external data, without importing it.
+std::set<std::string> external_locations_of(const OnnxSource& source);
 
 /// The text of docs/operators.md.
 std::string describe_onnx_operators();

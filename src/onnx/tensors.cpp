@@ -5,20 +5,18 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
-#include <filesystem>
 #include <protozero/exception.hpp>
 
 #include "onnx/node.h"
 #include "onnx/wire.h"
 #include "ops/dims.h"
+#include "runtime/mapped_file.h"
 #include "support/file_formats.h"
 #include "support/limits.h"
 
 namespace isomorph {
 
 namespace {
-
-namespace fs = std::filesystem;
 
 using Bytes = std::span<const std::byte>;
 
@@ -150,10 +148,6 @@ std::size_t external_number(const TensorProto& proto, std::string_view key, std:
   return number;
 }
 
-bool lies_under(const fs::path& file, const fs::path& folder) {
-  return !folder.empty() && std::ranges::mismatch(folder, file).in1 == folder.end();
-}
-
 }  // namespace
 
 std::int64_t count_elements(const TensorProto& proto) {
@@ -171,38 +165,20 @@ std::size_t stored_bytes(const TensorProto& proto) {
   return (count_elements(proto) * stored_bits(dtype_from_onnx(proto.data_type)) + 7) / 8;
 }
 
-std::string external_path(const OnnxSource& source, const TensorProto& proto) {
-  const std::string_view location = external_entry(proto, "location").value_or("");
-  const auto reject = [&](ErrorCode code, std::string_view problem, std::string remedy) {
-    fail({.code = code,
-          .cause = fmt::format("the external data \"{}\" {}", location, problem),
-          .remedy = std::move(remedy),
-          .where = source.path});
-  };
-  if (source.path.empty()) {
-    reject(ErrorCode::bad_file, "cannot be found, as the model was given as bytes", "give the model's path instead");
-  }
-  constexpr std::string_view outside = "lies outside the model's folder";
-  const std::string keep_inside = "keep the data beside the model, and name it by a relative path without \"..\"";
-  const fs::path relative(location);
-  if (relative.is_absolute() || location.find('\0') != std::string_view::npos ||
-      std::find(relative.begin(), relative.end(), "..") != relative.end()) {
-    reject(ErrorCode::invalid_model, outside, keep_inside);
-  }
+std::string external_location(const TensorProto& proto) {
+  return std::string(external_entry(proto, "location").value_or(""));
+}
 
-  // In Hugging Face's cache the model and its data are both links into one folder of blobs.
-  std::error_code ignored;
-  const fs::path apparent = fs::canonical(fs::absolute(source.path, ignored).parent_path(), ignored);
-  const fs::path resolved = fs::canonical(source.path, ignored).parent_path();
-  for (const fs::path& folder : {apparent, resolved}) {
-    const fs::path file = fs::canonical(folder / relative, ignored);
-    if (!fs::is_regular_file(file, ignored)) continue;
-    if (!lies_under(file, apparent) && !lies_under(file, resolved))
-      reject(ErrorCode::invalid_model, outside, keep_inside);
-    return file;
+const ExternalFile& external_file(const OnnxSource& source, const std::string& location) {
+  const auto found = source.external.find(location);
+  if (found == source.external.end()) {
+    fail({.code = ErrorCode::bad_file,
+          .cause =
+              fmt::format("the external data \"{}\" cannot be found, as only a model's file can have any", location),
+          .remedy = "give the model's path instead"});
   }
-  reject(ErrorCode::bad_file, "is missing", "download that file too, into the model's folder");
-  return {};
+  if (found->second.problem) fail(*found->second.problem);
+  return found->second;
 }
 
 Tensor TensorReader::read(const TensorProto& proto) {
@@ -222,10 +198,8 @@ Tensor TensorReader::decode(const TensorProto& proto) {
 }
 
 Tensor TensorReader::decode_external(const TensorProto& proto) {
-  const std::string path = external_path(source_, proto);
-  auto& file = files_[path];
-  if (!file) file = MappedFile::open(path);
-  const Bytes all = file->bytes();
+  const ExternalFile& file = external_file(source_, external_location(proto));
+  const Bytes all = file.bytes;
   const std::size_t offset = external_number(proto, "offset", 0);
   const std::size_t length = external_number(proto, "length", stored_bytes(proto));
   const bool is_pointer =
@@ -235,9 +209,9 @@ Tensor TensorReader::decode_external(const TensorProto& proto) {
           .cause = is_pointer ? "this external data is only a Git LFS pointer"
                               : "this external data is shorter than the model says, as a truncated file is",
           .remedy = is_pointer ? "run `git lfs pull` in its repository" : "download the file again",
-          .where = path});
+          .where = file.path});
   }
-  return from_bytes(proto, all.subspan(offset, length), file);
+  return from_bytes(proto, all.subspan(offset, length), file.owner);
 }
 
 }  // namespace isomorph

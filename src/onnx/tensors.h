@@ -1,16 +1,13 @@
 #pragma once
 
-#include <map>
-#include <memory>
 #include <string>
 #include <unordered_map>
 
 #include "onnx/proto.h"
-#include "runtime/mapped_file.h"
 
 namespace isomorph {
 
-/// Decodes a model's tensors, each once. Data that is aligned and not packed stays where it is mapped.
+/// Decodes a model's tensors, each once. Data that is aligned and not packed stays in the source.
 class TensorReader {
  public:
   explicit TensorReader(OnnxSource source) : source_(std::move(source)) {}
@@ -22,7 +19,6 @@ class TensorReader {
   Tensor decode_external(const TensorProto& proto);
 
   OnnxSource source_;
-  std::map<std::string, std::shared_ptr<const MappedFile>> files_;
   std::unordered_map<const TensorProto*, Tensor> decoded_;
 };
 
@@ -31,7 +27,9 @@ std::int64_t count_elements(const TensorProto& proto);
 /// The size of the data as raw bytes.
 std::size_t stored_bytes(const TensorProto& proto);
 
-/// The file that holds an external tensor's data. One that is missing, or outside the model's folder, is an Error.
-std::string external_path(const OnnxSource& source, const TensorProto& proto);
+/// What the model calls the file of an external tensor.
+std::string external_location(const TensorProto& proto);
+/// An Error if the source lacks it.
+const ExternalFile& external_file(const OnnxSource& source, const std::string& location);
 
 }  // namespace isomorph

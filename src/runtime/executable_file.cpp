@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstring>
 
 #include "runtime/description.h"
+#include "runtime/file.h"
 #include "runtime/pages.h"
 #include "runtime/thread_pool.h"
 #include "support/file_formats.h"
@@ -85,29 +87,55 @@ class SummingSink {
   std::vector<Digest> digests_;
 };
 
-Header checked_header(Bytes file) {
-  if (!is_executable_file(file)) {
-    if (const auto format = guess_format(file))
+/// Enough to tell its format.
+std::vector<std::byte> start_of(const File& file) {
+  std::vector<std::byte> start(std::min(file.status().size, page_size()));
+  file.read(0, start);
+  return start;
+}
+
+/// From the start of a file of that size.
+Header checked_header(Bytes start, std::size_t size) {
+  if (!is_executable_file(start)) {
+    if (const auto format = guess_format(start))
       refuse_file(fmt::format("the file is no compiled model, but {}", format->what), std::string(format->remedy));
     refuse_file("the file is no compiled model", "make one from an ONNX file, with `isomorph compile` or `save`");
   }
   Header header;
-  if (file.size() < sizeof header + sizeof(Digest)) refuse_file("the file is cut short");
-  std::memcpy(&header, file.data(), sizeof header);
+  if (size < sizeof header + sizeof(Digest)) refuse_file("the file is cut short");
+  std::memcpy(&header, start.data(), sizeof header);
   if (header.version > Header().version) {
     refuse_file(fmt::format("the file has format {}, and the newest that this release reads is {}", header.version,
                             Header().version),
                 newer_release_remedy);
   }
-  if (file.size() != header.file_bytes) {
+  if (size != header.file_bytes) {
     refuse_file(fmt::format("the file is {}: it has {} bytes, but should have {}",
-                            file.size() < header.file_bytes ? "cut short" : "damaged", file.size(), header.file_bytes));
+                            size < header.file_bytes ? "cut short" : "damaged", size, header.file_bytes));
   }
   return header;
 }
 
+/// On several threads, as filling fresh pages takes longer than all the rest of a load.
+void read_whole(const File& file, std::span<std::byte> copy, int threads) {
+  const auto read_pieces = [&](std::size_t begin, std::size_t end) {
+    const auto rest = copy.subspan(begin * file_piece_bytes);
+    file.read(begin * file_piece_bytes, rest.first(std::min((end - begin) * file_piece_bytes, rest.size())));
+  };
+  const std::int64_t pieces = ceil_div(std::ssize(copy), file_piece_bytes);
+  std::atomic<bool> failed = false;
+  run_in_parallel(pieces, std::min<std::int64_t>(threads, pieces), [&](std::int64_t begin, std::int64_t end) {
+    try {
+      read_pieces(begin, end);
+    } catch (const std::exception&) {
+      failed = true;
+    }
+  });
+  if (failed) read_pieces(0, pieces);  // On this thread, which may throw.
+}
+
 std::vector<Executable> read(Bytes file, const std::shared_ptr<const void>& owner, int threads) {
-  const Header header = checked_header(file);
+  const Header header = checked_header(file, file.size());
   const Bytes content = file.first(file.size() - sizeof(Digest));
   Digest checksum;
   std::memcpy(&checksum, file.last(sizeof checksum).data(), sizeof checksum);
@@ -148,13 +176,24 @@ bool is_executable_file(Bytes bytes) {
   return version.size() < 2 || !std::ranges::all_of(version, [](std::byte byte) { return byte >= std::byte{'\t'}; });
 }
 
+bool is_executable_file(const File& file) { return is_executable_file(start_of(file)); }
+
 std::vector<Executable> read_executables(const std::shared_ptr<const MappedFile>& file, int threads) {
   madvise(const_cast<std::byte*>(file->bytes().data()), file->bytes().size(), MADV_HUGEPAGE);
   return read(file->bytes(), file, threads);
 }
 
+std::vector<Executable> read_executables(const File& file, int threads) {
+  const std::size_t size = file.status().size;
+  checked_header(start_of(file), size);
+  // If the file is written over meanwhile, the checksum tells.
+  const auto copy = std::make_shared<Pages>(Pages::reserved(size));
+  read_whole(file, {copy->data(), size}, threads);
+  return read({copy->data(), size}, copy, threads);
+}
+
 std::vector<Executable> read_executables(Bytes bytes, int threads) {
-  checked_header(bytes);
+  checked_header(bytes, bytes.size());
   const auto copy = std::make_shared<Pages>(Pages::resident(bytes.size()));
   std::memcpy(copy->data(), bytes.data(), bytes.size());
   return read({copy->data(), bytes.size()}, copy, threads);

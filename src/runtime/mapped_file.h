@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
@@ -11,7 +10,10 @@
 
 namespace isomorph {
 
-/// A whole file, mapped for reading. Pass it as the owner to Tensor::borrow.
+class File;
+
+/// A whole file, mapped for reading. Pass it as the owner to Tensor::borrow. Its bytes change with the file's, and to
+/// read beyond a file that has been cut short ends the process.
 class MappedFile {
  public:
   /// An Error if `path` is no readable file. An empty file has no bytes.
@@ -21,23 +23,20 @@ class MappedFile {
   /// Lets the system take back the pages of `bytes`, if they lie in a mapped file; they are read again on use.
   static void release_pages(std::span<const std::byte> bytes);
 
-  explicit MappedFile(const std::string& path);
+  explicit MappedFile(const File& file);
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();
 
   std::span<const std::byte> bytes() const { return bytes_; }
-  /// Whether the file was written over since, so that its bytes are no longer safe to read. Deleting it does no harm.
-  bool overwritten() const;
 
  private:
   std::span<const std::byte> bytes_;
-  std::string path_;
-  std::uint64_t inode_ = 0;
-  std::int64_t modified_ = 0;
 };
 
-/// Visits `bytes` a few megabytes at a time, and leaves none resident if they lie in a mapped file.
+constexpr std::size_t file_piece_bytes = 4 << 20;
+
+/// Visits `bytes` a piece at a time, and leaves none resident if they lie in a mapped file.
 void for_each_piece(std::span<const std::byte> bytes, const std::function<void(std::span<const std::byte>)>& visit);
 /// A digest that is made in that way.
 Digest digest_of_pieces(std::span<const std::byte> bytes);

@@ -7,6 +7,7 @@
 
 #include "runtime/description.h"
 #include "runtime/executable_file.h"
+#include "runtime/file.h"
 #include "runtime/fork_safe.h"
 #include "runtime/host.h"
 #include "runtime/thread_pool.h"
@@ -90,9 +91,11 @@ class SavedModel final : public Engine {
 std::shared_ptr<const Engine> load_model(const std::string& path, int threads, bool share) {
   threads = settled_threads(threads);
   try {
-    const auto file = MappedFile::open(path);
-    return std::make_shared<SavedModel>(
-        share ? read_executables(file, threads) : read_executables(file->bytes(), threads), threads);
+    const File file(path);
+    return std::make_shared<SavedModel>(share || file.is_on_read_only_file_system()
+                                            ? read_executables(std::make_shared<const MappedFile>(file), threads)
+                                            : read_executables(file, threads),
+                                        threads);
   } catch (const Error& error) {
     throw error.at(path);
   }

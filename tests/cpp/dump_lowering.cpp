@@ -11,7 +11,7 @@ namespace isomorph {
 namespace {
 
 void dump_lowering(const char* path, const char* target) {
-  const Term module = import_onnx(map_onnx_file(path)).module;
+  const Term module = import_onnx(ModelSource::open(path).read()).module;
   fmt::print("module {}\n", StructuralKey(module).digest().hex());
 
   const CompileOptions options;

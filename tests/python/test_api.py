@@ -212,7 +212,8 @@ def test_other_threads_run_meanwhile_and_ctrl_c_stops_a_run(tmp_path):
 def test_the_cache_spares_a_second_compile_unless_it_is_off(empty_cache):
     assert compile_count(isomorph.compile(build(AFFINE, w=W), cache=False)) == 1
     assert not [path for path in empty_cache.rglob("*") if path.is_file()]
-    assert [compile_count(isomorph.compile(build(AFFINE, w=W), cache=use)) for use in (True, True, False)] == [1, 0, 1]
+    uses = ["weights", "weights", False]
+    assert [compile_count(isomorph.compile(build(AFFINE, w=W), cache=use)) for use in uses] == [1, 0, 1]
 
 
 def test_a_newer_opset_is_a_warning_also_on_a_cached_start():

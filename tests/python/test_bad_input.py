@@ -132,20 +132,20 @@ def test_a_wrong_destination(model, out, word):
     ids=["emptied", "cut", "one bit"],
 )
 def test_a_damaged_cache_is_recompiled_and_mended(damage, empty_cache):
-    isomorph.compile(PRODUCT)
+    isomorph.compile(PRODUCT, cache="weights")
     entries = [path for path in empty_cache.rglob("*") if path.is_file()]
     assert entries
     for path in entries:
         path.write_bytes(damage(path.read_bytes()))
     for compiles in (1, 0):
-        model = isomorph.compile(PRODUCT)
+        model = isomorph.compile(PRODUCT, cache="weights")
         assert compile_count(model) == compiles
         assert_works(model)
 
 
 def test_a_cache_that_cannot_be_written_is_no_error(empty_cache):
     empty_cache.write_text("a file, where the folder should be")
-    assert_works(isomorph.compile(PRODUCT))
+    assert_works(isomorph.compile(PRODUCT, cache="weights"))
 
 
 def test_processes_share_a_cache(empty_cache, tmp_path):

@@ -81,7 +81,7 @@ def test_a_planted_fault_fails_the_outputs_that_it_reaches():
 def test_a_planted_fault_reaches_neither_the_cache_nor_other_compiles():
     with planted_fault("product"):
         assert not isomorph.check(NETWORK, FEEDS)
-        model = isomorph.compile(NETWORK)
+        model = isomorph.compile(NETWORK, cache="weights")
         assert not isomorph.check(NETWORK, FEEDS)
     assert compile_count(model) == 1
     assert isomorph.check(NETWORK, FEEDS, expected=model.run(FEEDS))

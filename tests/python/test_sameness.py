@@ -60,13 +60,13 @@ def only_executable(cache):
 
 @pytest.mark.parametrize("make", [layers, lambda: fan_out(look_alikes(50) * 2)])
 def test_forced_hashes_change_no_byte(make, empty_cache):
-    isomorph.compile(make())
+    isomorph.compile(make(), cache="weights")
     usual = only_executable(empty_cache)
     shutil.rmtree(empty_cache)
     with forced_hash_collisions():
         # The second time, all kernels but one find another's object under their name.
         for _ in range(2):
-            assert compile_count(isomorph.compile(make())) == 1
+            assert compile_count(isomorph.compile(make(), cache="weights")) == 1
             assert only_executable(empty_cache) == usual
             shutil.rmtree(empty_cache / "models")
     assert len(list((empty_cache / "kernels").iterdir())) == 1
@@ -86,21 +86,21 @@ def test_models_that_differ_in_weights_share_kernels_but_no_executable(empty_cac
         return {entry.name: entry.stat().st_ino for entry in (empty_cache / "kernels").iterdir()}
 
     first, second = look_alikes(2)
-    assert_multiplies(isomorph.compile(fan_out([first])), [first])
+    assert_multiplies(isomorph.compile(fan_out([first]), cache="weights"), [first])
     before = kernels()
-    assert_multiplies(isomorph.compile(fan_out([second])), [second])
+    assert_multiplies(isomorph.compile(fan_out([second]), cache="weights"), [second])
     assert kernels() == before
 
 
 def test_a_cached_executable_under_another_name_is_not_used(empty_cache):
     first, second = look_alikes(2)
-    isomorph.compile(fan_out([first]))
+    isomorph.compile(fan_out([first]), cache="weights")
     content = only_executable(empty_cache)
     shutil.rmtree(empty_cache / "models")
-    isomorph.compile(fan_out([second]))
+    isomorph.compile(fan_out([second]), cache="weights")
     next((empty_cache / "models").iterdir()).write_bytes(content)
     for compiles in (1, 0):
-        model = isomorph.compile(fan_out([second]))
+        model = isomorph.compile(fan_out([second]), cache="weights")
         assert compile_count(model) == compiles
         assert "models/" not in model.as_text()
         assert_multiplies(model, [second])
@@ -131,5 +131,7 @@ def test_a_cache_that_is_too_large_loses_its_oldest_executables(empty_cache):
         entry.touch()
         os.truncate(entry, 6 << 30)
         os.utime(entry, (1000 - age, 1000 - age))
-    isomorph.compile(build("(float[1] x) => (float[] y) { y = Add(x, w) }", w=np.arange(1 << 20, dtype=np.float32)))
+    isomorph.compile(
+        build("(float[1] x) => (float[] y) { y = Add(x, w) }", w=np.arange(1 << 20, dtype=np.float32)), cache="weights"
+    )
     assert [entry.exists() for entry in entries] == [True, False, True]

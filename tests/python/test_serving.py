@@ -169,7 +169,7 @@ def test_the_command_shows_and_clears_the_cache(empty_cache):
     nothing = {"entries": 0, "bytes": 0}
     empty = {"folder": str(empty_cache), "limit_bytes": 10 << 30, "models": nothing, "kernels": nothing}
     assert report("cache") == empty
-    model = isomorph.compile(adder(0))
+    model = isomorph.compile(adder(0), cache="weights")
     usage = report("cache", "show")
     for part in ("models", "kernels"):
         (entry,) = (empty_cache / part).iterdir()
@@ -184,15 +184,15 @@ def test_the_command_shows_and_clears_the_cache(empty_cache):
 
 def test_the_cache_keeps_to_its_limit(empty_cache, monkeypatch):
     monkeypatch.setenv("ISOMORPH_CACHE_MB", "0")
-    isomorph.compile(adder(0))
+    isomorph.compile(adder(0), cache="weights")
     assert list(empty_cache.glob("*/*")) == []
 
     monkeypatch.setenv("ISOMORPH_CACHE_MB", "1")
     for seed in range(4):
-        isomorph.compile(adder(seed))
+        isomorph.compile(adder(seed), cache="weights")
         for entry in empty_cache.glob("*/*"):
             os.utime(entry, (entry.stat().st_mtime - 10,) * 2)
-    assert [compile_count(isomorph.compile(adder(seed))) for seed in (3, 2, 1)] == [0, 0, 1]
+    assert [compile_count(isomorph.compile(adder(seed), cache="weights")) for seed in (3, 2, 1)] == [0, 0, 1]
 
     monkeypatch.setenv("ISOMORPH_CACHE_MB", "1 GB")
-    assert_refused(lambda: isomorph.compile(adder(9)), "ISOMORPH_CACHE_MB", "1 GB")
+    assert_refused(lambda: isomorph.compile(adder(9), cache="weights"), "ISOMORPH_CACHE_MB", "1 GB")

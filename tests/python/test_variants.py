@@ -3,7 +3,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import onnx
 import pytest
 
 import isomorph
@@ -26,7 +25,7 @@ def assert_adds(model, n, m):
 @pytest.mark.parametrize("second", ["n", "m"])
 def test_a_broken_assumption_compiles_the_general_variant_once(second, empty_cache):
     for compiles in [(1, 2), (0, 0)]:
-        model = isomorph.compile(addition(second))
+        model = isomorph.compile(addition(second), cache="weights")
         assert_adds(model, 3, 3)
         assert compile_count(model) == compiles[0]
         with ThreadPoolExecutor(4) as threads:
@@ -61,17 +60,3 @@ def test_a_weight_that_is_also_an_input_may_be_fed():
     assert [value.name for value in model.inputs] == ["x"]
     assert model.run({"x": ramp(2), "w": ramp(2) + 5})["y"].tolist() == [5, 7]
     assert model.run({"x": ramp(2)})["y"].tolist() == [0, 2]
-
-
-def test_a_later_variant_outlives_the_file_but_refuses_a_changed_one(tmp_path):
-    path = tmp_path / "model.onnx"
-    onnx.save(addition(), path)
-    model = isomorph.compile(path)
-    path.unlink()
-    assert_adds(model, 3, 1)
-
-    onnx.save(addition(), path)
-    model = isomorph.compile(path)
-    path.write_bytes(b"")
-    assert_refused(lambda: assert_adds(model, 3, 1), "changed")
-    assert_adds(model, 3, 3)

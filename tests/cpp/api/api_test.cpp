@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <filesystem>
 #include <fstream>
 #include <isomorph/isomorph.hpp>
 
@@ -166,7 +167,29 @@ TEST(Compiler, AppliesItsOptionsAndSaves) {
 
   EXPECT_TRUE(isomorph::compile(edges, {.constants = {{"image", image}}, .cache = false}).inputs().empty());
   expect_refused([] { isomorph::compile(edges, {.target = "z80"}); }, ISOMORPH_BAD_ARGUMENT, "z80");
+  expect_refused([] { isomorph::compile(edges, {.precision = "bf16", .exact = true}); }, ISOMORPH_BAD_ARGUMENT,
+                 "exact");
   EXPECT_EQ(isomorph_compile_bytes("junk", 4, nullptr, &handle), ISOMORPH_BAD_FILE);
+}
+
+TEST(Compiler, CachesWeightsFromMemoryOnlyOnRequest) {
+  std::string folder = testing::TempDir() + "isomorph-XXXXXX";
+  setenv("ISOMORPH_CACHE_DIR", mkdtemp(folder.data()), 1);
+  const Floats pixels(std::size_t{64} * 64, 1);
+  for (const bool asked : {false, true}) {
+    isomorph::compile(edges, {.constants = {{"image", Value::wrap(pixels, {1, 1, 64, 64})}}, .cache_weights = asked});
+    EXPECT_EQ(std::filesystem::exists(folder + "/models"), asked);
+  }
+  std::filesystem::remove_all(folder);
+}
+
+TEST(Loading, KeepsAFileMappedOnlyIfItIsShared) {
+  for (const bool share : {false, true}) {
+    const isomorph::Model model = isomorph::load(sample, 1, share);
+    std::ifstream file("/proc/self/maps");
+    const std::string maps(std::istreambuf_iterator<char>(file), {});
+    EXPECT_EQ(maps.find("format-1.iso") != std::string::npos, share);
+  }
 }
 
 }  // namespace

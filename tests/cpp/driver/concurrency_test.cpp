@@ -35,11 +35,12 @@ ModelSource addition() {
     for (const auto& [field, text] : {std::pair{1, "a"}, {1, "b"}, {2, "sum"}, {4, "Add"}})
       node.add_string(field, text);
   }
-  return {.bytes = std::make_shared<const std::string>(bytes)};
+  return ModelSource::in_memory(bytes);
 }
 
 Model vector_addition(bool cache = false) {
-  return Model::compile(addition(), {.shapes = {{"a", {"n"}}, {"b", {"m"}}}, .threads = 3, .cache = cache});
+  return Model::compile(addition(),
+                        {.shapes = {{"a", {"n"}}, {"b", {"m"}}}, .threads = 3, .cache = cache, .cache_weights = cache});
 }
 
 Tensor filled(Extents shape, int value) {

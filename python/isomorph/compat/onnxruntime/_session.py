@@ -80,13 +80,14 @@ class InferenceSession:
                 warnings.warn(f"isomorph writes no file for the session option {setting}", stacklevel=2)
         threads = options.intra_op_num_threads
         try:
+            source = onnx_source(path_or_bytes)
             model = isomorph.compile(
-                path_or_bytes,
+                source,
                 threads=min(threads, _core.max_threads) if threads > 0 else EveryCpu(),
                 exact=options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL,
                 seed=_seed,
             )
-            header, types = _core.describe(onnx_source(path_or_bytes))
+            header, types = _core.describe(source)
         except Error as problem:
             raise translated(problem) from None
         # Subclasses keep attributes of their own, such as `_model`.
