@@ -291,3 +291,19 @@ def test_a_relative_xdg_cache_home_is_ignored(cache, monkeypatch):
         from_bytes()
         assert entries(expected, "kernels")
     assert not Path("relative").exists()
+
+
+@pytest.mark.models
+@pytest.mark.parametrize("asked", [False, True])
+def test_a_gigabyte_of_weights_from_memory_is_spilled_only_on_request(asked, cache, monkeypatch):
+    cache.mkdir()
+    monkeypatch.setenv("TMPDIR", str(cache))
+    script = f"""if True:
+        import numpy as np, isomorph
+        from isomorph import ir
+        x = ir.var("x", shape=(1,))
+        module = ir.Module.from_expr(x * ir.const(np.arange(1 << 28, dtype=np.float32)))
+        isomorph.compile(module, cache={"weights" if asked else True!r})
+        print(dict(line.split(":") for line in open("/proc/self/io"))["wchar"])
+    """
+    assert (int(run_python("-c", script)) >= 1 << 30) == asked

@@ -352,3 +352,25 @@ def test_external_data_is_found_wherever_a_tensor_may_be():
         onnx.external_data_helper.set_external_data(tensor, tensor.name)
     onnx.save(source, "m.onnx")
     np.testing.assert_equal(isomorph.compile("m.onnx").run({"c": False}), {"y": 3 * ramp, "z": -5 * ramp})
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_the_copy_of_a_large_model_goes_with_its_compile(has_room, tmp_path, monkeypatch):
+    def look(module):
+        seen.append(is_mapped("scratch"))
+        return module
+
+    seen, count = [], 70 << 20
+    source = build("(int64 at) => (float y) { y = Gather(table, at) }")
+    table = source.graph.initializer.add(name="table", data_type=1, dims=[count], data_location=1)
+    table.external_data.add(key="location", value="table")
+    onnx.save(source, "m.onnx")
+    with Path("table").open("wb") as file:
+        file.seek(4 * count - 4)
+        file.write(np.float32(7).tobytes())
+    if has_room:
+        Path("scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "scratch"))
+    model = isomorph.compile("m.onnx", passes=[look])
+    os.truncate("table", 0)
+    assert (seen, is_mapped("scratch"), model.run({"at": -1})["y"]) == ([has_room], False, 7)
