@@ -23,10 +23,11 @@ bool grants_everyone(const fs::path& path, mode_t right) {
 }  // namespace
 
 void Readers::add(const File& file) {
-  if (!file.status().has_name) most_ = Audience::process;  // Such as a file in memory.
   std::error_code gone;
   const fs::path path = fs::canonical(file.path(), gone);
-  if (!leads_to(path, file.status()) || !grants_everyone(path, S_IROTH)) most_ = std::min(most_, Audience::user);
+  const bool is_there = leads_to(path, file.status());
+  if (!is_there && !file.status().has_name) most_ = Audience::process;  // Such as a file in memory.
+  if (!is_there || !grants_everyone(path, S_IROTH)) most_ = std::min(most_, Audience::user);
   for (fs::path folder = path; folder.has_relative_path();) {
     folder = folder.parent_path();
     if (!grants_everyone(folder, S_IXOTH)) closed_folders_.insert(folder / "");
