@@ -126,7 +126,7 @@ void set_node_class(const nb::str& name, nb::handle node_class) {
 
 nb::object to_node(const Term& term) {
   if (!term) return nb::none();
-  if (node_classes().empty()) nb::module_::import_("isomorph.ir");
+  if (node_classes().empty()) import_late("isomorph.ir");
   nb::object node = nb::inst_alloc(node_classes().at(term.node()->kind->name));
   new (nb::inst_ptr<Term>(node)) Term(term);
   nb::inst_mark_ready(node);

@@ -120,13 +120,17 @@ std::string from_text(nb::handle text) {
   return from_text(checked(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape")));
 }
 
+nb::module_ import_late(const char* name) {
+  return nb::cast<nb::module_>(nb::module_::import_("isomorph._late_imports").attr("import_late")(name));
+}
+
 nb::object to_numpy(DType dtype) {
   static std::array<nb::handle, static_cast<std::size_t>(DType::index) + 1> known;
   nb::handle& descriptor = known[static_cast<std::size_t>(dtype)];
   if (!descriptor.is_valid()) {
     const nb::module_ numpy = nb::module_::import_("numpy");
     const nb::object name = to_text(dtype == DType::string ? "object_" : numpy_name_of(dtype));
-    const nb::module_ home = nb::hasattr(numpy, name) ? numpy : nb::module_::import_("ml_dtypes");
+    const nb::module_ home = nb::hasattr(numpy, name) ? numpy : import_late("ml_dtypes");
     descriptor = numpy.attr("dtype")(home.attr(name)).release();
   }
   return nb::borrow(descriptor);

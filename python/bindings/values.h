@@ -41,6 +41,9 @@ nb::object to_text(std::string_view bytes);
 /// Of a str or bytes object; anything else is an Error.
 std::string from_text(nb::handle text);
 
+/// For a module that the package does not import at its start. A fork waits for it.
+nb::module_ import_late(const char* name);
+
 nb::object to_numpy(DType dtype);
 /// Of a numpy.dtype; an Error if tensors have no such type.
 DType from_numpy(nb::handle descriptor);

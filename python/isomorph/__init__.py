@@ -6,12 +6,12 @@
 `isomorph.ir` and `isomorph.transform` hold the IR and the passes; `isomorph.backend` is the `onnx.backend` adapter.
 """
 
-import importlib
 from typing import TYPE_CHECKING
 
 from isomorph._check import check, diff
 from isomorph._core import version as __version__
 from isomorph._error import Error
+from isomorph._late_imports import import_late
 from isomorph._model import Model, ValueInfo, compile, from_onnx, load
 from isomorph._state import State
 
@@ -29,5 +29,5 @@ else:
     def __getattr__(name):
         # Submodules load on first use: the import is part of every program's start.
         if name in {"backend", "compat", "ir", "ray", "testing", "transform"}:
-            return importlib.import_module(f"isomorph.{name}")
+            return import_late(f"isomorph.{name}")
         raise AttributeError(f"module 'isomorph' has no attribute {name!r}")

@@ -11,6 +11,7 @@ import numpy as np
 
 from isomorph import _core, _options
 from isomorph._error import error
+from isomorph._late_imports import forks_waiting
 from isomorph._model import as_dict
 from isomorph._options import OnnxSource, onnx_source, require
 
@@ -71,7 +72,8 @@ class Reproducer(NamedTuple):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model to `path`, and the feeds beside it with the suffix `.npz`."""
-        from pathlib import Path
+        with forks_waiting():
+            from pathlib import Path
 
         require(Path(path).suffix != ".npz", "path", path, "name an .onnx file")
         try:
@@ -110,9 +112,10 @@ def storable(array: "NDArray[Any]") -> "NDArray[Any]":
 
 def write_pair(reproducer: Reproducer, path: "Path") -> None:
     """Both files are written aside first, so that a full disk leaves any earlier ones as they were."""
-    import tempfile
-    import zipfile
-    from pathlib import Path
+    with forks_waiting():
+        import tempfile
+        import zipfile
+        from pathlib import Path
 
     with tempfile.TemporaryDirectory(dir=path.parent) as name:
         folder = Path(name)
@@ -182,7 +185,8 @@ def diff(
 
     With `output`, a small model that shows the difference is saved there. The other arguments are those of `check`.
     """
-    from pathlib import Path
+    with forks_waiting():
+        from pathlib import Path
 
     made = trial(source, feeds, rtol, atol, options)
     if isinstance(source, str | os.PathLike) and output is not None and Path(output).exists():

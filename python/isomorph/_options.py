@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 from isomorph import _core
 from isomorph._error import error
+from isomorph._late_imports import forks_waiting
 
 if TYPE_CHECKING:
     from isomorph.ir import Module
@@ -78,7 +79,8 @@ def dimensions(name: str, shape: Sequence[int | str | None]) -> list[int | str]:
 
 
 def checked_pass(transform: Pass) -> tuple[str, Pass]:
-    from isomorph.ir import Module
+    with forks_waiting():
+        from isomorph.ir import Module
 
     require(callable(transform), "a pass", transform, "give a function from a Module to a Module")
     name = getattr(transform, "__name__", type(transform).__name__)

@@ -2,9 +2,10 @@
 
 import textwrap
 
+import onnx
 import pytest
 
-from graphs import run_python
+from graphs import build, run_python
 
 pytestmark = pytest.mark.unsanitized("a sanitizer's own locks are not safe from forks")
 
@@ -141,3 +142,33 @@ def test_a_compile_goes_on_in_both_processes_after_a_signal_handler_forks():
             assert children or len(os.sched_getaffinity(0)) == 1
             assert [os.waitpid(child, 0)[1] for child in children] == [0] * len(children)
     """)
+
+
+@pytest.mark.parametrize(
+    ("late", "work"),
+    [
+        ("ml_dtypes", "isomorph.compile(path).run({'x': [1]})"),
+        ("isomorph.ir", "isomorph.compile(path, passes=[lambda module: module])"),
+        ("isomorph.ir", "isomorph.from_onnx(path)"),
+        ("isomorph.ir", "isomorph.transform"),
+    ],
+)
+def test_a_child_can_use_a_module_that_the_parent_was_importing_on_first_use(late, work, tmp_path):
+    onnx.save(build("(float[1] x) => (bfloat16 y) { y = Cast <to = 16> (x) }"), tmp_path / "model.onnx")
+    script = f"""
+        import os, signal, sys, threading, time, isomorph
+        path, begun = {str(tmp_path / "model.onnx")!r}, threading.Event()
+        def linger(event, arguments):
+            if event == "import" and arguments[0].startswith("{late}.") and not begun.is_set():
+                begun.set()
+                time.sleep(0.2)
+        sys.addaudithook(linger)
+        threading.Thread(target=lambda: {work}).start()
+        assert begun.wait(120)
+        if (child := os.fork()) == 0:
+            signal.alarm(120)
+            {work}
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
+    """
+    run_python("-c", textwrap.dedent(script))
