@@ -166,12 +166,17 @@ def describe(value: object) -> str:
     return f"{value.dtype}{list(value.shape)}" if isinstance(value, np.ndarray) else f"a {type(value).__name__}"
 
 
+def are_alike(a: object, b: object) -> bool:
+    """Whether both are arrays, of one type and shape."""
+    return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and (a.dtype, a.shape) == (b.dtype, b.shape)
+
+
 def place_outputs(destinations: dict[str, Any], outputs: dict[str, Any]) -> list[tuple[Any, Any]]:
     """Puts the destinations among the outputs, and gives each with the result that is to fill it."""
     for name, array in destinations.items():
         if name not in outputs:
             raise error("bad-input", f"out has {name!r}, which is no output", f"use names from {list(outputs)}")
-        if not isinstance(array, np.ndarray) or describe(array) != describe(outputs[name]):
+        if not are_alike(array, outputs[name]):
             cause = f"out[{name!r}] is {describe(array)}, but that output is {describe(outputs[name])}"
             raise error("bad-input", cause, "pass an array of the output's type and shape")
         if not array.flags.writeable:

@@ -10,7 +10,7 @@ import numpy as np
 
 from isomorph import _core
 from isomorph._error import error
-from isomorph._model import describe
+from isomorph._model import are_alike, describe
 from isomorph.compat.onnxruntime._description import dtype_of, type_of
 from isomorph.compat.onnxruntime._errors import BadBinding
 
@@ -120,7 +120,7 @@ class OrtValue:
         _core.fill_arrays([self._paired_with(data._value if isinstance(data, OrtValue) else data)])
 
     def _paired_with(self, source: Any) -> tuple[Any, Any]:
-        if not self.is_tensor() or describe(source) != describe(self._value):
+        if not are_alike(source, self._value):
             cause = f"the value is {describe(source)}, but the buffer for it is {describe(self._value)}"
             raise error("bad-input", cause, "use a buffer of the value's type and shape", BadBinding)
         return self._value, source
