@@ -21,32 +21,39 @@ namespace {
 
 struct Extension {
   std::string_view feature;
-  const char* instructions;  ///< Matches the start of LLVM's name for each, after "evex:" if it has that encoding.
+  std::string_view included_in;  ///< An earlier one, which cannot do without it.
+  const char* instructions;      ///< Matches the start of LLVM's name for each, after "evex:" if it has that encoding.
 };
 
 /// Mask registers have instructions of their own.
 constexpr const char* any_avx512 = "evex:|K";
 
-/// The rest, from SSE2 to AVX, decide how all vector code is encoded, and are always needed. AVX-512 includes AVX2,
-/// FMA and F16C, and its parts F, BW, DQ and VL count as one.
+/// All but SSE2, which every x86-64 has. AVX-512's parts F, BW, DQ and VL count as one.
 constexpr auto extensions = std::to_array<Extension>({
-    {"popcnt", "POPCNT"},
-    {"bmi", "ANDN[0-9]|BEXTR|BLS|TZCNT"},
-    {"bmi2", "BZHI|MULX|PDEP|PEXT[0-9]|RORX|SARX|SH[LR]X"},
-    {"f16c", "evex:|K|VCVTPH2PS|VCVTPS2PH"},
-    {"fma", "evex:|K|VFN?M"},
-    {"avx2",
-     "evex:|K|VP.*Y|VP(BLENDD|BROADCAST|DP|GATHER|MASKMOV|SLLV|SRAV|SRLV)|V.*I128|VBROADCASTS[SD]Y?rr|VGATHER|"
-     "VMOVNTDQAY|VMPSADBWY"},
-    {"avxvnni", "VPDP"},
-    {"avx512f", any_avx512},
-    {"avx512bw", any_avx512},
-    {"avx512dq", any_avx512},
-    {"avx512vl", any_avx512},
-    {"avx512cd", "evex:VP(BROADCASTM|CONFLICT|LZCNT)"},
-    {"avx512vbmi", "evex:VP(ERMB|ERM[IT]2B|MULTISHIFT)"},
-    {"avx512vnni", "evex:VPDP"},
-    {"avx512bf16", "evex:.*BF16"},
+    {"popcnt", "", "POPCNT"},
+    {"bmi", "", "ANDN[0-9]|BEXTR|BLS|TZCNT"},
+    {"bmi2", "", "BZHI|MULX|PDEP|PEXT[0-9]|RORX|SARX|SH[LR]X"},
+    {"avx512cd", "", "evex:VP(BROADCASTM|CONFLICT|LZCNT)"},
+    {"avx512vbmi", "", "evex:VP(ERMB|ERM[IT]2B|MULTISHIFT)"},
+    {"avx512vnni", "", "evex:VPDP"},
+    {"avx512bf16", "", "evex:.*BF16"},
+    {"avx512bw", "", any_avx512},
+    {"avx512dq", "", any_avx512},
+    {"avx512vl", "", any_avx512},
+    {"avx512f", "", any_avx512},
+    {"avxvnni", "", "VPDP"},
+    {"f16c", "avx512f", "VCVTPH2PS|VCVTPS2PH"},
+    {"fma", "avx512f", "VFN?M"},
+    {"avx2", "avx512f",
+     "VP.*Y|VP(BLENDD|BROADCAST|DP|GATHER|MASKMOV|SLLV|SRAV|SRLV)|V.*I128|VBROADCASTS[SD]Y?rr|VGATHER|VMOVNTDQAY|"
+     "VMPSADBWY"},
+    {"avx", "avx2", "V"},
+    {"sse4.2", "avx", "CRC32|PCMP(GTQ|[EI]STR)"},
+    {"sse4.1", "sse4.2",
+     "BLEND|DPP|EXTRACTPS|INSERTPS|MOVNTDQA|MPSADBW|ROUND|P(ACKUSDW|BLEND|CMPEQQ|EXTR([BDQ]|Wm)|HMINPOS|INSR[BDQ]|"
+     "M(AX|IN)(S[BD]|U[DW])|MOV[SZ]X|MUL(DQ|LD)|TEST)"},
+    {"ssse3", "sse4.1", "P(ABS|ALIGNR|HADD|HSUB|MADDUBSW|MULHRSW|SHUFB|SIGN)"},
+    {"sse3", "ssse3", "ADDSUB|HADD|HSUB|ISTT|LDDQU|MOV(D|S[HL])DUP"},
 });
 
 /// The distinct ones, named as `Extension` wants them.
@@ -88,8 +95,8 @@ std::vector<std::string> instructions_in(std::span<const std::string> objects, c
 Cpu used_features(std::span<const std::string> objects, Cpu cpu) {
   if (!cpu.has("sse2")) return cpu;
   const std::vector<std::string> instructions = instructions_in(objects, llvm::Triple(cpu.triple));
-  for (const auto& [feature, pattern] : extensions) {
-    if (!cpu.has(feature)) continue;
+  for (const auto& [feature, included_in, pattern] : extensions) {
+    if (!cpu.has(feature) || cpu.has(included_in)) continue;
     const llvm::Regex belongs(std::string("^(") + pattern + ")");
     if (std::ranges::none_of(instructions, [&](const std::string& name) { return belongs.match(name); }))
       std::erase(cpu.features, feature);

@@ -54,7 +54,8 @@ CompiledModel::CompiledModel(const CompileOptions& options, const ImportOptions&
     builds_.emplace_back(std::move(for_one), facts, compile);
   }
   best_ = &*std::ranges::max_element(builds_, {}, [](const Build& build) {
-    return fitness_for_host(parse_target(build.compiler.options().target).cpu);
+    const Target target = parse_target(build.compiler.options().target);
+    return fitness_for_host(target.cpu, target.describe());
   });
 }
 

@@ -18,20 +18,26 @@ const Cpu& host() {
   return cpu;
 }
 
-}  // namespace
-
-std::int64_t fitness_for_host(const Cpu& cpu) {
-  if (cpu.triple != host().triple) return std::numeric_limits<std::int64_t>::min();
-  const auto lacking = std::ranges::count_if(cpu.features, [](const std::string& name) { return !host().has(name); });
-  return lacking > 0 ? -lacking : std::ssize(cpu.features);
+std::vector<std::string> lacking_on_host(std::vector<std::string> features) {
+  std::erase_if(features, [](const std::string& name) { return host().has(name); });
+  return features;
 }
 
-bool host_runs(const Cpu& cpu) { return fitness_for_host(cpu) >= 0; }
+}  // namespace
+
+std::int64_t fitness_for_host(const Cpu& needs, std::string_view target) {
+  if (needs.triple != host().triple) return std::numeric_limits<std::int64_t>::min();
+  if (!host_runs(needs)) return -std::ssize(lacking_on_host(needs.features));
+  // Not by its needs: code with VNNI can need as few features as slower code that happens to use BMI.
+  const auto is_named = [&](const std::string& name) { return target.find(" +" + name + " ") != std::string::npos; };
+  return std::ranges::count_if(host().features, is_named);
+}
+
+bool host_runs(const Cpu& cpu) { return cpu.triple == host().triple && lacking_on_host(cpu.features).empty(); }
 
 void require_host(const Cpu& cpu) {
   if (host_runs(cpu)) return;
-  std::vector<std::string> lacking = cpu.features;
-  std::erase_if(lacking, [](const std::string& name) { return host().has(name); });
+  const std::vector<std::string> lacking = lacking_on_host(cpu.features);
   fail({.code = ErrorCode::unsupported,
         .cause = cpu.triple != host().triple
                      ? fmt::format("the model was compiled for {}, but this machine is {}", cpu.triple, host().triple)

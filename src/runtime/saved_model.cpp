@@ -21,7 +21,7 @@ class SavedModel final : public Engine {
   SavedModel(std::vector<Executable> executables, int threads)
       : executables_(std::move(executables)), threads_(threads) {
     const Executable& best = *std::ranges::max_element(
-        executables_, {}, [](const Executable& executable) { return fitness_for_host(executable.cpu); });
+        executables_, {}, [](const Executable& each) { return fitness_for_host(each.cpu, each.target); });
     require_host(best.cpu);
     for (const Executable& executable : executables_) {
       if (executable.target != best.target) continue;

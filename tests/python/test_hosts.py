@@ -107,7 +107,24 @@ def test_a_file_demands_only_the_extensions_that_it_uses(tmp_path):
     assert demands(build("(float[n] x) => (float y) { y = Identity(x) }"), "znver4", tmp_path) == set()
 
 
-@pytest.mark.parametrize("target", ["haswell", "alderlake", "sapphirerapids"])
+def test_a_file_demands_only_the_level_of_sse_or_avx_that_it_uses(tmp_path):
+    def level(operator, target):
+        source = build(f"(float[16] x) => (float y) {{ y = {operator}(x) }}")
+        return demands(source, target, tmp_path) - {"popcnt", "bmi", "bmi2"}
+
+    assert level("Sqrt", "x86-64-v2") == {"sse2"}
+    assert level("Floor", "x86-64-v2") == {"sse2", "sse3", "ssse3", "sse4.1"}
+    assert level("Sqrt", "x86-64-v3") == {"sse2", "sse3", "ssse3", "sse4.1", "sse4.2", "avx"}
+    assert demands(build("(int64[1] x) => (int64 y) { y = Neg(x) }"), "x86-64-v4", tmp_path) == {"sse2"}
+
+
+@pytest.mark.parametrize("targets", ["x86-64,x86-64-v2", "x86-64-v2,x86-64", "sandybridge,ivybridge"])
+def test_load_takes_the_target_that_compile_took_even_if_its_code_demands_no_more(targets):
+    model = isomorph.compile(build("(float[16] x) => (float y) { y = Sqrt(x) }"), target=targets)
+    assert isomorph.load(model.to_bytes()).as_text() == model.as_text()
+
+
+@pytest.mark.parametrize("target", ["x86-64-v2", "sandybridge", "haswell", "alderlake", "sapphirerapids"])
 @pytest.mark.parametrize("cases", [kernel_cases, quantized_cases], ids=["float", "quantized"])
 def test_the_gnu_assembler_agrees_that_the_demands_suffice(cases, target, tmp_path, monkeypatch):
     spelling = {"avx512vnni": "avx512_vnni", "avx512bf16": "avx512_bf16", "avxvnni": "avx_vnni"}
