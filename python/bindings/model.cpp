@@ -274,6 +274,8 @@ void bind_model(nb::module_& module) {
              return nb::bytes(content.data(), content.size());
            })
       .def("structure_depends_on_inputs", structure_depends_on_inputs)
+      .def("set_default_seed",
+           [](const Model& model, std::int64_t seed) { model.engine()->random_streams.default_seed = seed; })
       .def("compiles", &Model::compiles, Unlocked())
       .def("trim", &Model::trim, Unlocked());
 

@@ -31,4 +31,8 @@ std::uint64_t RandomStreams::Call::stretch() {
   return *current_call->stretch_;
 }
 
+std::optional<std::int64_t> RandomStreams::Call::default_seed() {
+  return current_call != nullptr ? current_call->streams_.default_seed : std::nullopt;
+}
+
 }  // namespace isomorph

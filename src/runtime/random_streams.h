@@ -21,6 +21,8 @@ class RandomStreams {
 
     /// The number of this thread's stretch; 0 outside a Call, as in the interpreter.
     static std::uint64_t stretch();
+    /// The `default_seed` of this thread's model.
+    static std::optional<std::int64_t> default_seed();
 
    private:
     RandomStreams& streams_;
@@ -28,6 +30,9 @@ class RandomStreams {
     int exceptions_;
     std::optional<std::uint64_t> stretch_;
   };
+
+  /// Starts a stream for the nodes that have no seed, which otherwise ask the system. Set it before the first call.
+  std::optional<std::int64_t> default_seed;
 
  private:
   std::atomic<std::uint64_t> taken_ = 0;

@@ -181,17 +181,24 @@ def test_terminate_stops_a_run_under_way(ort):
     assert session.run(None, {"x": TWO, "on": np.array(False)}, ort.RunOptions()) == [2]
 
 
-def test_set_seed_makes_new_sessions_repeat():
-    script = """if True:
-        import sys
-        from isomorph.compat import onnxruntime as ort
-        for seed in (1, 1, 2):
+@pytest.mark.parametrize("module", ["onnxruntime", "isomorph.compat.onnxruntime"])
+def test_set_seed_starts_a_stream_for_the_nodes_that_have_no_seed(module):
+    script = f"""if True:
+        import pickle, sys
+        import {module} as ort
+        for seed, is_copied in (1, False), (1, True), (2, False):
             ort.set_seed(seed)
-            print(ort.InferenceSession(bytes.fromhex(sys.argv[1])).run(None, {}))
+            session = ort.InferenceSession(bytes.fromhex(sys.argv[1]))
+            if is_copied and "isomorph" in ort.__name__:
+                session = pickle.loads(pickle.dumps(session))
+            print(*(y.item() for _ in range(3) for y in session.run(None, {{}})))
     """
-    model = build("() => (float[4] y) { y = RandomNormal<shape = [4]>() }")
-    first, again, other = run_python("-c", script, model.SerializeToString().hex()).splitlines()
-    assert first == again != other
+    model = build("""() => (float[1] y, float[1] z) {
+        y = RandomNormal<shape = [1]>()  z = RandomNormal<shape = [1], seed = 5.0>() }""")
+    first, again, other = map(str.split, run_python("-c", script, model.SerializeToString().hex()).splitlines())
+    assert first == again
+    assert len({*first, *other[::2]}) == 9
+    assert first[1::2] == other[1::2]
 
 
 def test_sizes_that_do_not_fit(ort):

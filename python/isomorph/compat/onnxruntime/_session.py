@@ -24,7 +24,7 @@ _seed: int | None = None
 
 
 def set_seed(seed: int) -> None:
-    """Makes random operators repeat, in the sessions that are made from now on."""
+    """Each session that is made from now on starts the same stream for its random nodes that have no seed."""
     global _seed
     _seed = seed
 
@@ -62,6 +62,8 @@ def run_until_terminated(model: isomorph.Model, feed: dict[str, Any], options: R
 class InferenceSession:
     """A model that isomorph has compiled, or found in its cache."""
 
+    __seed: int | None = None
+
     def __init__(
         self,
         path_or_bytes: str | os.PathLike[str] | bytes,
@@ -85,13 +87,14 @@ class InferenceSession:
                 source,
                 threads=min(threads, _core.max_threads) if threads > 0 else EveryCpu(),
                 exact=options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL,
-                seed=_seed,
             )
             header, types = _core.describe(source)
         except Error as problem:
             raise translated(problem) from None
         # Subclasses keep attributes of their own, such as `_model`.
         self.__model = model
+        self.__seed = _seed
+        self.__start_stream()
         self.__inputs = [node_arg(value, types) for value in model.inputs]
         self.__outputs = [node_arg(value, types) for value in model.outputs]
         overridable = [isomorph.ValueInfo(*fields) for fields in model._compiled.overridable()]
@@ -99,6 +102,14 @@ class InferenceSession:
         tensors = [value for value in model.inputs + overridable if value.kind == "tensor"]
         self.__number_types = {value.name: value.dtype for value in tensors if not value.dtype.hasobject}
         self.__metadata = ModelMetadata(**header, custom_metadata_map=model.metadata)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__start_stream()
+
+    def __start_stream(self) -> None:
+        if self.__seed is not None:
+            self.__model._compiled.set_default_seed(self.__seed)
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
