@@ -96,7 +96,9 @@ template <class T>
 bool Message::append_fixed(std::uint32_t number, Wire single, std::vector<T>& list) const {
   if (!is(number, single) && !is(number, Wire::length_delimited)) return false;
   if (payload_.size() % sizeof(T) != 0) throw protozero::invalid_length_exception();
-  for (std::size_t at = 0; at < payload_.size(); at += sizeof(T)) list.push_back(fixed<T>(at));
+  const std::size_t before = list.size();
+  list.resize(before + (payload_.size() / sizeof(T)));
+  std::ranges::copy(payload_, reinterpret_cast<char*>(list.data() + before));
   return true;
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -40,7 +39,9 @@ class Message {
   template <class T>
   bool real(std::uint32_t number, T& field) const {
     if (!is(number, Wire::fixed32)) return false;
-    field = fixed<float>(0);
+    float value = 0;
+    payload_.copy(reinterpret_cast<char*>(&value), sizeof value);
+    field = value;
     return true;
   }
 
@@ -72,13 +73,6 @@ class Message {
 
  private:
   enum class Wire : std::uint8_t { varint, fixed64, length_delimited, group, group_end, fixed32 };
-
-  template <class T>
-  T fixed(std::size_t at) const {
-    T value;
-    std::memcpy(&value, &payload_[at], sizeof value);
-    return value;
-  }
 
   bool is(std::uint32_t number, Wire wire) const { return number_ == number && wire_ == wire; }
   void read_field();

@@ -30,6 +30,8 @@ constexpr std::string_view zip = "PK\x03\x04";
 constexpr FileFormat tensorflow_graph{"a TensorFlow graph", from_tensorflow};
 constexpr FileFormat onnx_json{"ONNX text in JSON", "convert it: onnx.save(onnx.load(path, \"json\"), \"m.onnx\")"};
 constexpr FileFormat onnx_text{"ONNX text", "convert it: onnx.save(onnx.parser.parse_model(text), \"m.onnx\")"};
+constexpr FileFormat textproto{"ONNX text in protobuf's text format",
+                               "convert it: onnx.save(onnx.load(path, \"textproto\"), \"m.onnx\")"};
 constexpr FileFormat ir_text{"a program in isomorph's IR text",
                              "read it in Python with isomorph.ir.parse, and compile that"};
 constexpr FileFormat html{"an HTML page", download};
@@ -88,10 +90,9 @@ constexpr auto text_marks = std::to_array<Mark>({
     {json, "{"},
     {json, "["},
     {onnx_text, "<", "ir_version"},
+    {textproto, "ir_version:"},
     {onnx_text, "", "=>"},
-    {{"ONNX text in protobuf's text format", "convert it: onnx.save(onnx.load(path, \"textproto\"), \"m.onnx\")"},
-     "",
-     "ir_version:"},
+    {textproto, "", "ir_version:"},
     {{"a TensorFlow graph as text", from_tensorflow}, "node {", "op:"},
     {{"an ncnn model", from_original}, "7767517"},
     {{"a text file", "check the path, and download or export the model again"}, ""},

@@ -197,6 +197,7 @@ OTHER_FORMATS = {
     "onnx-graph-text": (onnx.printer.to_text(RELU.graph).encode(), "ONNX text", "parse_model"),
     "onnx-json": (json_format.MessageToJson(RELU).encode(), "ONNX text in JSON", "onnx.load"),
     "onnx-textproto": (text_format.MessageToString(RELU).encode(), "text format", "textproto"),
+    "textproto-with-an-arrow": (b'ir_version: 10 doc_string: "x => y"', "text format", "textproto"),
     "tensor": (
         onnx.numpy_helper.from_array(np.ones((3, 200), np.float32)).SerializeToString(),
         "TensorProto",

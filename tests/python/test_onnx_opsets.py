@@ -161,7 +161,8 @@ def test_a_newer_ir_version_is_refused_only_for_a_field_that_is_new():
         ("Relu", 99, [X, X], {}, "unknown input 1"),
         ("Cast", 99, [X], {"to": 55}, "element type 55 is unknown"),
         ("Abs", 13, [X.astype(np.complex64)], {}, "complex"),
-        ("StringNormalizer", 21, [np.array(["I"], object)], {"locale": "tr_TR"}, "tr_TR"),
+        ("StringNormalizer", 21, [np.array(["I"], object)], {"locale": "tr_TR", "stopwords": ["i"]}, "tr_TR"),
+        ("StringNormalizer", 21, [np.array(["I"], object)], {"locale": "az", "case_change_action": "LOWER"}, "az"),
         ("Gelu", 19, [X], {}, "Gelu is supported from opset 20"),
         ("Gelu", 20, [X], {"approximate": "cubic"}, '"cubic"'),
         ("Add", 6, [X, f32(1, 2, 3)], {"broadcast": 1, "axis": 1}, "tested"),
@@ -173,3 +174,8 @@ def test_a_newer_ir_version_is_refused_only_for_a_field_that_is_new():
 def test_the_unknown_is_an_error(op_type, opset, inputs, attributes, message):
     with pytest.raises(isomorph.Error, match=message):
         isomorph.compile(node_model(op_type, inputs, opset, **attributes)[0], newer_opsets=True)
+
+
+def test_any_locale_serves_where_case_plays_no_part():
+    words = np.array(["I", "i"], object)
+    assert_like_onnxruntime("StringNormalizer", [words], 21, locale="tr_TR", is_case_sensitive=1, stopwords=["i"])

@@ -25,13 +25,16 @@ Value without_stop_words(const Value& words, const Value& stop_words, bool case_
 Value normalize_strings(const OnnxNode& node) {
   const Value x = node.input(0);
   expect_rank(x.tensor_type(), 1, 2);
-  // These languages pair the dotted and the dotless i otherwise.
-  if (const std::string locale = node.text("locale", ""); locale.starts_with("tr") || locale.starts_with("az"))
-    unsupported("the locale " + locale + " is not supported");
   const bool case_sensitive = node.flag("is_case_sensitive");
   const std::size_t action = node.choice("case_change_action", {"NONE", "LOWER", "UPPER"});
+  const std::vector<std::string> stop_words = node.texts("stopwords");
+  const std::string locale = node.text("locale", "");
+  const bool maps_case = action != 0 || (!case_sensitive && !stop_words.empty());
+  // These languages pair the dotted and the dotless i otherwise.
+  if (maps_case && (locale.starts_with("tr") || locale.starts_with("az")))
+    unsupported("changing or ignoring case is not supported in the locale " + locale);
   Value result = x;
-  if (const std::vector<std::string> stop_words = node.texts("stopwords"); !stop_words.empty()) {
+  if (!stop_words.empty()) {
     result = without_stop_words(reshape(x, {x.shape().back()}), constant_vector(stop_words), case_sensitive);
     if (x.rank() == 2) result = unsqueeze(result, {0});
   }
@@ -89,7 +92,7 @@ Value vectorize_text(const OnnxNode& node) {
 void import_strings(OnnxTable& onnx) {
   onnx.add("StringConcat", Since{20}, [](const OnnxNode& node) { return join_strings(node.input(0), node.input(1)); });
   onnx.add("StringNormalizer", Since{10}, normalize_strings,
-           "Case follows Unicode's simple mappings. Not the Turkish and Azerbaijani locales.");
+           "Case follows Unicode's simple mappings, so mapping it is refused in the Turkish and Azerbaijani locales.");
   onnx.add("StringSplit", Since{20}, [](const OnnxNode& node) {
     const Pieces pieces = split_strings(node.input(0), node.text("delimiter", ""), node.integer("maxsplit", -1));
     return Outputs{pieces.strings, pieces.counts};
