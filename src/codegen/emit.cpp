@@ -2,6 +2,7 @@
 
 #include <llvm/Analysis/VectorUtils.h>
 
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
@@ -11,7 +12,6 @@
 #include <bit>
 
 #include "codegen/arithmetic.h"
-#include "codegen/cpu_state.h"
 #include "codegen/dot.h"
 #include "support/error.h"
 
@@ -60,7 +60,6 @@ class Emitter {
     builder_.SetInsertPoint(new_block());
     exit_ = new_block();
     status_ = llvm::PHINode::Create(builder_.getInt32Ty(), 1, "", exit_);
-    Value* saved_mode = kernel_.flushes_denormals ? flush_denormals(builder_, cpu_) : nullptr;
     for (const Instruction& instruction : kernel_.code) {
       llvm::SmallVector<Value*, 4> operands;
       for (const std::int32_t operand : instruction.operands) {
@@ -74,7 +73,6 @@ class Emitter {
     status_->addIncoming(builder_.getInt32(0), builder_.GetInsertBlock());
     builder_.CreateBr(exit_);
     enter(exit_);
-    if (saved_mode != nullptr) set_float_mode(builder_, cpu_, saved_mode);
     builder_.CreateRet(status_);
   }
 
@@ -110,7 +108,7 @@ class Emitter {
       case Step::loop: return open_loop(operands[0], operands[1]);
       case Step::store: store(dtype_of(instruction, 2), operands); break;
       case Step::prefetch: prefetch(operands[0], operands[1], instruction.immediate); break;
-      case Step::evict: evict_vector_registers(builder_, cpu_); break;
+      case Step::evict: evict_vector_registers(); break;
       case Step::write: builder_.CreateStore(with_spare_lanes(operands[1]), operands[0]); break;
       case Step::branch: open_branch(operands[0], instruction.immediate == 1); break;
       case Step::otherwise: otherwise(); break;
@@ -317,6 +315,15 @@ class Emitter {
     Value* as_data = builder_.getInt32(1);
     builder_.CreateIntrinsic(llvm::Intrinsic::prefetch, {builder_.getPtrTy()},
                              {address(builder_.getInt8Ty(), pointer, offset), for_reading, locality, as_data});
+  }
+
+  /// Makes the register allocator hold nothing in vector registers at this point.
+  void evict_vector_registers() {
+    const std::string prefix = cpu_.has("neon") ? "~{q" : "~{xmm";
+    const int registers = cpu_.has("neon") || cpu_.has("avx512f") ? 32 : 16;
+    std::string clobbers = prefix + "0}";
+    for (int number = 1; number < registers; ++number) clobbers += "," + prefix + std::to_string(number) + "}";
+    builder_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(builder_.getVoidTy(), false), "", clobbers, true));
   }
 
   // Control

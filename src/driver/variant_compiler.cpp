@@ -9,6 +9,7 @@
 #include "driver/disk_cache.h"
 #include "driver/model_source.h"
 #include "ir/nodes.h"
+#include "passes/halves.h"
 #include "passes/normalize.h"
 #include "runtime/host.h"
 #include "runtime/pages.h"
@@ -125,7 +126,7 @@ Variant VariantCompiler::compile(const Term& module) {
   Compilation compilation(options);
   compilation.begin("normalize");
   const Term normal = after_user_passes(compilation, normalize(module));
-  Executable executable = compilation.build(normal, false);
+  Executable executable = compilation.build(make_casts_explicit(normal), false);
   executable.signature = with_warnings(signature_of(normal), options_);
   record(compilation);
   return load({.general = true}, std::move(executable));

@@ -17,8 +17,6 @@ Buffer KernelBuilder::scratch(const Expr& count, DType dtype) {
   return Buffer{.start = std::exchange(scratch_count_, scratch_count_ + lines * floats_per_line)}.as(dtype);
 }
 
-void KernelBuilder::flush_denormals() { code_->flush_denormals(); }
-
 void KernelBuilder::tasks(const Expr& count, const std::function<void(const Expr&, const Expr&)>& body) {
   tasks_ = count;
   if (count.is(1)) return body(0, boolean(true));

@@ -59,8 +59,6 @@ class KernelBuilder {
   Constants& constants() const { return constants_; }
   /// Room for `count` elements, of at most 32 bits, that each thread has to itself.
   Buffer scratch(const Expr& count, DType dtype = DType::f32);
-  /// Makes the whole kernel take denormals for zero.
-  void flush_denormals();
 
   /// The kernel's outermost loop, which threads share. `body` also learns whether this is its thread's first task.
   void tasks(const Expr& count, const std::function<void(const Expr& task, const Expr& is_first)>& body);

@@ -64,7 +64,7 @@ std::string encode(const Kernel& kernel) {
 }
 
 std::string to_string(const Kernel& kernel) {
-  std::string text = kernel.flushes_denormals ? "flush denormals\n" : "";
+  std::string text;
   std::size_t depth = 0;
   for (std::size_t number = 0; number < kernel.code.size(); ++number) {
     const Step step = kernel.code[number].step;

@@ -71,8 +71,6 @@ struct Instruction {
 /// A closed function in the loop IR, with the signature of KernelFunction.
 struct Kernel {
   std::vector<Instruction> code;
-  /// Whether denormals are flushed while it runs.
-  bool flushes_denormals = false;
 };
 
 /// The canonical bytes of `kernel`, for StructuralKey::of_encoding.

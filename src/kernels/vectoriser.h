@@ -44,7 +44,6 @@ class Vectoriser {
   void for_vectors(const Expr& extent, int lanes, const Expr& first, const Expr& limit, const LoopBody& body);
   void hoist_folds(const Expr& value, std::span<const Expr> later);
 
-  void flush_denormals() { launch_.kernel.flushes_denormals = true; }
   Launch finish();
 
  private:

@@ -7,6 +7,7 @@
 #include "ops/rounding.h"
 #include "ops/window.h"
 #include "passes/blocks.h"
+#include "passes/clean_up.h"
 #include "passes/rewriter.h"
 #include "passes/thresholds.h"
 
@@ -25,17 +26,18 @@ bool can_widen(const Call* call) {
 
 bool only_moves(const Call& call) { return call.op()->access == Access::view || call.op()->access == Access::gather; }
 
-/// Whether each element of the result is one of an operand, but for its sign.
+/// Whether each element of the result is one of an operand, but for its sign and type.
 bool picks(const Call& call) {
   const auto compares = [](Combiner combiner) { return combiner == Combiner::min || combiner == Combiner::max; };
   if (const auto reduce = match<Reduce>(&call)) return compares(reduce->combiner);
   if (const auto pool = match<Pool>(&call)) return compares(pool->combiner);
-  static const std::array choices{elementwise_op(Op::select), elementwise_op(Op::min), elementwise_op(Op::max),
-                                  elementwise_op(Op::negate), elementwise_op(Op::abs)};
+  static const std::array choices{op_of<Cast>(),           elementwise_op(Op::select), elementwise_op(Op::min),
+                                  elementwise_op(Op::max), elementwise_op(Op::negate), elementwise_op(Op::abs)};
   return only_moves(call) || std::ranges::count(choices, call.op()) > 0;
 }
 
-/// The 16-bit values that some reader must see rounded, and that all therefore do.
+/// The 16-bit values that some reader must see rounded, and that all therefore do. Values of other
+/// types are among them if they may have been picked from such a one.
 class RoundedValues {
  public:
   explicit RoundedValues(const Term& module) {
@@ -45,7 +47,7 @@ class RoundedValues {
     });
     // What no formula gives is stored already.
     for (const auto& [atom, others] : followers_) {
-      if (!computed_.contains(atom)) require(atom);
+      if (!computed_.contains(atom) && holds_halves(atom)) require(atom);
     }
     while (!pending_.empty()) {
       const auto found = followers_.find(pending_.back());
@@ -60,7 +62,7 @@ class RoundedValues {
  private:
   void require(const Term& atom) {
     const bool is_number = atom.as<Constant>() != nullptr && Value(atom).rank() == 0;
-    if (!is_number && holds_halves(atom) && rounded_.insert(atom).second) pending_.push_back(atom);
+    if (!is_number && rounded_.insert(atom).second) pending_.push_back(atom);
   }
 
   void study(const Binding& binding) {
@@ -70,9 +72,9 @@ class RoundedValues {
     for (const Term& atom : parts_of(binding.value).operands) {
       if (needs_rounded) {
         require(atom);
-      } else if (holds_halves(atom) && picks(*call)) {
+      } else if (picks(*call)) {
         followers_[binding.var].push_back(atom);
-        if (only_moves(*call)) followers_[atom].push_back(binding.var);
+        if (only_moves(*call) && holds_halves(atom)) followers_[atom].push_back(binding.var);
       }
     }
   }
@@ -123,8 +125,9 @@ std::optional<Value> make_explicit(const Call& call, const RewriteContext& /*con
 
 Term widen_halves(const Term& module) {
   if (!computes_with_halves(module)) return module;
-  const RoundedValues rounded(module);
-  return rewrite(module, [&](const Call& call, const RewriteContext& context) {
+  const Term merged = merge_common_subexpressions(module);  // Twins are one value.
+  const RoundedValues rounded(merged);
+  return rewrite(merged, [&](const Call& call, const RewriteContext& context) {
     return widen(call, context, rounded.contains(context.result()));
   });
 }

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import isomorph
+import isomorph.ir
 from contract import Convolution, convolve
 from graphs import build
 from isomorph.testing import compile_logged, interpret
@@ -92,6 +93,20 @@ def test_each_kind_of_winograd_is_guarded(shape, window, lanes):
     assert max(layer.excess(x) for x in uneven_images(shape[1])) <= 1
 
 
+def test_outliers_on_a_filters_weakest_weights():
+    w = normal(32, 256, 3, 3) / 48
+    layer = Convolution(w)
+    assert layer.uses_winograd
+    for count in (4, 18, 32, 64):
+        for weights in np.abs(w[:4]):
+            weakest = weights < np.sort(weights, None)[count]
+            assert layer.excess(np.tile(weakest, (1, 5, 5)) * (1e4 + 1e3 * normal(256, 15, 15))) <= 1
+
+
+def test_weights_near_the_denormals_are_not_transformed():
+    assert Convolution((1.5 + normal(32, 32, 3, 3) / 10) * f32(2e-38)).excess(normal(32, 24, 24) * 1e30) <= 1
+
+
 def test_dead_filters_and_channels_leave_winograd_in_use():
     w = normal(32, 32, 3, 3) / 1024
     decayed = (10 ** np.random.default_rng(0).uniform(-30, -12, w.shape)).astype(f32)
@@ -132,13 +147,22 @@ def test_attention_neither_overflows_nor_drifts(rows, keys, first, rest):
     np.testing.assert_allclose(isomorph.compile(build(ATTENTION)).run(feeds)["y"], v.mean(dtype=float), rtol=1e-4)
 
 
+@pytest.mark.parametrize("rows", [1, 32])
+def test_scaled_queries_do_not_overflow(rows):
+    source = build(ATTENTION.replace("s = MatMul(q, k)", "r = Mul(q, c)  s = MatMul(r, k)"), c=f32(0.01))
+    feeds = {"q": np.full((1, rows, 16), 4, f32), "k": normal(1, 16, 5), "v": normal(1, 5, 16)}
+    feeds["k"][..., 2] = 9.96921e36
+    np.testing.assert_allclose(isomorph.compile(source).run(feeds)["y"], feeds["v"][:, [2] * rows], rtol=1e-5)
+
+
 # Whole numbers stay whole
 
 
 @pytest.mark.parametrize("whole", [np.s_[:], np.s_[3]])
-def test_a_whole_filter_counts_exactly(whole):
+@pytest.mark.parametrize("unit", [1, 1 / 16])
+def test_a_whole_filter_counts_exactly(whole, unit):
     w = normal(32, 32, 3, 3)
-    w[whole] = np.round(3 * w[whole])
+    w[whole] = np.round(3 * w[whole]) * unit
     x = np.round(100 * normal(32, 24, 24))
     np.testing.assert_array_equal(Convolution(w)(x)[whole], convolve(x, w, pad=1)[whole])
 
@@ -237,8 +261,9 @@ def test_each_step_after_a_sum_rounds_as_written(steps):
     assert_as_interpreted(source, normal(100, 8))
 
 
-def test_the_steps_inside_attention_keep_denormals():
-    graph = ATTENTION.replace("p = Softmax(s)", "t = Add(s, tiny)  l = Log(t)  p = Softmax(l)")
+@pytest.mark.parametrize("step", ["Log(t)", "Div(s, t)"])
+def test_the_steps_inside_attention_keep_denormals(step):
+    graph = ATTENTION.replace("p = Softmax(s)", f"t = Add(s, tiny)  l = {step}  p = Softmax(l)")
     feeds = {"q": np.zeros((1, 9, 16), f32), "k": normal(1, 16, 5), "v": np.ones((1, 5, 16), f32)}
     np.testing.assert_allclose(isomorph.compile(build(graph, tiny=f32(1e-38))).run(feeds)["y"], 1, rtol=1e-6)
 
@@ -248,6 +273,8 @@ def test_the_steps_inside_attention_keep_denormals():
 READERS = {
     "an output": "seen = Identity(c)",
     "a moved output": "t = Transpose(c)  seen = Transpose(t)",
+    "a twin": "seen = Mul(x, k)",
+    "a choice": "seen = ThresholdedRelu<alpha=0.1>(c)",
     "a maximum": "seen = Max(c, c)",
     "a cast": "wide = Cast<to=1>(c)  seen = Cast<to=10>(wide)",
     "a cache": "both = Concat<axis=0>(x, c)  rest, seen = Split<axis=0, num_outputs=2>(both)",
@@ -278,6 +305,18 @@ def test_a_half_equals_its_own_maximum():
       c = Mul(x, k)  wide = Cast<to=1>(c)  most = ReduceMax(wide, axes)  narrow = Cast<to=10>(most)
       y = Equal(c, narrow) }"""
     assert run(build(graph, k=f16(0.37), axes=np.array([1])), normal(200, 64).astype(f16)).any(1).all()
+
+
+def test_a_cast_in_a_module_rounds():
+    module = isomorph.ir.parse("""isomorph 1
+    def main(x: f32[n]) {
+      narrow = cast(x, dtype=f16)
+      wide = cast(narrow, dtype=f32)
+      return wide
+    }""")
+    x = normal(50)
+    (y,) = isomorph.compile(module).run({"x": x}).values()
+    np.testing.assert_array_equal(y, x.astype(f16))
 
 
 def test_a_half_that_is_only_computed_with_stays_wide():

@@ -6,8 +6,7 @@
 #include "kernels/maths/basics.h"
 #include "support/narrow_format.h"
 
-// These give the same bits as support/narrow_float. No f32 denormal is computed with, so they also hold in kernels
-// that flush denormals.
+// These give the same bits as support/narrow_float. No f32 denormal is computed with, which some CPUs are slow at.
 
 namespace isomorph::maths {
 namespace {

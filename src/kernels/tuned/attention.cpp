@@ -5,7 +5,6 @@
 
 #include "kernels/tuned/attention.h"
 
-#include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <numeric>
@@ -27,28 +26,15 @@ constexpr std::int64_t keys_at_once = 96;
 constexpr std::int64_t widest_head = 1024;
 constexpr float lowest = std::numeric_limits<float>::lowest();
 
-/// exp(x) for x up to 0, which needs no guard against overflow.
-Expr weight_of(const Expr& x) {
-  const Expr doublings = x * std::numbers::log2e;
-  const Expr rest = apply(Op::fraction, {doublings});
-  return maths::scale(maths::polynomial(rest, {1, 0.693151312, 0.24016445, 0.0557999131, 0.00901703031, 0.00186713008}),
-                      doublings);
-}
-
-/// Whether such a step gives softmax the same score for a denormal as for zero.
-bool overlooks_denormals(Op step) {
-  constexpr std::array harmless{Op::select, Op::add, Op::subtract, Op::multiply,
-                                Op::divide, Op::min, Op::max,      Op::tanh};
-  return std::ranges::count(harmless, step) > 0;
-}
-
 class AttentionKernel {
  public:
-  AttentionKernel(KernelBuilder& kernel, const Attention& op, Views operands, const Destination& destination)
+  AttentionKernel(KernelBuilder& kernel, const Attention& op, Views operands, const Destination& destination,
+                  bool is_exact)
       : kernel_(kernel),
         op_(op),
         operands_(operands),
         destination_(destination),
+        is_exact_(is_exact),
         lanes_(kernel.machine().lanes),
         wide_{.rows = 6, .vectors = kernel.machine().registers / 8},
         block_(wide_.vectors * lanes_),
@@ -83,6 +69,16 @@ class AttentionKernel {
   }
 
  private:
+  /// exp(x) for x up to 0, which needs no guard against overflow. Hidden keys would leave denormals, which some CPUs
+  /// multiply many times slower.
+  Expr weight_of(const Expr& x) const {
+    const Expr all_doublings = x * std::numbers::log2e;
+    const Expr doublings = is_exact_ ? all_doublings : max(all_doublings, -126);
+    const Expr mantissa = maths::polynomial(apply(Op::fraction, {doublings}),
+                                            {1, 0.693151312, 0.24016445, 0.0557999131, 0.00901703031, 0.00186713008});
+    const Expr weight = maths::scale(mantissa, doublings);
+    return is_exact_ ? weight : select(all_doublings < -126, 0, weight);
+  }
   Index row_at(const Expr& row) const { return {head_[0], head_[1], row}; }
   Expr bound(Attention::Operand which, const Index& row) const { return Attention::bound(operands_, which, row); }
   Expr shared(Attention::Operand which, const Expr& key, const Expr& column) const {
@@ -354,6 +350,7 @@ class AttentionKernel {
   const Attention& op_;
   Views operands_;
   const Destination& destination_;
+  bool is_exact_;
   int lanes_;
   Tile wide_;
   int block_;
@@ -376,9 +373,18 @@ bool is_tuned_attention(Views operands) {
 
 std::string emit_attention(KernelBuilder& kernel, const Attention& op, Views operands, const Destination& destination,
                            bool is_exact) {
-  // Masked keys leave denormal weights, which some CPUs multiply many times slower.
-  if (!is_exact && std::ranges::all_of(op.steps, overlooks_denormals)) kernel.flush_denormals();
-  return AttentionKernel(kernel, op, operands, destination).emit();
+  const bool scales =
+      !is_exact && !op.steps.empty() && op.steps[0] == Op::multiply && product(operands[extras].shape()).is(1);
+  if (!scales) return AttentionKernel(kernel, op, operands, destination, is_exact).emit();
+  // The queries take the scale, so that a product which it would bring back into range does not overflow.
+  Attention rest = op;
+  rest.steps.erase(rest.steps.begin());
+  rest.places.erase(rest.places.begin());
+  std::vector<View> scaled(operands.begin(), operands.end());
+  const Expr scale = operands[extras](Index(operands[extras].shape().size(), 0));
+  scaled[queries].read = [&](const Index& at) { return operands[queries](at) * scale; };
+  scaled.erase(scaled.begin() + extras);
+  return AttentionKernel(kernel, rest, scaled, destination, is_exact).emit();
 }
 
 Expr attention_flops(Views operands) {

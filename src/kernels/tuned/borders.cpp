@@ -10,12 +10,11 @@ struct Range {
   const Slide& slide;
   std::int64_t start;
   std::int64_t size;
+  std::int64_t reach = slide.reach(1).payload();
 
   std::int64_t first_input(std::int64_t at) const { return ((start + at) * slide.stride) - slide.pad.payload(); }
   bool starts_outside(std::int64_t at) const { return first_input(at) < 0; }
-  bool ends_outside(std::int64_t at) const {
-    return first_input(at) + slide.reach(1).payload() > slide.source.extent.payload();
-  }
+  bool ends_outside(std::int64_t at) const { return first_input(at) + reach > slide.source.extent.payload(); }
 };
 
 /// Goes around clockwise, so that a corner which one border cannot use may complete a tile of the next.
@@ -57,6 +56,8 @@ std::optional<Tensor> borders_first(const Problem& problem, const Bands& bands, 
       if (!size->as_integer()) return std::nullopt;
     }
   }
+  constexpr std::int64_t most_pixels = 1 << 14;  // Few of a larger image's lie along its borders.
+  if (bands.height.payload() * bands.width.payload() > most_pixels) return std::nullopt;
   const std::int64_t rows = bands.band_rows.payload();
   const std::int64_t width = bands.band_width.payload();
   Tensor orders = Tensor::zeros(DType::i32, {bands.down.payload(), bands.across.payload(), rows * width});

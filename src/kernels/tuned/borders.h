@@ -16,7 +16,7 @@ struct LiveTaps {
 };
 
 /// For each band, its pixels' numbers in an order that gives each border whole tiles of `tile_rows`, as
-/// i32[down][across][band_rows * band_width]. None unless the sizes are known.
+/// i32[down][across][band_rows * band_width]. None unless the sizes are known and small.
 std::optional<Tensor> borders_first(const Problem& problem, const Bands& bands, int tile_rows);
 
 }  // namespace isomorph

@@ -39,7 +39,8 @@ void Subtotals::loop(const Expr& counter, const Expr& first, const Expr& limit, 
 }
 
 void Subtotals::finish() {
-  for_each_sum([&](Register sum, const Expr& at) { kernel_.write(sum, cast(DType::f32, totals_[at])); });
+  for_each_sum(
+      [&](Register sum, const Expr& at) { kernel_.write(sum, kernel_.read(sum) + cast(DType::f32, totals_[at])); });
 }
 
 void Subtotals::for_each_sum(const std::function<void(Register, const Expr&)>& visit) {

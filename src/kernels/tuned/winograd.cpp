@@ -50,7 +50,8 @@ class Winograd {
     products_ = kernel_.scratch(patches * product_pitch_);
     halfway_ = kernel_.scratch(max(source_width(bands_.band_width), plan_.x.products()) * plan_.y.products() * lanes_);
     window_ = kernel_.scratch(channels_ * plan_.y.inputs() * plan_.x.inputs());
-    safe_ = kernel_.scratch(patches, DType::u8);
+    scores_ = kernel_.scratch(patches);
+    best_score_ = kernel_.scratch(1);
     Shape grid = problem_.outer_extents();
     grid.insert(grid.end(), {bands_.down, bands_.across, panels_});
     kernel_.set_run(panels_);
@@ -60,7 +61,7 @@ class Winograd {
       const Band band = bands_.at(kernel_, position.end()[-3], position.end()[-2]);
       const Expr& panel = position.back();
       kernel_.branch(is_first || panel == 0, [&] { transform_inputs(part, band); });
-      multiply(part, band, panel);
+      kernel_.branch(best_score_[0] >= guard_.least_score(panel), [&] { multiply(part, band, panel); });
       transform_outputs(part, band, panel);
     });
     return fmt::format("winograd {}x{} {}", plan_.y.outputs(), plan_.x.outputs(), tile_.name());
@@ -91,6 +92,7 @@ class Winograd {
   void transform_inputs(const Problem& part, const Band& band) {
     const Expr first = kernel_.let(across_.start(band.x));
     const Expr left = first * part.x.stride - part.x.pad;
+    kernel_.store(best_score_, 0, constant(DType::f32, 0) - 1);
     kernel_.loop(band.rows, [&](const Expr& row) {
       const Expr top = down_.start(band.y + row) * part.y.stride - part.y.pad;
       guard_.measure(part, top, left, source_width(band.width), down_.size(kernel_, down_.start(band.y + row)));
@@ -118,8 +120,10 @@ class Winograd {
       });
       kernel_.loop(band.width, [&](const Expr& patch) {
         const Expr start = kernel_.let(across_.start(band.x + patch));
-        const Expr is_safe = guard_.is_safe(part, (start - first) * part.x.stride, across_.size(kernel_, start));
-        kernel_.store(safe_, row * band.width + patch, cast(DType::u8, is_safe));
+        const Expr score =
+            kernel_.let(guard_.score(part, (start - first) * part.x.stride, across_.size(kernel_, start)));
+        kernel_.store(scores_, row * band.width + patch, score);
+        kernel_.store(best_score_, 0, max(best_score_[0], score));
       });
     });
   }
@@ -186,7 +190,8 @@ class Winograd {
         const Expr top = kernel_.let(down_.start(band.y + row));
         const Expr left = kernel_.let(across_.start(band.x + patch));
         const Band results{top, left, down_.size(kernel_, top), across_.size(kernel_, left)};
-        const Register is_spoilt = kernel_.declare(safe_[row * band.width + patch] == 0, 1);
+        const Register is_spoilt =
+            kernel_.declare(!(scores_[row * band.width + patch] >= guard_.least_score(panel)), 1);
         kernel_.branch(!kernel_.read(is_spoilt), [&] {
           kernel_.for_vectors(count, lanes_, [&](const Expr& column) {
             const Expr probe = transform_patch(part, results, products.from(column), panel * tile_.columns + column);
@@ -289,8 +294,9 @@ class Winograd {
   Buffer inputs_;    ///< [patch][point][channel]
   Buffer products_;  ///< [patch][point][column of the panel]
   Buffer halfway_;
-  Buffer safe_;    ///< [patch]
-  Buffer window_;  ///< The inputs of one patch, as [row][position][channel].
+  Buffer scores_;      ///< [patch]
+  Buffer best_score_;  ///< Of the band.
+  Buffer window_;      ///< The inputs of one patch, as [row][position][channel].
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "kernels/tuned/winograd_guard.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -15,6 +16,15 @@ Buffer table_of(KernelBuilder& kernel, const std::vector<float>& values) {
   return kernel.constants().add(Tensor::of(DType::f32, {std::ssize(values)}, values));
 }
 
+std::vector<float> largest_of_each(const std::vector<float>& values, std::size_t run) {
+  std::vector<float> largest((values.size() + run - 1) / run);
+  for (std::size_t i = 0; i < values.size(); ++i) largest[i / run] = std::max(largest[i / run], values[i]);
+  return largest;
+}
+
+/// In one instruction, where NaN needs no care.
+Expr lesser(const Expr& a, const Expr& b) { return select(a < b, a, b); }
+
 Expr sum_of(std::int64_t count, const std::function<Expr(std::int64_t)>& term) {
   Expr sum = term(0);
   for (std::int64_t i = 1; i < count; ++i) sum = sum + term(i);
@@ -29,9 +39,9 @@ WinogradGuard::WinogradGuard(KernelBuilder& kernel, const WinogradPlan& plan, co
       plan_(plan),
       sum_scales_(table_of(kernel, limits.sum_scales)),
       square_scales_(table_of(kernel, limits.square_scales)),
-      share_(table_of(kernel, {limits.share, limits.spread, limits.most_squares})),
-      spread_(share_.from(1)),
-      most_squares_(share_.from(2)),
+      least_scores_(table_of(kernel, largest_of_each(limits.least_scores, plan.tile.columns))),
+      enough_spread_(table_of(kernel, {limits.enough_spread, limits.most_squares})),
+      most_squares_(enough_spread_.from(1)),
       // Whole vectors run past a row's end.
       pitch_((ceil_div(widest, floats_per_line) + 1) * floats_per_line),
       sums_(kernel.scratch(pitch_ * (plan.y.inputs() + 1))),
@@ -128,8 +138,8 @@ void WinogradGuard::measure_windows(const Problem& part, const Expr& width, cons
         return sum_of(part.y.taps(), [&](std::int64_t y) { return each[(row * part.y.stride) + y]; });
       };
       const Expr sum = down(sums);
-      const Expr here = select(sum * sum >= down(squares) * spread_[0], sum * sum, -1);
-      least = row == 0 ? here : select(row < rows, select(here < least, here, least), least);
+      const Expr here = sum * lesser(sum * sum / down(squares), enough_spread_[0]);
+      least = row == 0 ? here : select(row < rows, lesser(here, least), least);
     }
     kernel_.store(least_, at, least);
     kernel_.store(column_squares_, at,
@@ -137,14 +147,14 @@ void WinogradGuard::measure_windows(const Problem& part, const Expr& width, cons
   });
 }
 
-Expr WinogradGuard::is_safe(const Problem& part, const Expr& position, const Expr& width) const {
+Expr WinogradGuard::score(const Problem& part, const Expr& position, const Expr& width) const {
   const Expr squares = kernel_.let(
       sum_of(plan_.x.inputs(), [&](std::int64_t x) { return column_squares_[position + x * part.x.dilation]; }));
-  const Expr needed = kernel_.let(squares * share_[0]);
-  Expr is_safe = squares < most_squares_[0];
-  for (int x = 0; x < plan_.x.outputs(); ++x)
-    is_safe = is_safe && (x >= width || least_[position + x * part.x.stride * part.x.dilation] >= needed);
-  return is_safe;
+  Expr least = least_[position];
+  for (int x = 1; x < plan_.x.outputs(); ++x)
+    least = select(x < width, lesser(least_[position + x * part.x.stride * part.x.dilation], least), least);
+  // Inputs that are not finite fail the first test.
+  return select(squares < most_squares_[0], select(squares == 0, HUGE_VAL, least / apply(Op::sqrt, {squares})), -1);
 }
 
 }  // namespace isomorph

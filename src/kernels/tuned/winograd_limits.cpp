@@ -1,6 +1,8 @@
 #include "kernels/tuned/winograd_limits.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -11,9 +13,9 @@ namespace {
 // each unit of a channel's root-mean-square weight, and of the sum of the weights at one tap.
 constexpr double error_per_weight = 0.12;
 constexpr double error_per_sum = 0.007;
+/// Likewise for a filter's root-mean-square weight, where Q is spread over many elements.
+constexpr double error_when_spread = 0.04;
 
-/// So many terms never all meet weak weights by chance.
-constexpr double enough_terms = 16;
 /// Below this root of Q, a dead filter's error is small beside its bias.
 constexpr double most_beside_bias = 0x1p16;
 
@@ -41,8 +43,12 @@ std::vector<double> biases_of(const Problem& problem, const Constants& constants
   return biases;
 }
 
-/// Counts each weight below `weak`, the more the smaller it is.
-double weakness(double weight, double weak) { return weight < weak ? squared(1 - (weight / weak)) : 0; }
+/// Whole numbers, or a few bits of them times a power of two, are there to give exact sums.
+bool is_whole(std::span<const float> weights) {
+  const float largest = std::abs(std::ranges::max(weights, {}, [](float weight) { return std::abs(weight); }));
+  const double scale = std::max(1.0, std::ldexp(1, 7 - std::ilogb(largest)));
+  return std::ranges::all_of(weights, [&](float weight) { return weight * scale == std::trunc(weight * scale); });
+}
 
 class Survey {
  public:
@@ -61,14 +67,21 @@ class Survey {
   std::optional<WinogradLimits> run(const std::vector<double>& biases) {
     if (!scale_channels(biases)) return std::nullopt;
     const auto terms = static_cast<double>(live_channels_ * std::ssize(taps_));
-    double share = growth_ * std::max(0.7, std::cbrt(terms) / 12);
-    for (const auto& [column, size] : live_) share = std::max(share, needed_share(column, size));
-    double spread = 0;
-    for (const auto& [column, size] : live_) spread = std::max(spread, needed_spread(column, size, share));
-    // Inputs after a rectifier reach about twice these, away from the borders.
-    if (!(squared(share) <= terms / 25 && spread <= terms / 5)) return std::nullopt;
-    limits_.share = static_cast<float>(squared(share));
-    limits_.spread = static_cast<float>(spread);
+    std::vector<double> shares;
+    std::vector<double> scores;
+    for (const auto& [column, size] : live_) {
+      read_scaled(column, size);
+      shares.push_back(needed_share());
+      scores.push_back(needed_score());
+    }
+    // Inputs after a rectifier reach about these, away from the borders.
+    const double share = std::ranges::max(shares);
+    const double score = std::ranges::max(scores);
+    if (!(share <= 0.2 * std::sqrt(terms) && score <= 0.035 * terms * std::sqrt(terms))) return std::nullopt;
+    limits_.enough_spread = static_cast<float>(score / share);
+    limits_.least_scores.resize(biases.size());
+    for (std::size_t i = 0; i < live_.size(); ++i)
+      limits_.least_scores[live_[i].number] = static_cast<float>(std::max(scores[i], shares[i] * score / share));
     return limits_;
   }
 
@@ -108,11 +121,14 @@ class Survey {
     std::vector<double> squares(channels_);
     for (std::int64_t column = 0; column < std::ssize(biases); ++column) {
       read(column, [](std::int64_t) { return 1; });
-      for (std::int64_t channel = 0; channel < channels_; ++channel) squares[channel] = mean_square(taps_of(channel));
+      for (std::int64_t channel = 0; channel < channels_; ++channel) {
+        // Transformed weights are flushed, so smaller ones err as if they were this large.
+        const double square = mean_square(taps_of(channel));
+        squares[channel] = square > 0 ? square + squared(0x1p-108) : square;
+      }
       const double size = std::sqrt(std::reduce(squares.begin(), squares.end()) / static_cast<double>(channels_));
       if (size == 0) continue;
-      if (!std::isfinite(size) || std::ranges::all_of(filter_, [](float w) { return w == std::trunc(w); }))
-        return false;
+      if (!std::isfinite(size) || is_whole(filter_)) return false;
       // With scales this many times its weights, the bias covers the error of a filter that training has let die.
       const double per_weight = most_beside_bias * (error_per_weight + (error_per_sum * channels_)) / biases[column];
       const bool is_dead = per_weight * std::sqrt(std::ranges::max(squares)) < 0x1p-3;
@@ -144,9 +160,9 @@ class Survey {
     return live_channels_ > 0;
   }
 
-  /// Against an outlier in the filter's strongest channel, or in all channels of a pixel.
-  double needed_share(std::int64_t column, double size) {
-    read_scaled(column, size);
+  /// The least S over the root of the patch's Q, against an outlier in the filter's strongest channel or in all
+  /// channels of a pixel.
+  double needed_share() {
     double strongest = 0;
     double total = 0;
     std::vector<float> tap_sums(taps_.size());
@@ -162,32 +178,29 @@ class Survey {
     return growth_ * error * static_cast<double>(live_channels_ * std::ssize(taps_)) / total;
   }
 
-  /// Against a window whose inputs lie where the filter is weak: in some channels, at some taps, or here and there.
-  double needed_spread(std::int64_t column, double size, double share) {
-    read_scaled(column, size);
-    const double weak = growth_ * error_per_weight * std::sqrt(mean_square(filter_)) / share;
-    const auto tap_count = static_cast<double>(taps_.size());
-    const auto channel_count = static_cast<double>(live_channels_);
-    double weak_terms = 0;
-    double void_terms = 0;
-    double weak_channels = 0;
-    std::vector<double> tap_totals(taps_.size());
+  /// The least score, against a window whose n inputs meet just the filter's n weakest weights. Its score is then at
+  /// most n^1.5, and its terms add up to S / n times those weights' total.
+  double needed_score() {
+    // Weights are counted by their leading bits, which spares sorting them.
+    constexpr unsigned dropped_bits = 20;
+    std::array<std::int32_t, 1U << (31 - dropped_bits)> counts{};
     for (std::int64_t channel = 0; channel < channels_; ++channel) {
       if (limits_.sum_scales[channel] == 0) continue;
-      double total = 0;
-      for (std::size_t tap = 0; const float weight : taps_of(channel)) {
-        total += std::abs(weight);
-        tap_totals[tap++] += std::abs(weight);
-        weak_terms += weakness(std::abs(weight), weak);
-        void_terms += weakness(std::abs(weight), weak / 8);
-      }
-      weak_channels += weakness(total / tap_count, weak);
+      for (const float weight : taps_of(channel))
+        ++counts.at(std::bit_cast<std::uint32_t>(std::abs(weight)) >> dropped_bits);
     }
-    double weak_taps = 0;
-    for (const double total : tap_totals) weak_taps += weakness(total / channel_count, weak);
-    constexpr double margin = 1.5;
-    return std::max(std::min(margin * weak_terms, enough_terms),
-                    margin * std::max({void_terms, weak_channels * tap_count, weak_taps * channel_count}));
+    const double error = growth_ * error_when_spread * std::sqrt(mean_square(filter_));
+    double needed = 0;
+    double count = 0;
+    double total = 0;
+    for (std::uint32_t bits = 0; bits < counts.size(); ++bits) {
+      if (counts.at(bits) == 0) continue;
+      count += counts.at(bits);
+      total += counts.at(bits) * double{std::bit_cast<float>((bits << dropped_bits) | (1U << (dropped_bits - 1)))};
+      // With one more input, the score of the next count is out of reach.
+      needed = std::max(needed, std::min(error * squared(count) / total, (count + 1) * std::sqrt(count + 1)));
+    }
+    return needed;
   }
 
   const KnownWeights& known_;

@@ -11,13 +11,15 @@
 
 namespace isomorph {
 
-/// For a window or a patch, S is the sum of |input| * `sum_scales`, and Q that of (input * `square_scales`)^2.
+/// For a window or a patch, S is the sum of |input| * `sum_scales`, and Q that of (input * `square_scales`)^2. A
+/// window's inputs are thus spread over about S^2 / Q elements. Its score is S * min(S^2 / Q, `enough_spread`), over
+/// the root of its patch's Q.
 struct WinogradLimits {
   std::vector<float> sum_scales;  ///< For each channel.
   std::vector<float> square_scales;
-  float share = 0;         ///< A window's S^2 must reach this times the patch's Q,
-  float spread = 0;        ///< and this times its own.
-  float most_squares = 0;  ///< The patch's Q must stay below this.
+  std::vector<float> least_scores;  ///< For each column.
+  float enough_spread = 0;
+  float most_squares = 0;  ///< A patch's Q must stay below this.
 };
 
 /// None if the weights must not be transformed, or if few patches would be safe.

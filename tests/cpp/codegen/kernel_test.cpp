@@ -164,26 +164,6 @@ TEST_P(Kernels, BranchAndShuffleOperandsOfAnyWidth) {
   EXPECT_EQ(result, (std::vector<std::int64_t>{70, 7, 1, 0}));
 }
 
-TEST_P(Kernels, FlushDenormalsOnlyWhileRunningEvenIfTheyFault) {
-  Assembler k;
-  k.kernel.flushes_denormals = true;
-  const Id doubled = k.compute(Op::multiply, {k.load(DType::f32, 1, {k.pointer(0), k.index(0)}), k.real(2, 1)});
-  k.statement(Step::store, {k.pointer(1), k.index(0), doubled});
-  const Id failed = k.compute(Op::equal, {k.scalar(2), k.index(1)});
-  k.add({.step = Step::fault, .immediate = static_cast<int>(Fault::division_by_zero), .operands = {failed}});
-
-  const Library library = load(k.kernel);
-  for (const int fails : {0, 1}) {
-    const float tiny = std::numeric_limits<float>::denorm_min();
-    float result = 1;
-    const auto fault = static_cast<Fault>(library.run(0, {address_of(&tiny), address_of(&result), fails}));
-    EXPECT_EQ(fault, fails == 1 ? Fault::division_by_zero : Fault::none);
-    EXPECT_EQ(std::bit_cast<std::uint32_t>(result), 0U);
-    const volatile float opaque = tiny;
-    EXPECT_EQ(std::bit_cast<std::uint32_t>(opaque * 2), 2U);
-  }
-}
-
 TEST(Codegen, GivesTheSameBytesEachTime) {
   const auto build = [] {
     const std::array objects{isomorph_code_generator.compile(tile_kernel(2, 2, 8), parse_target("host").cpu, "tile")};
@@ -205,7 +185,7 @@ TEST(LoopIr, EncodingTellsKernelsApart) {
   const Kernel original = tile_kernel(2, 2, 8);
   EXPECT_EQ(encode(original), encode(tile_kernel(2, 2, 8)));
   Kernel changed = original;
-  changed.flushes_denormals = true;
+  ++changed.code.front().immediate;
   EXPECT_NE(encode(original), encode(changed));
   EXPECT_NE(encode({{{.step = Step::shuffle, .operands = {1, 2}, .pattern = {3}}}}),
             encode({{{.step = Step::shuffle, .operands = {1}, .pattern = {2, 3}}}}));

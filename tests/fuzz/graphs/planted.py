@@ -36,15 +36,10 @@ BUGS = {
         "available_.erase(key);",
         "(void)key;",
     ),
-    "Winograd spreads what is not finite": (
-        "kernels/tuned/winograd.cpp",
-        "kernel_.any(probe != 0)",
-        "kernel_.any(probe > 0)",
-    ),
     "Winograd lets a large value spoil results that cannot see it": (
-        "kernels/tuned/winograd.cpp",
-        "safe_[row * band.width + patch] == 0",
-        "boolean(false)",
+        "kernels/tuned/winograd_guard.cpp",
+        "least / apply(Op::sqrt, {squares})",
+        "constant(DType::f32, 0) + HUGE_VAL",
     ),
     "whole weights are scaled and joined, and large shifts with them": (
         "passes/linear_rules.cpp",
@@ -58,8 +53,9 @@ BUGS = {
     ),
     "the steps after a sum flush denormals": (
         "kernels/tuned/contraction.cpp",
-        "if (transposed) note_choice<",
-        "kernel.flush_denormals();\n  if (transposed) note_choice<",
+        "fused.epilogue(at, problem.sum);",
+        """map_nodes(fused.epilogue(at, problem.sum), [](const Expr& x) {
+          return x.dtype() == DType::f32 ? select(apply(Op::abs, {x}) < 0x1p-126, 0, x) : x; });""",
     ),
     "a 16-bit float is rounded for its casts, but not for its other readers": (
         "passes/halves.cpp",
