@@ -152,7 +152,8 @@ class Product {
   Stream stream_for(const Task& task, const Expr& tiles) const {
     const double usual = std::ceil(estimate(bands_.band_rows * bands_.band_width) / tile_.rows);
     if (!streams_weights() || usual <= 1) return {};
-    const Buffer next = task.weights.from(problem_.steps() * tile_.columns);
+    const Expr ahead = kernel_.let(next_in_turn(task.panel, panels_->count()) - task.panel);
+    const Buffer next = task.weights.from(ahead * problem_.steps() * tile_.columns);
     const Expr count = may_have_few_rows() ? max(tiles, 3) : Expr(std::llround(usual));
     return spread_stream(kernel_, next, tile_, count);
   }

@@ -49,6 +49,10 @@ struct Stream {
   Stream after(const Expr& steps) const { return {buffer, start + steps * bytes_per_step, bytes_per_step, touches}; }
 };
 
+/// The panel to fetch while `panel` is in use. The first follows the last: memory beyond that may have no pages, and
+/// fetching from there is slow.
+inline Expr next_in_turn(const Expr& panel, const Expr& count) { return select(panel + 1 < count, panel + 1, 0); }
+
 /// The stream with which `tiles` tiles together fetch the panel at `panel`.
 Stream spread_stream(KernelBuilder& kernel, const Buffer& panel, const Tile& tile, const Expr& tiles);
 

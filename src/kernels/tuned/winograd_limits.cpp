@@ -17,7 +17,7 @@ constexpr double error_per_sum = 0.007;
 constexpr double error_when_spread = 0.04;
 
 /// Below this root of Q, a dead filter's error is small beside its bias.
-constexpr double most_beside_bias = 0x1p16;
+constexpr double most_beside_bias = 0x1p14;
 
 double squared(double x) { return x * x; }
 double mean_square(std::span<const float> values) {

@@ -114,9 +114,14 @@ Buffer WinogradWeights::at(const Expr& panel, const Expr& y, const Expr& x) cons
 
 Stream WinogradWeights::upcoming(const Expr& panel, const Expr& point, const Buffer& present,
                                  std::int64_t tiles) const {
-  if (!are_made_by_tasks()) return spread_stream(kernel_, present.from(size_), tile_, tiles);
+  const std::int64_t panels = ceil_div(problem_.column.extent.payload(), tile_.columns);
+  if (!are_made_by_tasks()) {
+    const std::int64_t count = panels * std::ssize(down_.weights()) * std::ssize(across_.weights());
+    const Expr next = kernel_.let(next_in_turn((present.start - points_.start) / size_, count));
+    return spread_stream(kernel_, points_.from(next * size_), tile_, tiles);
+  }
   const std::int64_t shares = ceil_div(tiles * down_.products() * across_.products(), tap_count());
-  const Stream next = spread_stream(kernel_, plain(panel + 1), tile_, shares);
+  const Stream next = spread_stream(kernel_, plain(kernel_.let(next_in_turn(panel, panels))), tile_, shares);
   return next.after(point * tiles * problem_.channel.extent);
 }
 
