@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "driver/atomic_file.h"
 #include "driver/diff.h"
 #include "flags.h"
 #include "npy.h"
@@ -118,9 +119,18 @@ struct ReproducerFiles {
                "name another .onnx file with --output");
   }
 
+  /// A new file follows the umask, and one that replaces another takes that one's permissions.
+  void make_private() const {
+    umask(S_IRWXG | S_IRWXO);
+    std::error_code absent;
+    for (const std::string& path : {model, inputs}) {
+      if (fs::is_regular_file(path, absent)) expect_written(chmod(path.c_str(), S_IRUSR | S_IWUSR) == 0, path);
+    }
+  }
+
   void write(const Reproducer& reproducer, const Readers& readers) const {
     // They hold weights of the model, so they are no more readable than it is.
-    if (readers.audience_in(fs::absolute(model).parent_path()) != Audience::everyone) umask(S_IRWXG | S_IRWXO);
+    if (readers.audience_in(fs::absolute(model).parent_path()) != Audience::everyone) make_private();
     const auto content = reproducer.trial.source.read().bytes;
     NamedTensors tensors;
     for (const auto& [name, value] : reproducer.trial.inputs) tensors.emplace_back(name, value.tensor());

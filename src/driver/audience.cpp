@@ -37,7 +37,10 @@ void Readers::add(const File& file) {
 Audience Readers::audience_in(const std::string& folder) const {
   std::error_code unknown;
   const std::string place = fs::weakly_canonical(fs::absolute(folder, unknown), unknown) / "";
-  const auto guards_it_too = [&](const std::string& closed) { return place.starts_with(closed); };
+  const auto guards_it_too = [&](const std::string& closed) {
+    // One that has been deleted since would be made again, and open.
+    return place.starts_with(closed) && fs::exists(closed, unknown) && !grants_everyone(closed, S_IXOTH);
+  };
   return std::ranges::all_of(closed_folders_, guards_it_too) ? most_ : std::min(most_, Audience::user);
 }
 

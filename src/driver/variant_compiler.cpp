@@ -16,6 +16,7 @@
 #include "support/bad_option.h"
 #include "support/comma_list.h"
 #include "support/error.h"
+#include "support/plain_integer.h"
 #include "support/target.h"
 
 namespace isomorph {
@@ -48,8 +49,13 @@ Signature with_warnings(Signature signature, const CompileOptions& options) {
 
 /// A flag, a rate, or a list of sizes or axes. Like a shape it is no weight, and becomes part of the kernels anyway.
 bool is_setting(const Tensor& constant) {
-  const bool is_whole = is_integer(constant.dtype()) || constant.dtype() == DType::boolean;
-  return is_whole && constant.shape().size() <= 1 && constant.count() <= 8;
+  const DType dtype = constant.dtype();
+  if (dtype != DType::i64 && dtype != DType::i32 && dtype != DType::boolean) return false;
+  if (constant.shape().size() > 1 || constant.count() > 8) return false;
+  for (std::int64_t at = 0; at < constant.count(); ++at) {
+    if (!is_plain_integer(constant.integer_at(at))) return false;
+  }
+  return true;
 }
 
 /// Empty if the executable is not to be cached.
@@ -103,9 +109,12 @@ Variant VariantCompiler::compile(const ModelSource& source, const ImportOptions&
 
   Compilation compilation(options);
   compilation.begin("import");
-  ImportedModel imported = import_onnx(source.read(), facts);
+  ModelSource copy = source.kept();
+  ImportedModel imported = import_onnx(copy.read(), facts);
   Signature signature = with_warnings(signature_of(imported), options_);
-  if (!imported.structural_inputs.empty()) return {facts, std::move(signature), imported.structural_inputs};
+  if (!imported.structural_inputs.empty())
+    return {.facts = facts, .signature = std::move(signature), .needs = imported.structural_inputs, .source = copy};
+  copy = {};
   Executable executable = compilation.build(after_user_passes(compilation, std::move(imported.module)), !facts.general);
   executable.signature = std::move(signature);
   if (!entry.empty()) {

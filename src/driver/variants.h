@@ -19,6 +19,7 @@ struct Variant {
   std::vector<StructuralInput> needs;
   std::unique_ptr<VirtualMachine> machine;  ///< Null if it is interpreted.
   Term module;                              ///< Only if it is interpreted.
+  ModelSource source;  ///< Only if it has needs: a copy, which each variant that meets them is made from.
 };
 
 /// Chooses the variant that suits each call. The first serves nearly all; the others are made on demand, and the most

@@ -4,14 +4,19 @@
 #include <ranges>
 
 #include "ops/axes.h"
+#include "support/plain_integer.h"
 
 namespace isomorph {
 namespace {
 
-/// Round numbers become part of a kernel. Other floats stay data, so that layers that differ in them share it.
+/// Round numbers become part of a kernel. Others stay data, so that layers that differ in them share it, and it can be
+/// cached without giving them away.
 Expr as_immediate(const Tensor& tensor) {
   if (tensor.count() != 1) return {};
-  if (!is_float(tensor.dtype())) return constant(tensor.dtype(), tensor.integer_at(0));
+  if (!is_float(tensor.dtype())) {
+    const std::int64_t whole = tensor.integer_at(0);
+    return is_plain_integer(whole) ? constant(tensor.dtype(), whole) : Expr();
+  }
   const double value = tensor.real_at(0);
   constexpr std::uint64_t fine_bits = (std::uint64_t{1} << 46) - 1;
   const bool is_round = value == value && (std::bit_cast<std::uint64_t>(value) & fine_bits) == 0;

@@ -110,6 +110,23 @@ def test_no_other_way_in_from_memory_leaves_weights(cache):
     assert not any(SECRET[0].tobytes() in entry.read_bytes() for entry in entries(cache))
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.int64, np.uint64])
+def test_a_key_from_memory_is_in_no_kernel(dtype, cache):
+    for key in np.random.default_rng(0).integers(1 << 30, np.iinfo(dtype).max, 2, dtype):
+        name = np.dtype(dtype).name
+        model = isomorph.compile(build(f"({name}[9] x) => ({name}[] y) {{ y = BitwiseXor(x, key) }}", key=key))
+        assert set(model.run({"x": np.zeros(9, dtype)})["y"]) == {key}
+    assert len(entries(cache)) == 1
+
+
+@pytest.mark.parametrize("key", [np.int64([0x5EC12E7_5EC12E7, 3]), np.uint8([9, 200, 31, 77]), np.int32(0x5EC12E7)])
+def test_a_key_among_the_constants_is_a_weight(key, cache):
+    kind = f"{key.dtype.name}{list(key.shape) if key.ndim else ''}"
+    onnx.save(build(f"({kind} x, {kind} key) => (y) {{ y = BitwiseXor(x, key) }}"), "m.onnx")
+    isomorph.compile("m.onnx", constants={"key": key})
+    assert not entries(cache, "models")
+
+
 def test_the_command_caches_a_constants_weights_only_on_request(cache):
     np.save("w.npy", SECRET)
     for flags in ([], ["--cache", "weights"]):
@@ -197,12 +214,22 @@ def test_a_folder_that_guards_the_cache_too_does_not_count(cache):
     assert modes(entries(cache)) == {0o644}
 
 
+def test_a_folder_that_has_gone_guards_no_later_entry(cache, monkeypatch):
+    path = public_model()
+    Path("outer").chmod(0o700)
+    monkeypatch.setenv("ISOMORPH_CACHE_DIR", str(cache.parent / "outer/cache"))
+    model = isomorph.compile(path)
+    shutil.rmtree("outer")
+    assert release_of(model, BROADCAST) == 1
+    assert modes(entries(Path("outer/cache"))) == {0o600}
+
+
 def test_a_reproducer_is_no_more_readable_than_its_model(cache):
     path = public_model()
     for mode in (0o644, 0o600):
         path.chmod(mode)
-        command("diff", path, "--plant-fault", "product", "--rtol", "1e-5", "-o", f"{mode}.onnx", status=3)
-        assert modes(cache.parent.glob(f"{mode}.*")) == {mode}
+        command("diff", path, "--plant-fault", "product", "--rtol", "1e-5", "-o", "piece.onnx", status=3)
+        assert modes(cache.parent.glob("piece.*")) == {mode}
 
 
 def compiles_as_nobody(path, **options):

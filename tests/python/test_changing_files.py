@@ -19,6 +19,7 @@ import isomorph
 import releases
 from commands import command, output_of
 from graphs import PACKAGES, assert_refused, build, run_python
+from isomorph._options import options
 from isomorph.compat import onnxruntime
 from isomorph.testing import compile_count, interpret
 from releases import BROADCAST, USUAL, release_of, save
@@ -165,6 +166,14 @@ def test_a_model_of_unknown_rank_needs_its_files_no_more(change, external):
     change()
     assert release_of(pickle.loads(pickle.dumps(model, protocol=0))) == 1
     assert_is_first_release(model)
+
+
+@either_layout
+def test_a_model_of_unknown_rank_keeps_the_copy_that_it_was_imported_from(external):
+    source = isomorph._core.Source.file(bytes(deploy(external, shape="")))
+    model = isomorph.Model(isomorph._core.compile(source, options()), None)  # As C has it.
+    write_over()
+    assert (release_of(model), release_of(model, BROADCAST)) == (1, 1)
 
 
 @either_layout
@@ -352,6 +361,29 @@ def test_external_data_is_found_wherever_a_tensor_may_be():
         onnx.external_data_helper.set_external_data(tensor, tensor.name)
     onnx.save(source, "m.onnx")
     np.testing.assert_equal(isomorph.compile("m.onnx").run({"c": False}), {"y": 3 * ramp, "z": -5 * ramp})
+
+
+@pytest.mark.parametrize("place", ["branch", "function", "list"])
+def test_opening_a_model_copies_no_weights(place):
+    count = 1 << 23
+    tensor = onnx.numpy_helper.from_array(np.ones(count, np.float32), "w")
+    source = build("""(bool c) => (y) {
+        y = If(c) <then_branch = t () => (p) { p = Identity(w) }, else_branch = e () => (q) { q = Neg(c) }> }""")
+    if place == "branch":
+        source.graph.node[0].attribute[0].g.initializer.append(tensor)
+    elif place == "function":
+        source.functions.add(name="f").node.append(onnx.helper.make_node("Constant", [], ["w"], value=tensor))
+    else:
+        source.graph.node.add(op_type="Constant").attribute.add(name="value_floats").floats.extend([1.0] * count)
+    onnx.save(source, "m.onnx")
+    script = """if True:
+        from isomorph import _core
+        peak = lambda: int(dict(line.split(":") for line in open("/proc/self/status"))["VmHWM"].split()[0]) << 10
+        before = peak()
+        _core.Source.file(b"m.onnx")
+        print(peak() - before)
+    """
+    assert int(run_python("-c", script)) < 2 * count
 
 
 @pytest.mark.parametrize("has_room", [True, False])
