@@ -129,11 +129,19 @@ class NoisyRun:
             return [self.round(x) for x in self.evaluate(node, operands)]
         return self.formula(node, operands)
 
+    def flushed(self, factors):
+        """Denormal factors may count as zero."""
+        least = np.finfo(factors[0].dtype).tiny
+        return [np.where(np.abs(x) < least, 0, x) if self.random.random() < 0.5 else x for x in factors]
+
+    def overflowed(self, result, terms):
+        """Where the terms' magnitudes overflow, the order decides whether the sum does."""
+        if not np.isinf(terms).any():
+            return result
+        return np.where(np.isinf(terms), result.dtype.type(self.random.choice((np.inf, -np.inf, 0))), result)
+
     def factors_and_bias(self, node, operands):
-        """Denormal factors may be flushed, but not a bias."""
-        least = np.finfo(operands[0].dtype).tiny
-        factors = [np.where(np.abs(x) < least, 0, x) if self.random.random() < 0.5 else x for x in operands[:2]]
-        return *factors, sums.bias(node, operands)
+        return *self.flushed(operands[:2]), sums.bias(node, operands)
 
     def contract(self, node, operands):
         left, right, bias = self.factors_and_bias(node, operands)
@@ -154,9 +162,8 @@ class NoisyRun:
         return self.total(result, in_any_order(count, result.dtype), terms, count)
 
     def total(self, result, share, terms, count, bias=0):
-        """A sum of zeros stays zero. Where the terms' magnitudes overflow, the order decides whether the sum does."""
-        if np.isinf(terms).any():
-            result = np.where(np.isinf(terms), result.dtype.type(self.random.choice((np.inf, -np.inf, 0))), result)
+        """A sum of zeros stays zero."""
+        result = self.overflowed(result, terms)
         flushed = np.where(terms > 0, count * float(np.finfo(terms.dtype).tiny), 0)
         return self.shake(result, share * (sizes(terms) + bias) + flushed)
 
@@ -170,7 +177,12 @@ class NoisyRun:
             share = max(share, NOISE[self.case.dtypes[node.output[0]]])
         data = 1 if node.op_type in ("Resize", "Pow") else len(operands)
         operands[:data] = [self.shake(x, share * sizes(x)) if x.dtype in FLOATS else x for x in operands[:data]]
-        results = self.evaluate(node, operands)
+        if node.op_type == "Attention":  # Its scores are a product like any other.
+            operands[:2] = self.flushed(operands[:2])
+        results = list(self.evaluate(node, operands))
+        if node.op_type == "Attention":
+            terms = sizes(operands[0]).sum(-1, keepdims=True) * largest(operands[1])
+            results[0] = self.overflowed(results[0], terms.astype(dtype))
         # The formula of a function may give 0 for a denormal.
         cancelled = self.cancelled(node, operands, share) + 4 * float(np.finfo(dtype).tiny) / NOISE[dtype]
         summed = in_any_order(sums.term_count(node, operands, results[0]), dtype)
