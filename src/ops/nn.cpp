@@ -1,10 +1,11 @@
 #include "ops/nn.h"
 
-#include <limits>
 #include <numbers>
 
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
+#include "support/narrow_float.h"
+#include "support/narrow_format.h"
 
 namespace isomorph {
 
@@ -56,7 +57,7 @@ Value softmax(const Value& x, const Axes& axes) {
   if (total.dtype() != x.dtype()) {
     // ONNX's definition rounds the weights and their sum to the operand's type. The sum must not overflow by that.
     const Value rounded = widened(cast(x.dtype(), total));
-    total = select(less(rounded, std::numeric_limits<double>::infinity()), rounded, total);
+    total = select(less(total, decode_narrow(x.dtype(), format_of(x.dtype()).largest())), rounded, total);
   }
   return cast(x.dtype(), weights / total);
 }
