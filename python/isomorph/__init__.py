@@ -6,6 +6,7 @@
 `isomorph.ir` and `isomorph.transform` hold the IR and the passes; `isomorph.backend` is the `onnx.backend` adapter.
 """
 
+import importlib
 from typing import TYPE_CHECKING
 
 from isomorph._check import check, diff
@@ -28,6 +29,9 @@ else:
 
     def __getattr__(name):
         # Submodules load on first use: the import is part of every program's start.
-        if name in {"backend", "compat", "ir", "ray", "testing", "transform"}:
+        if name in {"compat", "ir", "testing", "transform"}:
             return import_late(f"isomorph.{name}")
+        # These import other packages, which may need a lock that a forking thread holds. So no fork waits for them.
+        if name in {"backend", "ray"}:
+            return importlib.import_module(f"isomorph.{name}")
         raise AttributeError(f"module 'isomorph' has no attribute {name!r}")

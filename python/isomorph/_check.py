@@ -125,6 +125,8 @@ def write_pair(reproducer: Reproducer, path: "Path") -> None:
                 with archive.open(f"{feed}.npy", "w", force_zip64=True) as member:
                     np.save(member, storable(array))
         (folder / "model").write_bytes(reproducer.model)
+        for part in folder.iterdir():
+            part.chmod(0o600)  # They hold weights and inputs, which may be private.
         (folder / "model").replace(path)
         (folder / "inputs").replace(path.with_suffix(".npz"))
 

@@ -16,7 +16,7 @@ ImportOptions facts_of(const CompileOptions& options) {
   return facts;
 }
 
-const ModelSource& expect_onnx(const ModelSource& source) {
+ModelSource expect_onnx(const ModelSource& source) {
   if (!source.is_compiled()) return source;
   fail({.code = ErrorCode::bad_file,
         .cause = "the file is a compiled model, not an ONNX one",

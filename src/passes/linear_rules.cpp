@@ -65,10 +65,6 @@ std::vector<Filter> filters_of(const Tensor& weights, std::int64_t columns, std:
   return filters;
 }
 
-float largest_in(const std::vector<Filter>& filters) {
-  return filters.empty() ? 0 : std::ranges::max(filters, {}, &Filter::largest).largest;
-}
-
 struct Layer {
   Call call;
   Value input;
@@ -98,15 +94,11 @@ struct Layer {
   /// large shift centres the data, and would take its digits along.
   bool may_merge(const Value& shift = {}) const {
     constexpr double most_shift = 256;
-    const std::vector<Filter> all = filters();
-    const float strongest = largest_in(all);
-    for (std::int64_t output = 0; const Filter& filter : all) {
-      // The bias of a filter that training has let die centres nothing.
-      const float beside = filter.largest < 0x1p-20F * strongest ? strongest : filter.largest;
+    for (std::int64_t output = 0; const Filter& filter : filters()) {
       const auto is_large = [&](const Value& term) {
         if (!term) return false;
         const double size = std::abs(term.constant()->real_at(output % term.constant()->count()));
-        return size > most_shift * beside;
+        return size > most_shift * filter.largest;
       };
       if (filter.is_whole() || is_large(bias) || is_large(shift)) return false;
       ++output;
@@ -272,7 +264,8 @@ std::optional<Value> pool_before_pointwise(const Call& call, const RewriteContex
   // The inputs' total must not overflow where that of their products would not. Large weights would magnify what the
   // smallest inputs lose by that.
   constexpr double headroom = 0x1p20;
-  if (largest_in(layer->filters()) > 16) return std::nullopt;
+  if (std::ranges::any_of(layer->filters(), [](const Filter& filter) { return filter.largest > 16; }))
+    return std::nullopt;
   return pointwise(emit(*pool, {layer->input * (1 / headroom)}), layer->weights) * headroom;
 }
 

@@ -232,6 +232,12 @@ def test_a_reproducer_is_no_more_readable_than_its_model(cache):
         assert modes(cache.parent.glob("piece.*")) == {mode}
 
 
+def test_a_reproducer_that_python_saves_is_private(cache):
+    with isomorph.testing.planted_fault("product"):
+        isomorph.diff(public_model(), rtol=1e-5).reproducer.save("piece.onnx")
+    assert modes(cache.parent.glob("piece.*")) == {0o600}
+
+
 def compiles_as_nobody(path, **options):
     script = f"""if True:
         import os, isomorph, isomorph.testing

@@ -172,3 +172,20 @@ def test_a_child_can_use_a_module_that_the_parent_was_importing_on_first_use(lat
         assert os.waitpid(child, 0)[1] == 0
     """
     run_python("-c", textwrap.dedent(script))
+
+
+def test_a_fork_does_not_wait_for_another_packages_import(tmp_path):
+    """The forking thread holds the lock of `logging`, which that import needs."""
+    (tmp_path / "ray.py").write_text(
+        "import logging, time\nlogging.begun.set()\ntime.sleep(0.2)\nlogging.getLogger('ray')"
+    )
+    script = """
+        import isomorph, logging, os, signal, threading
+        signal.alarm(60)
+        logging.begun = threading.Event()
+        threading.Thread(target=lambda: isomorph.ray).start()
+        assert logging.begun.wait(60)
+        if os.fork() == 0:
+            os._exit(0)
+    """
+    run_python("-c", textwrap.dedent(script), cwd=tmp_path)

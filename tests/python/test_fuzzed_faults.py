@@ -80,3 +80,12 @@ def test_a_model_that_needs_an_assumption_broken_is_not_refused(tmp_path):
     isomorph.compile(source).save(tmp_path / "model.iso")
     assert isomorph.load(tmp_path / "model.iso").run(feeds)["y"] == [3]
     assert interpret(source, feeds)["y"] == [3]
+
+
+@pytest.mark.parametrize("rows", [1, 16])
+def test_attention_takes_operands_that_repeat_along_a_vector(rows):
+    graph = f"""(float[1,1,{rows},5] a, float[1,1,3,5] b, float[1,1,3,4] v) => (float y) {{
+      q = Resize(a, , twice)  k = Resize(b, , twice)  y = Attention(q, k, v) }}"""
+    graph = graph.replace("Resize", 'Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">')
+    feeds = {"a": normal(1, 1, rows, 5), "b": normal(1, 1, 3, 5), "v": normal(1, 1, 3, 4)}
+    assert_as_interpreted(build(graph, 23, twice=np.float32([1, 1, 1, 2])), feeds, tolerance=1e-4)

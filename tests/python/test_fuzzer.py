@@ -95,6 +95,23 @@ def test_whole_numbers_stay_whole(y, is_wrong):
     assert is_refused(body, f32([[7, 7]]), [[y]], **weights) == is_wrong
 
 
+@pytest.mark.parametrize("neighbour", [1e6, 0.5])
+def test_whole_numbers_stay_whole_beside_others(neighbour):
+    x, y = f32([[7, 7], [neighbour, 0]]), [[69], [np.floor(3 * neighbour)]]
+    assert is_refused("a = MatMul(x, w) y = Floor(a)", x, y, w=f32([[3], [7]]))
+
+
+@pytest.mark.parametrize(("mode", "is_wrong"), [(DEFAULT, False), (EXACT, True)])
+def test_exact_flushes_no_factor(mode, is_wrong):
+    assert is_refused("y = MatMul(x, w)", f32([[1e30, 0]]), [[0]], mode, w=f32([[1e-39], [0.5]])) == is_wrong
+
+
+def test_a_score_that_overflows_excuses_no_other_batch():
+    ones = np.ones((2, 1, 1, 4), f32)
+    k = ones * f32([1, 3e38]).reshape(2, 1, 1, 1)
+    assert is_refused("y = Attention(x, k, v)", ones, ones * f32([7, np.nan]).reshape(2, 1, 1, 1), k=k, v=ones)
+
+
 @pytest.mark.parametrize(("y", "is_wrong"), [(1e-38, False), (0, True)])
 def test_a_bias_is_not_flushed(y, is_wrong):
     x, weights = np.zeros((1, 1, 2), f32), {"w": f32([[[0.3, 0.4]]]), "b": f32([1e-38])}

@@ -114,6 +114,9 @@ def test_dead_filters_and_channels_leave_winograd_in_use():
     layer = Convolution(w, normal(32))
     assert layer.uses_winograd
     assert max(layer.excess(x) for x in uneven_images(32)) <= 1
+    graph = """(float[1,24,24,32] x) => (float y) {
+      t = Transpose<perm=[0,3,1,2]>(x)  a = Conv(t, w)  y = BatchNormalization(a, ones, shift, zeros, ones) }"""
+    assert "winograd" in rewrites(build(graph, w=w, ones=np.ones(32, f32), shift=normal(32), zeros=np.zeros(32, f32)))
 
 
 @pytest.mark.parametrize("terms", [4000, 300_000])
@@ -145,6 +148,13 @@ def test_attention_neither_overflows_nor_drifts(rows, keys, first, rest):
     v[:, 0] = first
     feeds = {"q": np.zeros((1, rows, 16), f32), "k": np.zeros((1, 16, keys), f32), "v": v}
     np.testing.assert_allclose(isomorph.compile(build(ATTENTION)).run(feeds)["y"], v.mean(dtype=float), rtol=1e-4)
+
+
+@pytest.mark.parametrize("rows", [1, 32])
+def test_a_growing_scale_does_not_make_the_queries_overflow(rows):
+    source = build(ATTENTION.replace("s = MatMul(q, k)", "r = MatMul(q, k)  s = Mul(r, c)"), c=f32(100))
+    feeds = {"q": np.full((1, rows, 16), 9.96921e36, f32), "k": normal(1, 16, 5) / 100, "v": normal(1, 5, 16)}
+    np.testing.assert_allclose(isomorph.compile(source).run(feeds)["y"], interpret(source, feeds)["y"], equal_nan=False)
 
 
 @pytest.mark.parametrize("rows", [1, 32])
@@ -194,6 +204,13 @@ def test_a_large_shift_is_taken_off_first(body, gain):
     source = build(graph, v=gain * EYE, w=normal(6, 8, 1, 1), third=f32(1 / 3), **constants)
     x = normal(1, 8, 16, 16) + f32(101325)
     np.testing.assert_allclose(run(source, x), interpret(source, {"x": x})["y"], atol=1e-5)
+
+
+def test_a_weak_filters_shift_is_judged_by_its_own_weights():
+    gains = f32([1.5, 2**-24])
+    graph = "(float[n,2] x) => (float y) { a = MatMul(x, w)  b = Add(a, shift)  y = Mul(b, c) }"
+    source = build(graph, w=np.diag(gains), shift=f32([0, -101325]) * gains, c=f32(0.3) / gains)
+    assert_as_interpreted(source, normal(50, 2) + f32([0, 101325]))
 
 
 @pytest.mark.parametrize("last", ["Floor(t)", "Cast<to=6>(t)", "GreaterOrEqual(t, grey)", "Ceil(t)"])

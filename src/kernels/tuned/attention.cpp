@@ -373,18 +373,15 @@ bool is_tuned_attention(Views operands) {
 
 std::string emit_attention(KernelBuilder& kernel, const Attention& op, Views operands, const Destination& destination,
                            bool is_exact) {
-  const bool scales =
-      !is_exact && !op.steps.empty() && op.steps[0] == Op::multiply && product(operands[extras].shape()).is(1);
-  if (!scales) return AttentionKernel(kernel, op, operands, destination, is_exact).emit();
-  // The queries take the scale, so that a product which it would bring back into range does not overflow.
-  Attention rest = op;
-  rest.steps.erase(rest.steps.begin());
-  rest.places.erase(rest.places.begin());
-  std::vector<View> scaled(operands.begin(), operands.end());
-  const Expr scale = operands[extras](Index(operands[extras].shape().size(), 0));
-  scaled[queries].read = [&](const Index& at) { return operands[queries](at) * scale; };
-  scaled.erase(scaled.begin() + extras);
-  return AttentionKernel(kernel, rest, scaled, destination, is_exact).emit();
+  std::vector<View> given(operands.begin(), operands.end());
+  if (!is_exact && !op.steps.empty() && op.steps[0] == Op::multiply && product(operands[extras].shape()).is(1)) {
+    // The queries take a scale that shrinks, so that a product which it would bring back into range does not overflow.
+    const Expr scale = operands[extras](Index(operands[extras].shape().size(), 0));
+    const Expr shrinks = apply(Op::abs, {scale}) <= 1;
+    given[queries].read = [=](const Index& at) { return operands[queries](at) * select(shrinks, scale, 1); };
+    given[extras].read = [=](const Index&) { return select(shrinks, 1, scale); };
+  }
+  return AttentionKernel(kernel, op, given, destination, is_exact).emit();
 }
 
 Expr attention_flops(Views operands) {

@@ -23,6 +23,13 @@ Expr alternate_runs(KernelBuilder& kernel, const Expr& a, const Expr& b, int par
   return kernel.shuffle(a, b, pattern);
 }
 
+/// A value that is the same in every lane, such as one that a view repeats, arrives as a scalar.
+void fill_lanes(KernelBuilder& kernel, Vectors& square) {
+  for (Expr& row : square) {
+    if (kernel.lanes_of(row) == 1) row = kernel.shuffle(row, row, std::vector<std::int32_t>(square.size()));
+  }
+}
+
 }  // namespace
 
 Expr pair_sums(KernelBuilder& kernel, const Expr& a, const Expr& b, int lanes) {
@@ -32,6 +39,7 @@ Expr pair_sums(KernelBuilder& kernel, const Expr& a, const Expr& b, int lanes) {
 
 Vectors transposed(KernelBuilder& kernel, Vectors square) {
   const int lanes = static_cast<int>(square.size());
+  fill_lanes(kernel, square);
   for (int done = 1; done < lanes; done *= 2) {
     Vectors next;
     for (const int parity : {0, 1}) {
@@ -44,6 +52,7 @@ Vectors transposed(KernelBuilder& kernel, Vectors square) {
 
 Expr lane_sums(KernelBuilder& kernel, Vectors square) {
   const int lanes = static_cast<int>(square.size());
+  fill_lanes(kernel, square);
   // Shuffles inside a group of four lanes are the cheap ones, so most pairs are added there.
   const int group = std::min(lanes, 4);
   for (int done = 1; done < lanes; done *= 2, square.resize(square.size() / 2)) {

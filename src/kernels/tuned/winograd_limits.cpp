@@ -25,22 +25,30 @@ double mean_square(std::span<const float> values) {
          static_cast<double>(values.size());
 }
 
-/// What is added to each column's sums before anything else reads them; zero where that is not known.
+/// The size of the constants that are added to each column's sums before anything else reads them, in the sums' units.
 std::vector<double> biases_of(const Problem& problem, const Constants& constants) {
   std::vector<double> biases(problem.column.extent.payload());
-  Expr bias;
-  const Expr rest = map_nodes(problem.value, [&](const Expr& node) {
-    if (bias.defined() || node.op() != Op::add || !node.operand(0).same_as(problem.sum)) return node;
-    bias = node.operand(1);
-    return variable("biased", node.dtype());
-  });
-  if (!bias.defined() || bias.op() != Op::load || mentions(rest, problem.sum)) return biases;
-  const Tensor* tensor = constants.find(bias.payload());
-  for (std::int64_t column = 0; tensor != nullptr && column < std::ssize(biases); ++column) {
-    if (const auto at = substitute(bias.operand(0), {{problem.column.at, column}}).as_integer())
-      biases[column] = std::abs(tensor->real_at(*at));
+  std::vector<double> gains(biases.size(), 1);
+  for (Expr rest = problem.value, sum = problem.sum;;) {
+    Expr step;
+    const Expr after = variable("after", DType::f32);
+    rest = map_nodes(rest, [&](const Expr& node) {
+      const bool is_affine = node.op() == Op::add || node.op() == Op::subtract || node.op() == Op::multiply;
+      if (step.defined() || !is_affine || !node.operand(0).same_as(sum) || node.operand(1).op() != Op::load)
+        return node;
+      step = node;
+      return after;
+    });
+    const Tensor* terms = step.defined() && !mentions(rest, sum) ? constants.find(step.operand(1).payload()) : nullptr;
+    if (terms == nullptr) return biases;
+    for (std::int64_t column = 0; column < std::ssize(biases); ++column) {
+      const auto at = substitute(step.operand(1).operand(0), {{problem.column.at, column}}).as_integer();
+      if (!at) return biases;
+      const double term = std::abs(terms->real_at(*at));
+      step.op() == Op::multiply ? gains[column] *= term : biases[column] += term / gains[column];
+    }
+    sum = after;
   }
-  return biases;
 }
 
 /// Whole numbers, or a few bits of them times a power of two, are there to give exact sums.

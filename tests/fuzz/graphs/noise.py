@@ -5,7 +5,7 @@ import numpy as np
 from . import sums
 from .builder import BF16, FLOATS, HALVES, largest
 from .case import CONTROL, attributes_of, evaluate
-from .liberties import EXTREMES, MOVES, NEVER_ROUND, ROUND_ONCE
+from .liberties import EXTREMES, MOVES, NEVER_ROUND, ROUND_ONCE, is_whole
 from .sums import CONTRACTIONS, SUMS
 
 # Several times the error of one step, over its result's size.
@@ -131,6 +131,8 @@ class NoisyRun:
 
     def flushed(self, factors):
         """Denormal factors may count as zero."""
+        if not self.mode.rewrites:
+            return factors
         least = np.finfo(factors[0].dtype).tiny
         return [np.where(np.abs(x) < least, 0, x) if self.random.random() < 0.5 else x for x in factors]
 
@@ -152,7 +154,13 @@ class NoisyRun:
         terms = sums.products(node, expanded.astype(dtype), sizes(right).astype(dtype))
         count = sums.term_count(node, operands, result)
         share = BOUND[dtype] if self.liberties.may_transform(node) else in_any_order(count, dtype)
-        return self.total(result, share, terms, count, sizes(bias))
+        noisy = self.total(result, share, terms, count, sizes(bias))
+        if self.mode.narrows_factors or self.case.dtypes[node.output[0]] in HALVES or not is_whole(right):
+            return noisy
+        # An element whose own terms are whole is exact, whatever its neighbours' are.
+        fractions = sums.products(node, (left != np.round(left)).astype(dtype), sizes(right).astype(dtype))
+        is_exact = (fractions == 0) & (bias == np.round(bias)) & (np.abs(terms) + sizes(bias) < 2**22)
+        return np.where(is_exact & (expanded == sizes(left)).all(), result, noisy)
 
     def add(self, node, operands):
         (result,) = self.evaluate(node, operands)
@@ -181,7 +189,8 @@ class NoisyRun:
             operands[:2] = self.flushed(operands[:2])
         results = list(self.evaluate(node, operands))
         if node.op_type == "Attention":
-            terms = sizes(operands[0]).sum(-1, keepdims=True) * largest(operands[1])
+            keys = sizes(operands[1]).repeat(operands[0].shape[1] // max(operands[1].shape[1], 1), 1)
+            terms = (sizes(operands[0]) @ keys.swapaxes(2, 3)).max(3, keepdims=True, initial=0)
             results[0] = self.overflowed(results[0], terms.astype(dtype))
         # The formula of a function may give 0 for a denormal.
         cancelled = self.cancelled(node, operands, share) + 4 * float(np.finfo(dtype).tiny) / NOISE[dtype]

@@ -80,6 +80,14 @@ def is_left_open(node, operands, results):
     return node.op_type in SILENT_ON_NAN and any(np.isnan(x).any() for x in operands)
 
 
+def with_unsigned_weights(case, node, values):
+    """Without VNNI, its sums of signed weights saturate. The reference cannot scale each channel of one dimension."""
+    known = case.constants | values
+    moved = {name: (known[name].astype(int) + 128).astype(np.uint8) for name in (node.input[3], node.input[5])}
+    model, feeds = alone(node, values | moved, {name: x for name, x in case.constants.items() if name not in moved})
+    return onnxruntime_runner(model)(feeds) if known[node.input[3]].dtype == np.int8 else None
+
+
 def steps(case, nodes, values):
     """The nodes that ran, with an If's own in its place. Their results are added to `values`."""
     for node in nodes:
@@ -113,6 +121,8 @@ def consult(case, whole, values):
             continue
         if agree(reference_outputs(model, feeds), ours, *leeway):
             verdict = f"differs from the specification's reference in {node.op_type}"
+        elif node.op_type == "QLinearConv" and agree(with_unsigned_weights(case, node, values), ours, *leeway):
+            verdict = "saturates in QLinearConv, and agrees when the weights are unsigned"
         elif is_left_open(node, operands, ours):
             verdict = f"differs where the specification leaves {node.op_type} open"
         elif node.op_type == "Attention" and not all(np.isfinite(x).all() for x in operands[:2]):

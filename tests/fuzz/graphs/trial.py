@@ -19,7 +19,10 @@ GENERATOR, INTERPRETER, PEER = "generator", "interpreter", "ONNX Runtime"
 OPTIMISED, PLAIN, EXACT = "opt_level 3", "opt_level 0", "exact"
 # What each changes in a case's own options.
 OPTIONS = {OPTIMISED: {}, PLAIN: {"opt_level": 0, "precision": "f32"}, EXACT: {"exact": True, "precision": "f32"}}
-NOT_EXACT = {"winograd", "absorb-scale", "absorb-input-affine", "join-pointwise", "pool-before-pointwise"}
+NOT_EXACT = {
+    *("winograd", "absorb-scale", "absorb-shift", "absorb-input-affine", "join-pointwise", "pool-before-pointwise"),
+    *("convolve-before-repeat", "merge-projections", "raise-attention", "shorten-epilogue", "requantize"),
+}
 MOST_CPU_SECONDS = 60
 # So many seeds in a row share a process, as a new one starts slowly.
 BATCH = 25
