@@ -21,6 +21,11 @@ ROUND_ONCE = {"Add", "Sub", "Mul", "Div", "Sqrt", "Reciprocal", "Mod", "LeakyRel
 # Which zero these give depends on the order.
 EXTREMES = {"ReduceMax", "ReduceMin"}
 COMPARISONS = {"Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual"}
+# These compare or round their operands.
+THRESHOLDS = COMPARISONS | set(
+    """Floor Ceil Round Mod Cast Sign ArgMax ArgMin TopK Selu Elu Celu LeakyRelu PRelu ThresholdedRelu Shrink
+    IsInf QuantizeLinear""".split()  # noqa: SIM905
+)
 LARGEST_MERGED_SHIFT = 256
 
 
@@ -74,7 +79,7 @@ class Liberties:
             meets_narrow = any(self.case.dtypes[name] in HALVES and name not in wide for name in joined if name)
             if node.op_type in CONTROL or (meets_narrow and (is_move or node.op_type in NEVER_ROUND | EXTREMES)):
                 wide.difference_update(node.input, node.output, (p.name for body in bodies(node) for p in body.output))
-            if node.op_type in {"Floor", "Ceil", "Round", "Mod", "Cast", *COMPARISONS}:
+            if node.op_type in THRESHOLDS:
                 wide.difference_update(node.input)
         return wide
 
