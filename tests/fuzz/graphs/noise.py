@@ -187,6 +187,8 @@ class NoisyRun:
         operands[:data] = [self.shake(x, share * sizes(x)) if x.dtype in FLOATS else x for x in operands[:data]]
         if node.op_type == "Attention":  # Its scores are a product like any other.
             operands[:2] = self.flushed(operands[:2])
+        elif node.op_type in RECURRENT:
+            operands[1:3] = self.flushed(operands[1:3])
         results = list(self.evaluate(node, operands))
         if node.op_type == "Attention":
             keys = sizes(operands[1]).repeat(operands[0].shape[1] // max(operands[1].shape[1], 1), 1)

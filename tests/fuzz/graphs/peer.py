@@ -8,8 +8,10 @@ import onnxruntime
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
+from isomorph.testing import interpret
+
 from .builder import FLOATS, INTEGERS, is_moderate
-from .case import alone, bodies, reads, results_of, walk
+from .case import alone, bodies, reads, walk
 from .noise import NOISE, sizes
 from .rounding import distance
 
@@ -91,8 +93,8 @@ def with_unsigned_weights(case, node, values):
 def steps(case, nodes, values):
     """The nodes that ran, with an If's own in its place. Their results are added to `values`."""
     for node in nodes:
-        if node.output[0] not in values:
-            values |= results_of(node, values, case.constants)
+        if node.output[0] not in values:  # It is inside an If, which the interpreter has run whole.
+            values |= interpret(*alone(node, values, case.constants))
         if node.op_type != "If":
             yield node
             continue
