@@ -152,6 +152,9 @@ class NoisyRun:
             left, right = self.shake(left, NOISE[BF16] * expanded), self.shake(right, NOISE[BF16] * sizes(right))
         result = sums.products(node, left, right) + bias
         terms = sums.products(node, expanded.astype(dtype), sizes(right).astype(dtype))
+        if not terms.all():  # Terms that underflow are not zeros.
+            has_terms = sums.products(node, (left != 0).astype(dtype), (right != 0).astype(dtype)) != 0
+            terms = np.where(has_terms, np.maximum(terms, np.finfo(dtype).smallest_subnormal), terms)
         count = sums.term_count(node, operands, result)
         share = BOUND[dtype] if self.liberties.may_transform(node) else in_any_order(count, dtype)
         noisy = self.total(result, share, terms, count, sizes(bias))
