@@ -23,7 +23,7 @@ EXTREMES = {"ReduceMax", "ReduceMin"}
 COMPARISONS = {"Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual"}
 # These compare or round their operands.
 THRESHOLDS = COMPARISONS | set(
-    """Floor Ceil Round Mod Cast Sign ArgMax ArgMin TopK Selu Elu Celu LeakyRelu PRelu ThresholdedRelu Shrink
+    """Floor Ceil Round Mod Sign ArgMax ArgMin TopK Selu Elu Celu LeakyRelu PRelu ThresholdedRelu Shrink
     IsInf QuantizeLinear""".split()  # noqa: SIM905
 )
 LARGEST_MERGED_SHIFT = 256
@@ -60,11 +60,15 @@ class Liberties:
         self.may_stay_wide = halves - self.always_narrow() if mode.rewrites else set()
         self.likely_wide = self.without_picked(self.may_stay_wide)
 
+    def converts(self, node):
+        """A Cast to its operand's own type is an Identity."""
+        return node.op_type == "Cast" and self.case.dtypes[node.input[0]] != self.case.dtypes[node.output[0]]
+
     def always_narrow(self):
         """The values that are rounded to their type, for all their readers."""
         names = set(self.case.outputs)
         for node in reversed(self.case.nodes):
-            is_rounding = node.op_type in {"Cast", *COMPARISONS} and node.output[0] in self.case.needed
+            is_rounding = (node.op_type in COMPARISONS or self.converts(node)) and node.output[0] in self.case.needed
             if is_rounding or (node.op_type in MOVES and names.intersection(node.output)):
                 names.update(node.input)
         return names
@@ -79,7 +83,7 @@ class Liberties:
             meets_narrow = any(self.case.dtypes[name] in HALVES and name not in wide for name in joined if name)
             if node.op_type in CONTROL or (meets_narrow and (is_move or node.op_type in NEVER_ROUND | EXTREMES)):
                 wide.difference_update(node.input, node.output, (p.name for body in bodies(node) for p in body.output))
-            if node.op_type in THRESHOLDS:
+            if node.op_type in THRESHOLDS or self.converts(node):
                 wide.difference_update(node.input)
         return wide
 

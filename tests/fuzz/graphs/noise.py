@@ -94,7 +94,9 @@ class NoisyRun:
         if is_rounded and node.op_type in QUANTISERS:  # A zero point may be added early.
             reach = 32 * largest(operands[1]) if operands[1:] else largest(operands[0]) / 8
             operands[0] = self.shake(operands[0], NOISE[operands[0].dtype] * (sizes(operands[0]) + reach))
-        if is_rounded and dtype in FLOATS:
+        if node.op_type == "Cast" and not self.liberties.converts(node):
+            results = operands
+        elif is_rounded and dtype in FLOATS:
             results = self.compute(node, list(map(widened, operands)))
         elif node.op_type in CONTRACTIONS and dtype in FLOATS:
             left, right, bias = self.factors_and_bias(node, list(map(widened, operands)))
