@@ -54,7 +54,7 @@ class NoisyRun:
     def sample(self, number, names):
         """The values of those names, and of what they are made from."""
         # Mild noise comes nearer to a pole than strong noise does.
-        self.strength = 10 ** self.random.uniform(-3, 0) if number % 3 == 2 else 1
+        self.strength = 10 ** self.random.uniform(-5, 0) if number % 3 == 2 else 1
         # Most often the compiler keeps the likely 16-bit values in f32, and that explains nearly all without noise.
         self.kept = self.liberties.likely_wide
         if number % 5 >= 3:
@@ -142,7 +142,7 @@ class NoisyRun:
         """Where the terms' magnitudes overflow, the order decides whether the sum does."""
         if not np.isinf(terms).any():
             return result
-        return np.where(np.isinf(terms), result.dtype.type(self.random.choice((np.inf, -np.inf, 0))), result)
+        return np.where(np.isinf(terms), result.dtype.type(self.random.choice((np.inf, -np.inf, np.nan, 0))), result)
 
     def factors_and_bias(self, node, operands):
         return *self.flushed(operands[:2]), sums.bias(node, operands)
