@@ -27,6 +27,9 @@ std::uint32_t process_generation() { return generation; }
 
 bool watch_forks() {
   const auto in_child = [] {
+#ifdef __SANITIZE_THREAD__
+    pthread_rwlock_unlock(&gate);  // It does not see the next line open the gate.
+#endif
     gate = open_gate;  // Unlocking would hand it to the parent's threads.
     ++generation;
   };
