@@ -13,7 +13,7 @@ _importers: list[int] = []
 
 @contextmanager
 def forks_waiting() -> Iterator[None]:
-    """Goes around late imports of our own modules. Imports do not wait for one another here, which could deadlock."""
+    """Goes around late imports that take no other lock. They do not wait for one another, which could deadlock."""
     with _gate:
         _importers.append(threading.get_ident())
     try:

@@ -106,6 +106,10 @@ def test_exact_flushes_no_factor(mode, is_wrong):
     assert is_refused("y = MatMul(x, w)", f32([[1e30, 0]]), [[0]], mode, w=f32([[1e-39], [0.5]])) == is_wrong
 
 
+def test_terms_of_one_sign_do_not_overflow_to_nan():
+    assert is_refused("a = MatMul(x, w) y = Sigmoid(a)", f32([[3e38, 3e38]]), [[np.nan]], w=f32([[1.5], [1.5]]))
+
+
 def test_a_score_that_overflows_excuses_no_other_batch():
     ones = np.ones((2, 1, 1, 4), f32)
     k = ones * f32([1, 3e38]).reshape(2, 1, 1, 1)

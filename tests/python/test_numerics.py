@@ -119,6 +119,14 @@ def test_dead_filters_and_channels_leave_winograd_in_use():
     assert "winograd" in rewrites(build(graph, w=w, ones=np.ones(32, f32), shift=normal(32), zeros=np.zeros(32, f32)))
 
 
+def test_shifts_that_cancel_make_no_filter_dead():
+    w = normal(32, 32, 3, 3)
+    w[0, :, 1:] = 0
+    graph = """(float[1,24,24,32] x) => (float y) {
+      t = Transpose<perm=[0,3,1,2]>(x)  a = Conv(t, w)  b = Sub(a, c)  y = Add(b, c) }"""
+    assert "winograd" not in rewrites(build(graph, w=w, c=f32(1e7) * np.eye(32, dtype=f32)[0, :, None, None]))
+
+
 @pytest.mark.parametrize("terms", [4000, 300_000])
 @pytest.mark.parametrize(
     ("graph", "shape"),

@@ -25,7 +25,7 @@ double mean_square(std::span<const float> values) {
          static_cast<double>(values.size());
 }
 
-/// The size of the constants that are added to each column's sums before anything else reads them, in the sums' units.
+/// The net constant that is added to each column's sums before anything else reads them, in the sums' units.
 std::vector<double> biases_of(const Problem& problem, const Constants& constants) {
   std::vector<double> biases(problem.column.extent.payload());
   std::vector<double> gains(biases.size(), 1);
@@ -44,7 +44,7 @@ std::vector<double> biases_of(const Problem& problem, const Constants& constants
     for (std::int64_t column = 0; column < std::ssize(biases); ++column) {
       const auto at = substitute(step.operand(1).operand(0), {{problem.column.at, column}}).as_integer();
       if (!at) return biases;
-      const double term = std::abs(terms->real_at(*at));
+      const double term = terms->real_at(*at) * (step.op() == Op::subtract ? -1 : 1);
       step.op() == Op::multiply ? gains[column] *= term : biases[column] += term / gains[column];
     }
     sum = after;
@@ -138,7 +138,8 @@ class Survey {
       if (size == 0) continue;
       if (!std::isfinite(size) || is_whole(filter_)) return false;
       // With scales this many times its weights, the bias covers the error of a filter that training has let die.
-      const double per_weight = most_beside_bias * (error_per_weight + (error_per_sum * channels_)) / biases[column];
+      const double per_weight =
+          most_beside_bias * (error_per_weight + (error_per_sum * channels_)) / std::abs(biases[column]);
       const bool is_dead = per_weight * std::sqrt(std::ranges::max(squares)) < 0x1p-3;
       for (std::int64_t channel = 0; channel < channels_; ++channel) {
         if (is_dead) {

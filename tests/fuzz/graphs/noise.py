@@ -142,7 +142,7 @@ class NoisyRun:
         """Where the terms' magnitudes overflow, the order decides whether the sum does."""
         if not np.isinf(terms).any():
             return result
-        return np.where(np.isinf(terms), result.dtype.type(self.random.choice((np.inf, -np.inf, np.nan, 0))), result)
+        return np.where(np.isinf(terms), result.dtype.type(self.random.choice((np.inf, -np.inf, 0))), result)
 
     def factors_and_bias(self, node, operands):
         return *self.flushed(operands[:2]), sums.bias(node, operands)
@@ -160,6 +160,10 @@ class NoisyRun:
         count = sums.term_count(node, operands, result)
         share = BOUND[dtype] if self.liberties.may_transform(node) else in_any_order(count, dtype)
         noisy = self.total(result, share, terms, count, sizes(bias))
+        if np.isinf(terms).any() and self.random.random() < 0.25:  # Only terms of both signs can overflow to NaN.
+            signs = np.sign(left), np.sign(right)
+            is_mixed = np.abs(sums.products(node, *signs)) < np.abs(sums.products(node, *map(np.abs, signs)))
+            noisy = np.where(np.isinf(terms) & is_mixed, dtype.type(np.nan), noisy)
         if self.mode.narrows_factors or self.case.dtypes[node.output[0]] in HALVES or not is_whole(right):
             return noisy
         # An element whose own terms are whole is exact, whatever its neighbours' are.
