@@ -5,7 +5,7 @@ find_library(MINIZIP minizip REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(isomorph ${sources})
 set_target_properties(isomorph PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_link_libraries(isomorph PRIVATE isomorph_driver CLI11::CLI11 nlohmann_json::nlohmann_json ${MINIZIP})
+target_link_libraries(isomorph PRIVATE isomorph_verify CLI11::CLI11 nlohmann_json::nlohmann_json ${MINIZIP})
 
 # The files in page/ become one string in the command. page.html names the others between @ signs.
 file(GLOB page_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/page page/*)

@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cache/disk_cache.h"
 #include "commands.h"
-#include "driver/disk_cache.h"
 #include "report.h"
 
 namespace isomorph::cli {

@@ -8,14 +8,14 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "driver/atomic_file.h"
-#include "driver/diff.h"
+#include "cache/atomic_file.h"
 #include "flags.h"
 #include "npy.h"
 #include "report.h"
 #include "support/bad_option.h"
 #include "support/rewrite_log.h"
 #include "value_files.h"
+#include "verify/diff.h"
 
 namespace isomorph::cli {
 namespace {

@@ -10,9 +10,9 @@
 
 #include "driver/pipeline.h"
 #include "ir/text.h"
+#include "os/file.h"
 #include "report.h"
 #include "runtime/executable_file.h"
-#include "runtime/file.h"
 #include "support/bad_option.h"
 #include "value_files.h"
 

@@ -5,7 +5,7 @@
 
 #include "commands.h"
 #include "driver/model.h"
-#include "driver/random_inputs.h"
+#include "verify/random_inputs.h"
 
 // What the values of flags stand for: options and models.
 

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "driver/arithmetic.h"
 #include "driver/model_source.h"
 #include "flags.h"
+#include "os/file.h"
 #include "report.h"
 #include "runtime/executable_file.h"
-#include "runtime/file.h"
 #include "runtime/host.h"
+#include "verify/arithmetic.h"
 
 namespace isomorph::cli {
 namespace {

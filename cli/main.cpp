@@ -5,9 +5,9 @@
 #include <cstdlib>
 #include <new>
 
+#include "cache/atomic_file.h"
 #include "commands.h"
-#include "driver/atomic_file.h"
-#include "onnx/import.h"
+#include "frontends/onnx/import.h"
 #include "own_folder.h"
 #include "report.h"
 #include "support/exhaustion.h"

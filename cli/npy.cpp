@@ -9,8 +9,8 @@
 #include <cstring>
 #include <tuple>
 
-#include "runtime/mapped_file.h"
-#include "runtime/pages.h"
+#include "os/mapped_file.h"
+#include "os/pages.h"
 #include "support/error.h"
 #include "support/file_formats.h"
 

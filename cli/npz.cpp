@@ -3,10 +3,10 @@
 
 #include <memory>
 
-#include "driver/atomic_file.h"
+#include "cache/atomic_file.h"
 #include "npy.h"
+#include "os/mapped_file.h"
 #include "report.h"
-#include "runtime/mapped_file.h"
 #include "support/error.h"
 
 namespace isomorph::cli {

@@ -5,10 +5,10 @@
 #include <set>
 #include <unordered_map>
 
-#include "driver/peak.h"
 #include "profile_page.h"
 #include "report.h"
 #include "session.h"
+#include "verify/peak.h"
 
 namespace isomorph::cli {
 namespace {

@@ -10,7 +10,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "driver/atomic_file.h"
+#include "cache/atomic_file.h"
 
 namespace isomorph::cli {
 

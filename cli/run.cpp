@@ -4,8 +4,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "frontends/onnx/tensor_file.h"
 #include "npy.h"
-#include "onnx/tensor_file.h"
 #include "report.h"
 #include "session.h"
 #include "support/bad_option.h"

@@ -9,8 +9,8 @@
 #include <filesystem>
 
 #include "driver/source.h"
+#include "frontends/onnx/tensor_file.h"
 #include "npy.h"
-#include "onnx/tensor_file.h"
 #include "report.h"
 #include "support/bad_option.h"
 

@@ -6,7 +6,7 @@
 
 #include "commands.h"
 #include "driver/options.h"
-#include "driver/random_inputs.h"
+#include "verify/random_inputs.h"
 
 // The files of inputs and outputs that a command line names.
 

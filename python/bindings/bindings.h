@@ -1,8 +1,8 @@
 #pragma once
 
-#include "driver/random_inputs.h"
 #include "ir/term.h"
 #include "values.h"
+#include "verify/random_inputs.h"
 
 namespace isomorph {
 

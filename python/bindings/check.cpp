@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "bindings.h"
-#include "driver/diff.h"
+#include "verify/diff.h"
 
 namespace isomorph {
 namespace {

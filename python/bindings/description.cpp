@@ -4,7 +4,7 @@
 
 #include "bindings.h"
 #include "driver/model.h"
-#include "onnx/proto.h"
+#include "frontends/onnx/proto.h"
 #include "runtime/thread_pool.h"
 
 namespace isomorph {

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "bindings.h"
-#include "onnx/import.h"
+#include "frontends/onnx/import.h"
 #include "runtime/state.h"
 #include "support/error.h"
 #include "support/rewrite_log.h"

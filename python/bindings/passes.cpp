@@ -7,12 +7,12 @@
 #include "ir/text.h"
 #include "ir/traverse.h"
 #include "ir/verify.h"
-#include "passes/clean_up.h"
-#include "passes/extract_fused_functions.h"
-#include "passes/infer_types.h"
-#include "passes/lift_lambdas.h"
-#include "passes/normalize.h"
-#include "passes/simplify_graph.h"
+#include "language/infer_types.h"
+#include "language/lift_lambdas.h"
+#include "language/normalize.h"
+#include "optimise/clean_up.h"
+#include "optimise/simplify_graph.h"
+#include "schedule/extract_fused_functions.h"
 #include "support/error.h"
 
 namespace isomorph {

@@ -10,9 +10,9 @@
 #include "ir/adt.h"
 #include "ir/dimensions.h"
 #include "ir/functional.h"
-#include "ops/movement.h"
-#include "passes/regions.h"
+#include "ops/primitives/movement.h"
 #include "runtime/object.h"
+#include "schedule/regions.h"
 #include "support/error.h"
 #include "support/interrupt.h"
 

@@ -3,8 +3,8 @@
 #include <functional>
 #include <vector>
 
-#include "passes/lower_region.h"
 #include "runtime/program.h"
+#include "schedule/lower_region.h"
 
 namespace isomorph {
 

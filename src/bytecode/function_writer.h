@@ -7,7 +7,7 @@
 #include <unordered_set>
 
 #include "bytecode/assembler.h"
-#include "ops/check.h"
+#include "ops/primitives/check.h"
 
 namespace isomorph {
 

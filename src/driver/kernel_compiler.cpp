@@ -7,8 +7,8 @@
 #include <numeric>
 #include <optional>
 
+#include "cache/disk_cache.h"
 #include "codegen/codegen.h"
-#include "driver/disk_cache.h"
 #include "driver/share_out.h"
 #include "ir/structural.h"
 #include "runtime/thread_pool.h"

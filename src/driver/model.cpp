@@ -1,6 +1,6 @@
 #include "driver/model.h"
 
-#include "driver/atomic_file.h"
+#include "cache/atomic_file.h"
 #include "driver/compiled_model.h"
 #include "driver/model_source.h"
 #include "runtime/saved_model.h"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "driver/model.h"
-#include "onnx/import.h"
+#include "frontends/onnx/import.h"
 
 namespace isomorph {
 

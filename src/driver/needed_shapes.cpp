@@ -3,8 +3,8 @@
 #include <unordered_map>
 
 #include "expr/analysis.h"
-#include "ops/check.h"
-#include "passes/blocks.h"
+#include "language/blocks.h"
+#include "ops/primitives/check.h"
 
 namespace isomorph {
 namespace {

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "driver/audience.h"
+#include "import/audience.h"
 #include "ir/term.h"
 #include "runtime/signature.h"
 

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <future>
 
-#include "runtime/cpu_set.h"
+#include "os/cpu_set.h"
 #include "support/fork_barrier.h"
 #include "support/interrupt.h"
 

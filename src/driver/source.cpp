@@ -1,11 +1,11 @@
 #include "driver/source.h"
 
-#include "driver/held_file.h"
-#include "onnx/external_data.h"
-#include "onnx/import.h"
-#include "onnx/skeleton.h"
+#include "frontends/onnx/external_data.h"
+#include "frontends/onnx/import.h"
+#include "frontends/onnx/skeleton.h"
+#include "os/file.h"
+#include "os/held_file.h"
 #include "runtime/executable_file.h"
-#include "runtime/file.h"
 
 namespace isomorph {
 namespace {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "driver/audience.h"
+#include "import/audience.h"
 
 namespace isomorph {
 

@@ -2,12 +2,12 @@
 
 #include <map>
 
-#include "driver/scratch_file.h"
 #include "ir/nodes.h"
 #include "ir/traverse.h"
-#include "passes/blocks.h"
-#include "runtime/mapped_file.h"
-#include "runtime/pages.h"
+#include "language/blocks.h"
+#include "os/mapped_file.h"
+#include "os/pages.h"
+#include "os/scratch_file.h"
 
 namespace isomorph {
 namespace {

@@ -6,13 +6,13 @@
 #include <algorithm>
 #include <ranges>
 
-#include "driver/disk_cache.h"
+#include "cache/disk_cache.h"
 #include "driver/model_source.h"
 #include "ir/nodes.h"
-#include "passes/halves.h"
-#include "passes/normalize.h"
+#include "language/normalize.h"
+#include "optimise/halves.h"
+#include "os/pages.h"
 #include "runtime/host.h"
-#include "runtime/pages.h"
 #include "support/bad_option.h"
 #include "support/comma_list.h"
 #include "support/error.h"

@@ -5,7 +5,7 @@
 
 #include "driver/pipeline.h"
 #include "driver/variants.h"
-#include "runtime/fork_safe.h"
+#include "os/fork_safe.h"
 
 namespace isomorph {
 

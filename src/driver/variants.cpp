@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "eval/interpreter.h"
+#include "os/fork_safe.h"
 #include "runtime/engine.h"
-#include "runtime/fork_safe.h"
 #include "support/error.h"
 
 namespace isomorph {

@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "driver/model.h"
-#include "onnx/import.h"
-#include "runtime/fork_safe.h"
+#include "frontends/onnx/import.h"
+#include "os/fork_safe.h"
 #include "runtime/virtual_machine.h"
 
 namespace isomorph {

@@ -6,8 +6,8 @@
 #include "eval/integer_folding.h"
 #include "eval/operators.h"
 #include "ir/dimensions.h"
-#include "ops/dims.h"
-#include "ops/quantized.h"
+#include "ops/primitives/dims.h"
+#include "ops/primitives/quantized.h"
 #include "support/error.h"
 #include "support/limits.h"
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "eval/block_program.h"
+#include "eval/batch_program.h"
 #include "eval/strided_copy.h"
 #include "expr/analysis.h"
 #include "ops/positions.h"
@@ -110,11 +110,11 @@ Tensor Formula::evaluate(std::span<const Tensor> inputs) const {
   if (std::optional<Tensor> copy = copy_if_strided(*this, inputs)) return *copy;
 
   Tensor result = Tensor::allocate(dtype, extents);
-  BlockProgram program(extents, at, inputs);
+  BatchProgram program(extents, at, inputs);
   const Expr fault = FaultFinder()(element);
-  BlockProgram::Step* faults = fault.is(0) ? nullptr : program.add(fault);
-  BlockProgram::Step* values = program.add(element);
-  for (std::int64_t position = 0; position < result.count(); position += block_lanes) {
+  BatchProgram::Step* faults = fault.is(0) ? nullptr : program.add(fault);
+  BatchProgram::Step* values = program.add(element);
+  for (std::int64_t position = 0; position < result.count(); position += batch_lanes) {
     check_interrupt();
     program.seek(position);
     if (faults != nullptr) {

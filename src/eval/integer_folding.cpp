@@ -8,8 +8,8 @@
 #include "eval/formula.h"
 #include "expr/analysis.h"
 #include "expr/operands.h"
-#include "ops/check.h"
-#include "ops/dims.h"
+#include "ops/primitives/check.h"
+#include "ops/primitives/dims.h"
 
 namespace isomorph {
 namespace {

@@ -14,7 +14,7 @@
 namespace isomorph {
 namespace {
 
-using Block = std::array<Lane, block_lanes>;
+using Batch = std::array<Lane, batch_lanes>;
 
 template <class T>
 T unpack(Lane lane) {
@@ -213,7 +213,7 @@ void compute_as(Op op, DType result, DType operand, const Mapper<T>& map) {
 }
 
 void compute_narrow(Op op, DType result, DType operand, const LaneOperands& in, std::span<Lane> out) {
-  std::array<Block, 3> widened;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<Batch, 3> widened;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   Mapper<float> map{{}, out};
   for (std::size_t k = 0; k < in.size() && in[k] != nullptr; ++k) {
     for (std::size_t i = 0; i < out.size(); ++i) {

@@ -7,8 +7,8 @@
 
 #include "eval/formula.h"
 #include "ir/dimensions.h"
-#include "ops/dims.h"
-#include "ops/movement.h"
+#include "ops/primitives/dims.h"
+#include "ops/primitives/movement.h"
 #include "runtime/builtin.h"
 #include "support/error.h"
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "eval/block_program.h"
+#include "eval/batch_program.h"
 #include "expr/analysis.h"
 #include "ir/dimensions.h"
 #include "support/error.h"
@@ -102,8 +102,8 @@ Expr Scope::get(const Expr& expr) const {
   });
   if (closed.op() == Op::constant) return closed;
   // The simplifier leaves some operations on constants alone.
-  BlockProgram program({}, {}, {});
-  BlockProgram::Step* step = program.add(closed);
+  BatchProgram program({}, {}, {});
+  BatchProgram::Step* step = program.add(closed);
   program.seek(0);
   return constant(closed.dtype(), program.run(step).front());
 }

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "ops/check.h"
-#include "ops/movement.h"
+#include "ops/primitives/check.h"
+#include "ops/primitives/movement.h"
 
 namespace isomorph {
 

@@ -7,10 +7,10 @@
 #include "expr/analysis.h"
 #include "ir/dimensions.h"
 #include "ir/structural.h"
-#include "ops/dims.h"
-#include "ops/elementwise.h"
-#include "ops/movement.h"
-#include "ops/sequence.h"
+#include "ops/primitives/dims.h"
+#include "ops/primitives/elementwise.h"
+#include "ops/primitives/movement.h"
+#include "ops/primitives/sequence.h"
 
 namespace isomorph {
 namespace {

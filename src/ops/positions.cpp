@@ -1,6 +1,6 @@
 #include "ops/positions.h"
 
-#include "ops/reduce.h"
+#include "ops/primitives/reduce.h"
 
 namespace isomorph {
 

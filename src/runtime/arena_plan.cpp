@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "runtime/pages.h"
+#include "os/pages.h"
 
 namespace isomorph {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "runtime/pages.h"
+#include "os/pages.h"
 #include "support/error.h"
 #include "support/fields.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/pages.h"
+#include "os/pages.h"
 
 namespace isomorph {
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/mapped_file.h"
+#include "os/mapped_file.h"
 #include "runtime/program.h"
 #include "runtime/signature.h"
 #include "support/target.h"

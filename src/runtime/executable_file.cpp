@@ -9,9 +9,9 @@
 #include <bit>
 #include <cstring>
 
+#include "os/file.h"
+#include "os/pages.h"
 #include "runtime/description.h"
-#include "runtime/file.h"
-#include "runtime/pages.h"
 #include "runtime/thread_pool.h"
 #include "support/file_formats.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/executable_pages.h"
+#include "os/executable_pages.h"
 #include "support/elf.h"
 
 namespace isomorph {

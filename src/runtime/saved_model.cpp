@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <mutex>
 
+#include "os/file.h"
+#include "os/fork_safe.h"
 #include "runtime/description.h"
 #include "runtime/executable_file.h"
-#include "runtime/file.h"
-#include "runtime/fork_safe.h"
 #include "runtime/host.h"
 #include "runtime/thread_pool.h"
 #include "support/error.h"

@@ -3,10 +3,10 @@
 #include <span>
 #include <vector>
 
+#include "os/pages.h"
 #include "runtime/arena_plan.h"
 #include "runtime/kernel_abi.h"
 #include "runtime/object.h"
-#include "runtime/pages.h"
 #include "runtime/profile.h"
 #include "runtime/program.h"
 

@@ -3,8 +3,8 @@
 #include <map>
 #include <mutex>
 
+#include "os/fork_safe.h"
 #include "runtime/engine.h"
-#include "runtime/fork_safe.h"
 #include "runtime/undo_log.h"
 
 namespace isomorph {

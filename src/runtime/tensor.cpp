@@ -12,8 +12,8 @@
 #include <limits>
 #include <mutex>
 
-#include "runtime/mapped_file.h"
-#include "runtime/pages.h"
+#include "os/mapped_file.h"
+#include "os/pages.h"
 #include "support/error.h"
 #include "support/narrow_float.h"
 

@@ -16,8 +16,8 @@
 #include <thread>
 #include <utility>
 
-#include "runtime/cpu_quota.h"
-#include "runtime/cpu_set.h"
+#include "os/cpu_quota.h"
+#include "os/cpu_set.h"
 #include "support/integers.h"
 
 namespace isomorph {

@@ -8,10 +8,10 @@
 #include <optional>
 #include <utility>
 
+#include "os/fork_safe.h"
 #include "runtime/builtins/check.h"
 #include "runtime/builtins/context.h"
 #include "runtime/corner.h"
-#include "runtime/fork_safe.h"
 #include "runtime/host.h"
 #include "runtime/schedule_runner.h"
 #include "support/error.h"

@@ -4,8 +4,8 @@
 #include <fmt/core.h>
 
 #include "driver/pipeline.h"
+#include "frontends/onnx/import.h"
 #include "ir/structural.h"
-#include "onnx/import.h"
 
 namespace isomorph {
 namespace {

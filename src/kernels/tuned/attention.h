@@ -3,7 +3,7 @@
 #include <string>
 
 #include "kernels/tuned/contraction.h"
-#include "ops/fused_attention.h"
+#include "ops/primitives/fused_attention.h"
 
 namespace isomorph {
 

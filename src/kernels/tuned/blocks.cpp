@@ -12,7 +12,7 @@
 #include "kernels/tuned/panels.h"
 #include "ops/axes.h"
 #include "ops/broadcast.h"
-#include "ops/quantized.h"
+#include "ops/primitives/quantized.h"
 
 namespace isomorph {
 namespace {

@@ -7,7 +7,7 @@
 #include "kernels/tuned/depthwise.h"
 #include "kernels/tuned/product.h"
 #include "kernels/tuned/winograd.h"
-#include "ops/quantized.h"
+#include "ops/primitives/quantized.h"
 #include "support/rewrite_log.h"
 
 namespace isomorph {

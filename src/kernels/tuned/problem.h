@@ -5,7 +5,7 @@
 #include "expr/analysis.h"
 #include "kernels/tuned/bands.h"
 #include "kernels/tuned/factors.h"
-#include "ops/reduce.h"
+#include "ops/primitives/reduce.h"
 
 namespace isomorph {
 

@@ -8,12 +8,12 @@
 #include "eval/interpreter.h"
 #include "eval/strided_copy.h"
 #include "expr/analysis.h"
-#include "ops/check.h"
-#include "ops/contraction.h"
-#include "ops/dims.h"
-#include "ops/elementwise.h"
-#include "ops/indexing.h"
-#include "ops/reduce.h"
+#include "ops/primitives/check.h"
+#include "ops/primitives/contraction.h"
+#include "ops/primitives/dims.h"
+#include "ops/primitives/elementwise.h"
+#include "ops/primitives/indexing.h"
+#include "ops/primitives/reduce.h"
 
 namespace isomorph {
 namespace {

@@ -5,7 +5,7 @@
 #include <latch>
 #include <thread>
 
-#include "runtime/fork_safe.h"
+#include "os/fork_safe.h"
 
 namespace isomorph {
 namespace {

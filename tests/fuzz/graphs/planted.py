@@ -16,23 +16,23 @@ MOST_GRAPHS = 2000
 # Each is a file of src/, some text in it, and what replaces that.
 BUGS = {
     "two transposes are joined in the wrong order": (
-        "passes/simplify_graph.cpp",
+        "optimise/simplify_graph.cpp",
         "outer->axes) axes.push_back(inner->axes[axis])",
         "inner->axes) axes.push_back(outer->axes[axis])",
     ),
     "a scale goes into the weights but not the bias": (
-        "passes/linear_rules.cpp",
+        "optimise/linear_rules.cpp",
         "layer->bias = apply(op, {layer->bias, scaled->constant});",
         "{}",
     ),
     "codes are padded with 0, not their zero point": (
-        "passes/quantization.cpp",
+        "optimise/quantization.cpp",
         "operands[1] = reshape(x->zero, {});",
         "operands[1] = scalar(x->codes.dtype(), 0);",
     ),
-    "attention loses the scale of its queries": ("passes/raise_attention.cpp", "scale *= factor;", ""),
+    "attention loses the scale of its queries": ("optimise/raise_attention.cpp", "scale *= factor;", ""),
     "a value of one branch is reused in the other": (
-        "passes/common_subexpressions.cpp",
+        "optimise/common_subexpressions.cpp",
         "available_.erase(key);",
         "(void)key;",
     ),
@@ -42,12 +42,12 @@ BUGS = {
         "constant(DType::f32, 0) + HUGE_VAL",
     ),
     "whole weights are scaled and joined, and large shifts with them": (
-        "passes/linear_rules.cpp",
+        "optimise/linear_rules.cpp",
         "is_large(bias) || is_large(shift)) return false;",
         "is_large(bias) || is_large(shift)) return true;",
     ),
     "joined layers give infinity for NaN": (
-        "passes/linear_rules.cpp",
+        "optimise/linear_rules.cpp",
         "spoils_infinities ? sums + sums * 0 : sums",
         "sums",
     ),
@@ -58,7 +58,7 @@ BUGS = {
           return x.dtype() == DType::f32 ? select(apply(Op::abs, {x}) < 0x1p-126, 0, x) : x; });""",
     ),
     "a 16-bit float is rounded for its casts, but not for its other readers": (
-        "passes/halves.cpp",
+        "optimise/halves.cpp",
         "!can_widen(call) || is_explicit_cast(*call) || is_threshold(*call)",
         "!can_widen(call)",
     ),

@@ -2,9 +2,9 @@
 
 #include <memory>
 
+#include "frontends/onnx/import.h"
 #include "harness.h"
 #include "ir/verify.h"
-#include "onnx/import.h"
 
 namespace isomorph {
 

@@ -1,0 +1,132 @@
+// ONNX Runtime's operators on 8-bit tensors. Most are a float operator between a dequantisation and a quantisation,
+// which the passes then treat as they do a model in QDQ form.
+
+#include "frontends/onnx/operators/microsoft.h"
+#include "frontends/onnx/operators/quantization.h"
+#include "frontends/onnx/operators/strict_indices.h"
+#include "frontends/onnx/operators/window.h"
+#include "ops/broadcast.h"
+#include "ops/library/nn.h"
+#include "ops/primitives/elementwise.h"
+
+namespace isomorph {
+namespace {
+
+Value numbers_at(const OnnxNode& node, std::size_t position) {
+  return dequantize(per_tensor(node, {position, position + 1, position + 2}));
+}
+
+OnnxTable::Importer unary(const std::function<Value(const OnnxNode&, const Value&)>& compute) {
+  return [=](const OnnxNode& node) {
+    return quantize_output(node, compute(node, numbers_at(node, 0)), 3, node.input(0).dtype());
+  };
+}
+
+OnnxTable::Importer binary(Op op) {
+  return [=](const OnnxNode& node) {
+    return quantize_output(node, apply(op, {numbers_at(node, 0), numbers_at(node, 3)}), 6, node.input(0).dtype());
+  };
+}
+
+OnnxTable::Importer pooling(const std::function<Value(const OnnxNode&, const Value&)>& pool) {
+  return unary([=](const OnnxNode& node, const Value& x) {
+    expect_rank(x.tensor_type(), 3);
+    return node.flag("channels_last") ? move_axis(pool(node, move_axis(x, -1, 1)), 1, -1) : pool(node, x);
+  });
+}
+
+Value import_concat(const OnnxNode& node) {
+  std::vector<Value> pieces;
+  for (std::size_t first = 2; first < node.input_count() || pieces.empty(); first += 3) {
+    pieces.push_back(numbers_at(node, first));
+  }
+  const std::int64_t axis = normalize_axis(node.integer("axis"), pieces[0].rank());
+  return quantize_output(node, concat(pieces, axis), 0, node.input(2).dtype());
+}
+
+Value import_where(const OnnxNode& node) {
+  const Value chosen = apply(Op::select, {node.input(0), numbers_at(node, 1), numbers_at(node, 4)});
+  return quantize_output(node, chosen, 7, node.input(1).dtype());
+}
+
+Value import_softmax(const OnnxNode& node, const Value& x) {
+  const std::int64_t axis = normalize_axis(node.integer("axis", -1), x.rank());
+  return softmax(x, axis_range(axis, node.integer("opset") < 13 ? x.rank() : axis + 1));
+}
+
+Value import_gemm(const OnnxNode& node) {
+  const auto matrix = [&](std::size_t position, std::string_view flag) {
+    expect_rank(node.input(position).tensor_type(), 2, 2);
+    const bool is_transposed = node.flag(flag);
+    Quantized x = position == 0 ? per_tensor(node, {0, 1, 2}) : per_axis(node, {3, 4, 5}, is_transposed ? 0 : 1);
+    for (Value* part : {&x.codes, &x.zero, &x.scale}) {
+      if (is_transposed && *part && part->rank() == 2) *part = transpose(*part, {1, 0});
+    }
+    return x;
+  };
+  const Quantized a = matrix(0, "transA");
+  const Quantized b = matrix(3, "transB");
+  if (!suit_integer_kernels(a, b)) invalid("the operands should hold 8-bit integers");
+  Value sums = integer_matmul(a, b);
+  if (const Value bias = node.optional_input(6)) sums = require_shape(sums + bias, sums.shape(), "the sum with C");
+  const Value scale = a.scale * b.scale * node.real("alpha", 1);
+  const Value y = cast(DType::f32, sums) * scale;
+  if (!node.optional_input(7) != !node.optional_input(8)) invalid("y_scale and y_zero_point must be given together");
+  return node.optional_input(7) ? quantize_output(node, y, 7, a.codes.dtype()) : y;
+}
+
+Value plus_bias(const Value& y, const Value& bias) {
+  return bias ? y + require_shape(widened(bias), {y.shape().back()}, "the bias") : y;
+}
+
+Value import_dynamic_matmul(const OnnxNode& node) {
+  const Quantized a = quantize_dynamically(node.input(0));
+  return plus_bias(scaled_matmul(a, per_axis(node, {1, 2, 3}, -1)), node.optional_input(4));
+}
+
+Value import_matmul_to_float(const OnnxNode& node) {
+  const Quantized a = per_tensor(node, {0, 2, 4});
+  return cast(node.input(2).dtype(),
+              plus_bias(scaled_matmul(a, per_axis(node, {1, 3, 5}, -1)), node.optional_input(6)));
+}
+
+Outputs import_attention(const OnnxNode& node) {
+  const Quantized x = per_tensor(node, {0, 3, 6});
+  const Value packed = plus_bias(scaled_matmul(x, per_axis(node, {1, 4, 7}, -1)), node.input(2));
+  return attend_packed(node, cast(node.input(2).dtype(), packed), node.optional_input(5), node.optional_input(8));
+}
+
+Outputs import_embedding(const OnnxNode& node) {
+  const auto parts_of = [&](std::size_t position) { return per_tensor(node, {position, position + 6, position + 11}); };
+  const auto rows_of = [&](std::size_t position, const Value& ids) {
+    Quantized table = parts_of(position);
+    table.codes = take_rows(table.codes, ids);
+    return dequantize(table);
+  };
+  const Value gamma = dequantize(parts_of(5));
+  return embed_and_normalize(node, rows_of, gamma, dequantize(parts_of(6)));
+}
+
+void import_operators(OnnxTable& onnx) {
+  onnx.add("QLinearAdd", Since{1}, binary(Op::add));
+  onnx.add("QLinearMul", Since{1}, binary(Op::multiply));
+  onnx.add("QLinearSigmoid", Since{1}, unary([](const OnnxNode&, const Value& x) { return sigmoid(x); }));
+  onnx.add("QLinearLeakyRelu", Since{1},
+           unary([](const OnnxNode& node, const Value& x) { return leaky_relu(x, node.real("alpha", 0.01F)); }));
+  onnx.add("QLinearSoftmax", Since{1}, unary(import_softmax));
+  onnx.add("QLinearAveragePool", Since{1}, pooling(average_pool));
+  onnx.add("QLinearGlobalAveragePool", Since{1},
+           pooling([](const OnnxNode&, const Value& x) { return mean(x, axis_range(2, x.rank())); }));
+  onnx.add("QLinearConcat", Since{1}, import_concat);
+  onnx.add("QLinearWhere", Since{1}, import_where);
+  onnx.add("QGemm", Since{1}, import_gemm);
+  onnx.add("QAttention", Since{1}, import_attention, "Not `do_rotary` or `past_present_share_buffer`.");
+  onnx.add("QEmbedLayerNormalization", Since{1}, import_embedding);
+  onnx.add("DynamicQuantizeMatMul", Since{1}, import_dynamic_matmul);
+  onnx.add("MatMulIntegerToFloat", Since{1}, import_matmul_to_float, "A has one scale and one zero point.");
+}
+
+const bool registered = register_onnx(import_operators, "com.microsoft");
+
+}  // namespace
+}  // namespace isomorph

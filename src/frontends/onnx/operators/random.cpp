@@ -1,0 +1,93 @@
+#include "ops/primitives/random.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "frontends/onnx/node.h"
+#include "ops/primitives/accumulate.h"
+#include "ops/primitives/dims.h"
+#include "ops/primitives/elementwise.h"
+#include "ops/primitives/reduce.h"
+
+namespace isomorph {
+namespace {
+
+/// From the option and from the attribute, which only Dropout gives as an integer.
+Seed seed_of(const OnnxNode& node, bool integer = false) {
+  Seed seed{.repeated = node.seed_option()};
+  if (node.has("seed")) seed.stream = integer ? node.integer("seed") : std::bit_cast<std::int64_t>(node.real("seed"));
+  return seed;
+}
+
+Value uniform(const OnnxNode& node, DType dtype, const Shape& shape) {
+  const double low = node.real("low", 0);
+  return cast(dtype, random_uniform(dtype, shape, seed_of(node)) * (node.real("high", 1) - low) + low);
+}
+
+Value normal(const OnnxNode& node, DType dtype, const Shape& shape) {
+  return cast(dtype, random_normal(dtype, shape, seed_of(node)) * node.real("scale", 1) + node.real("mean", 0));
+}
+
+void add_distribution(OnnxTable& onnx, std::string_view name, std::string_view like_name,
+                      Value (*draw)(const OnnxNode&, DType, const Shape&)) {
+  onnx.add(name, Since{1}, [draw](const OnnxNode& node) {
+    const Extents extents = node.integers("shape");
+    if (std::ranges::any_of(extents, [](std::int64_t extent) { return extent < 0; })) invalid("a size is negative");
+    return draw(node, node.dtype("dtype", DType::f32), shape_of(extents));
+  });
+  onnx.add(like_name, Since{1}, [draw](const OnnxNode& node) {
+    return draw(node, node.dtype("dtype", node.input(0).dtype()), node.input(0).shape());
+  });
+}
+
+/// Each sample is the number of cumulative weights that a uniform draw reaches.
+Value multinomial(const OnnxNode& node) {
+  const Value logits = cast(DType::f64, node.input(0));
+  expect_rank(logits.tensor_type(), 2, 2);
+  const std::int64_t samples = node.integer("sample_size", 1);
+  if (samples < 0) invalid("sample_size is negative");
+  const Value totals = running_total(Combiner::sum, exp(logits - reduce(Combiner::max, logits, {1})), 1);
+  const Value draws = random_uniform(DType::f64, {logits.shape()[0], samples}, seed_of(node)) *
+                      slice(totals, 1, logits.shape()[1] - 1, 1);
+  const Value reached = less_equal(unsqueeze(totals, {1}), unsqueeze(draws, {2}));
+  return squeeze(reduce(Combiner::sum, cast(node.dtype("dtype", DType::i32), reached), {2}), {2});
+}
+
+Outputs keep_all(const OnnxNode& node, DType mask) { return {node.input(0), full(mask, node.input(0).shape(), 1)}; }
+
+Outputs dropout(const OnnxNode& node) {
+  const Seed seed = seed_of(node, true);
+  const Value given_ratio = node.optional_input(1);
+  const Value training = node.optional_input(2);
+  if (!training || (training.constant() != nullptr && read_integer(training).is(0)))
+    return keep_all(node, DType::boolean);
+
+  const Value x = widened(node.input(0));
+  const Value zero = scalar(x.dtype(), 0);
+  const Value ratio = select(reshape(training, {}),
+                             given_ratio ? reshape(cast(x.dtype(), given_ratio), {}) : scalar(x.dtype(), 0.5), zero);
+  const Value kept = less_equal(ratio, random_uniform(x.dtype(), x.shape(), seed));
+  return {cast(node.input(0).dtype(), select(kept, x * (1.0 / (1.0 - ratio)), zero)), kept};
+}
+
+void import_random(OnnxTable& onnx) {
+  add_distribution(onnx, "RandomUniform", "RandomUniformLike", uniform);
+  add_distribution(onnx, "RandomNormal", "RandomNormalLike", normal);
+  onnx.add("Multinomial", Since{7}, multinomial);
+  onnx.add("Bernoulli", Since{15}, [](const OnnxNode& node) {
+    const Value chances = widened(node.input(0));
+    return cast(node.dtype("dtype", node.input(0).dtype()),
+                less(random_uniform(chances.dtype(), chances.shape(), seed_of(node)), chances));
+  });
+  // Before opset 12, a model could not ask for training; before 10, the mask had the data's type.
+  onnx.add("Dropout", Since{7}, [](const OnnxNode& node) {
+    node.ignore("ratio");
+    return keep_all(node, node.opset() < 10 ? node.input(0).dtype() : DType::boolean);
+  });
+  onnx.add("Dropout", Since{12}, dropout);
+}
+
+const bool registered = register_onnx(import_random);
+
+}  // namespace
+}  // namespace isomorph

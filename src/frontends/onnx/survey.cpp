@@ -1,0 +1,176 @@
+#include "frontends/onnx/survey.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <unordered_set>
+
+#include "frontends/onnx/graph.h"
+#include "frontends/onnx/table.h"
+#include "support/limits.h"
+
+namespace isomorph {
+
+namespace {
+
+void for_each_graph(const ModelProto& model, const std::function<void(const GraphProto&)>& visit) {
+  for_each_graph(model.graph, visit);
+  for (const FunctionProto& function : model.functions) for_each_graph(function.body, visit);
+}
+
+class OperatorSurvey {
+ public:
+  explicit OperatorSurvey(const ImportContext& context) : context_(context) {}
+
+  /// What a node amounts to when its functions are expanded.
+  struct Size {
+    std::int64_t nodes = 0;
+    int depth = 0;
+  };
+
+  void visit(const NodeProto& node, const FunctionProto* within, int depth, Size& total) {
+    limits::function_depth.check(depth);
+    Size inner;
+    for (const AttributeProto& attribute : node.attributes) {
+      for (const GraphProto& graph : attribute.graphs) {
+        for (const NodeProto& nested : graph.nodes) visit(nested, within, depth + 1, inner);
+      }
+    }
+    const std::int64_t opset = context_.opset_of(node.domain, within);
+    if (find_importer(node, opset) == nullptr) {
+      const FunctionProto* function = context_.function_for(node);
+      if (function == nullptr) {
+        record(node, opset);
+      } else {
+        const Size body = size_of(*function, depth);
+        inner = {inner.nodes + body.nodes, inner.depth + body.depth};
+      }
+    }
+    total = {total.nodes + inner.nodes + 1, std::max(total.depth, inner.depth + 1)};
+    limits::nodes.check(total.nodes);
+    limits::function_depth.check(total.depth);
+  }
+
+  std::vector<Diagnostic> blockers() const {
+    std::vector<Diagnostic> list;
+    for (const auto& [name, missing] : missing_) {
+      const auto first = first_opset(*missing.node);
+      list.push_back(
+          {.code = ErrorCode::unsupported,
+           .cause = first ? fmt::format("the operator {} is supported from opset {}, but the model has opset {}", name,
+                                        *first, missing.opset)
+                          : fmt::format("the operator {} is not supported", name),
+           .remedy = "export the model without it: docs/operators.md lists what is supported",
+           .where =
+               describe(*missing.node) + (missing.count > 1 ? fmt::format(" and {} more", missing.count - 1) : "")});
+    }
+    return list;
+  }
+
+ private:
+  struct Missing {
+    const NodeProto* node;
+    std::int64_t opset;
+    std::int64_t count;
+  };
+
+  void record(const NodeProto& node, std::int64_t opset) {
+    ++missing_.try_emplace(full_name(node), Missing{&node, opset, 0}).first->second.count;
+  }
+
+  Size size_of(const FunctionProto& function, int depth) {
+    if (const auto known = sizes_.find(&function); known != sizes_.end()) return known->second;
+    if (!entered_.insert(&function).second) {
+      invalid(fmt::format("the model's functions call themselves, by way of {}", function.body.name));
+    }
+    Size size;
+    for (const NodeProto& node : function.body.nodes) visit(node, &function, depth + 1, size);
+    return sizes_[&function] = size;
+  }
+
+  const ImportContext& context_;
+  std::map<std::string, Missing> missing_;
+  std::unordered_map<const FunctionProto*, Size> sizes_;
+  std::unordered_set<const FunctionProto*> entered_;
+};
+
+Diagnostic too_new(std::string cause) {
+  return {.code = ErrorCode::unsupported,
+          .cause = std::move(cause),
+          .remedy =
+              "upgrade isomorph, or export the model for an older version; or, if its operators have kept their "
+              "meaning, pass newer_opsets=True (--newer-opsets)"};
+}
+
+}  // namespace
+
+void describe_file(const ModelProto& model, ImportedModel& result) {
+  result.producer = model.producer;
+  result.graph_name = model.graph.name;
+  result.description = model.description;
+  result.domain = model.domain;
+  result.model_version = model.model_version;
+  result.ir_version = model.ir_version;
+  result.metadata.assign(model.metadata.begin(), model.metadata.end());
+  for (const auto& [domain, version] : model.opsets) result.opsets[std::string(domain_name(domain))] = version;
+  for_each_graph(model, [&](const GraphProto& graph) {
+    for (const NodeProto& node : graph.nodes) ++result.operator_counts[full_name(node)];
+  });
+  for_each_tensor(model, [&](const TensorProto& tensor) {
+    try {
+      const std::int64_t count = count_elements(tensor);
+      result.weight_bytes += static_cast<std::int64_t>(stored_bytes(tensor));
+      result.weight_count += count;
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the node that reads the tensor reports it.
+    }
+  });
+}
+
+std::vector<Diagnostic> survey_versions(const ModelProto& model) {
+  std::set<Opsets::value_type> opsets(model.opsets.begin(), model.opsets.end());
+  for (const FunctionProto& function : model.functions) opsets.insert(function.opsets.begin(), function.opsets.end());
+  std::vector<Diagnostic> blockers;
+  for (const auto& [domain, version] : opsets) {
+    if (const auto newest = newest_opset(domain); newest && version > *newest) {
+      blockers.push_back(
+          too_new(fmt::format("the model has {} opset {}, and the newest that isomorph knows is opset {}",
+                              domain_name(domain), version, *newest)));
+    }
+  }
+  // A newer IR version changes nothing but by its new fields and element types.
+  if (model.ir_version > newest_ir_version && model.has_unknown_fields) {
+    blockers.push_back(too_new(
+        fmt::format("the model has IR version {} with new fields, and the newest that isomorph knows is IR version {}",
+                    model.ir_version, newest_ir_version)));
+  }
+  return blockers;
+}
+
+std::vector<Diagnostic> survey_nodes(ImportContext& context, const std::vector<const NodeProto*>& nodes) {
+  OperatorSurvey survey(context);
+  OperatorSurvey::Size total;
+  for (const NodeProto* node : nodes) survey.visit(*node, nullptr, 0, total);
+  context.surveyed_nodes = total.nodes;
+  return survey.blockers();
+}
+
+void for_each_tensor(const ModelProto& model, const std::function<void(const TensorProto&)>& visit) {
+  const auto visit_all = [&](const std::vector<TensorProto>& tensors) {
+    for (const TensorProto& tensor : tensors) {
+      if (!tensor.is_sparse) visit(tensor);
+      for (const TensorProto& part : tensor.sparse_parts) visit(part);
+    }
+  };
+  for_each_graph(model, [&](const GraphProto& graph) {
+    visit_all(graph.initializers);
+    for (const NodeProto& node : graph.nodes) {
+      for (const AttributeProto& attribute : node.attributes) visit_all(attribute.tensors);
+    }
+  });
+  for (const FunctionProto& function : model.functions) {
+    for (const AttributeProto& attribute : function.defaults) visit_all(attribute.tensors);
+  }
+}
+
+}  // namespace isomorph

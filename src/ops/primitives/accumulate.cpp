@@ -1,0 +1,99 @@
+#include "ops/primitives/accumulate.h"
+
+#include "ops/broadcast.h"
+#include "ops/define.h"
+#include "ops/primitives/conversion.h"
+#include "ops/primitives/elementwise.h"
+#include "ops/primitives/indexing.h"
+#include "ops/primitives/reduce.h"
+
+namespace isomorph {
+namespace {
+
+/// Along the middle of three axes.
+struct RunningTotal {
+  static constexpr std::string_view name = "running_total";
+  static constexpr std::array fields{"combiner"};
+  static constexpr std::string_view builtin = name;
+  Combiner combiner;
+
+  TensorType infer(const TensorType& x) const {
+    expect_builtin_number(x);
+    expect_rank(x, 3, 3);
+    return x;
+  }
+};
+
+struct ReplaceRows {
+  static constexpr std::string_view name = "replace_rows";
+  static constexpr std::string_view builtin = name;
+
+  TensorType infer(const TensorType& table, const TensorType& rows, const TensorType& updates) const {
+    if (table.dtype == DType::string) bad_type("only rows of numbers can be updated");
+    expect_same_dtype(table, updates);
+    expect_dtype(rows, DType::i64);
+    expect_rank(table, 2, 2);
+    if (!same(updates.shape, joined({rows.shape, {table.shape[1]}}))) bad_shape("each index needs a row of updates");
+    return table;
+  }
+};
+
+struct CombineRows {
+  static constexpr std::string_view name = "combine_rows";
+  static constexpr std::array fields{"combiner"};
+  static constexpr std::string_view builtin = name;
+  Combiner combiner;
+
+  TensorType infer(const TensorType& table, const TensorType& rows, const TensorType& updates) const {
+    expect_builtin_number(table);
+    return ReplaceRows{}.infer(table, rows, updates);
+  }
+};
+
+struct Determinant {
+  static constexpr std::string_view name = "determinant";
+  static constexpr std::string_view builtin = name;
+
+  TensorType infer(const TensorType& x) const {
+    expect_dtype(x, DType::f64);
+    expect_rank(x, 2);
+    if (!x.shape.back().same_as(x.shape.end()[-2])) bad_shape("only a square matrix has a determinant");
+    return {x.dtype, part(x.shape, 0, std::ssize(x.shape) - 2)};
+  }
+};
+
+const bool registered = define_ops<RunningTotal, ReplaceRows, CombineRows, Determinant>();
+
+}  // namespace
+
+Value running_total(Combiner combiner, const Value& x, std::int64_t axis) {
+  const Shape& shape = x.shape();
+  const Value blocks =
+      reshape(as_builtin_number(x), {product(part(shape, 0, axis)), shape[axis], product(tail(shape, axis + 1))});
+  return cast(x.dtype(), reshape(emit(RunningTotal{combiner}, {blocks}), shape));
+}
+
+Value update_rows(const Value& table, const Value& rows, const Value& updates, std::optional<Combiner> combiner) {
+  expect_same_dtype(table.tensor_type(), updates.tensor_type());
+  if (combiner) {
+    return cast(table.dtype(),
+                emit(CombineRows{*combiner}, {as_builtin_number(table), rows, as_builtin_number(updates)}));
+  }
+  if (table.dtype() != DType::string) return emit(ReplaceRows{}, {table, rows, updates});
+
+  // Strings are moved by their places in the two operands joined.
+  const Value both = concat({table, updates}, 0);
+  const Value places = unsqueeze(iota(DType::i64, both.shape()[0]), {1});
+  const Expr& count = table.shape()[0];
+  const Value chosen =
+      emit(ReplaceRows{}, {slice(places, 0, 0, count), rows, slice(places, 0, count, updates.shape()[0])});
+  return take(both, squeeze(chosen, {1}), 0);
+}
+
+Value determinant(const Value& x) {
+  expect_rank(x.tensor_type(), 2);
+  const Value square = require_shape(x, with(x.shape(), x.rank() - 2, x.shape().back()), "the matrix");
+  return cast(x.dtype(), emit(Determinant{}, {cast(DType::f64, square)}));
+}
+
+}  // namespace isomorph

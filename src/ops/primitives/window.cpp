@@ -1,0 +1,88 @@
+#include "ops/primitives/window.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "ops/define.h"
+#include "ops/primitives/check.h"
+#include "ops/primitives/elementwise.h"
+
+namespace isomorph {
+
+namespace {
+
+const bool registered = define_ops<Pool>();
+
+}  // namespace
+
+void Window::validate(std::size_t rank) const {
+  for (const std::size_t count : {taps.size(), strides.size(), dilations.size(), before.size(), after.size()}) {
+    if (count != rank) bad_shape(fmt::format("the kernel, strides, dilations and pads must each cover {} axes", rank));
+  }
+  constexpr std::int64_t largest = std::numeric_limits<std::int32_t>::max();
+  for (const auto* list : {&taps, &strides, &dilations}) {
+    if (std::ranges::any_of(*list, [](std::int64_t size) { return size < 1 || size > largest; })) {
+      bad_shape("kernel sizes, strides and dilations must be positive and fit in 32 bits");
+    }
+  }
+}
+
+void Window::pad_to_same(std::span<const Expr> space, bool odd_cell_after) {
+  for (std::size_t axis = 0; axis < space.size(); ++axis) {
+    const Expr total = max((ceil_div(space[axis], strides[axis]) - 1) * strides[axis] + span(axis) - space[axis], 0);
+    before[axis] = odd_cell_after ? total / 2 : total - total / 2;
+    after[axis] = total - before[axis];
+  }
+}
+
+Shape Window::positions(std::span<const Expr> space, Overhang overhang) const {
+  validate(space.size());
+  Shape counts;
+  for (std::size_t axis = 0; axis < space.size(); ++axis) {
+    const std::int64_t stride = strides[axis];
+    const Expr padded = before[axis] + space[axis] + after[axis];
+    const Expr room = padded - span(axis);
+    require_that(room >= (overhang == Overhang::never ? 0 : std::min<std::int64_t>(1 - stride, -1)),
+                 "a window of size {} does not fit in an axis of size {}, padding included", {span(axis), padded});
+    if (overhang == Overhang::if_last) {
+      const Expr last = ceil_div(room, stride);
+      counts.push_back(select(last * stride < before[axis] + space[axis], last + 1, last));
+    } else {
+      counts.push_back((overhang == Overhang::if_first && stride > 1 ? max(room, 0) : room) / stride + 1);
+    }
+  }
+  return counts;
+}
+
+WindowReads::WindowReads(const Window& window, std::span<const Expr> at, std::span<const Expr> space,
+                         std::span<const Expr> extents)
+    : inside(boolean(true)) {
+  for (std::size_t axis = 0; axis < at.size(); ++axis) {
+    const Expr& before = window.before[axis];
+    taps.push_back(step_through("tap", window.taps[axis]));
+    positions.push_back(at[axis] * window.strides[axis] + taps.back() * window.dilations[axis] - before);
+    const Expr reach = (space[axis] - 1) * window.strides[axis] + window.span(axis) - before;
+    if (!provably(before <= 0)) inside = inside && 0 <= positions.back();
+    if (!provably(reach <= extents[axis])) inside = inside && positions.back() < extents[axis];
+  }
+}
+
+TensorType Pool::infer(const TensorType& x) const {
+  expect_rank(x, std::ssize(space) + 2, std::ssize(space) + 2);
+  Window{taps, strides, dilations, pads, pads}.validate(space.size());
+  return {Reduce{combiner, {}}.infer(x).dtype, joined({part(x.shape, 0, 2), space})};
+}
+
+Expr Pool::element(const Index& at, const View& x) const {
+  const WindowReads reads({taps, strides, dilations, pads}, tail(at, 2), space, tail(x.shape(), 2));
+  const DType wide = accumulator_of(x.dtype());
+  const Expr element = cast(wide, x(joined({part(at, 0, 2), reads.positions})));
+  return cast(x.dtype(), fold_all(combiner, reads.taps, when(reads.inside, element, identity(combiner, wide))));
+}
+
+Value pool(Combiner combiner, const Value& x, const Window& window, const Shape& space) {
+  return emit(Pool{combiner, window.taps, window.strides, window.dilations, window.before, space}, {x});
+}
+
+}  // namespace isomorph
