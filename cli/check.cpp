@@ -13,7 +13,6 @@
 #include "npy.h"
 #include "report.h"
 #include "support/bad_option.h"
-#include "support/rewrite_log.h"
 #include "value_files.h"
 #include "verify/diff.h"
 
@@ -38,7 +37,6 @@ struct Request {
               .options = options_of(arguments),
               .tolerance = {arguments.rtol, arguments.atol}} {
     names_saved_model(arguments);
-    if (!arguments.fault.empty()) trial.options.rewrites = std::make_shared<RewriteLog>(std::nullopt, arguments.fault);
     signature = read_signature(trial.source, trial.options);
     for (const std::string& warning : signature.warnings) print_note("warning: " + warning);
     random_inputs = read_or_make_inputs(arguments, trial.options, signature, trial.inputs);
@@ -156,7 +154,6 @@ struct ReproducerFiles {
     if (arguments.seed) add("--seed", *arguments.seed);
     if (arguments.rtol) add("--rtol", *arguments.rtol);
     if (arguments.atol) add("--atol", *arguments.atol);
-    if (!arguments.fault.empty()) add("--plant-fault", arguments.fault);
     return text;
   }
 

@@ -39,7 +39,6 @@ struct Arguments {
   std::vector<std::string> expected;
   std::optional<double> rtol;
   std::optional<double> atol;
-  std::string fault;
 };
 
 // Each gives the exit status.

@@ -86,7 +86,6 @@ void add_check_flags(CLI::App& command, Arguments& arguments) {
   command.add_option("--atol", arguments.atol, "And by this much more; default: that share of a typical element")
       ->check(at_least(0));
   // For the tests of these commands, and so not in the help.
-  command.add_option("--plant-fault", arguments.fault)->group("");
 }
 
 void add_output_file(CLI::App& command, Arguments& arguments, const char* help) {

@@ -220,8 +220,8 @@ void bind_source(nb::module_& module) {
       .def("contents", contents_of);
 }
 
-std::shared_ptr<RewriteLog> log_rewrites(CompileOptions& options, std::optional<std::size_t> limit, nb::handle faulty) {
-  return options.rewrites = std::make_shared<RewriteLog>(limit, from_text(faulty));
+std::shared_ptr<RewriteLog> log_rewrites(CompileOptions& options, std::optional<std::size_t> limit) {
+  return options.rewrites = std::make_shared<RewriteLog>(limit);
 }
 
 void bind_rewrite_log(nb::module_& module) {
@@ -250,7 +250,7 @@ void bind_model(nb::module_& module) {
   nb::class_<CompileOptions>(module, "Options")
       .def("__init__", init_options, "shapes"_a, "constants"_a, "outputs"_a, "target"_a, "precision"_a, "opt_level"_a,
            "threads"_a, "seed"_a.none(), "cache"_a, "cache_weights"_a, "exact"_a, "newer_opsets"_a, "passes"_a)
-      .def("log_rewrites", log_rewrites, "limit"_a.none(), "faulty"_a);
+      .def("log_rewrites", log_rewrites, "limit"_a.none());
   nb::class_<Model>(module, "Model")
       .def("run", [](const Model& model, const nb::dict& values) { return run(*model.engine(), values, nullptr); })
       .def("run_into", [](const Model& model, const nb::dict& values,

@@ -58,7 +58,7 @@ def compile_logged(
     calls need add to them. Once `limit` are logged, every rewrite is refused, and only forced choices are added.
     """
     settings = options(**arguments)
-    log = settings.log_rewrites(limit, "")
+    log = settings.log_rewrites(limit)
     compiled = _core.compile(source if isinstance(source, Module) else onnx_source(source), settings)
     return Model(compiled, arguments.get("threads")), log.firings
 

@@ -33,11 +33,6 @@ bool may_fault(const Call& call) {
   return faults;
 }
 
-/// `value`, unless a test has planted a fault in the call's node.
-Expr with_planted_fault(const Call& call, const Expr& value) {
-  return is_float(value.dtype()) && RewriteScope::is_spoiled(call.origin) ? value + 1 : value;
-}
-
 class RegionLowering {
  public:
   RegionLowering(const Region& region, const Machine& machine, const LoweringOptions& options)
@@ -88,7 +83,7 @@ class RegionLowering {
     for (std::size_t position = 0; position < calls_[i].operands.size(); ++position)
       operands.push_back(operand_view(i, position));
     const Call& call = *calls_[i].call;
-    const Expr value = with_planted_fault(call, call.op()->element(call.attrs, at, operands));
+    const Expr value = call.op()->element(call.attrs, at, operands);
     formulas_[i].emplace_back(at, value);
     return value;
   }
@@ -97,7 +92,7 @@ class RegionLowering {
     const std::size_t anchor = *calls_[end].anchor;
     const auto epilogue = [this, end, anchor](const Index& at, const Expr& sum) {
       formulas_.clear();
-      sums_[anchor] = with_planted_fault(*calls_[anchor].call, sum);
+      sums_[anchor] = sum;
       const Expr plain = element(end, at);
       const Expr shorter = is_exact_ ? plain : shorten_epilogue(plain, machine_);
       std::optional<bool>& shortens = shortens_epilogue_[end];

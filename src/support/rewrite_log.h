@@ -23,22 +23,17 @@ struct Firing {
 /// What the compiles of one model did, in order. Several threads may use it.
 class RewriteLog {
  public:
-  /// Once `limit` firings are logged, every rewrite is refused. `faulty` is for tests of the means to find faults: the
-  /// nodes at which the rewrite of that name fires are compiled wrongly.
-  explicit RewriteLog(std::optional<std::size_t> limit = std::nullopt, std::string faulty = "");
+  /// Once `limit` firings are logged, every rewrite is refused.
+  explicit RewriteLog(std::optional<std::size_t> limit = std::nullopt) : limit_(limit) {}
 
   /// Logs the firing, unless it is refused.
   bool admit(std::string_view rewrite, std::string_view node, bool can_be_refused);
   std::vector<Firing> firings() const;
-  const std::string& faulty() const { return faulty_; }
-  bool has_spoiled(const std::string& node) const;
 
  private:
   std::optional<std::size_t> limit_;
-  std::string faulty_;
   mutable std::mutex mutex_;
   std::vector<Firing> firings_;
-  std::set<std::string> spoiled_;
 };
 
 /// While it lives, this thread's rewrites go to `log`, which may be null.
@@ -52,8 +47,6 @@ class RewriteScope {
   ~RewriteScope();
 
   static bool admit(std::string_view rewrite, std::string_view node, bool can_be_refused);
-  /// Whether a test has planted a fault in that node.
-  static bool is_spoiled(const std::string& node);
 
  private:
   const RewriteScope* outer_;

@@ -76,8 +76,7 @@ void expect_just_outputs(const NamedValues& expected, const Trial& trial) {
 }  // namespace
 
 Trial with_new_log(Trial trial, std::optional<std::size_t> limit) {
-  std::shared_ptr<RewriteLog>& log = trial.options.rewrites;
-  log = std::make_shared<RewriteLog>(limit, log ? log->faulty() : "");
+  trial.options.rewrites = std::make_shared<RewriteLog>(limit);
   return trial;
 }
 

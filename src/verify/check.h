@@ -17,7 +17,7 @@ struct Trial {
   Tolerance tolerance;
 };
 
-/// The same trial with a rewrite log of its own, which keeps a planted fault.
+/// The same trial with a rewrite log of its own.
 Trial with_new_log(Trial trial, std::optional<std::size_t> limit = std::nullopt);
 
 /// Of an ONNX model, without compiling it, or of a .iso file.
