@@ -48,7 +48,7 @@ if(ISOMORPH_RUNTIME_ONLY)
   return()
 endif()
 
-add_layer(expr USES isomorph_support OPTIMISE)
+add_layer(expr USES isomorph_os OPTIMISE)
 add_layer(ir USES isomorph_expr isomorph_runtime OPTIMISE)
 add_layer(ops USES isomorph_ir)
 add_layer(eval USES isomorph_ops OPTIMISE)

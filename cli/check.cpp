@@ -10,6 +10,7 @@
 
 #include "cache/atomic_file.h"
 #include "flags.h"
+#include "ir/rewrite_log.h"
 #include "npy.h"
 #include "report.h"
 #include "support/bad_option.h"

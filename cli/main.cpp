@@ -8,9 +8,9 @@
 #include "cache/atomic_file.h"
 #include "commands.h"
 #include "frontends/onnx/import.h"
+#include "os/exhaustion.h"
 #include "own_folder.h"
 #include "report.h"
-#include "support/exhaustion.h"
 
 namespace isomorph::cli {
 namespace {

@@ -7,9 +7,9 @@
 
 #include "bindings.h"
 #include "frontends/onnx/import.h"
+#include "ir/rewrite_log.h"
 #include "runtime/state.h"
 #include "support/error.h"
-#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {

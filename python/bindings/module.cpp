@@ -4,8 +4,10 @@
 #include <utility>
 
 #include "bindings.h"
+#include "os/exhaustion.h"
+#include "os/fork_barrier.h"
+#include "os/process.h"
 #include "support/error.h"
-#include "support/exhaustion.h"
 #include "support/interrupt.h"
 
 namespace isomorph {
@@ -26,6 +28,10 @@ thread_local PyObject* should_stop = nullptr;
 void prepare_to_throw() { static_cast<void>(std::current_exception()); }
 
 bool stop_requested() {
+  static thread_local std::int64_t next_time = 0;
+  const std::int64_t now = coarse_milliseconds();
+  if (now < next_time || ForkBarrier::is_raised()) return false;  // Its holder must not wait for Python's lock.
+  next_time = now + 50;
   prepare_to_throw();
   if (signal_handler_raised()) return true;
   if (should_stop == nullptr) return false;

@@ -2,7 +2,7 @@
 find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(isomorph_codegen SHARED ${sources})
+add_library(isomorph_codegen SHARED ${sources} ${PROJECT_SOURCE_DIR}/src/os/posix/exhaustion.cpp)
 set_target_properties(isomorph_codegen PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_include_directories(isomorph_codegen PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(isomorph_codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})

@@ -13,8 +13,8 @@
 #include "codegen/emit.h"
 #include "codegen/link.h"
 #include "codegen/used_features.h"
+#include "os/exhaustion.h"
 #include "support/error.h"
-#include "support/exhaustion.h"
 
 namespace isomorph {
 namespace {

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "runtime/host.h"
+#include "runtime/parse_target.h"
 #include "support/bad_option.h"
 
 namespace isomorph {

@@ -11,10 +11,10 @@
 #include "codegen/codegen.h"
 #include "driver/share_out.h"
 #include "ir/structural.h"
+#include "os/exhaustion.h"
+#include "os/fork_barrier.h"
 #include "runtime/thread_pool.h"
 #include "support/error.h"
-#include "support/exhaustion.h"
-#include "support/fork_barrier.h"
 
 namespace isomorph {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "driver/kernel_compiler.h"
 #include "driver/spill.h"
+#include "ir/rewrite_log.h"
 #include "language/blocks.h"
 #include "language/lift_lambdas.h"
 #include "optimise/append_in_place.h"
@@ -18,9 +19,9 @@
 #include "optimise/raise_attention.h"
 #include "optimise/simplify_graph.h"
 #include "optimise/sink_relabels.h"
+#include "runtime/parse_target.h"
 #include "support/error.h"
 #include "support/interrupt.h"
-#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {

@@ -5,7 +5,7 @@
 #include <future>
 
 #include "os/cpu_set.h"
-#include "support/fork_barrier.h"
+#include "os/fork_barrier.h"
 #include "support/interrupt.h"
 
 namespace isomorph {

@@ -13,11 +13,11 @@
 #include "optimise/halves.h"
 #include "os/pages.h"
 #include "runtime/host.h"
+#include "runtime/parse_target.h"
 #include "support/bad_option.h"
 #include "support/comma_list.h"
 #include "support/error.h"
 #include "support/plain_integer.h"
-#include "support/target.h"
 
 namespace isomorph {
 namespace {

@@ -1,5 +1,5 @@
 #include "expr/node.h"
-#include "support/fork_barrier.h"
+#include "os/fork_barrier.h"
 #include "support/limits.h"
 
 #include <algorithm>

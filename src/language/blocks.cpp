@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "ir/node_list.h"
+#include "ir/rewrite_log.h"
 #include "ir/structural.h"
 #include "ir/traverse.h"
 #include "support/interrupt.h"
 #include "support/limits.h"
-#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {

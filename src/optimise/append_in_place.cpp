@@ -4,12 +4,12 @@
 #include <unordered_set>
 
 #include "ir/node_list.h"
+#include "ir/rewrite_log.h"
 #include "language/blocks.h"
 #include "ops/broadcast.h"
 #include "ops/primitives/append.h"
 #include "ops/primitives/dims.h"
 #include "ops/primitives/movement.h"
-#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {

@@ -1,8 +1,8 @@
 #include "ir/node_list.h"
+#include "ir/rewrite_log.h"
 #include "ir/structural.h"
 #include "language/blocks.h"
 #include "optimise/clean_up.h"
-#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {

@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "eval/fold.h"
+#include "ir/rewrite_log.h"
 #include "ir/term_table.h"
 #include "language/blocks.h"
 #include "ops/primitives/contraction.h"
 #include "ops/primitives/elementwise.h"
 #include "ops/primitives/movement.h"
-#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {

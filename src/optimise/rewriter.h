@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "ir/builder.h"
-#include "support/rewrite_log.h"
+#include "ir/rewrite_log.h"
 
 namespace isomorph {
 

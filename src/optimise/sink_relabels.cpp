@@ -2,9 +2,9 @@
 
 #include <unordered_set>
 
+#include "ir/rewrite_log.h"
 #include "language/blocks.h"
 #include "ops/primitives/append.h"
-#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "os/descriptor.h"
-#include "support/exhaustion.h"
+#include "os/exhaustion.h"
 
 namespace isomorph {
 

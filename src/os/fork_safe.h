@@ -5,7 +5,7 @@
 #include <mutex>
 #include <thread>
 
-#include "support/fork_barrier.h"
+#include "os/fork_barrier.h"
 
 // Locks that a forked child never finds held by a thread that it lacks.
 

@@ -10,11 +10,11 @@
 #include <mutex>
 #include <vector>
 
+#include "os/exhaustion.h"
 #include "os/file.h"
 #include "os/fork_safe.h"
 #include "os/pages.h"
 #include "support/error.h"
-#include "support/exhaustion.h"
 #include "support/interrupt.h"
 
 namespace isomorph {

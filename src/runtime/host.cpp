@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "runtime/parse_target.h"
 #include "runtime/thread_pool.h"
 #include "support/bad_option.h"
 #include "support/comma_list.h"

@@ -5,7 +5,7 @@
 #include <ranges>
 #include <utility>
 
-#include "support/fork_barrier.h"
+#include "os/fork_barrier.h"
 
 namespace isomorph {
 namespace {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <set>
 
+#include "ir/rewrite_log.h"
 #include "ir/term_table.h"
 #include "ops/primitives/contraction.h"
 #include "ops/primitives/elementwise.h"
@@ -13,7 +14,6 @@
 #include "ops/primitives/indexing.h"
 #include "ops/primitives/quantized.h"
 #include "ops/primitives/reduce.h"
-#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include "expr/analysis.h"
+#include "ir/rewrite_log.h"
 #include "kernels/loop_nest.h"
 #include "ops/positions.h"
 #include "ops/primitives/append.h"
 #include "ops/primitives/contraction.h"
 #include "ops/primitives/fused_attention.h"
-#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "expr/analysis.h"
+#include "ir/rewrite_log.h"
 #include "kernels/loop_nest.h"
 #include "kernels/tuned/attention.h"
 #include "kernels/tuned/epilogue.h"
@@ -13,7 +14,6 @@
 #include "ops/primitives/append.h"
 #include "schedule/layouts.h"
 #include "support/interrupt.h"
-#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {

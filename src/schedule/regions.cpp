@@ -4,11 +4,11 @@
 #include <memory>
 #include <ranges>
 
+#include "ir/rewrite_log.h"
 #include "ir/term_table.h"
 #include "ir/traverse.h"
 #include "ops/primitives/check.h"
 #include "ops/primitives/movement.h"
-#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {

@@ -8,10 +8,10 @@
 #include <unordered_map>
 
 #include "driver/variant_compiler.h"
+#include "ir/rewrite_log.h"
 #include "ir/traverse.h"
 #include "ops/primitives/quantized.h"
 #include "support/bad_option.h"
-#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {

@@ -6,7 +6,7 @@
 #include <ranges>
 #include <set>
 
-#include "support/rewrite_log.h"
+#include "ir/rewrite_log.h"
 
 namespace isomorph {
 namespace {

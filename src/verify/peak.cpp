@@ -7,6 +7,7 @@
 #include "driver/kernel_compiler.h"
 #include "os/pages.h"
 #include "runtime/machine_code.h"
+#include "runtime/parse_target.h"
 #include "runtime/thread_pool.h"
 
 namespace isomorph {

@@ -6,6 +6,7 @@
 #include "driver/pipeline.h"
 #include "frontends/onnx/import.h"
 #include "ir/structural.h"
+#include "runtime/parse_target.h"
 
 namespace isomorph {
 namespace {

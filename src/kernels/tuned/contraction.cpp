@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "ir/rewrite_log.h"
 #include "kernels/loop_nest.h"
 #include "kernels/tuned/blocks.h"
 #include "kernels/tuned/depthwise.h"
 #include "kernels/tuned/product.h"
 #include "kernels/tuned/winograd.h"
 #include "ops/primitives/quantized.h"
-#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "ir/rewrite_log.h"
 #include "kernels/loop_nest.h"
-#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {

@@ -9,10 +9,10 @@
 #include <cmath>
 #include <numeric>
 
+#include "ir/rewrite_log.h"
 #include "kernels/loop_nest.h"
 #include "kernels/tuned/borders.h"
 #include "kernels/tuned/panels.h"
-#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {

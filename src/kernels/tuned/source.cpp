@@ -1,8 +1,8 @@
 #include "kernels/tuned/source.h"
 
+#include "ir/rewrite_log.h"
 #include "kernels/loop_nest.h"
 #include "kernels/tuned/depthwise.h"
-#include "support/rewrite_log.h"
 
 namespace isomorph {
 

@@ -10,12 +10,12 @@
 #include <cmath>
 #include <numeric>
 
+#include "ir/rewrite_log.h"
 #include "kernels/loop_nest.h"
 #include "kernels/tuned/lookahead.h"
 #include "kernels/tuned/panels.h"
 #include "kernels/tuned/winograd_guard.h"
 #include "kernels/tuned/winograd_weights.h"
-#include "support/rewrite_log.h"
 
 namespace isomorph {
 namespace {

@@ -5,7 +5,7 @@
 #include <llvm/TargetParser/AArch64TargetParser.h>
 #include <llvm/TargetParser/X86TargetParser.h>
 
-#include "support/target.h"
+#include "runtime/parse_target.h"
 
 namespace isomorph {
 namespace {

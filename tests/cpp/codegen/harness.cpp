@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "kernels/expand.h"
+#include "runtime/parse_target.h"
 #include "support/error.h"
 
 namespace isomorph {

@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "harness.h"
+#include "runtime/parse_target.h"
 #include "support/error.h"
 
 namespace isomorph {

@@ -6,6 +6,7 @@
 
 #include "eval/operators.h"
 #include "harness.h"
+#include "runtime/parse_target.h"
 #include "support/narrow_float.h"
 
 // Whatever is exact must give the interpreter's bits.

@@ -11,6 +11,7 @@
 #include "runtime/arena_plan.h"
 #include "runtime/description.h"
 #include "runtime/executable_file.h"
+#include "runtime/parse_target.h"
 #include "runtime/saved_model.h"
 #include "runtime/schedule_runner.h"
 #include "runtime/thread_pool.h"

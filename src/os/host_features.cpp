@@ -1,4 +1,4 @@
-#include "support/host_features.h"
+#include "os/host_features.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>

@@ -1,8 +1,8 @@
-#include "support/rewrite_log.h"
+#include "ir/rewrite_log.h"
 
 #include <utility>
 
-#include "support/fork_barrier.h"
+#include "os/fork_barrier.h"
 
 namespace isomorph {
 namespace {

@@ -1,4 +1,4 @@
-#include "support/fork_barrier.h"
+#include "os/fork_barrier.h"
 
 #include <pthread.h>
 

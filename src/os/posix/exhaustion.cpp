@@ -1,4 +1,4 @@
-#include "support/exhaustion.h"
+#include "os/exhaustion.h"
 
 #include <sys/mman.h>
 
