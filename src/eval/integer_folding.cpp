@@ -7,14 +7,14 @@
 
 #include "eval/formula.h"
 #include "expr/analysis.h"
-#include "expr/operands.h"
+#include "expr/op_table.h"
 #include "ops/primitives/check.h"
 #include "ops/primitives/dims.h"
 
 namespace isomorph {
 namespace {
 
-/// An element in index arithmetic. That of a bool is a condition; that of a float is a fraction.
+/// An element as an index expression. That of a bool is a condition; that of a float is a fraction.
 struct Number {
   Expr value;
   Expr denominator = 1;  ///< Positive.
@@ -23,7 +23,7 @@ struct Number {
 
 using Lifted = std::optional<Number>;
 
-/// A constant of this size stands for "no limit", and arithmetic on it may wrap.
+/// A constant of this size stands for "no limit", and computing with it may wrap.
 bool is_huge(const Expr& expr) {
   constexpr std::int64_t huge = std::int64_t{1} << 31;
   return std::ranges::any_of(
@@ -68,7 +68,7 @@ Lifted from_integer(DType dtype, const Expr& value) {
   return Number{dtype == DType::boolean ? as_condition(value) : value};
 }
 
-/// Reads formulas as index arithmetic, following operands back to dimensions and constants.
+/// Reads formulas as index expressions, following operands back to dimensions and constants.
 class Lifter {
  public:
   Lifted element(const Call& call, const TensorType& type, std::int64_t position) {

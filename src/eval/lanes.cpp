@@ -7,7 +7,7 @@
 #include <string>
 #include <type_traits>
 
-#include "expr/operands.h"
+#include "expr/op_table.h"
 #include "support/error.h"
 #include "support/narrow_float.h"
 
@@ -252,7 +252,7 @@ void compute_lanes(Op op, DType result, DType operand, const LaneOperands& in, s
   if (is_signed(operand)) return compute_as(op, result, operand, Mapper<std::int64_t>{in, out});
   if (is_float(operand)) return compute_narrow(op, result, operand, in, out);
   if (operand != DType::string) return compute_as(op, result, operand, Mapper<Lane>{in, out});
-  ensure(op == Op::equal, "arithmetic on strings");
+  ensure(op == Op::equal, "strings can only be tested for equality");
   Mapper<Lane>{in, out}.two([](Lane a, Lane b) { return string_at(a) == string_at(b); });
 }
 

@@ -17,7 +17,7 @@ using LaneOperands = std::array<const Lane*, 3>;
 /// The most elements that are computed at once. The batches of a small formula fit the first-level cache.
 constexpr std::size_t batch_lanes = 256;
 
-/// Applies arithmetic, a function or a cast to operands of type `operand`. Unused operands are null.
+/// Applies an elementwise operation or a cast to operands of type `operand`. Unused operands are null.
 void compute_lanes(Op op, DType result, DType operand, const LaneOperands& in, std::span<Lane> out);
 
 Lane lane_of(const Expr& constant);

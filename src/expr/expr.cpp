@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "expr/node.h"
-#include "expr/operands.h"
+#include "expr/op_table.h"
 #include "support/error.h"
 #include "support/integers.h"
 

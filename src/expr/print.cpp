@@ -1,22 +1,11 @@
 #include <fmt/core.h>
 
-#include <array>
-
 #include "expr/analysis.h"
 #include "expr/print.h"
 #include "support/comma_list.h"
 
 namespace isomorph {
 namespace {
-
-constexpr auto op_names = std::to_array<std::string_view>(
-    {"constant",    "variable", "load",     "select",     "when",      "require", "fold",     "cast",    "bitcast",
-     "add",         "subtract", "multiply", "divide",     "remainder", "min",     "max",      "fma",     "negate",
-     "abs",         "equal",    "less",     "less_equal", "bit_and",   "bit_or",  "bit_xor",  "bit_not", "shift_left",
-     "shift_right", "floor",    "ceil",     "round",      "trunc",     "sqrt",    "fraction", "scale",   "pow",
-     "exp",         "expm1",    "log",      "log1p",      "erf",       "sigmoid", "sin",      "cos",     "tan",
-     "asin",        "acos",     "atan",     "sinh",       "cosh",      "tanh",    "asinh",    "acosh",   "atanh"});
-static_assert(op_names.size() == static_cast<std::size_t>(Op::atanh) + 1);
 
 /// Shared nodes are spelled out at each use, so the text of a deep expression would grow exponentially.
 constexpr int most_depth = 6;
@@ -81,8 +70,6 @@ std::string text_of(const Expr& expr, int depth) {
 }
 
 }  // namespace
-
-std::string_view name_of(Op op) { return op_names.at(static_cast<std::size_t>(op)); }
 
 std::string to_string(const Expr& expr) { return text_of(expr, most_depth); }
 std::string to_full_string(const Expr& expr) { return text_of(expr, std::numeric_limits<int>::max()); }

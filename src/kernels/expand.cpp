@@ -1,5 +1,6 @@
 #include "kernels/expand.h"
 
+#include "expr/op_table.h"
 #include "kernels/maths/functions.h"
 #include "kernels/maths/narrow.h"
 #include "support/error.h"
@@ -48,7 +49,7 @@ DType carrier_of(DType dtype) {
 
 bool is_native(Op op, DType result, DType operand) {
   if (is_narrow(result) || is_narrow(operand)) return false;
-  return op <= Op::scale && !(op == Op::remainder && is_float(operand));
+  return !is_function(op) && !(op == Op::remainder && is_float(operand));
 }
 
 Expr expand(Op op, DType result, DType operand, std::span<const Expr> operands) {

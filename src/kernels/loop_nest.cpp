@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "expr/analysis.h"
+#include "expr/op_table.h"
 #include "kernels/vectoriser.h"
 #include "support/error.h"
 
@@ -43,7 +44,7 @@ double operations_in(const Expr& value, double row_size) {
   double count = 1;
   visit_weighted(value, [&](const Expr& node, const Expr& fold, double times) {
     if (node.dtype() != DType::index)
-      count += (fold.defined() ? times / row_size : 1) * (node.op() >= Op::pow ? operations_per_function : 1);
+      count += (fold.defined() ? times / row_size : 1) * (is_function(node.op()) ? operations_per_function : 1);
   });
   return count;
 }

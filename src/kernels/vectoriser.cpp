@@ -11,7 +11,7 @@
 namespace isomorph {
 namespace {
 
-/// Index arithmetic on symbols, which the VM works out once for each set of sizes.
+/// An index expression of symbols, which the VM works out once for each set of sizes.
 bool is_size(const Expr& expr) {
   if (!expr.is_static() || (expr.dtype() != DType::index && expr.dtype() != DType::boolean)) return false;
   switch (expr.op()) {

@@ -29,20 +29,20 @@ void Vectoriser::accumulate(Id total, const Expr& fold, const Expr& term) {
   write(total, emit(combine(static_cast<Combiner>(fold.payload()), so_far, term)));
 }
 
-/// A long sum of floats goes in blocks, since a total that has grown large rounds like terms all the same way.
+/// A long sum of floats goes in chunks, since a total that has grown large rounds like terms all the same way.
 void Vectoriser::accumulate_over(Id total, const Expr& fold, const Expr& variable, const Expr& term) {
-  constexpr std::int64_t block_size = 1024;
+  constexpr std::int64_t chunk_size = 1024;
   const Expr& extent = variable.extent();
   const bool drifts = static_cast<Combiner>(fold.payload()) == Combiner::sum &&
                       (fold.dtype() == DType::f32 || fold.dtype() == DType::f64);
-  if (!drifts || provably(extent <= block_size)) {
+  if (!drifts || provably(extent <= chunk_size)) {
     return loop(variable, 0, extent, [&] { accumulate(total, fold, term); });
   }
-  const Expr block = counter("block", ceil_div(extent, block_size));
-  loop(block, 0, block.extent(), [&] {
+  const Expr chunk = counter("chunk", ceil_div(extent, chunk_size));
+  loop(chunk, 0, chunk.extent(), [&] {
     const Id part = declare(fold.dtype(), at(total).lanes);
     write(part, emit(identity(Combiner::sum, fold.dtype())));
-    loop(variable, block * block_size, min((block + 1) * block_size, extent), [&] { accumulate(part, fold, term); });
+    loop(variable, chunk * chunk_size, min((chunk + 1) * chunk_size, extent), [&] { accumulate(part, fold, term); });
     accumulate(total, fold, pin(read(part)));
   });
 }

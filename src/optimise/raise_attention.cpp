@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "expr/op_table.h"
 #include "language/blocks.h"
 #include "ops/broadcast.h"
 #include "ops/primitives/append.h"
@@ -22,10 +23,8 @@ constexpr int most_steps = 10;
 
 std::optional<Op> elementwise_of(const Call* call) {
   if (call == nullptr || call->op() == nullptr || call->op()->access != Access::elementwise) return std::nullopt;
-  const auto names = names_of(Op{});
-  const auto found = std::ranges::find(names, call->op()->name);
-  const auto op = static_cast<Op>(found - names.begin());
-  return found != names.end() && op != Op::cast && op != Op::bitcast ? std::optional(op) : std::nullopt;
+  const std::optional<Op> op = op_named(call->op()->name);
+  return op && is_elementwise(*op) ? op : std::nullopt;
 }
 
 Shape leading_of(const Shape& shape) { return part(shape, 0, std::max<std::int64_t>(std::ssize(shape) - 2, 0)); }

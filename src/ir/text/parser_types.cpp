@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "expr/operands.h"
+#include "expr/op_table.h"
 #include "ir/node_list.h"
 #include "ir/text/parser.h"
 #include "ir/text/spelling.h"
@@ -272,9 +272,9 @@ Expr Parser::function_of_dimensions(const Token& name) {
   if (const auto target = dtype_named(name.text); target && *target != DType::string && operands.size() == 1) {
     return cast(*target, operands[0]);
   }
-  for (auto op = Op::select; op <= Op::atanh; op = static_cast<Op>(static_cast<int>(op) + 1)) {
-    const bool applies = op <= Op::when || op >= Op::add;
-    if (applies && name.text == name_of(op) && operands.size() == arity_of(op)) return apply(op, std::move(operands));
+  const std::optional<Op> op = op_named(name.text);
+  if (op && (is_elementwise(*op) || op == Op::when) && operands.size() == arity_of(*op)) {
+    return apply(*op, std::move(operands));
   }
   in_.fail_at(name,
               fmt::format("dimensions have no function {} of {} operands", in_quotes(name.text), operands.size()));

@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "expr/operands.h"
+#include "expr/op_table.h"
 #include "ops/broadcast.h"
 #include "ops/define.h"
 #include "ops/primitives/dims.h"
@@ -16,15 +16,6 @@ namespace isomorph {
 
 namespace {
 
-bool accepts(Op op, DType dtype) {
-  if (op == Op::select || op == Op::equal) return true;
-  if (op >= Op::floor) return is_float(dtype);
-  if (op >= Op::shift_left) return is_integer(dtype);
-  if (op >= Op::bit_and) return is_integer(dtype) || dtype == DType::boolean;
-  if (op == Op::min || op == Op::max) return dtype != DType::string;
-  return is_integer(dtype) || is_float(dtype);
-}
-
 TensorType infer_elementwise(Op op, std::span<const TensorType> operands) {
   detail::expect_operands(name_of(op), operands.size(), arity_of(op));
   if (op == Op::select && operands[0].dtype != DType::boolean) {
@@ -35,8 +26,7 @@ TensorType infer_elementwise(Op op, std::span<const TensorType> operands) {
   if (!accepts(op, last.dtype)) bad_type(fmt::format("{} is not defined for {}", name_of(op), to_string(last)));
   std::vector<Shape> shapes;
   for (const TensorType& operand : operands) shapes.push_back(operand.shape);
-  const bool compares = is_comparison(op);
-  return {compares ? DType::boolean : last.dtype, elementwise_shape(shapes)};
+  return {is_comparison(op) ? DType::boolean : last.dtype, elementwise_shape(shapes)};
 }
 
 Expr elementwise_element(Op op, const Index& at, Views operands) {
@@ -59,8 +49,9 @@ void define_elementwise(Op op) {
 }
 
 const bool registered = [] {
-  define_elementwise(Op::select);
-  for (auto op = static_cast<int>(Op::add); op <= static_cast<int>(Op::atanh); ++op) define_elementwise(Op(op));
+  for (const OpProperties& row : op_table()) {
+    if (is_elementwise(row.op)) define_elementwise(row.op);
+  }
   return define_ops<Cast>();
 }();
 

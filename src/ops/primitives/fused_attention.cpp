@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "expr/analysis.h"
-#include "expr/operands.h"
+#include "expr/op_table.h"
 #include "ops/broadcast.h"
 #include "ops/define.h"
 #include "ops/primitives/check.h"
@@ -34,14 +34,15 @@ std::span<const std::string_view> names_of(Blind /*unused*/) {
 
 std::span<const std::string_view> names_of(Op /*unused*/) {
   static const auto names = [] {
-    std::array<std::string_view, static_cast<std::size_t>(Op::atanh) + 1> all;
-    for (std::size_t i = 0; i < all.size(); ++i) all[i] = name_of(static_cast<Op>(i));
+    std::vector<std::string_view> all;
+    for (const OpProperties& row : op_table()) all.push_back(row.name);
     return all;
   }();
   return names;
 }
 
 TensorType Attention::infer(std::span<const TensorType> operands) const {
+  if (!std::ranges::all_of(steps, is_elementwise)) bad_type("each step of attention must be elementwise");
   std::size_t count = extras;
   for (const Op step : steps) count += arity_of(step) - 1;
   detail::expect_operands(name, operands.size(), count);
@@ -64,7 +65,7 @@ TensorType Attention::infer(std::span<const TensorType> operands) const {
     for (std::int64_t place = 0; std::cmp_less(place, arity_of(steps[i])); ++place) {
       types.emplace_back(place == places[i] ? TensorType{DType::f32, scores} : operands[std::min(next++, count - 1)]);
     }
-    const bool is_step = elementwise_op(steps[i]) != nullptr && places[i] >= 0 && places[i] < std::ssize(types);
+    const bool is_step = places[i] >= 0 && places[i] < std::ssize(types);
     const TensorType result = is_step ? *as_tensor(elementwise_op(steps[i])->infer({}, types)) : TensorType{};
     fits = result.dtype == DType::f32 && same(result.shape, scores);
   }

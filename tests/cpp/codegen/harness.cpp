@@ -4,6 +4,7 @@
 #include <functional>
 #include <unordered_map>
 
+#include "expr/op_table.h"
 #include "kernels/expand.h"
 #include "runtime/parse_target.h"
 #include "support/error.h"
@@ -40,7 +41,7 @@ Assembler::Id Assembler::splat(Id value, int lanes) {
 
 Assembler::Id Assembler::compute(Op op, std::vector<Id> operands) {
   const Instruction& last = kernel.code[operands.back()];
-  const DType dtype = op >= Op::equal && op <= Op::less_equal ? DType::boolean : last.dtype;
+  const DType dtype = is_comparison(op) ? DType::boolean : last.dtype;
   return add({.step = Step::compute, .op = op, .dtype = dtype, .lanes = last.lanes, .operands = std::move(operands)});
 }
 
