@@ -1,5 +1,6 @@
 // Functions on terms: identity, text, analyses and passes.
 
+#include "optimise/passes.h"
 #include "bindings.h"
 #include "eval/interpreter.h"
 #include "ir/adt.h"
@@ -10,8 +11,6 @@
 #include "language/infer_types.h"
 #include "language/lift_lambdas.h"
 #include "language/normalize.h"
-#include "optimise/clean_up.h"
-#include "optimise/simplify_graph.h"
 #include "schedule/extract_fused_functions.h"
 #include "support/error.h"
 

@@ -7,18 +7,10 @@
 #include "driver/kernel_compiler.h"
 #include "driver/spill.h"
 #include "ir/rewrite_log.h"
+#include "kernels/tuned/bf16.h"
 #include "language/blocks.h"
 #include "language/lift_lambdas.h"
-#include "optimise/append_in_place.h"
-#include "optimise/clean_up.h"
-#include "optimise/halves.h"
-#include "optimise/merge_projections.h"
-#include "optimise/number_strings.h"
-#include "optimise/precision.h"
-#include "optimise/quantization.h"
-#include "optimise/raise_attention.h"
-#include "optimise/simplify_graph.h"
-#include "optimise/sink_relabels.h"
+#include "optimise/passes.h"
 #include "runtime/parse_target.h"
 #include "support/error.h"
 #include "support/interrupt.h"
@@ -50,7 +42,8 @@ constexpr std::array graph_passes{
     Pass{"simplify-graph", simplify_graph, 1, simplify_moves},
     // These two after scales have gone into the weights, which are then joined, or rounded once.
     Pass{"merge-projections", merge_projections, 1, unchanged},
-    Pass{"multiply-in-bf16", multiply_in_bf16, 1, unchanged, true},
+    Pass{"multiply-in-bf16", [](const Term& module) { return multiply_in_bf16(module, gains_from_bf16); }, 1, unchanged,
+         true},
     Pass{"append-in-place", append_in_place, 1},
     Pass{"sink-relabels", sink_relabels, 1},
     Pass{"remove-dead-code", remove_dead_code},

@@ -10,7 +10,7 @@
 #include "driver/model_source.h"
 #include "ir/nodes.h"
 #include "language/normalize.h"
-#include "optimise/halves.h"
+#include "optimise/passes.h"
 #include "os/pages.h"
 #include "runtime/host.h"
 #include "runtime/parse_target.h"

@@ -1,5 +1,3 @@
-#include "optimise/append_in_place.h"
-
 #include <algorithm>
 #include <unordered_set>
 
@@ -10,6 +8,7 @@
 #include "ops/primitives/append.h"
 #include "ops/primitives/dims.h"
 #include "ops/primitives/movement.h"
+#include "optimise/passes.h"
 
 namespace isomorph {
 namespace {

@@ -2,7 +2,7 @@
 #include "ir/rewrite_log.h"
 #include "ir/structural.h"
 #include "language/blocks.h"
-#include "optimise/clean_up.h"
+#include "optimise/passes.h"
 
 namespace isomorph {
 namespace {

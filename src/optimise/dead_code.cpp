@@ -8,7 +8,7 @@
 #include "ir/term_table.h"
 #include "ir/traverse.h"
 #include "language/blocks.h"
-#include "optimise/clean_up.h"
+#include "optimise/passes.h"
 #include "support/interrupt.h"
 
 namespace isomorph {
@@ -118,22 +118,6 @@ class Sweeper {
 
 Term remove_dead_code(const Term& module) {
   return map_functions(module, [](const Term& function) { return Sweeper(function).sweep_value(function).run(); });
-}
-
-Term remove_unused_functions(const Term& module) {
-  Module result = as_module(module);
-  if (!result.functions.contains("main") || result.functions.size() == 1) return module;
-  std::map<std::string, Term> unreached = std::exchange(result.functions, {});
-  for (std::vector<std::string> pending{"main"}; !pending.empty();) {
-    auto entry = unreached.extract(pending.back());
-    pending.pop_back();
-    if (entry.empty()) continue;
-    post_order_visit(entry.mapped(), [&](const Term& term) {
-      if (const auto* global = term.as<GlobalVar>()) pending.push_back(global->name);
-    });
-    result.functions.insert(std::move(entry));
-  }
-  return result;
 }
 
 }  // namespace isomorph

@@ -1,5 +1,3 @@
-#include "optimise/halves.h"
-
 #include <algorithm>
 
 #include "language/blocks.h"
@@ -7,7 +5,7 @@
 #include "ops/primitives/reduce.h"
 #include "ops/primitives/rounding.h"
 #include "ops/primitives/window.h"
-#include "optimise/clean_up.h"
+#include "optimise/passes.h"
 #include "optimise/rewriter.h"
 #include "optimise/thresholds.h"
 
@@ -67,7 +65,8 @@ class RoundedValues {
 
   void study(const Binding& binding) {
     const auto* call = binding.value.as<Call>();
-    const bool needs_rounded = !can_widen(call) || is_explicit_cast(*call) || is_threshold(*call);
+    const Type& type = binding.var.as<Var>()->type;
+    const bool needs_rounded = !can_widen(call) || is_explicit_cast(*call) || is_threshold(*call, type);
     if (can_widen(call) && !is_explicit_cast(*call)) computed_.insert(binding.var);
     for (const Term& atom : parts_of(binding.value).operands) {
       if (needs_rounded) {

@@ -4,10 +4,8 @@
 #include <cmath>
 #include <utility>
 
-#include "kernels/tuned/contraction.h"
-#include "kernels/tuned/panels.h"
 #include "ops/axes.h"
-#include "ops/primitives/contraction.h"
+#include "ops/layers.h"
 #include "ops/primitives/elementwise.h"
 #include "ops/primitives/reduce.h"
 
@@ -41,29 +39,26 @@ std::optional<WithConstant> with_constant(const Call* call, Op op) {
   return std::nullopt;
 }
 
+/// The weights of one output channel. Most questions about them are settled by the first few.
 struct Filter {
-  float largest = 0;
-  bool has_fraction = false;
+  const float* first;
+  std::int64_t terms;
+  std::int64_t stride;
 
-  bool is_whole() const { return largest > 0 && !has_fraction; }
-};
-
-/// Of weights that lie as [sets][terms][columns].
-std::vector<Filter> filters_of(const Tensor& weights, std::int64_t columns, std::int64_t terms) {
-  const std::span<const float> all = weights.elements<float>();
-  std::vector<Filter> filters;
-  for (auto weight = all.begin(); weight != all.end();) {
-    const auto first = filters.insert(filters.end(), columns, {});
+  bool has(auto holds) const {
     for (std::int64_t term = 0; term < terms; ++term) {
-      for (Filter& filter : std::span(first, filters.end())) {
-        filter.largest = std::max(filter.largest, std::abs(*weight));
-        filter.has_fraction = filter.has_fraction || *weight != std::trunc(*weight);
-        ++weight;
-      }
+      if (holds(first[term * stride])) return true;
     }
+    return false;
   }
-  return filters;
-}
+  /// Whether some weight is at least this large.
+  bool reaches(double size) const {
+    return has([&](float weight) { return std::abs(weight) >= size; });
+  }
+  bool is_whole() const {
+    return !has([](float weight) { return weight != std::trunc(weight); }) && reaches(1);
+  }
+};
 
 struct Layer {
   Call call;
@@ -75,20 +70,27 @@ struct Layer {
 
   bool is_conv() const { return call.op() == op_of<Conv>(); }
   bool is_pointwise() const {
-    return classify(call, input.tensor_type(), weights.tensor_type()) == ContractionKind::pointwise;
+    const auto conv = match<Conv>(&call);
+    const bool is_empty = product(input.shape()).is(0) || weights.constant()->count() == 0;
+    return conv && !is_empty && isomorph::is_pointwise(*conv, input.shape(), weights.shape());
   }
   /// Scaled, such weights would take twice the room.
-  bool fits_16_bits() const {
-    return storage_for(weights.constant()->elements<float>(), {.converts_f16 = true}) != DType::f32;
-  }
+  bool fits_16_bits() const { return storage_for(weights.constant()->elements<float>(), true) != DType::f32; }
   std::int64_t output_axis() const { return is_conv() ? 1 : rank - 1; }
   const Expr& outputs() const { return is_conv() ? weights.shape()[0] : weights.shape().back(); }
 
   /// One for each output channel, of each matrix if there are several.
   std::vector<Filter> filters() const {
+    // The weights lie as [sets][terms][columns].
     const Extents& shape = weights.constant()->shape();
-    if (is_conv()) return filters_of(*weights.constant(), 1, product(tail(weights.shape(), 1)).payload());
-    return filters_of(*weights.constant(), shape.back(), shape.end()[-2]);
+    const std::int64_t terms = is_conv() ? product(tail(weights.shape(), 1)).payload() : shape.end()[-2];
+    const std::int64_t columns = is_conv() ? 1 : shape.back();
+    const std::span<const float> all = weights.constant()->elements<float>();
+    std::vector<Filter> filters;
+    for (std::int64_t set = 0; set < std::ssize(all); set += terms * columns) {
+      for (std::int64_t column = 0; column < columns; ++column) filters.push_back({&all[set + column], terms, columns});
+    }
+    return filters;
   }
   /// Whether the weights may be changed, and the bias and `shift` with them. Whole weights count, select or mask. A
   /// large shift centres the data, and would take its digits along.
@@ -98,7 +100,7 @@ struct Layer {
       const auto is_large = [&](const Value& term) {
         if (!term) return false;
         const double size = std::abs(term.constant()->real_at(output % term.constant()->count()));
-        return size > most_shift * filter.largest;
+        return size > 0 && !filter.reaches(size / most_shift);
       };
       if (filter.is_whole() || is_large(bias) || is_large(shift)) return false;
       ++output;
@@ -128,7 +130,7 @@ struct Layer {
 };
 
 std::optional<Layer> as_layer(const Call* call) {
-  if (call == nullptr || (call->op() != op_of<Conv>() && call->op() != op_of<MatMul>())) return std::nullopt;
+  if (call == nullptr || !is_contraction(*call)) return std::nullopt;
   const Value input(call->args[0]);
   const Value weights(call->args[1]);
   if (weights.constant() == nullptr || weights.dtype() != DType::f32) return std::nullopt;
@@ -249,7 +251,7 @@ std::optional<Value> join_pointwise(const Call& call, const RewriteContext& cont
   second->input = first->input;
   if (!is_finite_constant(second->weights) || (second->bias && !is_finite_constant(second->bias))) return std::nullopt;
   // A filter that has shrunk this far may have lost weights that matter among the denormals.
-  const auto has_shrunk = [](const Filter& filter) { return filter.largest < 0x1p-80F; };
+  const auto has_shrunk = [](const Filter& filter) { return !filter.reaches(0x1p-80); };
   return std::ranges::none_of(second->filters(), has_shrunk) ? std::optional(second->emit()) : std::nullopt;
 }
 
@@ -260,11 +262,11 @@ std::optional<Value> pool_before_pointwise(const Call& call, const RewriteContex
   const std::optional<Layer> layer = layer_behind(pooled, context, true);
   if (!layer || layer->bias || !layer->is_pointwise() || pool->axes != axis_range(2, pooled.rank()))
     return std::nullopt;
-  if (!is_finite_constant(layer->weights) || !layer->may_merge()) return std::nullopt;
   // The inputs' total must not overflow where that of their products would not. Large weights would magnify what the
   // smallest inputs lose by that.
   constexpr double headroom = 0x1p20;
-  if (std::ranges::any_of(layer->filters(), [](const Filter& filter) { return filter.largest > 16; }))
+  const auto is_small = [](float weight) { return std::abs(weight) <= 16; };
+  if (!layer->may_merge() || !std::ranges::all_of(layer->weights.constant()->elements<float>(), is_small))
     return std::nullopt;
   return pointwise(emit(*pool, {layer->input * (1 / headroom)}), layer->weights) * headroom;
 }

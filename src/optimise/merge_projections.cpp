@@ -1,5 +1,3 @@
-#include "optimise/merge_projections.h"
-
 #include <algorithm>
 
 #include "eval/fold.h"
@@ -9,6 +7,7 @@
 #include "ops/primitives/contraction.h"
 #include "ops/primitives/elementwise.h"
 #include "ops/primitives/movement.h"
+#include "optimise/passes.h"
 
 namespace isomorph {
 namespace {

@@ -1,10 +1,9 @@
-#include "optimise/number_strings.h"
-
 #include <algorithm>
 
 #include "language/blocks.h"
 #include "ops/define.h"
 #include "ops/primitives/indexing.h"
+#include "optimise/passes.h"
 #include "optimise/rewriter.h"
 
 namespace isomorph {

@@ -1,14 +1,11 @@
-#include "optimise/precision.h"
-
 #include <algorithm>
 #include <bit>
 #include <utility>
 
-#include "kernels/tuned/contraction.h"
-#include "ops/primitives/contraction.h"
+#include "ops/layers.h"
 #include "ops/primitives/elementwise.h"
 #include "ops/primitives/movement.h"
-#include "optimise/clean_up.h"
+#include "optimise/passes.h"
 #include "optimise/rewriter.h"
 
 namespace isomorph {
@@ -61,24 +58,9 @@ Value round_filters(const Value& weights) {
   return Value(rounded);
 }
 
-/// Winograd's method saves more than bf16 would on these, and does not go with it.
-bool is_faster_in_f32(const Conv& conv, const Value& weights) {
-  const Shape& shape = weights.shape();
-  const std::vector<std::int64_t> ones{1, 1};
-  return weights.constant() != nullptr && conv.strides == ones && conv.dilations == ones && conv.groups == 1 &&
-         provably(shape[2] == 3 && shape[3] == 3 && min(shape[0], shape[1]) >= 32) &&
-         estimate(product(conv.space)) >= 14 * 14;
-}
-
-std::optional<Value> narrow_factors(const Call& call, const RewriteContext& context) {
-  if (call.op() != op_of<Conv>() && call.op() != op_of<MatMul>()) return std::nullopt;
+Value narrow_factors(const Call& call, const RewriteContext& context) {
   const Value left(call.args[0]);
   const Value right(call.args[1]);
-  const ContractionKind kind = classify(call, left.tensor_type(), right.tensor_type());
-  if (left.dtype() != DType::f32 || kind == ContractionKind::none || kind == ContractionKind::depthwise) {
-    return std::nullopt;
-  }
-  if (const auto conv = match<Conv>(&call); conv && is_faster_in_f32(*conv, right)) return std::nullopt;
   const Value rounded = in_bf16(left, context);
   const bool has_filters = call.op() == op_of<Conv>() && right.constant() != nullptr;
   return Builder::current().call(call.op(), {rounded, has_filters ? round_filters(right) : in_bf16(right, context)},
@@ -87,8 +69,13 @@ std::optional<Value> narrow_factors(const Call& call, const RewriteContext& cont
 
 }  // namespace
 
-Term multiply_in_bf16(const Term& module) {
-  return merge_common_subexpressions(rewrite(module, logged<"multiply-in-bf16", narrow_factors>));
+Term multiply_in_bf16(const Term& module, const std::function<bool(const Call&)>& gains) {
+  const auto narrow = [&](const Call& call, const RewriteContext& context) -> std::optional<Value> {
+    const bool suits = is_contraction(call) && Value(call.args[0]).dtype() == DType::f32 && gains(call);
+    if (!suits || !may_rewrite<"multiply-in-bf16">(call.origin)) return std::nullopt;
+    return narrow_factors(call, context);
+  };
+  return merge_common_subexpressions(rewrite(module, narrow));
 }
 
 }  // namespace isomorph

@@ -1,5 +1,3 @@
-#include "optimise/quantization.h"
-
 #include <algorithm>
 #include <cmath>
 
@@ -10,9 +8,9 @@
 #include "ops/primitives/indexing.h"
 #include "ops/primitives/quantized.h"
 #include "ops/primitives/window.h"
-#include "optimise/clean_up.h"
 #include "optimise/code_tables.h"
 #include "optimise/packed_weights.h"
+#include "optimise/passes.h"
 #include "optimise/rewriter.h"
 
 namespace isomorph {
@@ -90,7 +88,7 @@ std::optional<Value> contract_codes(const Call& call, const RewriteContext& cont
   return cast(DType::f32, sums) * scales;
 }
 
-/// Turns `steps * factor`, which is about to be quantised, into arithmetic that has the factor built in.
+/// Turns `steps * factor`, which is about to be quantised, into a formula that has the factor built in.
 class Requantizer {
  public:
   explicit Requantizer(const RewriteContext& context) : context_(context) {}

@@ -1,5 +1,3 @@
-#include "optimise/raise_attention.h"
-
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -13,6 +11,7 @@
 #include "ops/primitives/elementwise.h"
 #include "ops/primitives/fused_attention.h"
 #include "ops/primitives/reduce.h"
+#include "optimise/passes.h"
 #include "optimise/rewriter.h"
 #include "optimise/thresholds.h"
 
@@ -120,7 +119,7 @@ class AttentionFinder {
   bool find_product(const Value& scores, int depth) {
     const Call* call = context_.producer(scores);
     if (match<MatMul>(call)) return take_product(Value(call->args[0]), Value(call->args[1]));
-    if (depth == 0 || call == nullptr || is_threshold(*call)) return false;
+    if (depth == 0 || call == nullptr || is_threshold(*call, scores.type())) return false;
     if (is_harmless_view(call)) {
       if (!find_product(Value(call->args[0]), depth - 1)) return false;
       follow_view(*call);

@@ -5,7 +5,7 @@
 #include "eval/fold.h"
 #include "ir/node_list.h"
 #include "language/blocks.h"
-#include "optimise/clean_up.h"
+#include "optimise/passes.h"
 
 namespace isomorph {
 namespace {

@@ -1,10 +1,9 @@
-#include "optimise/simplify_graph.h"
-
-#include <algorithm>
-
+#include "language/blocks.h"
 #include "ops/axes.h"
+#include "ops/layers.h"
 #include "ops/primitives/movement.h"
 #include "optimise/linear_rules.h"
+#include "optimise/passes.h"
 #include "optimise/thresholds.h"
 
 namespace isomorph {
@@ -65,12 +64,14 @@ std::optional<Value> join_moves(const Call& call, const RewriteContext& context)
                   call, context);
 }
 
-/// Linear rules change the last bits, so they leave alone whatever leads to a threshold.
-Term merge_layers(const Term& module, std::initializer_list<RuleFunction> linear_rules, RuleFunction otherwise) {
+/// Linear rules change the last bits, so they leave alone whatever leads to a threshold. `other_rules` do not.
+Term merge_layers(const Term& module, std::initializer_list<RuleFunction> linear_rules,
+                  std::initializer_list<RuleFunction> other_rules = {}) {
+  if (!any_call(module, is_contraction)) return rewrite_with(module, other_rules);
   const std::unordered_set<Term> delicate = variables_before_thresholds(module);
   return rewrite(module, [&](const Call& call, const RewriteContext& context) {
     const auto merged = delicate.contains(context.result()) ? std::nullopt : first_of(linear_rules, call, context);
-    return merged || otherwise == nullptr ? merged : otherwise(call, context);
+    return merged ? merged : first_of(other_rules, call, context);
   });
 }
 
@@ -80,13 +81,12 @@ Term simplify_moves(const Term& module) { return rewrite(module, join_moves); }
 
 Term simplify_graph(const Term& module) {
   const Term tidied =
-      merge_layers(module, {logged<"absorb-scale", absorb_scale>, logged<"absorb-shift", absorb_shift>}, join_moves);
+      merge_layers(module, {logged<"absorb-scale", absorb_scale>, logged<"absorb-shift", absorb_shift>}, {join_moves});
   // These need the first round's plain layers, and the use counts that it leaves.
   return merge_layers(tidied,
                       {logged<"absorb-input-affine", absorb_input_affine>, logged<"join-pointwise", join_pointwise>,
                        logged<"pool-before-pointwise", pool_before_pointwise>,
-                       logged<"convolve-before-repeat", convolve_before_repeat>, logged<"absorb-shift", absorb_shift>},
-                      nullptr);
+                       logged<"convolve-before-repeat", convolve_before_repeat>, logged<"absorb-shift", absorb_shift>});
 }
 
 }  // namespace isomorph

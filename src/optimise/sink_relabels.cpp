@@ -1,10 +1,9 @@
-#include "optimise/sink_relabels.h"
-
 #include <unordered_set>
 
 #include "ir/rewrite_log.h"
 #include "language/blocks.h"
 #include "ops/primitives/append.h"
+#include "optimise/passes.h"
 
 namespace isomorph {
 namespace {

@@ -7,7 +7,7 @@
 
 namespace isomorph {
 
-bool is_threshold(const Call& call) {
+bool is_threshold(const Call& call, const Type& result) {
   const OpDef* op = call.op();
   if (op == nullptr || !op->element || op->access != Access::elementwise) return false;
   if (call.args.empty() || !is_float(Value(call.args[0]).dtype())) return false;
@@ -15,10 +15,7 @@ bool is_threshold(const Call& call) {
   if (op == elementwise_op(Op::equal) && call.args[0] == call.args[1]) return false;
   static const std::array steps{elementwise_op(Op::floor), elementwise_op(Op::ceil), elementwise_op(Op::round),
                                 elementwise_op(Op::trunc), elementwise_op(Op::remainder)};
-  if (std::ranges::count(steps, op) > 0) return true;
-  std::vector<Type> types;
-  for (const Term& arg : call.args) types.push_back(Value(arg).type());
-  return !is_float(as_tensor(op->infer(call.attrs, types))->dtype);
+  return std::ranges::count(steps, op) > 0 || as_tensor(result) == nullptr || !is_float(as_tensor(result)->dtype);
 }
 
 std::unordered_set<Term> variables_before_thresholds(const Term& module) {
@@ -30,7 +27,8 @@ std::unordered_set<Term> variables_before_thresholds(const Term& module) {
       const OpDef* op = call != nullptr ? call->op() : nullptr;
       if (op == nullptr || !op->element || op->access == Access::window) continue;
       producers[binding.var] = call;
-      if (is_threshold(*call)) pending.insert(pending.end(), call->args.begin(), call->args.end());
+      if (is_threshold(*call, binding.var.as<Var>()->type))
+        pending.insert(pending.end(), call->args.begin(), call->args.end());
     }
   });
   std::unordered_set<Term> found;

@@ -7,8 +7,7 @@
 #include "ir/traverse.h"
 #include "language/blocks.h"
 #include "language/normalize.h"
-#include "optimise/clean_up.h"
-#include "optimise/simplify_graph.h"
+#include "optimise/passes.h"
 #include "schedule/fusion.h"
 #include "schedule/regions.h"
 

@@ -2,7 +2,7 @@
 
 #include "ir/node_list.h"
 #include "ops/primitives/contraction.h"
-#include "optimise/clean_up.h"
+#include "optimise/passes.h"
 
 namespace isomorph {
 

@@ -59,7 +59,7 @@ BUGS = {
     ),
     "a 16-bit float is rounded for its casts, but not for its other readers": (
         "optimise/halves.cpp",
-        "!can_widen(call) || is_explicit_cast(*call) || is_threshold(*call)",
+        "!can_widen(call) || is_explicit_cast(*call) || is_threshold(*call, type)",
         "!can_widen(call)",
     ),
     "staged bytes are padded with 0, not their zero point": (

@@ -1,6 +1,5 @@
-#include "optimise/clean_up.h"
-
 #include "language/blocks.h"
+#include "optimise/passes.h"
 #include "optimise/rewriter.h"
 
 namespace isomorph {
@@ -20,7 +19,5 @@ Term inline_composites(const Term& module) {
   while (any_call(result, is_composite)) result = rewrite(result, inline_composite);
   return result;
 }
-
-Term fold_constants(const Term& module) { return rewrite_with(module, {}); }
 
 }  // namespace isomorph
