@@ -139,10 +139,11 @@ class RegionLowering {
     const bool fits = is_innermost(wanted.offset, type.shape, inner);
     const Destination written = fits ? wanted : buffers_.allocate(type, order);
 
+    const KernelPlan plan = plan_contraction(fused, written, machine_, buffers_);
     KernelBuilder kernel(machine_, buffers_);
-    const std::string method = emit_contraction(kernel, fused, written);
+    plan.emit(kernel);
     const std::vector<std::size_t> group = group_of(calls_, i);
-    add_launch(kernel, method, flops_of(fused), type, group);
+    add_launch(kernel, plan.method, flops_of(fused), type, group);
     if (!fits) copy(view_of(written, type), wanted, {i});
   }
 
@@ -151,11 +152,12 @@ class RegionLowering {
     if (!attention || !is_optimised_) return false;
     std::vector<View> operands;
     while (operands.size() < calls_[i].operands.size()) operands.push_back(operand_view(i, operands.size()));
-    if (!is_tuned_attention(operands) || !may_rewrite<"attention">()) return false;
+    const auto place_result = [&] { return layouts_.assign(i, axis_range(0, 4)); };
+    const auto plan = plan_attention({*attention, operands, is_exact_, place_result}, machine_);
+    if (!plan) return false;
     KernelBuilder kernel(machine_, buffers_);
-    const std::string method =
-        emit_attention(kernel, *attention, operands, layouts_.assign(i, axis_range(0, 4)), is_exact_);
-    add_launch(kernel, method, attention_flops(operands), calls_[i].type, group_of(calls_, i));
+    plan->emit(kernel);
+    add_launch(kernel, plan->method, attention_flops(operands), calls_[i].type, group_of(calls_, i));
     return true;
   }
 

@@ -9,6 +9,7 @@
 #include <numbers>
 #include <numeric>
 
+#include "ir/rewrite_log.h"
 #include "kernels/loop_nest.h"
 #include "kernels/maths/basics.h"
 #include "kernels/tuned/shuffles.h"
@@ -29,21 +30,21 @@ constexpr float lowest = std::numeric_limits<float>::lowest();
 class AttentionKernel {
  public:
   AttentionKernel(KernelBuilder& kernel, const Attention& op, Views operands, const Destination& destination,
-                  bool is_exact)
+                  bool is_exact, const Tile& wide)
       : kernel_(kernel),
         op_(op),
         operands_(operands),
         destination_(destination),
         is_exact_(is_exact),
         lanes_(kernel.machine().lanes),
-        wide_{.rows = 6, .vectors = kernel.machine().registers / 8},
+        wide_(wide),
         block_(wide_.vectors * lanes_),
         row_count_(operands[queries].shape()[2]),
         key_count_(operands[keys].shape()[2]),
         key_width_(operands[keys].shape()[3].payload()),
         value_width_(operands[values].shape()[3].payload()) {}
 
-  std::string emit() {
+  void emit() {
     const Shape grid{operands_[queries].shape()[0], operands_[queries].shape()[1], ceil_div(row_count_, block_)};
     // The rows that would fill less than half of a vector.
     const Expr spare = row_count_ % lanes_;
@@ -65,7 +66,6 @@ class AttentionKernel {
       const Expr row = counter("row", row_count_);
       kernel_.loop(row, kernel_.read(first_single), end, [&] { attend_row(row_at(row)); });
     });
-    return "attention " + wide_.name();
   }
 
  private:
@@ -361,27 +361,38 @@ class AttentionKernel {
   Index head_;  ///< The task's batch and head.
 };
 
-}  // namespace
-
-bool is_tuned_attention(Views operands) {
-  const auto suits = [&](Attention::Operand which) {
-    const std::int64_t width = operands[which].shape()[3].as_integer().value_or(0);
-    return width > 0 && width <= widest_head && !product(operands[which].shape()).is(0);
-  };
-  return suits(queries) && suits(keys) && suits(values);
-}
-
-std::string emit_attention(KernelBuilder& kernel, const Attention& op, Views operands, const Destination& destination,
-                           bool is_exact) {
-  std::vector<View> given(operands.begin(), operands.end());
-  if (!is_exact && !op.steps.empty() && op.steps[0] == Op::multiply && product(operands[extras].shape()).is(1)) {
+void emit_attention(KernelBuilder& kernel, const AttentionProblem& problem, const Destination& destination,
+                    const Tile& wide) {
+  const Attention& op = problem.op;
+  const Views operands = problem.operands;
+  std::vector<View> given = problem.operands;
+  if (!problem.is_exact && !op.steps.empty() && op.steps[0] == Op::multiply &&
+      product(operands[extras].shape()).is(1)) {
     // The queries take a scale that shrinks, so that a product which it would bring back into range does not overflow.
     const Expr scale = operands[extras](Index(operands[extras].shape().size(), 0));
     const Expr shrinks = apply(Op::abs, {scale}) <= 1;
     given[queries].read = [=](const Index& at) { return operands[queries](at) * select(shrinks, scale, 1); };
     given[extras].read = [=](const Index&) { return select(shrinks, 1, scale); };
   }
-  return AttentionKernel(kernel, op, given, destination, is_exact).emit();
+  AttentionKernel(kernel, op, given, destination, problem.is_exact, wide).emit();
+}
+
+}  // namespace
+
+std::optional<KernelPlan> plan_attention(const AttentionProblem& problem, const Machine& machine) {
+  for (const Attention::Operand which : {queries, keys, values}) {
+    const Shape& shape = problem.operands[which].shape();
+    const std::int64_t width = shape[3].as_integer().value_or(0);
+    if (width <= 0 || width > widest_head || product(shape).is(0)) return std::nullopt;
+  }
+  if (!may_rewrite<"attention">()) return std::nullopt;
+  const Tile wide{.rows = 6, .vectors = machine.registers / 8};
+  const double multiply_adds = estimate(attention_flops(problem.operands)) / 2 / machine.lanes;
+  return KernelPlan{"attention " + wide.name(),
+                    [problem, wide, destination = problem.place_result()](KernelBuilder& kernel) {
+                      emit_attention(kernel, problem, destination, wide);
+                    },
+                    {"attention", cycles_per_multiply_add * multiply_adds}};
 }
 
 Expr attention_flops(Views operands) {

@@ -1,17 +1,53 @@
 #include "kernels/tuned/contraction.h"
 
 #include <algorithm>
+#include <array>
 
 #include "ir/rewrite_log.h"
 #include "kernels/loop_nest.h"
-#include "kernels/tuned/blocks.h"
+#include "kernels/tuned/block_quantised.h"
 #include "kernels/tuned/depthwise.h"
 #include "kernels/tuned/product.h"
 #include "kernels/tuned/winograd.h"
+#include "ops/axes.h"
+#include "ops/broadcast.h"
 #include "ops/primitives/quantized.h"
+#include "support/error.h"
 
 namespace isomorph {
 namespace {
+
+struct Generator {
+  std::string_view name;
+  std::optional<Proposal> (*plan)(const Problem&, const Machine&, const Constants&);
+};
+
+/// The earlier one wins a tie.
+constexpr std::array generators{
+    Generator{"product", plan_product},
+    Generator{"winograd", plan_winograd},
+    Generator{"depthwise", plan_depthwise},
+    Generator{"block-quantised", plan_block_quantised},
+};
+
+KernelPlan cheapest_plan(const Problem& problem, const Machine& machine, const Constants& constants) {
+  std::vector<std::pair<Candidate, Proposal>> offers;
+  for (const auto& [name, plan] : generators) {
+    if (const auto proposal = plan(problem, machine, constants))
+      offers.emplace_back(Candidate{name, proposal->cycles}, *proposal);
+  }
+  std::ranges::stable_sort(offers, {}, [](const auto& offer) { return offer.first.cycles; });
+  for (const auto& [candidate, proposal] : offers) {
+    std::optional<KernelPlan> plan = proposal.settle();
+    if (!plan) continue;
+    plan->chosen = candidate;
+    for (const auto& offer : offers) {
+      if (offer.first.generator != candidate.generator) plan->losers.push_back(offer.first);
+    }
+    return *plan;
+  }
+  internal_error("no generator takes a contraction");
+}
 
 /// For a problem whose results are not stored, or not there.
 Destination nowhere() {
@@ -27,7 +63,7 @@ void set_result(Problem& problem, const FusedContraction& fused, const Destinati
   problem.target = destination.buffer;
   problem.offset = destination.offset(at);
   problem.sum = variable("sum", fused.type.dtype);
-  if (!fused.extras.empty()) problem.zero_point = cast(DType::i32, fused.extras[0]({}));
+  if (fused.extras.size() == 1) problem.zero_point = cast(DType::i32, fused.extras[0]({}));
   problem.value = fused.epilogue(at, problem.sum);
 }
 
@@ -50,10 +86,13 @@ Problem describe_conv(const FusedContraction& fused, const Conv& conv, const Des
     tap.push_back(slide.tap.at);
     result.push_back(slide.result.at);
   }
+  problem.is_depthwise = depthwise;
   if (depthwise) problem.factors = Factors::of(fused.left.dtype(), {.has_byte_dots = false});
   if (!fused.producer) problem.input = fused.left(source);
   problem.weight = fused.right(tap);
   set_result(problem, fused, destination, result);
+  if (const auto& producer = fused.producer)
+    problem.producer = std::make_shared<Problem>(describe_conv(*producer, *match<Conv>(producer->call), nowhere()));
   return problem;
 }
 
@@ -84,6 +123,28 @@ Problem describe_matmul(const FusedContraction& fused, const Destination& destin
   return problem;
 }
 
+/// Whether the codes, scales and zeros of a BlockMatMul are known, and a block's codes fill whole words.
+bool has_packable_weights(const Call& call) {
+  const auto is_known = [](const Term& arg) { return arg.as<Constant>() != nullptr; };
+  return std::ranges::all_of(std::span(call.args).subspan(1, 3), is_known) &&
+         call.args[1].as<Constant>()->tensor.shape()[2] % size_of(DType::i32) == 0;
+}
+
+Problem describe_block_matmul(const FusedContraction& fused, const BlockMatMul& op, const Destination& destination) {
+  const Shape& shape = fused.type.shape;
+  const Axis block(fused.right.shape()[1]);
+  Problem problem{.channel = Axis(fused.left.shape().back()), .column = Axis(shape.back()), .weight = 0};
+  Index row;
+  for (std::size_t i = 0; i + 1 < shape.size(); ++i) row.push_back(problem.outer.emplace_back(shape[i]).at);
+  problem.input = fused.left(joined({row, {block.at, problem.channel.at}}));
+  const View& scales = fused.extras.back();
+  const Expr scale = scales(broadcast_index(joined({row, {block.at, 0}}), scales.shape()));
+  const auto known = [&](std::size_t position) { return fused.call->args[position].as<Constant>()->tensor; };
+  problem.quantised = {static_cast<int>(op.bits), known(1), known(2), known(3), block, scale};
+  set_result(problem, fused, destination, joined({row, {problem.column.at}}));
+  return problem;
+}
+
 /// Vectors run along the columns of the operand that is packed, so that one should be constant or lie that way.
 bool prefers_transposed(const FusedContraction& fused, const Constants& constants) {
   if (!fused.extras.empty()) return false;
@@ -100,6 +161,14 @@ bool prefers_transposed(const FusedContraction& fused, const Constants& constant
   return cost(true) * 1.03 < cost(false);
 }
 
+Problem describe(const FusedContraction& fused, const Destination& destination, const Constants& constants) {
+  if (const auto op = match<BlockMatMul>(fused.call)) return describe_block_matmul(fused, *op, destination);
+  if (const auto conv = match<Conv>(fused.call)) return describe_conv(fused, *conv, destination);
+  const bool transposed = prefers_transposed(fused, constants);
+  if (transposed) note_choice<"product-transposed">();
+  return describe_matmul(fused, destination, transposed);
+}
+
 }  // namespace
 
 ContractionKind classify(const Call& call, const TensorType& left, const TensorType& right) {
@@ -107,7 +176,7 @@ ContractionKind classify(const Call& call, const TensorType& left, const TensorT
   if (std::ranges::any_of(left.shape, is_empty) || std::ranges::any_of(right.shape, is_empty))
     return ContractionKind::none;
   if (call.op() == op_of<BlockMatMul>())
-    return has_packable_blocks(call) ? ContractionKind::general : ContractionKind::none;
+    return has_packable_weights(call) ? ContractionKind::general : ContractionKind::none;
   if (left.dtype != DType::f32 && left.dtype != DType::bf16 && call.args.size() != 3) return ContractionKind::none;
   if (call.op() == op_of<MatMul>()) return ContractionKind::general;
   const auto conv = match<Conv>(&call);
@@ -128,23 +197,11 @@ std::size_t vector_axis_of(const FusedContraction& fused, const Constants& const
   return fused.type.shape.size() - (prefers_transposed(fused, constants) ? 2 : 1);
 }
 
-std::string emit_contraction(KernelBuilder& kernel, const FusedContraction& fused, const Destination& destination) {
-  if (fused.call->op() == op_of<BlockMatMul>()) return emit_block_product(kernel, fused, destination);
-  const auto conv = match<Conv>(fused.call);
-  const bool transposed = !conv && prefers_transposed(fused, kernel.constants());
-  if (transposed) note_choice<"product-transposed">();
-  Problem problem = conv ? describe_conv(fused, *conv, destination) : describe_matmul(fused, destination, transposed);
-  if (conv && is_depthwise(*conv, fused.right.type)) return emit_depthwise(kernel, problem);
-  problem.factors = Factors::of(fused.left.dtype(), kernel.machine());
-  if (problem.factors.dot == Dot::bytes) note_choice<"product-bytes">();
-  if (problem.factors.dot == Dot::shorts) note_choice<"product-shorts">();
-  if (problem.factors.dot == Dot::bf16) note_choice<"product-bf16">();
-  if (fused.producer) {
-    const Problem depthwise = describe_conv(*fused.producer, *match<Conv>(fused.producer->call), nowhere());
-    return emit_product(kernel, problem, &depthwise);
-  }
-  const std::string method = conv && !problem.factors.dot && !problem.is_exact ? try_winograd(kernel, problem) : "";
-  return method.empty() ? emit_product(kernel, problem, nullptr) : method;
+KernelPlan plan_contraction(const FusedContraction& fused, const Destination& destination, const Machine& machine,
+                            const Constants& constants) {
+  Problem problem = describe(fused, destination, constants);
+  if (!problem.is_depthwise) problem.factors = Factors::of(fused.left.dtype(), machine);
+  return cheapest_plan(problem, machine, constants);
 }
 
 Expr flops_of(const FusedContraction& fused) {

@@ -2,11 +2,10 @@
 
 #include <functional>
 #include <memory>
-#include <string>
 
 #include "ir/nodes.h"
 #include "ir/op.h"
-#include "kernels/builder.h"
+#include "kernels/tuned/plan.h"
 
 // The generators for convolutions and matrix products.
 
@@ -47,8 +46,10 @@ ContractionKind classify(const Call& call, const TensorType& left, const TensorT
 /// The axis of the result that the kernel's vectors run along, and that should be innermost in memory.
 std::size_t vector_axis_of(const FusedContraction& fused, const Constants& constants);
 
-/// Returns the name of the method.
-std::string emit_contraction(KernelBuilder& kernel, const FusedContraction& fused, const Destination& destination);
+/// The cheapest plan of all generators, for a call that `classify` accepts. It keeps no reference to the arguments, and
+/// is emitted with the same `constants`.
+KernelPlan plan_contraction(const FusedContraction& fused, const Destination& destination, const Machine& machine,
+                            const Constants& constants);
 
 /// Of the plain algorithm.
 Expr flops_of(const FusedContraction& fused);

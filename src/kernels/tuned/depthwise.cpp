@@ -113,6 +113,17 @@ class DepthwiseTile {
   bool skips_padding_;
 };
 
+void emit_depthwise(KernelBuilder& kernel, const Problem& problem) {
+  const Problem packed = with_adjacent_columns(problem, kernel.constants());
+  const Bands bands(packed.y.result.extent, packed.x.result.extent, 1, 8, packed.y.result.extent.is(1) ? 64 : 1024);
+  Shape grid = packed.outer_extents();
+  grid.insert(grid.end(), {bands.down, bands.across});
+  kernel.tasks(product(grid), [&](const Expr& task, const Expr&) {
+    const Index position = split_position(kernel, task, grid);
+    emit_depthwise_band(kernel, packed.at(position), bands.at(kernel, position.end()[-2], position.back()));
+  });
+}
+
 }  // namespace
 
 void emit_depthwise_band(KernelBuilder& kernel, const Problem& problem, const Band& band) {
@@ -134,16 +145,15 @@ void emit_depthwise_band(KernelBuilder& kernel, const Problem& problem, const Ba
   });
 }
 
-std::string emit_depthwise(KernelBuilder& kernel, const Problem& problem) {
-  const Problem packed = with_adjacent_columns(problem, kernel.constants());
-  const Bands bands(packed.y.result.extent, packed.x.result.extent, 1, 8, packed.y.result.extent.is(1) ? 64 : 1024);
-  Shape grid = packed.outer_extents();
-  grid.insert(grid.end(), {bands.down, bands.across});
-  kernel.tasks(product(grid), [&](const Expr& task, const Expr&) {
-    const Index position = split_position(kernel, task, grid);
-    emit_depthwise_band(kernel, packed.at(position), bands.at(kernel, position.end()[-2], position.back()));
-  });
-  return "depthwise";
+std::optional<Proposal> plan_depthwise(const Problem& problem, const Machine& machine, const Constants&) {
+  if (!problem.is_depthwise) return std::nullopt;
+  const Expr vectors =
+      problem.y.result.extent * problem.x.result.extent * ceil_div(problem.column.extent, machine.lanes);
+  // Each tap has about one load beside its multiply-add.
+  return Proposal{problem.cycles(2 * estimate(vectors * problem.steps())), [&problem] {
+                    return KernelPlan{"depthwise",
+                                      [problem](KernelBuilder& kernel) { emit_depthwise(kernel, problem); }};
+                  }};
 }
 
 }  // namespace isomorph

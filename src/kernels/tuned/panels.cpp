@@ -37,6 +37,12 @@ DType storage_for(std::span<const float> weights, const Machine& machine) {
   return machine.converts_f16 && std::ranges::all_of(weights, fits_f16) ? DType::f16 : DType::f32;
 }
 
+double with_weight_traffic(double multiply_adds, double count, const Machine& machine) {
+  const double bytes_per_multiply_add = 3.0 * machine.lanes / 16;
+  const double traffic = sizeof(float) * count / bytes_per_multiply_add;
+  return std::max(multiply_adds, traffic) + (0.25 * std::min(multiply_adds, traffic));
+}
+
 bool streams_from_memory(double count, const Machine& machine) {
   return count * sizeof(float) > static_cast<double>(machine.l2_bytes) / 8;
 }
@@ -50,23 +56,23 @@ Tensor in_fewest_bits(const Tensor& weights, const Machine& machine) {
   return narrow;
 }
 
-Panels::Panels(KernelBuilder& kernel, const Problem& problem, const KnownWeights& known, const Tile& tile,
-               std::vector<ReductionAxis> reduction)
+Panels::Panels(KernelBuilder& kernel, const Problem& problem, const Tile& tile, std::vector<ReductionAxis> reduction)
     : kernel_(kernel),
       problem_(problem),
       tile_(tile),
       reduction_(std::move(reduction)),
-      count_(ceil_div(problem.column.extent, tile.columns)) {
+      count_(ceil_div(problem.column.extent, tile.columns)) {}
+
+void Panels::lay_out(const KnownWeights& known) {
   if (known.tensor == nullptr) {
-    note_choice<"product-pack-at-run-time">();
-    buffer_ = kernel.scratch(problem.steps() * tile.columns, problem.factors.dot ? DType::i32 : DType::f32);
-    if (needs_totals()) totals_ = kernel.scratch(tile.columns, DType::i32);
+    buffer_ = kernel_.scratch(problem_.steps() * tile_.columns, problem_.factors.dot ? DType::i32 : DType::f32);
+    if (needs_totals()) totals_ = kernel_.scratch(tile_.columns, DType::i32);
     return;
   }
   const Tensor packed = pack(known);
   if (packed.dtype() == DType::f16 || packed.dtype() == DType::bf16) note_choice<"narrow-weights">();
-  buffer_ = kernel.constants().add(packed);
-  if (needs_totals()) totals_ = kernel.constants().add(totals_of(packed));
+  buffer_ = kernel_.constants().add(packed);
+  if (needs_totals()) totals_ = kernel_.constants().add(totals_of(packed));
 }
 
 Expr Panels::columns_in(const Expr& panel) const {

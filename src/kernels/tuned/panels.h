@@ -8,12 +8,13 @@
 namespace isomorph {
 
 /// The right operand of a product, cut into panels as wide as a tile and laid out in the order in which they are
-/// read. Known weights are packed now; others by each task, for itself.
+/// read. Known weights are packed when compiling; others by each task, for itself.
 class Panels {
  public:
-  Panels(KernelBuilder& kernel, const Problem& problem, const KnownWeights& known, const Tile& tile,
-         std::vector<ReductionAxis> reduction);
+  Panels(KernelBuilder& kernel, const Problem& problem, const Tile& tile, std::vector<ReductionAxis> reduction);
 
+  /// Packs known weights, or makes room for a task's panel. Call it before `prepare`.
+  void lay_out(const KnownWeights& known);
   const Expr& count() const { return count_; }
   Expr columns_in(const Expr& panel) const;
   /// Makes a panel ready for the outer index `outer`.
@@ -41,6 +42,9 @@ DType storage_for(std::span<const float> weights, const Machine& machine);
 /// f32 weights in the type that `storage_for` gives.
 Tensor in_fewest_bits(const Tensor& weights, const Machine& machine);
 
+/// The time of `multiply_adds` of vectors with `count` weights, which come from memory meanwhile, but do not hide
+/// behind them entirely.
+double with_weight_traffic(double multiply_adds, double count, const Machine& machine);
 /// Whether so many weights are read from beyond the core's own cache on each run.
 bool streams_from_memory(double count, const Machine& machine);
 

@@ -4,12 +4,18 @@
 #include <cmath>
 #include <numeric>
 
+#include "kernels/tuned/plan.h"
+
 namespace isomorph {
 
 Shape Problem::outer_extents() const {
   Shape extents;
   for (const Axis& axis : outer) extents.push_back(axis.extent);
   return extents;
+}
+
+double Problem::cycles(double multiply_adds) const {
+  return cycles_per_multiply_add * multiply_adds * estimate(product(outer_extents()));
 }
 
 int Problem::most_tile_depth() const { return static_cast<int>(std::gcd(words().as_integer().value_or(1), 4)); }
@@ -20,6 +26,7 @@ Problem Problem::at(const Index& outer_position) const {
   Problem part = *this;
   part.outer.clear();
   for (Expr* formula : {&part.input, &part.weight, &part.offset, &part.value}) *formula = substitute(*formula, fixed);
+  if (quantised) part.quantised->input_scale = substitute(quantised->input_scale, fixed);
   return part;
 }
 

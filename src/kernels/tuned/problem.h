@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cmath>
+#include <memory>
+#include <optional>
 
 #include "expr/analysis.h"
 #include "kernels/tuned/bands.h"
@@ -35,6 +37,16 @@ struct Slide {
   Expr covers(const Expr& position) const { return position >= 0 && position < source.extent; }
 };
 
+/// The operands of a BlockMatMul. Its rows are a problem's outer axes, and the channels are those of one `block`.
+struct BlockQuantised {
+  int bits;
+  Tensor codes;
+  Tensor scales;
+  Tensor zeros;
+  Axis block;
+  Expr input_scale;  ///< Of the outer counters and `block`, which the input also mentions.
+};
+
 /// What all generators compute: for each `outer` index, pixel and column, `sum` is the total of input * weight over
 /// taps and channels, and `value` goes to `target`. A matrix product is an image with one row and one tap.
 struct Problem {
@@ -48,7 +60,11 @@ struct Problem {
   Expr weight;      ///< Of the outer counters, taps, channel and column.
   Expr zero_point;  ///< If defined, an i32 that is taken from each input.
   Factors factors;
-  bool is_exact = false;  ///< See FusedContraction.
+  bool is_depthwise = false;
+  /// If set, a depthwise problem whose results, computed in cache, stand for `input`.
+  std::shared_ptr<const Problem> producer;
+  std::optional<BlockQuantised> quantised;  ///< If set, stands for `weight`.
+  bool is_exact = false;                    ///< See FusedContraction.
   Expr sum = variable("sum", DType::f32);
   Buffer target;
   Expr offset;  ///< Of the outer counters, result positions and column.
@@ -59,6 +75,10 @@ struct Problem {
   Expr words() const { return ceil_div(channel.extent, factors.per_word()); }
   /// Of the reduction.
   Expr steps() const { return y.tap.extent * x.tap.extent * words(); }
+  /// For `multiply_adds` of vectors at each outer index.
+  double cycles(double multiply_adds) const;
+  /// A count of rows that only the call decides may be a handful of tokens, or one.
+  bool may_have_few_rows() const { return y.result.extent.is(1) && !x.result.extent.as_integer(); }
   /// How many steps may share a vector (see Tile::depth).
   int most_tile_depth() const;
   /// A known weight as the sums take it. Dead filters leave denormals, which some CPUs multiply many times slower.

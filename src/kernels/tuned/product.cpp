@@ -3,8 +3,6 @@
 
 #include "kernels/tuned/product.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -17,57 +15,27 @@
 namespace isomorph {
 namespace {
 
-/// Where each pixel is read just once, the batch and both directions may be one long row.
-Problem flattened(Problem problem) {
-  for (const Slide* slide : {&problem.y, &problem.x}) {
-    if (slide->taps() != 1 || slide->is_padded()) return problem;
-  }
-  if (!may_rewrite<"product-flatten">()) return problem;
-  problem.input = problem.input_at(problem.y.result.at * problem.y.stride, problem.x.result.at * problem.x.stride,
-                                   problem.channel.at);
-  const std::array formulas{&problem.input, &problem.weight, &problem.offset, &problem.value};
-  Axis row = problem.y.result;
-  Axis position = problem.x.result;
-  const auto absorb = [&](Axis& outer) {
-    const Expr merged = merge_counters(outer.at, position.at, formulas);
-    if (!merged.defined()) return false;
-    position.at = merged;
-    position.extent = position.extent * std::exchange(outer, {}).extent;
-    return true;
-  };
-  if (absorb(row)) {
-    for (auto axis = problem.outer.rbegin(); axis != problem.outer.rend(); ++axis) {
-      if (mentions(problem.weight, axis->at) || !absorb(*axis)) break;
-    }
-  }
-  problem.y = {.result = row, .source = row};
-  problem.x = {.result = position, .source = position};
-  return problem;
-}
-
 class Product {
  public:
-  Product(KernelBuilder& kernel, const Problem& problem, const Problem* depthwise)
+  Product(KernelBuilder& kernel, const ProductPlan& plan)
       : kernel_(kernel),
-        problem_(depthwise != nullptr ? problem : flattened(problem)),
-        source_(kernel, problem_, depthwise),
+        plan_(plan),
+        problem_(plan.problem),
+        tile_(plan.tile),
+        bands_(plan.bands),
         known_(problem_, kernel.constants()),
-        tile_(plan_tile()),
-        bands_(plan_bands(depthwise != nullptr)) {
-    source_.reserve(bands_);
-    panels_.emplace(kernel, problem_, known_, tile_, source_.reduction());
-    spill_ = kernel.scratch(tile_.rows * tile_.columns, problem_.factors.sum);
-    if (tile_.depth > 1) note_choice<"product-shared-vectors">();
-    skips_padding_ = should_skip_padding() && may_rewrite<"product-skip-padding">();
-    const auto orders = skips_padding_ ? borders_first(problem_, bands_, tile_.rows) : std::nullopt;
-    if (orders) orders_ = kernel.constants().add(*orders);
-    finishes_in_registers_ = should_finish_in_registers() && may_rewrite<"product-finish-in-registers">();
-  }
+        source_(kernel, problem_, plan.staging, bands_),
+        panels_(kernel, problem_, tile_, source_.reduction()) {}
 
-  std::string emit() {
+  void emit() {
+    panels_.lay_out(known_);
+    spill_ = kernel_.scratch(tile_.rows * tile_.columns, problem_.factors.sum);
+    const auto orders = plan_.skips_padding ? borders_first(problem_, bands_, tile_.rows) : std::nullopt;
+    if (orders) orders_ = kernel_.constants().add(*orders);
+
     Shape grid = problem_.outer_extents();
-    grid.insert(grid.end(), {bands_.down, bands_.across, panels_->count()});
-    if (source_.is_staged()) kernel_.set_run(panels_->count());
+    grid.insert(grid.end(), {bands_.down, bands_.across, panels_.count()});
+    if (plan_.staging.is_staged) kernel_.set_run(panels_.count());
     kernel_.tasks(product(grid), [&](const Expr& number, const Expr& is_first) {
       const Index position = split_position(kernel_, number, grid);
       const Band band = bands_.at(kernel_, position.end()[-3], position.end()[-2]);
@@ -80,19 +48,15 @@ class Product {
                       finder_for(band, position.end()[-3] * bands_.across + position.end()[-2]),
                       kernel_.let(band.rows * band.width),
                       panel,
-                      panels_->prepare(position, panel)};
+                      panels_.prepare(position, panel)};
       const Expr tiles = kernel_.let(ceil_div(task.pixels, tile_.rows));
-      ahead.plan(tiles * panels_->count());
+      ahead.plan(tiles * panels_.count());
       const Stream next_panel = stream_for(task, tiles);
       kernel_.loop(tiles, [&](const Expr& tile) {
         ahead.fetch(panel * tiles + tile);
         emit_tile(task, tile * tile_.rows, next_panel.after(tile * problem_.steps()));
       });
     });
-    const Factors& factors = problem_.factors;
-    const std::string types =
-        factors.dot ? fmt::format(" {} into {}", name_of(factors.input), name_of(factors.sum)) : "";
-    return fmt::format("{} {}{}", source_.method(), tile_.name(), types);
   }
 
  private:
@@ -109,77 +73,16 @@ class Product {
   };
   using TileSums = std::vector<std::vector<Sums>>;
 
-  // Planning
-
-  double weight_count() const { return estimate(problem_.steps() * problem_.column.extent); }
-  bool streams_weights() const {
-    return known_.tensor != nullptr && streams_from_memory(weight_count(), kernel_.machine());
-  }
-  /// A count of rows that only the call decides may be a handful of tokens, or one.
-  bool may_have_few_rows() const { return problem_.y.result.extent.is(1) && !problem_.x.result.extent.as_integer(); }
-
-  Tile plan_tile() const {
-    const bool can_share_vectors = source_.has_adjacent_channels() && known_.tensor != nullptr;
-    Machine machine = kernel_.machine();
-    if (problem_.factors.dot == Dot::shorts) --machine.registers;  // Products wait there to be added.
-    return choose_tile(machine, {.rows = problem_.y.result.extent * problem_.x.result.extent,
-                                 .columns = problem_.column.extent,
-                                 .steps = std::max(1.0, estimate(problem_.steps())),
-                                 .most_depth = can_share_vectors ? problem_.most_tile_depth() : 1});
-  }
-
-  /// A band stays in cache while every panel passes over it. The more weights there are, the longer it must be to
-  /// pay for fetching them.
-  Bands plan_bands(bool has_depthwise) const {
-    const Slide& y = problem_.y;
-    const Slide& x = problem_.x;
-    const auto l2 = static_cast<double>(kernel_.machine().l2_bytes);
-    const double pixel_bytes = sizeof(float) * std::max(1.0, estimate(problem_.words() * y.stride * x.stride));
-    const bool has_heavy_weights = sizeof(float) * weight_count() > l2 / 2;
-    const double light_share = y.taps() * x.taps() > 1 ? 0.125 : 0.03;
-    const double budget = l2 * (has_heavy_weights ? 0.4 : light_share);
-    // Weights that are not known are packed again for each band.
-    const double least_pixels = known_.tensor == nullptr ? 256 : 96;
-    constexpr std::int64_t most_pixels = 1024;
-    double pixels = std::clamp<double>(budget / pixel_bytes, least_pixels, most_pixels);
-    // Threads that shared one band would each compute all of its depthwise convolution.
-    if (has_depthwise) pixels = std::min(pixels, std::max(64.0, estimate(y.result.extent * x.result.extent) / 2));
-    return {y.result.extent, x.result.extent, std::llround(pixels), tile_.rows,
-            y.result.extent.is(1) ? std::llround(pixels) : most_pixels};
-  }
-
   /// While the tiles pass over one panel, they fetch the next.
   Stream stream_for(const Task& task, const Expr& tiles) const {
     const double usual = std::ceil(estimate(bands_.band_rows * bands_.band_width) / tile_.rows);
-    if (!streams_weights() || usual <= 1) return {};
-    const Expr ahead = kernel_.let(next_in_turn(task.panel, panels_->count()) - task.panel);
+    const double weights = estimate(problem_.steps() * problem_.column.extent);
+    if (known_.tensor == nullptr || !streams_from_memory(weights, kernel_.machine()) || usual <= 1) return {};
+    const Expr ahead = kernel_.let(next_in_turn(task.panel, panels_.count()) - task.panel);
     const Buffer next = task.weights.from(ahead * problem_.steps() * tile_.columns);
-    const Expr count = may_have_few_rows() ? max(tiles, 3) : Expr(std::llround(usual));
+    const Expr count = problem_.may_have_few_rows() ? max(tiles, 3) : Expr(std::llround(usual));
     return spread_stream(kernel_, next, tile_, count);
   }
-
-  /// Padding adds nothing if it is zero. Leaving it out pays along the borders of a small image with a long sum.
-  bool should_skip_padding() const {
-    const Problem& p = problem_;
-    const bool pads_with_zero = !p.zero_point.defined() || p.zero_point.is(0);
-    const bool is_worthwhile =
-        p.y.is_padded() && estimate(p.y.result.extent) <= 128 && (p.factors.dot || estimate(p.steps()) >= 256);
-    return pads_with_zero && is_worthwhile && source_.has_adjacent_channels() &&
-           has_finite_weights(p, kernel_.constants());
-  }
-
-  /// An epilogue for each register costs compile time, which a short reduction repays.
-  bool should_finish_in_registers() const {
-    // Rows that are just the batch, as in a recurrent cell, are mostly fewer than a tile.
-    if (may_have_few_rows() && problem_.x.result.extent.is_symbol()) return false;
-    const Expr& columns = problem_.column.extent;
-    const bool has_one_width = columns.as_integer() && (panels_->count().is(1) || (columns % tile_.columns).is(0));
-    const double most_operations = problem_.factors.sum == DType::i32 && estimate(problem_.steps()) <= 32 ? 1200 : 600;
-    return has_one_width && estimate(problem_.steps()) <= 128 &&
-           cost_of(problem_.value) * tile_.rows * tile_.vectors < most_operations;
-  }
-
-  // Emitting
 
   Finder finder_for(const Band& band, const Expr& number) const {
     const PixelFinder in_rows(kernel_, band);
@@ -196,10 +99,11 @@ class Product {
     const auto clamped = [&](int row) {
       return is_always_full || row == 0 ? first + row : kernel_.let(min(first + row, task.pixels - 1));
     };
-    if (finishes_in_registers_) return finish_in_registers(task, multiply(task, tile_.rows, clamped, stream), clamped);
+    if (plan_.finishes_in_registers)
+      return finish_in_registers(task, multiply(task, tile_.rows, clamped, stream), clamped);
 
     const Expr rows = is_always_full ? tile_.rows : kernel_.let(min(task.pixels - first, tile_.rows));
-    if (may_have_few_rows()) {
+    if (problem_.may_have_few_rows()) {
       multiply_exactly(task, first, rows, tile_.rows, stream);
     } else {
       spill(multiply(task, tile_.rows, clamped, stream));
@@ -231,7 +135,7 @@ class Product {
       ys.push_back(task.band.y + row);
       xs.push_back(task.band.x + position);
     }
-    if (skips_padding_) {
+    if (plan_.skips_padding) {
       skip_padding(operands, 0, problem_.y, ys, problem_.x.taps() * problem_.words());
       if (orders_) skip_padding(operands, 1, problem_.x, xs, problem_.words());
     }
@@ -257,11 +161,11 @@ class Product {
   void finish(const Task& task, const std::pair<Expr, Expr>& pixel, const Expr& column, const Expr& total) {
     task.problem.finish(kernel_, task.band.y + pixel.first, task.band.x + pixel.second,
                         task.panel * tile_.columns + column,
-                        panels_->corrected(total, task.position, task.panel, column));
+                        panels_.corrected(total, task.position, task.panel, column));
   }
 
   void finish_in_registers(const Task& task, const TileSums& sums, const std::function<Expr(int)>& pixel) {
-    const std::int64_t columns = panels_->columns_in(task.panel).payload();
+    const std::int64_t columns = panels_.columns_in(task.panel).payload();
     for (int row = 0; row < tile_.rows; ++row) {
       const auto place = task.find(pixel(row));
       for (const Sums& part : sums[row]) {
@@ -293,30 +197,31 @@ class Product {
       });
     };
     const Expr& columns = problem_.column.extent;
-    const Expr here = panels_->columns_in(task.panel);
+    const Expr here = panels_.columns_in(task.panel);
     if (!columns.as_integer() || here.as_integer()) return finish_rows(kernel_.let(here));
     kernel_.branch(
-        task.panel < panels_->count() - 1, [&] { finish_rows(tile_.columns); },
+        task.panel < panels_.count() - 1, [&] { finish_rows(tile_.columns); },
         [&] { finish_rows(columns % tile_.columns); });
   }
 
   KernelBuilder& kernel_;
-  Problem problem_;
-  Source source_;
+  const ProductPlan& plan_;
+  const Problem& problem_;
+  const Tile& tile_;
+  const Bands& bands_;
   KnownWeights known_;
-  Tile tile_;
-  Bands bands_;
-  std::optional<Panels> panels_;
+  Source source_;
+  Panels panels_;
   Buffer spill_;
   std::optional<Buffer> orders_;  ///< See `borders_first`.
-  bool skips_padding_ = false;
-  bool finishes_in_registers_ = false;
 };
 
 }  // namespace
 
-std::string emit_product(KernelBuilder& kernel, const Problem& problem, const Problem* depthwise) {
-  return Product(kernel, problem, depthwise).emit();
+void emit_product(KernelBuilder& kernel, ProductPlan plan) {
+  auto& producer = plan.problem.producer;
+  if (producer) producer = std::make_shared<Problem>(with_adjacent_columns(*producer, kernel.constants()));
+  Product(kernel, plan).emit();
 }
 
 }  // namespace isomorph

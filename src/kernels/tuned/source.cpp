@@ -6,70 +6,63 @@
 
 namespace isomorph {
 
-Source::Source(KernelBuilder& kernel, const Problem& problem, const Problem* depthwise)
-    : kernel_(kernel), problem_(problem) {
-  if (depthwise != nullptr) {
-    depthwise_ = with_adjacent_columns(*depthwise, kernel.constants());
-    return;
-  }
+Staging::Staging(const Problem& problem) {
+  if (problem.producer) return;
   const Expr& input = problem.input;
   if (input.op() == Op::load && !problem.y.is_padded() && !problem.x.is_padded()) {
     const auto stride_of = [&](const Expr& at, bool matters) {
       const Expr stride = matters ? coefficient_of(input.operand(0), at).value_or(Expr()) : 0;
       return stride.defined() && stride.is_static() ? stride : Expr();
     };
-    y_stride_ = stride_of(problem.y.source.at, problem.y.taps() > 1);
-    x_stride_ = stride_of(problem.x.source.at, problem.x.taps() > 1);
-    channel_stride_ = stride_of(problem.channel.at, true);
+    y_stride = stride_of(problem.y.source.at, problem.y.taps() > 1);
+    x_stride = stride_of(problem.x.source.at, problem.x.taps() > 1);
+    channel_stride = stride_of(problem.channel.at, true);
     // Channels far apart take a cache line each, which only a short reduction can afford.
-    const bool is_compact = channel_stride_.defined() &&
-                            (channel_stride_.is(1) || channel_stride_.is(0) || estimate(problem.steps()) <= 64);
-    is_staged_ = !y_stride_.defined() || !x_stride_.defined() || !is_compact;
-    if (problem.factors.dot && !is_staged_) {
-      const bool has_words = channel_stride_.is(1) && (problem.channel.extent % problem.factors.per_word()).is(0);
-      is_staged_ = !has_words || input.dtype() != problem.factors.input;
+    const bool is_compact =
+        channel_stride.defined() && (channel_stride.is(1) || channel_stride.is(0) || estimate(problem.steps()) <= 64);
+    is_staged = !y_stride.defined() || !x_stride.defined() || !is_compact;
+    if (problem.factors.dot && !is_staged) {
+      const bool has_words = channel_stride.is(1) && (problem.channel.extent % problem.factors.per_word()).is(0);
+      is_staged = !has_words || input.dtype() != problem.factors.input;
     }
   }
-  is_staged_ = is_staged_ || !may_rewrite<"product-direct">();
-  if (is_staged_) note_choice<"product-staged">();
-  is_planar_ = is_staged_ && stride_along(input, problem.x.source.at) == 1 &&
-               stride_along(input, problem.channel.at) > 1 && may_rewrite<"product-planar">();
+  is_staged = is_staged || !may_rewrite<"product-direct">();
+  if (is_staged) note_choice<"product-staged">();
+  is_planar = is_staged && stride_along(input, problem.x.source.at) == 1 &&
+              stride_along(input, problem.channel.at) > 1 && may_rewrite<"product-planar">();
 }
 
-std::string_view Source::method() const {
-  if (depthwise_) return "depthwise + pointwise";
-  return is_staged_ ? "staged" : "direct";
-}
-
-void Source::reserve(const Bands& bands) {
-  if (!is_staged_) return;
+Source::Source(KernelBuilder& kernel, const Problem& problem, Staging staging, const Bands& bands)
+    : Staging(std::move(staging)), kernel_(kernel), problem_(problem) {
+  if (!is_staged) return;
   const Expr rows = problem_.y.reach(bands.band_rows);
   const Expr width = problem_.x.reach(bands.band_width);
   const int per_word = problem_.factors.per_word();
   staged_ = kernel_.scratch(rows * width * problem_.words() * per_word, problem_.factors.input);
-  channel_stride_ = is_planar_ ? rows * width : 1;
-  x_stride_ = (is_planar_ ? 1 : problem_.words()) * per_word;
-  y_stride_ = x_stride_ * width;
+  channel_stride = is_planar ? rows * width : 1;
+  x_stride = (is_planar ? 1 : problem_.words()) * per_word;
+  y_stride = x_stride * width;
 }
 
 std::vector<ReductionAxis> Source::reduction() const {
-  std::vector<ReductionAxis> axes{{problem_.y.tap, y_stride_ * problem_.y.dilation},
-                                  {problem_.x.tap, x_stride_ * problem_.x.dilation}};
-  axes.insert(is_planar_ ? axes.begin() : axes.end(),
-              {Axis(problem_.words()), channel_stride_ * problem_.factors.per_word(), true});
+  std::vector<ReductionAxis> axes{{problem_.y.tap, y_stride * problem_.y.dilation},
+                                  {problem_.x.tap, x_stride * problem_.x.dilation}};
+  axes.insert(is_planar ? axes.begin() : axes.end(),
+              {Axis(problem_.words()), channel_stride * problem_.factors.per_word(), true});
   return axes;
 }
 
 void Source::prepare(const Index& outer, const Band& band, const Expr& is_new, const Band& next,
                      Lookahead& ahead) const {
-  if (!is_staged_) return;
-  const Problem part = (depthwise_ ? *depthwise_ : problem_).at(outer);
-  kernel_.branch(is_new, [&] { depthwise_ ? stage_depthwise(part, band) : stage(part, band); });
-  ahead.add_input(part, depthwise_ ? part.column : part.channel, next);
+  if (!is_staged) return;
+  const auto& depthwise = problem_.producer;
+  const Problem part = (depthwise ? *depthwise : problem_).at(outer);
+  kernel_.branch(is_new, [&] { depthwise ? stage_depthwise(part, band) : stage(part, band); });
+  ahead.add_input(part, depthwise ? part.column : part.channel, next);
 }
 
 Expr Source::offset(const Problem& part, const Band& band, const Expr& row, const Expr& position) const {
-  if (is_staged_) return row * part.y.stride * y_stride_ + position * part.x.stride * x_stride_;
+  if (is_staged) return row * part.y.stride * y_stride + position * part.x.stride * x_stride;
   const Substitution corner{{part.y.source.at, (band.y + row) * part.y.stride},
                             {part.x.source.at, (band.x + position) * part.x.stride},
                             {part.channel.at, 0}};
@@ -100,27 +93,27 @@ void Source::stage(const Problem& part, const Band& band) const {
 void Source::fill(const Expr& row, const Expr& first, const Expr& limit,
                   const std::function<Expr(const Expr&, const Expr&)>& input) const {
   const Axis x(limit - first);
-  const Expr pixel = row * y_stride_ + (first + x.at) * x_stride_;
+  const Expr pixel = row * y_stride + (first + x.at) * x_stride;
   const Expr& channels = problem_.channel.extent;
   const auto element = [&](const Expr& channel) { return cast(staged_.dtype, input(first + x.at, channel)); };
   const int per_word = problem_.factors.per_word();
-  if (is_planar_) {
+  if (is_planar) {
     const Axis word(problem_.words());
     const Expr value = per_word == 1 ? element(word.at) : word_of(staged_.dtype, word.at, channels, element);
-    return emit_loops(
-        kernel_, {{word.at, x.at}, staged_.as(value.dtype()), pixel / per_word + word.at * channel_stride_, value});
+    return emit_loops(kernel_,
+                      {{word.at, x.at}, staged_.as(value.dtype()), pixel / per_word + word.at * channel_stride, value});
   }
   emit_loops(kernel_,
              {{x.at, problem_.channel.at}, staged_, pixel + problem_.channel.at, element(problem_.channel.at)});
   if ((channels % per_word).is(0)) return;
-  const Axis spare(x_stride_ - channels);
+  const Axis spare(x_stride - channels);
   emit_loops(kernel_, {{x.at, spare.at}, staged_, pixel + channels + spare.at, constant(staged_.dtype, 0)});
 }
 
 void Source::stage_depthwise(Problem part, const Band& band) const {
   part.target = staged_;
   part.value = cast(staged_.dtype, part.value);
-  part.offset = (part.y.result.at - band.y) * y_stride_ + (part.x.result.at - band.x) * x_stride_ + part.column.at;
+  part.offset = (part.y.result.at - band.y) * y_stride + (part.x.result.at - band.x) * x_stride + part.column.at;
   emit_depthwise_band(kernel_, part, band);
 }
 

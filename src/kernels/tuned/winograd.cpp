@@ -25,11 +25,11 @@ std::int64_t pitch_for(std::int64_t floats) { return (ceil_div(floats, floats_pe
 
 class Winograd {
  public:
-  Winograd(KernelBuilder& kernel, const Problem& problem, const KnownWeights& known, WinogradPlan plan,
+  Winograd(KernelBuilder& kernel, const Problem& problem, const WinogradPlan& plan, const WinogradWeights& weights,
            const WinogradLimits& limits)
       : kernel_(kernel),
         problem_(problem),
-        plan_(std::move(plan)),
+        plan_(plan),
         tile_(plan_.tile),
         lanes_(kernel.machine().lanes),
         channels_(problem.channel.extent.payload()),
@@ -41,10 +41,10 @@ class Winograd {
                                                                        : plan_.band_patches),
         input_pitch_(pitch_for(plan_.points() * channels_)),
         product_pitch_(pitch_for(plan_.points() * tile_.columns)),
-        weights_(kernel, problem_, known, tile_, plan_.y, plan_.x),
+        weights_(weights),
         guard_(kernel, plan_, limits, source_width(bands_.band_width)) {}
 
-  std::string emit() {
+  void emit() {
     const Expr patches = ceil_div(bands_.band_rows * bands_.band_width, tile_.rows) * tile_.rows;
     inputs_ = kernel_.scratch(patches * input_pitch_);
     products_ = kernel_.scratch(patches * product_pitch_);
@@ -64,7 +64,6 @@ class Winograd {
       kernel_.branch(best_score_[0] >= guard_.least_score(panel), [&] { multiply(part, band, panel); });
       transform_outputs(part, band, panel);
     });
-    return fmt::format("winograd {}x{} {}", plan_.y.outputs(), plan_.x.outputs(), tile_.name());
   }
 
  private:
@@ -278,8 +277,8 @@ class Winograd {
   }
 
   KernelBuilder& kernel_;
-  Problem problem_;
-  WinogradPlan plan_;
+  const Problem& problem_;
+  const WinogradPlan& plan_;
   Tile tile_;
   int lanes_;
   std::int64_t channels_;
@@ -289,7 +288,7 @@ class Winograd {
   Bands bands_;  ///< Of patches.
   std::int64_t input_pitch_;
   std::int64_t product_pitch_;
-  WinogradWeights weights_;
+  const WinogradWeights& weights_;
   WinogradGuard guard_;
   Buffer inputs_;    ///< [patch][point][channel]
   Buffer products_;  ///< [patch][point][column of the panel]
@@ -299,17 +298,31 @@ class Winograd {
   Buffer window_;      ///< The inputs of one patch, as [row][position][channel].
 };
 
+std::optional<KernelPlan> settle(const Problem& problem, const WinogradPlan& plan, const Constants& constants) {
+  const auto limits = winograd_limits(problem, KnownWeights(problem, constants), constants);
+  if (!limits || !may_rewrite<"winograd">()) return std::nullopt;
+  const auto emit = [problem, plan, limits](KernelBuilder& kernel) {
+    WinogradWeights weights(kernel, problem, plan.tile, plan.y, plan.x);
+    weights.lay_out(KnownWeights(problem, kernel.constants()));
+    Winograd(kernel, problem, plan, weights, *limits).emit();
+  };
+  return KernelPlan{fmt::format("winograd {}x{} {}", plan.y.outputs(), plan.x.outputs(), plan.tile.name()), emit};
+}
+
 }  // namespace
 
-std::string try_winograd(KernelBuilder& kernel, const Problem& problem) {
-  const KnownWeights known(problem, kernel.constants());
-  if (known.tensor == nullptr || known.starts.size() != 1) return "";
+std::optional<Proposal> plan_winograd(const Problem& problem, const Machine& machine, const Constants& constants) {
+  const bool has_taps = problem.y.taps() * problem.x.taps() > 1;
+  if (!has_taps || problem.is_depthwise || problem.factors.dot || problem.is_exact) return std::nullopt;
+  const KnownWeights known(problem, constants);
+  if (known.tensor == nullptr || known.starts.size() != 1) return std::nullopt;
   // An image that arrives plane by plane would have to be gathered.
-  if (stride_along(problem.input, problem.channel.at) != 1) return "";
-  const bool is_narrow = storage_for(known.tensor->elements<float>(), kernel.machine()) != DType::f32;
-  std::optional<WinogradPlan> plan = plan_winograd(problem, kernel.machine(), is_narrow);
-  const auto limits = plan ? winograd_limits(problem, known, kernel.constants()) : std::nullopt;
-  return limits && may_rewrite<"winograd">() ? Winograd(kernel, problem, known, std::move(*plan), *limits).emit() : "";
+  if (stride_along(problem.input, problem.channel.at) != 1) return std::nullopt;
+  const bool is_narrow = storage_for(known.tensor->elements<float>(), machine) != DType::f32;
+  const auto plan = cheapest_transform(problem, machine, is_narrow);
+  if (!plan) return std::nullopt;
+  // The direct method rounds less, so this one asks more than it takes, and loses a near tie.
+  return Proposal{problem.cycles(plan->cost / 0.9), [&, plan] { return settle(problem, *plan, constants); }};
 }
 
 }  // namespace isomorph

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <string>
+#include "kernels/tuned/plan.h"
 #include "kernels/tuned/problem.h"
 
 namespace isomorph {
 
-/// Returns the name of the method or, where the direct one is expected to be faster, emits and returns nothing.
-std::string try_winograd(KernelBuilder& kernel, const Problem& problem);
+/// Takes a dense f32 convolution with known weights.
+std::optional<Proposal> plan_winograd(const Problem& problem, const Machine& machine, const Constants& constants);
 
 }  // namespace isomorph

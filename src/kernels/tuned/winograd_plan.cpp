@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/tuned/panels.h"
+
 namespace isomorph {
 namespace {
 
@@ -13,27 +15,9 @@ constexpr int most_tile_rows = 10;
 constexpr double float_bytes = sizeof(float);
 
 // Costs are counted in vector multiply-adds, as Tile::cost is. These are for each vector.
-constexpr double staging_cost = 3;
 constexpr double input_transform_cost = 3.5;
 constexpr double output_transform_cost = 3;
 constexpr double weight_transform_cost = 5;
-
-/// Weights come from memory while the arithmetic runs, but do not hide behind it entirely.
-double with_weight_traffic(double arithmetic, double weight_count, const Machine& machine) {
-  const double bytes_per_product = 3.0 * machine.lanes / 16;
-  const double traffic = float_bytes * weight_count / bytes_per_product;
-  return std::max(arithmetic, traffic) + (0.25 * std::min(arithmetic, traffic));
-}
-
-double direct_cost(const Problem& problem, const Machine& machine) {
-  const double steps = estimate(problem.steps());
-  const Expr pixels = problem.y.result.extent * problem.x.result.extent;
-  const Tile tile = choose_tile(machine, {pixels, problem.column.extent, steps, problem.most_tile_depth()});
-  const Expr staged =
-      problem.y.source.extent * problem.x.source.extent * ceil_div(problem.channel.extent, machine.lanes);
-  return with_weight_traffic((tile.cost * steps) + (staging_cost * estimate(staged)),
-                             steps * estimate(problem.column.extent), machine);
-}
 
 bool can_transform(const Slide& slide, int outputs) {
   return slide.taps() <= most_taps && slide.stride <= (slide.dilation == 1 ? 2 : 1) &&
@@ -101,10 +85,10 @@ class Planner {
     const double halfway_out = plan_.y.outputs() * plan_.x.products();
     const double forward = input_transform_cost * (points_ + halfway_in) * vectors(channels_);
     const double backward = output_transform_cost * (points_ + halfway_out) * vectors(columns_);
-    const double arithmetic = (plan_.tile.cost * points_ * channels_) + (patches_ * (forward + backward));
+    const double work = (plan_.tile.cost * points_ * channels_) + (patches_ * (forward + backward));
     const double bands = std::ceil(patches_ / static_cast<double>(std::max<std::int64_t>(plan_.band_patches, 1)));
-    const double total = is_narrow_ ? arithmetic + (weight_transform_cost * bands * vectors(weight_count_))
-                                    : with_weight_traffic(arithmetic, weight_count_, machine_);
+    const double total = is_narrow_ ? work + (weight_transform_cost * bands * vectors(weight_count_))
+                                    : with_weight_traffic(work, weight_count_, machine_);
     if (problem_.y.taps() > 1 || float_bytes * weight_count_ <= l2_bytes_) return total;
 
     // Along one direction the plans are close in speed, so large weights should not double for a few percent.
@@ -126,17 +110,13 @@ class Planner {
 
 }  // namespace
 
-std::optional<WinogradPlan> plan_winograd(const Problem& problem, const Machine& machine, bool is_narrow) {
+std::optional<WinogradPlan> cheapest_transform(const Problem& problem, const Machine& machine, bool is_narrow) {
   std::optional<WinogradPlan> best;
-  // The direct method rounds less, so it wins a near tie.
-  double least = 0.9 * direct_cost(problem, machine);
   for (int height = 1; height <= most_outputs; ++height) {
     for (int width = 1; width <= most_outputs; ++width) {
       if (height * width == 1 || !can_transform(problem.y, height) || !can_transform(problem.x, width)) continue;
       const Planner planner(problem, machine, is_narrow, height, width);
-      if (planner.plan().cost >= least) continue;
-      least = planner.plan().cost;
-      best = planner.plan();
+      if (!best || planner.plan().cost < best->cost) best = planner.plan();
     }
   }
   return best;

@@ -37,8 +37,8 @@ struct WinogradPlan {
   std::int64_t weight_points() const { return std::ssize(y.weights()) * std::ssize(x.weights()); }
 };
 
-/// The cheapest plan, if it is clearly cheaper than the direct method. With `is_narrow`, the weights are kept in 16
-/// bits and each task transforms them for itself.
-std::optional<WinogradPlan> plan_winograd(const Problem& problem, const Machine& machine, bool is_narrow);
+/// None if no transform suits the problem. With `is_narrow`, the weights are kept in 16 bits and each task transforms
+/// them for itself.
+std::optional<WinogradPlan> cheapest_transform(const Problem& problem, const Machine& machine, bool is_narrow);
 
 }  // namespace isomorph

@@ -7,18 +7,20 @@
 
 namespace isomorph {
 
-WinogradWeights::WinogradWeights(KernelBuilder& kernel, const Problem& problem, const KnownWeights& known,
-                                 const Tile& tile, const ToomCook& down, const ToomCook& across)
+WinogradWeights::WinogradWeights(KernelBuilder& kernel, const Problem& problem, const Tile& tile, const ToomCook& down,
+                                 const ToomCook& across)
     : kernel_(kernel),
       problem_(problem),
       tile_(tile),
       down_(down),
       across_(across),
-      size_(problem.channel.extent.payload() * tile.columns) {
+      size_(problem.channel.extent.payload() * tile.columns) {}
+
+void WinogradWeights::lay_out(const KnownWeights& known) {
   const Tensor taps = pack_taps(known);
-  taps_ = kernel.constants().add(in_fewest_bits(taps, kernel.machine()));
-  points_ = are_made_by_tasks() ? kernel.scratch(size_) : kernel.constants().add(transform(taps));
-  if (are_made_by_tasks()) row_ = kernel.scratch(size_ * problem.x.taps());
+  taps_ = kernel_.constants().add(in_fewest_bits(taps, kernel_.machine()));
+  points_ = are_made_by_tasks() ? kernel_.scratch(size_) : kernel_.constants().add(transform(taps));
+  if (are_made_by_tasks()) row_ = kernel_.scratch(size_ * problem_.x.taps());
 }
 
 Tensor WinogradWeights::pack_taps(const KnownWeights& known) const {

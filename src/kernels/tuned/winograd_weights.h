@@ -10,9 +10,11 @@ namespace isomorph {
 /// the taps fit 16 bits: transformed, they would take up to eighteen times the room, so each task then makes its own.
 class WinogradWeights {
  public:
-  WinogradWeights(KernelBuilder& kernel, const Problem& problem, const KnownWeights& known, const Tile& tile,
-                  const ToomCook& down, const ToomCook& across);
+  WinogradWeights(KernelBuilder& kernel, const Problem& problem, const Tile& tile, const ToomCook& down,
+                  const ToomCook& across);
 
+  /// Packs the taps, and transforms them or makes room to. Call it before what follows.
+  void lay_out(const KnownWeights& known);
   /// Call it before `at` for the points of row `y`.
   void prepare_row(const Expr& panel, const Expr& y) const;
   Buffer at(const Expr& panel, const Expr& y, const Expr& x) const;

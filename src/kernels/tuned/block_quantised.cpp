@@ -1,7 +1,7 @@
 // Products with weights that are quantised in blocks. The weights stay packed, and a tile takes them apart in
 // registers. It keeps two sets of sums: those of the present block, and the scaled totals.
 
-#include "kernels/tuned/blocks.h"
+#include "kernels/tuned/block_quantised.h"
 
 #include <fmt/core.h>
 
@@ -10,9 +10,6 @@
 
 #include "kernels/loop_nest.h"
 #include "kernels/tuned/panels.h"
-#include "ops/axes.h"
-#include "ops/broadcast.h"
-#include "ops/primitives/quantized.h"
 
 namespace isomorph {
 namespace {
@@ -20,14 +17,8 @@ namespace {
 constexpr int vectors = 2;
 constexpr int word_bytes = 4;
 
-/// The weights, by their positions among the operands of a BlockMatMul.
-enum class Part : std::uint8_t { codes = 1, scales, zeros };
-
-/// Null unless it is a constant.
-const Tensor* operand_of(const Call& call, Part part) {
-  const auto* known = call.args[static_cast<std::size_t>(part)].as<Constant>();
-  return known != nullptr ? &known->tensor : nullptr;
-}
+/// What a record holds, in order.
+enum class Part : std::uint8_t { codes, scales, zeros };
 
 /// Where field `i` of a word goes, so that a shift and a mask leave four neighbours, one in each byte.
 constexpr int planar_shift(int i, int bits) { return (i % word_bytes * 8) + (i / word_bytes * bits); }
@@ -42,42 +33,33 @@ std::uint32_t in_planes(std::uint32_t word) {
   return result;
 }
 
-class BlockProduct {
+class BlockQuantisedProduct {
  public:
-  BlockProduct(KernelBuilder& kernel, const FusedContraction& fused, const Destination& destination)
+  BlockQuantisedProduct(KernelBuilder& kernel, const Problem& problem)
       : kernel_(kernel),
-        fused_(fused),
-        destination_(destination),
-        bits_(static_cast<int>(match<BlockMatMul>(fused.call)->bits)),
+        problem_(problem),
+        weights_(*problem.quantised),
+        bits_(weights_.bits),
         lanes_(kernel.machine().lanes),
         width_(vectors * lanes_),
-        columns_(fused.right.shape()[0].payload()),
-        blocks_(fused.right.shape()[1].payload()),
-        words_(fused.right.shape()[2].payload() / word_bytes),
+        columns_(problem.column.extent.payload()),
+        blocks_(weights_.block.extent.payload()),
+        words_(weights_.codes.shape()[2] / word_bytes),
         block_(words_ * 32 / bits_),
         panels_(ceil_div(columns_, width_)),
-        is_integral_(fused.left.dtype() == DType::i8),
+        is_integral_(problem.input.dtype() == DType::i8),
         sum_(is_integral_ ? DType::i32 : DType::f32),
-        row_shape_(part(fused.type.shape, 0, std::ssize(fused.type.shape) - 1)) {
-    const Tensor& zeros = *operand_of(*fused.call, Part::zeros);
-    std::vector<Tensor> parts{pack_codes(), pack_parameters(*operand_of(*fused.call, Part::scales))};
-    if (zeros.count() == 1) {
-      shared_zero_ = constant(sum_, zeros.real_at(0));
-    } else {
-      parts.push_back(pack_parameters(zeros));
-    }
-    join_records(parts);
-  }
+        row_shape_(problem.outer_extents()) {}
 
-  std::string emit() {
-    const Machine& machine = kernel_.machine();
-    // Each row has two sets of sums, and a band of rows takes a third of the cache at most.
-    const int height = std::min(6, (machine.registers - 4) / (2 * vectors));
-    const std::int64_t row_bytes = blocks_ * block_ * size_of(fused_.left.dtype());
-    const std::int64_t most_rows = std::clamp<std::int64_t>(machine.l2_bytes / 3 / row_bytes / height, 1, 32) * height;
+  void emit(int height) {
+    pack();
+    // A band of rows takes a third of the cache at most.
+    const std::int64_t row_bytes = blocks_ * block_ * size_of(problem_.input.dtype());
+    const std::int64_t most_rows =
+        std::clamp<std::int64_t>(kernel_.machine().l2_bytes / 3 / row_bytes / height, 1, 32) * height;
     const Expr all_rows = product(row_shape_);
     const Expr band_rows = min(all_rows, most_rows);
-    staged_ = kernel_.scratch(band_rows * blocks_ * block_, fused_.left.dtype());
+    staged_ = kernel_.scratch(band_rows * blocks_ * block_, problem_.input.dtype());
     row_scales_ = kernel_.scratch(band_rows * blocks_);
     row_sums_ = kernel_.scratch(band_rows * blocks_, DType::i32);
     spill_ = kernel_.scratch(height * width_);
@@ -93,7 +75,6 @@ class BlockProduct {
       kernel_.loop(rows % height,
                    [&](const Expr& row) { emit_tile(top, rows / height * height + row, 1, position[1]); });
     });
-    return fmt::format("{}-bit blocks {}x{} {}", bits_, height, vectors, name_of(sum_));
   }
 
  private:
@@ -101,9 +82,19 @@ class BlockProduct {
 
   // Weights
 
+  void pack() {
+    std::vector<Tensor> parts{pack_codes(), pack_parameters(weights_.scales)};
+    if (weights_.zeros.count() == 1) {
+      shared_zero_ = constant(sum_, weights_.zeros.real_at(0));
+    } else {
+      parts.push_back(pack_parameters(weights_.zeros));
+    }
+    join_records(parts);
+  }
+
   /// As [panel][block][word][column].
   Tensor pack_codes() const {
-    const Tensor& codes = *operand_of(*fused_.call, Part::codes);
+    const Tensor& codes = weights_.codes;
     const auto rearrange = bits_ == 2 ? in_planes<2> : (bits_ == 4 ? in_planes<4> : in_planes<8>);
     const std::int64_t depth = blocks_ * words_;
     Tensor packed = Tensor::zeros(DType::i32, {panels_, depth, width_});
@@ -159,15 +150,13 @@ class BlockProduct {
   // Rows
 
   void stage(const Expr& top, const Expr& row) {
-    const Index at = split_position(kernel_, top + row, row_shape_);
-    const Axis block(blocks_);
-    const Axis element(block_);
+    const Problem part = problem_.at(split_position(kernel_, top + row, row_shape_));
+    const Axis& block = weights_.block;
+    const Axis& element = problem_.channel;
     const Expr number = row * blocks_ + block.at;
     const Expr offset = number * block_ + element.at;
-    emit_loops(kernel_, {{block.at, element.at}, staged_, offset, fused_.left(joined({at, {block.at, element.at}}))});
-    const View& scales = fused_.extras.back();
-    emit_loops(kernel_,
-               {{block.at}, row_scales_, number, scales(broadcast_index(joined({at, {block.at, 0}}), scales.shape()))});
+    emit_loops(kernel_, {{block.at, element.at}, staged_, offset, part.input});
+    emit_loops(kernel_, {{block.at}, row_scales_, number, part.quantised->input_scale});
     if (!is_integral_) return;
     // The zeros multiply these.
     const Expr total = fold(Combiner::sum, element.at, cast(DType::i32, staged_[offset]));
@@ -183,7 +172,7 @@ class BlockProduct {
   }
 
   Expr read_columns(Part part, const Expr& block, int vector, const Expr& word = 0) {
-    const Buffer& source = parts_[static_cast<int>(part) - static_cast<int>(Part::codes)];
+    const Buffer& source = parts_[static_cast<int>(part)];
     return source[block * (record_bytes_ / size_of(source.dtype)) + word * width_ + vector * lanes_ +
                   kernel_.lane(lanes_)];
   }
@@ -197,15 +186,10 @@ class BlockProduct {
       kernel_.store(spill_, i * lanes_ + kernel_.lane(lanes_), kernel_.read(totals[i]));
     }
     const Expr columns = columns_ % width_ == 0 ? width_ : kernel_.let(min(columns_ - panel * width_, width_));
-    const Axis column(columns_);
     kernel_.loop(rows, [&](const Expr& row) {
-      const Index at = joined({split_position(kernel_, top + first + row, row_shape_), {column.at}});
-      const Expr sum = variable("sum", DType::f32);
-      const Expr value = fused_.epilogue(at, sum);
+      const Problem part = problem_.at(split_position(kernel_, top + first + row, row_shape_));
       kernel_.for_vectors(columns, lanes_, [&](const Expr& lanes) {
-        const Substitution here{{column.at, panel * width_ + lanes}, {sum, spill_[row * width_ + lanes]}};
-        const Expr offset = column.at.is(0) ? destination_.offset(at) + lanes : destination_.offset(at);
-        kernel_.store(destination_.buffer, substitute(offset, here), substitute(value, here));
+        part.finish(kernel_, 0, 0, panel * width_ + lanes, spill_[row * width_ + lanes]);
       });
     });
   }
@@ -305,8 +289,8 @@ class BlockProduct {
   }
 
   KernelBuilder& kernel_;
-  const FusedContraction& fused_;
-  const Destination& destination_;
+  const Problem& problem_;
+  const BlockQuantised& weights_;
   int bits_;
   int lanes_;
   int width_;  ///< Of a panel.
@@ -330,14 +314,15 @@ class BlockProduct {
 
 }  // namespace
 
-bool has_packable_blocks(const Call& call) {
-  return std::ranges::all_of(std::array{Part::codes, Part::scales, Part::zeros},
-                             [&](Part part) { return operand_of(call, part) != nullptr; }) &&
-         operand_of(call, Part::codes)->shape()[2] % word_bytes == 0;
-}
-
-std::string emit_block_product(KernelBuilder& kernel, const FusedContraction& fused, const Destination& destination) {
-  return BlockProduct(kernel, fused, destination).emit();
+std::optional<Proposal> plan_block_quantised(const Problem& problem, const Machine& machine, const Constants&) {
+  if (!problem.quantised) return std::nullopt;
+  const int height = std::min(6, (machine.registers - 4) / (2 * vectors));  // Each row has two sets of sums.
+  const DType sum = problem.input.dtype() == DType::i8 ? DType::i32 : DType::f32;
+  KernelPlan plan{fmt::format("{}-bit blocks {}x{} {}", problem.quantised->bits, height, vectors, name_of(sum)),
+                  [problem, height](KernelBuilder& kernel) { BlockQuantisedProduct(kernel, problem).emit(height); }};
+  const Expr steps = problem.quantised->block.extent * problem.channel.extent / (sum == DType::i32 ? word_bytes : 1);
+  return Proposal{problem.cycles(estimate(steps * ceil_div(problem.column.extent, machine.lanes))),
+                  [plan = std::move(plan)] { return plan; }};
 }
 
 }  // namespace isomorph

@@ -1,0 +1,125 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "ir/rewrite_log.h"
+#include "kernels/loop_nest.h"
+#include "kernels/tuned/depthwise.h"
+#include "kernels/tuned/panels.h"
+#include "kernels/tuned/product.h"
+
+namespace isomorph {
+namespace {
+
+/// Where each pixel is read just once, the batch and both directions may be one long row.
+Problem flattened(Problem problem) {
+  for (const Slide* slide : {&problem.y, &problem.x}) {
+    if (slide->taps() != 1 || slide->is_padded()) return problem;
+  }
+  if (!may_rewrite<"product-flatten">()) return problem;
+  problem.input = problem.input_at(problem.y.result.at * problem.y.stride, problem.x.result.at * problem.x.stride,
+                                   problem.channel.at);
+  const std::array formulas{&problem.input, &problem.weight, &problem.offset, &problem.value};
+  Axis row = problem.y.result;
+  Axis position = problem.x.result;
+  const auto absorb = [&](Axis& outer) {
+    const Expr merged = merge_counters(outer.at, position.at, formulas);
+    if (!merged.defined()) return false;
+    position.at = merged;
+    position.extent = position.extent * std::exchange(outer, {}).extent;
+    return true;
+  };
+  if (absorb(row)) {
+    for (auto axis = problem.outer.rbegin(); axis != problem.outer.rend(); ++axis) {
+      if (mentions(problem.weight, axis->at) || !absorb(*axis)) break;
+    }
+  }
+  problem.y = {.result = row, .source = row};
+  problem.x = {.result = position, .source = position};
+  return problem;
+}
+
+Tile plan_tile(const Problem& problem, Machine machine, bool can_share_vectors) {
+  if (problem.factors.dot == Dot::shorts) --machine.registers;  // Products wait there to be added.
+  return choose_tile(machine, {.rows = problem.y.result.extent * problem.x.result.extent,
+                               .columns = problem.column.extent,
+                               .steps = std::max(1.0, estimate(problem.steps())),
+                               .most_depth = can_share_vectors ? problem.most_tile_depth() : 1});
+}
+
+/// A band stays in cache while every panel passes over it. The more weights there are, the longer it must be to pay
+/// for fetching them.
+Bands plan_bands(const Problem& problem, const Machine& machine, const Tile& tile, bool knows_weights) {
+  const Slide& y = problem.y;
+  const Slide& x = problem.x;
+  const auto l2 = static_cast<double>(machine.l2_bytes);
+  const double pixel_bytes = sizeof(float) * std::max(1.0, estimate(problem.words() * y.stride * x.stride));
+  const bool has_heavy_weights = sizeof(float) * estimate(problem.steps() * problem.column.extent) > l2 / 2;
+  const double light_share = y.taps() * x.taps() > 1 ? 0.125 : 0.03;
+  const double budget = l2 * (has_heavy_weights ? 0.4 : light_share);
+  // Weights that are not known are packed again for each band.
+  const double least_pixels = knows_weights ? 96 : 256;
+  constexpr std::int64_t most_pixels = 1024;
+  double pixels = std::clamp<double>(budget / pixel_bytes, least_pixels, most_pixels);
+  // Threads that shared one band would each compute all of its depthwise convolution.
+  if (problem.producer) pixels = std::min(pixels, std::max(64.0, estimate(y.result.extent * x.result.extent) / 2));
+  return {y.result.extent, x.result.extent, std::llround(pixels), tile.rows,
+          y.result.extent.is(1) ? std::llround(pixels) : most_pixels};
+}
+
+/// Padding adds nothing if it is zero. Leaving it out pays along the borders of a small image with a long sum.
+bool should_skip_padding(const Problem& p, const Staging& staging, const Constants& constants) {
+  const bool pads_with_zero = !p.zero_point.defined() || p.zero_point.is(0);
+  const bool is_worthwhile =
+      p.y.is_padded() && estimate(p.y.result.extent) <= 128 && (p.factors.dot || estimate(p.steps()) >= 256);
+  return pads_with_zero && is_worthwhile && staging.has_adjacent_channels() && has_finite_weights(p, constants);
+}
+
+/// An epilogue for each register costs compile time, which a short reduction repays.
+bool should_finish_in_registers(const Problem& problem, const Tile& tile) {
+  // Rows that are just the batch, as in a recurrent cell, are mostly fewer than a tile.
+  if (problem.may_have_few_rows() && problem.x.result.extent.is_symbol()) return false;
+  const auto columns = problem.column.extent.as_integer();
+  const bool has_one_width = columns && (*columns <= tile.columns || *columns % tile.columns == 0);
+  const double steps = estimate(problem.steps());
+  const double most_operations = problem.factors.sum == DType::i32 && steps <= 32 ? 1200 : 600;
+  return has_one_width && steps <= 128 && cost_of(problem.value) * tile.rows * tile.vectors < most_operations;
+}
+
+KernelPlan settle(const Problem& given, const Machine& machine, const Constants& constants) {
+  const Factors& factors = given.factors;
+  if (factors.dot == Dot::bytes) note_choice<"product-bytes">();
+  if (factors.dot == Dot::shorts) note_choice<"product-shorts">();
+  if (factors.dot == Dot::bf16) note_choice<"product-bf16">();
+  const Problem problem = given.producer ? given : flattened(given);
+  const Staging staging(problem);
+  const bool knows_weights = KnownWeights(problem, constants).tensor != nullptr;
+  if (!knows_weights) note_choice<"product-pack-at-run-time">();
+  const Tile tile = plan_tile(problem, machine, staging.has_adjacent_channels() && knows_weights);
+  if (tile.depth > 1) note_choice<"product-shared-vectors">();
+  ProductPlan plan{problem, staging, tile, plan_bands(problem, machine, tile, knows_weights)};
+  plan.skips_padding = should_skip_padding(problem, staging, constants) && may_rewrite<"product-skip-padding">();
+  plan.finishes_in_registers =
+      should_finish_in_registers(problem, tile) && may_rewrite<"product-finish-in-registers">();
+
+  const std::string_view source = staging.is_staged ? "staged" : "direct";
+  std::string method = fmt::format("{} {}", problem.producer ? "depthwise + pointwise" : source, tile.name());
+  if (factors.dot) method += fmt::format(" {} into {}", name_of(factors.input), name_of(factors.sum));
+  return {method, [plan](KernelBuilder& kernel) { emit_product(kernel, plan); }};
+}
+
+}  // namespace
+
+std::optional<Proposal> plan_product(const Problem& problem, const Machine& machine, const Constants& constants) {
+  if (problem.is_depthwise || problem.quantised) return std::nullopt;
+  constexpr double staging_cost = 3;  // For each vector.
+  const double steps = estimate(problem.steps());
+  const Expr staged = problem.y.source.extent * problem.x.source.extent * ceil_div(problem.words(), machine.lanes);
+  const double work = (plan_tile(problem, machine, true).cost * steps) + (staging_cost * estimate(staged));
+  double cycles = problem.cycles(with_weight_traffic(work, steps * estimate(problem.column.extent), machine));
+  if (problem.producer) cycles += plan_depthwise(*problem.producer, machine, constants)->cycles;
+  return Proposal{cycles, [&] { return settle(problem, machine, constants); }};
+}
+
+}  // namespace isomorph
