@@ -25,8 +25,8 @@ if(ISOMORPH_SANITIZE)
 endif()
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 
-# The driver looks for the code generator beside the library that holds it.
+# The driver looks for the back end beside the library that holds it.
 add_custom_target(python_package ALL
-                  ${CMAKE_COMMAND} -E create_symlink $<TARGET_FILE:isomorph_codegen>
-                  ${package}/$<TARGET_FILE_NAME:isomorph_codegen>)
-add_dependencies(python_package _core isomorph_codegen)
+                  ${CMAKE_COMMAND} -E create_symlink $<TARGET_FILE:back_end>
+                  ${package}/$<TARGET_FILE_NAME:back_end>)
+add_dependencies(python_package _core back_end)

@@ -43,7 +43,7 @@ if(NOT ISOMORPH_RUNTIME_ONLY)
   target_link_libraries(isomorph_api PRIVATE api_objects isomorph_driver)
   publish(isomorph_api isomorph isomorph)
   describe_for_pkg_config(isomorph "Compiles ONNX models for CPUs, and runs them")
-  install(TARGETS isomorph isomorph_codegen)
+  install(TARGETS isomorph back_end)
 endif()
 
 include(CMakePackageConfigHelpers)

@@ -1,11 +1,12 @@
 #pragma once
 
-#include "codegen/arithmetic.h"
+#include "codegen/listing.h"
 #include "kernels/kernel.h"
+#include "support/target.h"
 
-namespace isomorph {
+namespace isomorph::llvm_ir {
 
 /// `operands` are those of Step::dot. Every CPU gives the same bits, whether it has the instruction or not.
-llvm::Value* emit_dot(llvm::IRBuilder<>& builder, const Cpu& cpu, Dot kind, Values operands);
+Value dot(const Cpu& cpu, Dot kind, const Values& operands);
 
-}  // namespace isomorph
+}  // namespace isomorph::llvm_ir

@@ -27,7 +27,7 @@ class Member {
       if ((section.flags & Section::loaded) == 0 || ((section.flags & Section::executable) != 0) != code) continue;
       ensure(section.type == Section::Type::bytes && (section.flags & Section::writable) == 0, "a kernel has data");
       const std::string_view content = file_.content(section);
-      addresses_[number] = code ? library.add_code(content) : library.add_constants(content, section.alignment);
+      addresses_[number] = code ? library.add_code(content) : library.append(content, section.alignment);
     }
   }
 

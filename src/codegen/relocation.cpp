@@ -1,7 +1,5 @@
 #include "codegen/relocation.h"
 
-#include <llvm/BinaryFormat/ELF.h>
-
 #include <string>
 
 #include "support/error.h"
@@ -9,7 +7,17 @@
 namespace isomorph {
 namespace {
 
-using namespace llvm::ELF;
+enum RelocationType : std::uint16_t {
+  R_X86_64_PC32 = 2,
+  R_AARCH64_PREL32 = 261,
+  R_AARCH64_ADR_PREL_PG_HI21 = 275,
+  R_AARCH64_ADD_ABS_LO12_NC = 277,
+  R_AARCH64_LDST8_ABS_LO12_NC = 278,
+  R_AARCH64_LDST16_ABS_LO12_NC = 284,
+  R_AARCH64_LDST32_ABS_LO12_NC = 285,
+  R_AARCH64_LDST64_ABS_LO12_NC = 286,
+  R_AARCH64_LDST128_ABS_LO12_NC = 299,
+};
 
 std::uint32_t with_field(std::uint32_t word, int lowest, int bits, std::int64_t value) {
   const std::uint32_t mask = ((1U << bits) - 1) << lowest;

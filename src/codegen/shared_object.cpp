@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <span>
 
-#include "support/elf.h"
 #include "support/error.h"
 #include "support/integers.h"
 
@@ -46,19 +45,15 @@ std::uint64_t SharedObjectWriter::append(std::string_view bytes, std::uint64_t a
   return address;
 }
 
-std::int64_t SharedObjectWriter::add_constants(std::string_view bytes, std::uint64_t alignment) {
-  return append(bytes, alignment);
-}
-
-std::int64_t SharedObjectWriter::add_code(std::string_view bytes) {
+std::uint64_t SharedObjectWriter::add_code(std::string_view bytes) {
   // On a line of its own, a kernel's speed does not depend on its neighbours.
   const std::uint64_t address = append(bytes, cache_line);
   if (code_start_ == 0) code_start_ = address;
   return address;
 }
 
-void SharedObjectWriter::export_function(std::string_view name, std::int64_t address, std::uint64_t size) {
-  exports_.push_back({static_cast<std::uint32_t>(names_.size()), static_cast<std::uint64_t>(address), size});
+void SharedObjectWriter::export_function(std::string_view name, std::uint64_t address, std::uint64_t size) {
+  exports_.push_back({static_cast<std::uint32_t>(names_.size()), elf::Symbol::global_function, 0, text, address, size});
   names_.append(name).push_back('\0');
 }
 
@@ -76,12 +71,8 @@ std::string SharedObjectWriter::finish() && {
   describe(text, Section::Type::bytes, code_start_, bytes_.size());
   sections[text].flags |= Section::executable;
   add(dynstr, Section::Type::strings, names_);
-
-  std::vector<elf::Symbol> symbols(1);
-  for (const auto& [name, address, size] : exports_)
-    symbols.push_back({name, elf::Symbol::global_function, 0, text, address, size});
-  add(dynsym, Section::Type::exports, bytes_of(symbols));
-  add(hash, Section::Type::hash, bytes_of(hash_table(symbols.size())));
+  add(dynsym, Section::Type::exports, bytes_of(exports_));
+  add(hash, Section::Type::hash, bytes_of(hash_table(exports_.size())));
   const auto tags = std::to_array<std::array<std::uint64_t, 2>>({{hash_tag, sections[hash].address},
                                                                  {names_tag, sections[dynstr].address},
                                                                  {symbols_tag, sections[dynsym].address},

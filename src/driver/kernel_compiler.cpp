@@ -8,7 +8,9 @@
 #include <optional>
 
 #include "cache/disk_cache.h"
-#include "codegen/codegen.h"
+#include "codegen/back_end.h"
+#include "codegen/link.h"
+#include "codegen/print.h"
 #include "driver/share_out.h"
 #include "ir/structural.h"
 #include "os/exhaustion.h"
@@ -19,27 +21,28 @@
 namespace isomorph {
 namespace {
 
-struct LoadedGenerator {
-  const CodeGenerator* entries;
+struct LoadedBackEnd {
+  const BackEnd* entries;
   std::string digest;  ///< Of its file.
 };
 
-const LoadedGenerator& generator() {
-  constexpr std::size_t memory_to_load = 256 << 20;  // LLVM's initialisers abort if there is none left.
-  static const LoadedGenerator loaded = [] {
+/// LLVM aborts when memory runs out, so each use of it first makes sure of enough.
+const LoadedBackEnd& back_end() {
+  constexpr std::size_t memory_to_load = 256 << 20;
+  static const LoadedBackEnd loaded = [] {
     expect_spare_memory(memory_to_load);
     // The one beside us comes first: by name alone we would get that of any other release in the process.
-    void* module = dlopen(fmt::format("$ORIGIN/{}", code_generator_file).c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (module == nullptr) module = dlopen(code_generator_file, RTLD_NOW | RTLD_LOCAL);
-    void* entries = module != nullptr ? dlsym(module, code_generator_symbol) : nullptr;
+    void* module = dlopen(fmt::format("$ORIGIN/{}", back_end_file).c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (module == nullptr) module = dlopen(back_end_file, RTLD_NOW | RTLD_LOCAL);
+    void* entries = module != nullptr ? dlsym(module, back_end_symbol) : nullptr;
     Dl_info place{};
     if (entries == nullptr || dladdr(entries, &place) == 0) {
       fail({.code = ErrorCode::io,
             .cause = fmt::format("the code generator cannot be loaded: {}", dlerror()),
             .remedy = "build or install isomorph again"});
     }
-    return LoadedGenerator{static_cast<const CodeGenerator*>(entries),
-                           digest_of_pieces(MappedFile::open(place.dli_fname)->bytes()).hex()};
+    return LoadedBackEnd{static_cast<const BackEnd*>(entries),
+                         digest_of_pieces(MappedFile::open(place.dli_fname)->bytes()).hex()};
   }();
   return loaded;
 }
@@ -71,15 +74,19 @@ void store_object(const StructuralKey& key, Audience audience, const std::string
 
 CompiledKernels compile_kernels(std::span<const Kernel> kernels, const Cpu& cpu, const CompileOptions& options) {
   if (kernels.empty()) return {.needs = {cpu.triple}};
-  const std::string setting = fmt::format("{} {}\n", generator().digest, Target{.cpu = cpu}.describe());
+  const std::string setting = fmt::format("{} {}", back_end().digest, Target{.cpu = cpu}.describe());
   std::vector<std::string> symbols(kernels.size());
   std::vector<std::string> objects(kernels.size());
   const auto compile = [&](std::size_t position) {
     const std::string encoding = encode(kernels[position]);
     symbols[position] = "kernel_" + hex_digest(encoding);
-    const auto key = StructuralKey::of_encoding(fmt::format("{}{}\n", setting, encoding.size()) + encoding);
+    const std::string text = print_llvm_ir(kernels[position], cpu, symbols[position]);
+    // The digest of the text stands for the printer's version.
+    const auto key =
+        StructuralKey::of_encoding(fmt::format("{} {}\n{}\n", setting, hex_digest(text), encoding.size()) + encoding);
     const auto cached = options.cache ? find_object(key, options.audience) : std::nullopt;
-    objects[position] = cached ? *cached : generator().entries->compile(kernels[position], cpu, symbols[position]);
+    if (!cached) expect_spare_memory((64 << 20) + 4096 * kernels[position].code.size());
+    objects[position] = cached ? *cached : back_end().entries->compile(text, cpu);
     if (options.cache && !cached) store_object(key, options.audience, objects[position]);
   };
 
@@ -89,9 +96,10 @@ CompiledKernels compile_kernels(std::span<const Kernel> kernels, const Cpu& cpu,
   std::ranges::sort(order, std::greater(), [&](std::size_t position) { return kernels[position].code.size(); });
   const int threads = std::min(std::max(options.threads, default_threads()), usable_threads());
   share_out(order, threads, compile, options.progress);
-  std::string machine_code = generator().entries->link(objects);
+  std::string machine_code = link_objects(objects);
+  expect_spare_memory(8 << 20);
   const ForkBarrier barrier;
-  return {std::move(machine_code), std::move(symbols), generator().entries->needs(objects, cpu)};
+  return {std::move(machine_code), std::move(symbols), back_end().entries->needs(objects, cpu)};
 }
 
 }  // namespace isomorph

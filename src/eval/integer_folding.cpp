@@ -88,7 +88,8 @@ class Lifter {
   Lifted lift(const Expr& expr, const Call& call) {
     if (--steps_left_ < 0) return std::nullopt;
     switch (expr.op()) {
-      case Op::constant: return is_float(expr.dtype()) ? from_real(*expr.as_real()) : constant_integer(expr);
+      case Op::constant:
+        return is_float(expr.dtype()) ? from_real(*expr.as_real()) : from_integer(expr.dtype(), expr.payload());
       case Op::variable: return Number{expr};
       case Op::load: return lift_load(expr, call);
       case Op::fold: return lift_fold(expr, call);
@@ -109,8 +110,6 @@ class Lifter {
     if (is_float(from)) return fitted(expr.dtype(), compute_floats(expr.op(), operands.front(), operands.back()));
     return fitted(expr.dtype(), compute_integers(expr.op(), from, operands.front().value, operands.back().value));
   }
-
-  static Lifted constant_integer(const Expr& expr) { return from_integer(expr.dtype(), expr.payload()); }
 
   Lifted lift_load(const Expr& expr, const Call& call) {
     const Lifted offset = lift(expr.operand(0), call);
@@ -171,9 +170,7 @@ class Lifter {
         default: return std::nullopt;
       }
     }
-    if (op == Op::min || op == Op::max || is_comparison(op)) {
-      return Number{apply(op, {a, b})};
-    }
+    if (op == Op::min || op == Op::max || is_comparison(op)) return Number{apply(op, {a, b})};
     if (is_huge(a) || is_huge(b)) return std::nullopt;
     switch (op) {
       case Op::add:

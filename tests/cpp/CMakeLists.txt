@@ -9,7 +9,7 @@ add_custom_target(cpp_tests)
 # One program for each folder here, linked with the layer of that name.
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
 if(ISOMORPH_LIBCXX)
-  list(REMOVE_ITEM folders driver)  # Its tests generate code.
+  list(REMOVE_ITEM folders codegen driver)  # Their tests generate code.
 endif()
 foreach(layer IN LISTS folders)
   if(TARGET isomorph_${layer})
@@ -24,9 +24,9 @@ endforeach()
 
 if(TARGET codegen_test)
   # Generated code is checked against the interpreter.
-  target_link_libraries(codegen_test PRIVATE isomorph_kernels isomorph_eval)
+  target_link_libraries(codegen_test PRIVATE back_end isomorph_eval)
   # And the names of CPUs against LLVM.
-  get_directory_property(llvm DIRECTORY ${PROJECT_SOURCE_DIR}/src/codegen DEFINITION LLVM_INSTALL_PREFIX)
+  get_directory_property(llvm DIRECTORY ${PROJECT_SOURCE_DIR}/src/backend DEFINITION LLVM_INSTALL_PREFIX)
   # Its headers come last, as they may include those of another C++ library.
   set_source_files_properties(codegen/cpu_names_test.cpp PROPERTIES COMPILE_OPTIONS -idirafter${llvm}/include)
   target_link_directories(codegen_test PRIVATE ${llvm}/lib)

@@ -4,6 +4,8 @@
 #include <functional>
 #include <unordered_map>
 
+#include "codegen/link.h"
+#include "codegen/print.h"
 #include "expr/op_table.h"
 #include "kernels/expand.h"
 #include "runtime/parse_target.h"
@@ -18,12 +20,16 @@ std::string linked(const std::vector<Kernel>& kernels, const Cpu& cpu) {
   std::vector<std::string> objects;
   objects.reserve(kernels.size());
   for (const Kernel& kernel : kernels) {
-    objects.push_back(isomorph_code_generator.compile(kernel, cpu, symbol_of(objects.size())));
+    objects.push_back(object_of(kernel, cpu, symbol_of(objects.size())));
   }
-  return isomorph_code_generator.link(objects);
+  return link_objects(objects);
 }
 
 }  // namespace
+
+std::string object_of(const Kernel& kernel, const Cpu& cpu, const std::string& symbol) {
+  return isomorph_back_end.compile(print_llvm_ir(kernel, cpu, symbol), cpu);
+}
 
 Assembler::Id Assembler::add(Instruction instruction) {
   kernel.code.push_back(std::move(instruction));

@@ -6,11 +6,12 @@
 #include <string>
 #include <vector>
 
-#include "codegen/codegen.h"
+#include "codegen/back_end.h"
+#include "kernels/kernel.h"
 #include "runtime/machine_code.h"
 #include "runtime/tensor.h"
 
-extern "C" const isomorph::CodeGenerator isomorph_code_generator;
+extern "C" const isomorph::BackEnd isomorph_back_end;
 
 namespace isomorph {
 
@@ -34,6 +35,8 @@ class Assembler {
 
   Kernel kernel;
 };
+
+std::string object_of(const Kernel& kernel, const Cpu& cpu, const std::string& symbol);
 
 /// Kernels compiled, linked and loaded.
 class Library {

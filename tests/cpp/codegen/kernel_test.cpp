@@ -7,6 +7,7 @@
 #include <limits>
 #include <numeric>
 
+#include "codegen/link.h"
 #include "harness.h"
 #include "runtime/parse_target.h"
 #include "support/error.h"
@@ -62,7 +63,7 @@ Kernel tile_kernel(int rows, int vectors, int lanes) {
 /// The instructions of the block that multiplies.
 std::vector<std::string> inner_loop(const Kernel& kernel, const std::string& target) {
   setenv("ISOMORPH_DUMP_ASM", testing::TempDir().c_str(), 1);
-  isomorph_code_generator.compile(kernel, parse_target(target).cpu, "isomorph_tile");
+  object_of(kernel, parse_target(target).cpu, "isomorph_tile");
   unsetenv("ISOMORPH_DUMP_ASM");
   std::ifstream assembly(testing::TempDir() + "isomorph_tile.s");
   std::vector<std::string> block;
@@ -167,8 +168,8 @@ TEST_P(Kernels, BranchAndShuffleOperandsOfAnyWidth) {
 
 TEST(Codegen, GivesTheSameBytesEachTime) {
   const auto build = [] {
-    const std::array objects{isomorph_code_generator.compile(tile_kernel(2, 2, 8), parse_target("host").cpu, "tile")};
-    return isomorph_code_generator.link(objects);
+    const std::array objects{object_of(tile_kernel(2, 2, 8), parse_target("host").cpu, "tile")};
+    return link_objects(objects);
   };
   EXPECT_EQ(build(), build());
 }
@@ -179,7 +180,26 @@ TEST(Codegen, ReportsAMalformedKernel) {
   const Id inner = k.scalar(1);
   k.statement(Step::close);
   k.statement(Step::store, {k.pointer(2), k.index(0), inner});
-  EXPECT_THROW(isomorph_code_generator.compile(k.kernel, parse_target("host").cpu, "broken"), Error);
+  EXPECT_THROW(object_of(k.kernel, parse_target("host").cpu, "broken"), Error);
+}
+
+TEST(Codegen, ReportsTextThatIsNoLlvmIr) {
+  EXPECT_THROW(isomorph_back_end.compile("define i32 @broken(", parse_target("host").cpu), Error);
+}
+
+TEST_P(Kernels, KeepEveryBitOfAConstant) {
+  using Floats = std::numeric_limits<float>;
+  const std::array wanted{0.1F, -0.0F, Floats::denorm_min(), Floats::max(), -Floats::infinity(), Floats::quiet_NaN()};
+  for (const int lanes : {1, 4}) {
+    Assembler k;
+    for (int i = 0; i < std::ssize(wanted); ++i) {
+      k.statement(Step::store, {k.pointer(0), k.index(i * lanes), k.real(wanted.at(i), lanes)});
+    }
+    std::vector<std::uint32_t> stored(wanted.size() * lanes);
+    load(k.kernel).run(0, {address_of(stored.data())});
+    for (std::size_t i = 0; i < stored.size(); ++i)
+      EXPECT_EQ(stored[i], std::bit_cast<std::uint32_t>(wanted.at(i / lanes)));
+  }
 }
 
 TEST(LoopIr, EncodingTellsKernelsApart) {

@@ -1,19 +1,20 @@
-#include "codegen/codegen.h"
+#include "codegen/back_end.h"
 
 #include <llvm-c/Core.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/AsmParser/Parser.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/Support/SourceMgr.h>
 
 #include <cstdlib>
 #include <fstream>
 #include <memory>
 #include <mutex>
 
-#include "codegen/emit.h"
-#include "codegen/link.h"
-#include "codegen/used_features.h"
-#include "os/exhaustion.h"
+#include "backend/used_features.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -57,6 +58,16 @@ auto machine_for(const Cpu& cpu) {
              LLVMDisposeTargetMachine);
 }
 
+/// The later steps end the process on malformed input, so that is an Error here.
+void parse(const std::string& text, llvm::Module& module) {
+  std::string complaint = "a kernel is malformed: ";
+  llvm::raw_string_ostream stream(complaint);
+  llvm::SMDiagnostic problem;
+  const bool unreadable = llvm::parseAssemblyInto({text, "kernel"}, &module, nullptr, problem);
+  if (unreadable) problem.print(nullptr, stream);
+  if (unreadable || llvm::verifyModule(module, &stream)) internal_error(complaint);
+}
+
 void optimise(LLVMModuleRef module, LLVMTargetMachineRef machine) {
   const auto options = own(LLVMCreatePassBuilderOptions(), LLVMDisposePassBuilderOptions);
   if (LLVMErrorRef error = LLVMRunPasses(module, passes, machine, options.get())) {
@@ -72,18 +83,16 @@ std::string run_back_end(LLVMModuleRef module, LLVMTargetMachineRef machine, LLV
   return {LLVMGetBufferStart(output), LLVMGetBufferSize(output)};
 }
 
-std::string compile(const Kernel& kernel, const Cpu& cpu, const std::string& symbol) {
-  // LLVM aborts when memory runs out.
-  expect_spare_memory((64 << 20) + 4096 * kernel.code.size());
+std::string compile(const std::string& text, const Cpu& cpu) {
   const auto machine = machine_for(cpu);
   const auto context = own(LLVMContextCreate(), LLVMContextDispose);
   const auto module = own(LLVMModuleCreateWithNameInContext("kernel", context.get()), LLVMDisposeModule);
-  LLVMSetTarget(module.get(), cpu.triple.c_str());
   LLVMSetModuleDataLayout(module.get(), own(LLVMCreateTargetDataLayout(machine.get()), LLVMDisposeTargetData).get());
-  emit_kernel(module.get(), kernel, cpu, symbol);
+  parse(text, *llvm::unwrap(module.get()));
   optimise(module.get(), machine.get());
 
   if (const char* folder = std::getenv("ISOMORPH_DUMP_ASM")) {
+    const std::string symbol = llvm::unwrap(module.get())->begin()->getName().str();
     const auto copy = own(LLVMCloneModule(module.get()), LLVMDisposeModule);
     std::ofstream(folder + ("/" + symbol) + ".s") << run_back_end(copy.get(), machine.get(), LLVMAssemblyFile);
   }
@@ -91,7 +100,6 @@ std::string compile(const Kernel& kernel, const Cpu& cpu, const std::string& sym
 }
 
 Cpu needs(std::span<const std::string> objects, const Cpu& cpu) {
-  expect_spare_memory(8 << 20);
   register_targets();
   return used_features(objects, cpu);
 }
@@ -99,5 +107,5 @@ Cpu needs(std::span<const std::string> objects, const Cpu& cpu) {
 }  // namespace
 }  // namespace isomorph
 
-extern "C" [[gnu::visibility("default")]] const isomorph::CodeGenerator isomorph_code_generator{
-    .compile = isomorph::compile, .link = isomorph::link_objects, .needs = isomorph::needs};
+extern "C" [[gnu::visibility("default")]] const isomorph::BackEnd isomorph_back_end{.compile = isomorph::compile,
+                                                                                    .needs = isomorph::needs};

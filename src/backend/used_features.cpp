@@ -1,4 +1,4 @@
-#include "codegen/used_features.h"
+#include "backend/used_features.h"
 
 #include <llvm/MC/MCAsmInfo.h>
 #include <llvm/MC/MCContext.h>
