@@ -33,7 +33,7 @@ else()
 endif()
 
 add_layer(support USES ${FMT} Threads::Threads)
-add_layer(os USES isomorph_support OPTIMISE)
+add_layer(os USES isomorph_support ${CMAKE_DL_LIBS} OPTIMISE ARCHIVE)
 # src/os/fork_safe.cpp says why.
 set(WRAP_STATICS --wrap=__cxa_guard_acquire --wrap=__cxa_guard_release --wrap=__cxa_guard_abort)
 list(JOIN WRAP_STATICS , wraps)

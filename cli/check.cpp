@@ -1,17 +1,17 @@
 // The commands `check` and `diff`.
 
 #include <fmt/core.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "cache/atomic_file.h"
 #include "flags.h"
 #include "ir/rewrite_log.h"
 #include "npy.h"
+#include "os/atomic_file.h"
+#include "os/permissions.h"
 #include "report.h"
 #include "support/bad_option.h"
 #include "value_files.h"
@@ -120,10 +120,12 @@ struct ReproducerFiles {
 
   /// A new file follows the umask, and one that replaces another takes that one's permissions.
   void make_private() const {
-    umask(S_IRWXG | S_IRWXO);
-    std::error_code absent;
+    keep_new_files_private();
+    std::error_code problem;
     for (const std::string& path : {model, inputs}) {
-      if (fs::is_regular_file(path, absent)) expect_written(chmod(path.c_str(), S_IRUSR | S_IWUSR) == 0, path);
+      if (!fs::is_regular_file(path, problem)) continue;
+      fs::permissions(path, fs::perms::owner_read | fs::perms::owner_write, problem);
+      expect_written(!problem, path, problem.message().c_str());
     }
   }
 

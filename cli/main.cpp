@@ -1,15 +1,14 @@
 #include <CLI/CLI.hpp>
 #include <cmath>
-#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <new>
 
-#include "cache/atomic_file.h"
 #include "commands.h"
 #include "frontends/onnx/import.h"
+#include "os/atomic_file.h"
 #include "os/exhaustion.h"
-#include "own_folder.h"
+#include "os/library.h"
 #include "report.h"
 
 namespace isomorph::cli {
@@ -153,7 +152,7 @@ int dispatch(int count, char** words) {
 }  // namespace isomorph::cli
 
 int main(int count, char** words) {
-  isomorph::cli::know_own_folder(words);
-  std::signal(SIGXFSZ, SIG_IGN);  // The write then fails, and is reported.
+  isomorph::know_own_folder(words);
+  isomorph::survive_oversized_writes();
   return isomorph::cli::dispatch(count, words);
 }

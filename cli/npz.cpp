@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "cache/atomic_file.h"
 #include "npy.h"
+#include "os/atomic_file.h"
 #include "os/mapped_file.h"
 #include "report.h"
 #include "support/error.h"

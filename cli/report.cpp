@@ -10,7 +10,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
-#include "cache/atomic_file.h"
+#include "os/atomic_file.h"
 
 namespace isomorph::cli {
 

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 #include <re2/re2.h>
-#include <strings.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 #include <filesystem>
 
@@ -103,7 +103,8 @@ NamedTensors read_named_file(std::string_view flag, const std::string& text, con
 
 bool has_suffix(const std::string& path, const char* suffix) {
   const std::size_t dot = path.rfind('.');
-  return dot != std::string::npos && strcasecmp(&path[dot], suffix) == 0;
+  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+  return dot != std::string::npos && std::ranges::equal(path.substr(dot), std::string_view(suffix), {}, lower);
 }
 
 bool names_tensor_file(const std::string& path) { return has_suffix(path, ".npy") || has_suffix(path, ".pb"); }

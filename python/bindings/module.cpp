@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include <exception>
 #include <utility>
 
@@ -15,7 +13,7 @@ namespace {
 
 /// Runs Python's signal handlers. What one raises stays pending until the Error `interrupted` has unwound the work.
 bool signal_handler_raised() {
-  if (gettid() != getpid()) return false;  // Python handles signals on its main thread alone.
+  if (!is_main_thread()) return false;  // Python handles signals on its main thread alone.
   const nb::gil_scoped_acquire gil;
   return PyErr_Occurred() != nullptr || PyErr_CheckSignals() != 0;
 }

@@ -27,8 +27,8 @@ publish(runtime_shared runtime isomorph_runtime)
 describe_for_pkg_config(isomorph_runtime "Runs models that isomorph has compiled")
 
 # Builtins register themselves, and a linker would skip them if they were members of their own. So there is one member.
-set(objects $<TARGET_OBJECTS:api_objects> $<TARGET_OBJECTS:runtime_objects> $<TARGET_OBJECTS:os_objects>
-            $<TARGET_OBJECTS:support_objects>)
+set(objects $<TARGET_OBJECTS:api_objects> $<TARGET_OBJECTS:runtime_objects> $<TARGET_OBJECTS:support_objects>
+            $<TARGET_FILE:os_objects>)
 add_custom_command(OUTPUT runtime.o COMMAND ${CMAKE_LINKER} -r --discard-all ${WRAP_STATICS} -o runtime.o ${objects}
                    DEPENDS api_objects runtime_objects os_objects support_objects ${objects} COMMAND_EXPAND_LISTS)
 add_library(runtime_static STATIC runtime.o)

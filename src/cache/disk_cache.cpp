@@ -1,23 +1,19 @@
 #include "cache/disk_cache.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <charconv>
 #include <cstdlib>
-#include <cstring>
 #include <filesystem>
 #include <utility>
 #include <vector>
 
-#include "cache/atomic_file.h"
+#include "os/atomic_file.h"
 #include "os/file.h"
 #include "os/pages.h"
+#include "os/permissions.h"
 #include "support/bad_option.h"
 #include "support/error.h"
 
@@ -44,39 +40,16 @@ std::int64_t limit_of(const std::filesystem::path& part) {
 }
 
 /// A private entry has a name of its own, so that it never stands in the way of a public one, or of another user's.
-std::string private_name(const std::string& name) { return fmt::format("{}{:08x}", name, geteuid()); }
+std::string private_name(const std::string& name) { return fmt::format("{}{:08x}", name, user_number()); }
 
 /// Whoever can write in the cache could otherwise have any folder filled, or emptied.
 bool is_folder_and_no_link(const std::filesystem::path& part) {
-  struct stat status{};
-  return lstat(part.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
-}
-
-/// Whatever the umask, nobody else may write in them.
-void make_folders(const std::filesystem::path& folder) {
-  std::filesystem::path made;
-  for (const std::filesystem::path& step : folder) mkdir((made /= step).c_str(), 0755);
-}
-
-/// Judges the file that was opened, so it does not matter who can rename or replace it. No link is followed, as one
-/// could lead to a file of this user's whose content somebody else chose.
-std::shared_ptr<const MappedFile> map_if_trusted(const std::filesystem::path& path) {
-  const Descriptor part(open(path.parent_path().c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-  const int descriptor = openat(part.number(), path.filename().c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-  if (descriptor < 0) return nullptr;
-  try {
-    const File file(descriptor, path);
-    const FileStatus& status = file.status();
-    const bool is_trusted =
-        (status.owner == geteuid() || status.owner == 0) && (status.permissions & (S_IWGRP | S_IWOTH)) == 0;
-    return is_trusted ? std::make_shared<const MappedFile>(file) : nullptr;
-  } catch (const Error&) {
-    return nullptr;
-  }
+  std::error_code absent;
+  return is_directory(symlink_status(part, absent));
 }
 
 struct CacheEntry {
-  std::time_t used;
+  std::int64_t used;
   std::int64_t bytes;
   std::string path;
 };
@@ -89,8 +62,8 @@ std::vector<CacheEntry> entries_in(const std::filesystem::path& part) {
   for (std::filesystem::directory_iterator entry(part, problem), end; entry != end; entry.increment(problem)) {
     const std::string stem = entry->path().stem();
     const bool is_digest = stem.size() >= 16 && stem.find_first_not_of("0123456789abcdef") == std::string::npos;
-    if (struct stat status{}; is_digest && stat(entry->path().c_str(), &status) == 0 && S_ISREG(status.st_mode)) {
-      entries.push_back({std::max(status.st_atime, status.st_mtime), status.st_size, entry->path()});
+    if (const auto status = is_digest ? status_of(entry->path()) : std::nullopt) {
+      entries.push_back({status->last_use, static_cast<std::int64_t>(status->size), entry->path()});
     }
   }
   return entries;
@@ -101,8 +74,8 @@ void make_room(const std::filesystem::path& part, std::int64_t room) {
   std::vector<CacheEntry> entries = entries_in(part);
   std::ranges::sort(entries, std::greater(), &CacheEntry::used);
   for (const auto& [used, bytes, path] : entries) {
-    if (bytes > room) {
-      unlink(path.c_str());
+    if (std::error_code refused; bytes > room) {
+      std::filesystem::remove(path, refused);
     } else {
       room -= bytes;
     }
@@ -124,7 +97,7 @@ std::string cache_folder() {
   if (chosen != nullptr && *chosen != '\0') return chosen;
   for (const auto& [variable, below] : {std::pair{"XDG_CACHE_HOME", "isomorph"}, {"HOME", ".cache/isomorph"}}) {
     const char* folder = std::getenv(variable);
-    if (folder != nullptr && *folder == '/') return std::filesystem::path(folder) / below;
+    if (folder != nullptr && std::filesystem::path(folder).is_absolute()) return std::filesystem::path(folder) / below;
   }
   return {};
 }
@@ -170,9 +143,10 @@ CacheUsage cache_usage() {
 void clear_cache() {
   for (const char* name : parts) {
     for (const CacheEntry& entry : entries_in(required_folder() / name)) {
-      if (unlink(entry.path.c_str()) == 0 || errno == ENOENT) continue;
+      std::error_code problem;
+      if (std::filesystem::remove(entry.path, problem) || !problem) continue;
       fail({.code = ErrorCode::io,
-            .cause = fmt::format("the entry cannot be deleted: {}", std::strerror(errno)),
+            .cause = fmt::format("the entry cannot be deleted: {}", problem.message()),
             .remedy = "check the permissions of its folder",
             .where = entry.path});
     }

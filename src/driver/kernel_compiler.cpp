@@ -1,6 +1,5 @@
 #include "driver/kernel_compiler.h"
 
-#include <dlfcn.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -15,6 +14,7 @@
 #include "ir/structural.h"
 #include "os/exhaustion.h"
 #include "os/fork_barrier.h"
+#include "os/library.h"
 #include "runtime/thread_pool.h"
 #include "support/error.h"
 
@@ -31,18 +31,8 @@ const LoadedBackEnd& back_end() {
   constexpr std::size_t memory_to_load = 256 << 20;
   static const LoadedBackEnd loaded = [] {
     expect_spare_memory(memory_to_load);
-    // The one beside us comes first: by name alone we would get that of any other release in the process.
-    void* module = dlopen(fmt::format("$ORIGIN/{}", back_end_file).c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (module == nullptr) module = dlopen(back_end_file, RTLD_NOW | RTLD_LOCAL);
-    void* entries = module != nullptr ? dlsym(module, back_end_symbol) : nullptr;
-    Dl_info place{};
-    if (entries == nullptr || dladdr(entries, &place) == 0) {
-      fail({.code = ErrorCode::io,
-            .cause = fmt::format("the code generator cannot be loaded: {}", dlerror()),
-            .remedy = "build or install isomorph again"});
-    }
-    return LoadedBackEnd{static_cast<const BackEnd*>(entries),
-                         digest_of_pieces(MappedFile::open(place.dli_fname)->bytes()).hex()};
+    const auto [entries, file] = load_symbol(back_end_file, back_end_symbol, "the code generator");
+    return LoadedBackEnd{static_cast<const BackEnd*>(entries), digest_of_pieces(MappedFile::open(file)->bytes()).hex()};
   }();
   return loaded;
 }

@@ -1,8 +1,9 @@
 #include "driver/model.h"
 
-#include "cache/atomic_file.h"
 #include "driver/compiled_model.h"
 #include "driver/model_source.h"
+#include "os/atomic_file.h"
+#include "runtime/executable_file.h"
 #include "runtime/saved_model.h"
 #include "support/error.h"
 

@@ -1,16 +1,16 @@
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <chrono>
 #include <cstdio>
 #include <optional>
 
 #include "driver/options.h"
+#include "os/process.h"
 
 namespace isomorph {
 
 Progress terminal_progress() {
-  if (isatty(STDERR_FILENO) == 0) return {};
+  if (!is_stderr_a_terminal()) return {};
   using Clock = std::chrono::steady_clock;
   using std::chrono::milliseconds;
   return [due = std::optional<Clock::time_point>(), shown = false](std::string_view stage, std::int64_t done,

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <future>
 
-#include "os/cpu_set.h"
+#include "os/cpus.h"
 #include "os/fork_barrier.h"
 #include "support/interrupt.h"
 
@@ -19,10 +19,10 @@ void share_out(std::span<const std::size_t> positions, int threads, const std::f
     if (turn < positions.size()) compile(positions[turn]);
   };
   const std::thread::id caller = std::this_thread::get_id();
-  const CpuSet cpus = CpuSet::for_team(threads);
+  const CpuSet cpus = cpus_for_team(threads);
   const auto take_turns = [&] {
     const bool is_caller = std::this_thread::get_id() == caller;
-    if (!is_caller) cpus.confine_this_thread();
+    if (!is_caller) confine_this_thread(cpus);
     try {
       for (std::size_t turn = next; turn < positions.size(); turn = next) {
         if (is_caller) check_interrupt();

@@ -1,7 +1,6 @@
 #include "driver/variant_compiler.h"
 
 #include <fmt/core.h>
-#include <malloc.h>
 
 #include <algorithm>
 #include <ranges>
@@ -173,8 +172,8 @@ Variant VariantCompiler::load(const ImportOptions& facts, Executable executable)
 }
 
 void VariantCompiler::record(Compilation& compilation) {
-  release_idle_blocks();
-  malloc_trim(0);
+  release_idle_pages();
+  trim_heap();
   const std::scoped_lock lock(mutex_);
   ++history_.compiles;
   std::ranges::move(compilation.times(), std::back_inserter(history_.pass_times));

@@ -2,20 +2,32 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 
-#include "os/descriptor.h"
-
 namespace isomorph {
+
+/// Owns the number of an open file, which is negative if the call that made it failed.
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor();
+
+  int number() const { return number_; }
+
+ private:
+  int number_;
+};
 
 /// What the system says of a file.
 struct FileStatus {
   std::uint64_t device = 0;
   std::uint64_t inode = 0;
   std::size_t size = 0;
-  std::uint32_t owner = 0;
-  std::uint32_t permissions = 0;
+  std::int64_t last_use = 0;  ///< When it was last read or written, in seconds.
   bool has_name = false;
 };
 
@@ -24,7 +36,7 @@ class File {
  public:
   /// An Error if `path` is no readable file.
   explicit File(const std::string& path);
-  /// Takes over the result of a call to `open`. `path` is for messages.
+  /// Takes over an open file. `path` is for messages.
   File(int descriptor, std::string path);
 
   int descriptor() const { return descriptor_.number(); }
@@ -42,6 +54,8 @@ class File {
   FileStatus status_;
 };
 
+/// Nothing unless `path` leads to a regular file.
+std::optional<FileStatus> status_of(const std::string& path);
 /// Whether `path` now leads to the file that has that status.
 bool leads_to(const std::string& path, const FileStatus& file);
 

@@ -1,12 +1,6 @@
 #include "os/held_file.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
-#include <cerrno>
-#include <cstring>
 #include <vector>
 
 #include "os/file.h"
@@ -26,13 +20,13 @@ class Scan {
   using Fill = std::function<void(std::size_t offset, std::span<std::byte>)>;
 
   Scan(std::size_t size, Fill fill)
-      : size_(size), fill_(std::move(fill)), buffer_(Pages::reserved(std::min(size, file_piece_bytes))) {}
+      : size_(size), fill_(std::move(fill)), piece_(Pages::reserved(std::min(size, file_piece_bytes))) {}
 
   /// Empty at the end.
   Bytes next() {
     if (offset_ == size_) return {};
     check_interrupt();
-    const std::span piece(buffer_.data(), std::min(buffer_.size(), size_ - offset_));
+    const std::span piece(piece_.data(), std::min(piece_.size(), size_ - offset_));
     fill_(offset_, piece);
     offset_ += piece.size();
     digests_.push_back(digest_of(piece));
@@ -48,40 +42,8 @@ class Scan {
   std::size_t size_;
   std::size_t offset_ = 0;
   Fill fill_;
-  Pages buffer_;
+  Pages piece_;
   std::vector<Digest> digests_;
-};
-
-/// Copies mapped bytes through a pipe. Where the process would get SIGBUS, the system call fails instead.
-class GuardedCopier {
- public:
-  explicit GuardedCopier(const std::string& path) : GuardedCopier(path, open_pipe(path)) {}
-
-  void copy(Bytes from, std::span<std::byte> to) const {
-    for (std::size_t done = 0; done < from.size();) {
-      const ssize_t count = write(inlet_.number(), &from[done], from.size() - done);
-      if (count < 0 && errno == EFAULT) refuse_changed_file(path_);
-      if (count < 0 || read(outlet_.number(), &to[done], count) != count) {
-        refuse_unreadable_file(path_, std::strerror(errno));
-      }
-      done += count;
-    }
-  }
-
- private:
-  using Ends = std::array<int, 2>;
-
-  GuardedCopier(std::string path, Ends ends) : path_(std::move(path)), outlet_(ends[0]), inlet_(ends[1]) {}
-
-  static Ends open_pipe(const std::string& path) {
-    Ends ends{};
-    if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) refuse_unreadable_file(path, std::strerror(errno));
-    return ends;
-  }
-
-  std::string path_;
-  Descriptor outlet_;
-  Descriptor inlet_;
 };
 
 }  // namespace
@@ -108,10 +70,9 @@ void HeldFile::expect_unchanged() const {
 }
 
 bool HeldFile::read(const std::function<bool(std::size_t, Bytes)>& take) const {
-  const GuardedCopier copier(path_);
   Scan scan(size(), [&](std::size_t offset, std::span<std::byte> piece) {
     const Bytes mapped = mapping_.bytes().subspan(offset, piece.size());
-    copier.copy(mapped, piece);
+    MappedFile::copy_guarded(mapped, piece.data(), path_);
     MappedFile::release_pages(mapped);
   });
   for (std::size_t offset = 0; offset < size(); offset += file_piece_bytes) {

@@ -22,6 +22,8 @@ class MappedFile {
   static bool holds(std::span<const std::byte> bytes);
   /// Lets the system take back the pages of `bytes`, if they lie in a mapped file; they are read again on use.
   static void release_pages(std::span<const std::byte> bytes);
+  /// Copies mapped bytes of the file at `path`. If it has been cut short, that is an Error.
+  static void copy_guarded(std::span<const std::byte> from, std::byte* to, const std::string& path);
 
   explicit MappedFile(const File& file);
   MappedFile(const MappedFile&) = delete;
@@ -31,13 +33,19 @@ class MappedFile {
   std::span<const std::byte> bytes() const { return bytes_; }
 
  private:
+  static std::span<const std::byte> map(const File& file);
+  static void drop(const std::byte* page, std::size_t bytes);
+  void unmap() const;
+
   std::span<const std::byte> bytes_;
 };
+
+using ByteSink = std::function<void(std::span<const std::byte>)>;
 
 constexpr std::size_t file_piece_bytes = 4 << 20;
 
 /// Visits `bytes` a piece at a time, and leaves none resident if they lie in a mapped file.
-void for_each_piece(std::span<const std::byte> bytes, const std::function<void(std::span<const std::byte>)>& visit);
+void for_each_piece(std::span<const std::byte> bytes, const ByteSink& visit);
 /// A digest that is made in that way.
 Digest digest_of_pieces(std::span<const std::byte> bytes);
 

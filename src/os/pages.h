@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
+#include <memory>
+#include <string_view>
+
 #include "support/integers.h"
 
 namespace isomorph {
@@ -39,10 +41,17 @@ class Pages {
   std::size_t size_ = 0;
 };
 
-/// At least `bytes`, from a block that was given back if one fits: fresh pages cost more than most kernels that fill
-/// them. The blocks that are kept never take the process beyond what it once had in use.
-Pages take_block(std::size_t bytes);
-void give_back_block(Pages block);
-void release_idle_blocks();
+/// At least `bytes`, on pages that were given back if some fit: fresh pages cost more than most kernels that fill
+/// them. Those that are kept never take the process beyond what it once had in use.
+Pages take_pages(std::size_t bytes);
+void give_back_pages(Pages pages);
+void release_idle_pages();
+/// Gives the system what the heap has free.
+void trim_heap();
+
+/// Asks for 2 MB pages, from the start of a page.
+void prefer_huge_pages(const std::byte* start, std::size_t bytes);
+/// A copy of `image`, which must not be empty, that starts a page. It can be run, and never written.
+std::shared_ptr<const char> executable_copy(std::string_view image);
 
 }  // namespace isomorph

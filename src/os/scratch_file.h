@@ -4,7 +4,7 @@
 #include <memory>
 #include <span>
 
-#include "os/descriptor.h"
+#include "os/file.h"
 #include "os/mapped_file.h"
 
 namespace isomorph {

@@ -9,39 +9,39 @@ namespace isomorph {
 namespace {
 
 constexpr std::size_t remembered = 4;
-/// Placing a block looks at all the live ones. Beyond this many, they keep their memory for good.
+/// Placing a buffer looks at all the live ones. Beyond this many, they keep their memory for good.
 constexpr std::size_t most_live = 1024;
 
-std::int64_t end_of(const Lifetime& block) { return block.offset + round_up(block.bytes, cache_line); }
+std::int64_t end_of(const Lifetime& buffer) { return buffer.offset + round_up(buffer.bytes, cache_line); }
 
 class Planner {
  public:
-  void place(Lifetime& block) {
-    retire(block.first);
+  void place(Lifetime& buffer) {
+    retire(buffer.first);
     if (live_.size() > most_live) {
       live_.clear();
       freed_.clear();
       floor_ = span_;
     }
-    const auto warm = warm_offset(block.bytes);
-    block.offset = warm ? *warm : lowest_offset(block.bytes);
-    live_.insert(std::ranges::upper_bound(live_, block.offset, {}, &Lifetime::offset), block);
-    span_ = std::max(span_, end_of(block));
+    const auto warm = warm_offset(buffer.bytes);
+    buffer.offset = warm ? *warm : lowest_offset(buffer.bytes);
+    live_.insert(std::ranges::upper_bound(live_, buffer.offset, {}, &Lifetime::offset), buffer);
+    span_ = std::max(span_, end_of(buffer));
   }
 
   std::int64_t span() const { return span_; }
 
  private:
   void retire(std::int64_t now) {
-    std::erase_if(live_, [&](const Lifetime& block) {
-      if (block.last >= now) return false;
-      freed_.insert(std::ranges::upper_bound(freed_, block.last, std::greater(), &Lifetime::last), block);
+    std::erase_if(live_, [&](const Lifetime& buffer) {
+      if (buffer.last >= now) return false;
+      freed_.insert(std::ranges::upper_bound(freed_, buffer.last, std::greater(), &Lifetime::last), buffer);
       if (freed_.size() > remembered) freed_.pop_back();
       return true;
     });
   }
 
-  /// A block of this size that was just freed is still cached, each part by the thread that will write it again.
+  /// A buffer of this size that was just freed is still cached, each part by the thread that will write it again.
   std::optional<std::int64_t> warm_offset(std::int64_t bytes) const {
     for (const Lifetime& old : freed_) {
       const auto overlaps = [&](const Lifetime& other) {
@@ -54,9 +54,9 @@ class Planner {
 
   std::int64_t lowest_offset(std::int64_t bytes) const {
     std::int64_t offset = floor_;
-    for (const Lifetime& block : live_) {
-      if (offset + bytes <= block.offset) break;
-      offset = end_of(block);
+    for (const Lifetime& buffer : live_) {
+      if (offset + bytes <= buffer.offset) break;
+      offset = end_of(buffer);
     }
     return offset;
   }
@@ -69,11 +69,11 @@ class Planner {
 
 }  // namespace
 
-std::int64_t plan_arena(std::span<Lifetime> blocks) {
+std::int64_t plan_arena(std::span<Lifetime> buffers) {
   Planner planner;
-  for (Lifetime& block : blocks) {
-    block.offset = 0;
-    if (block.bytes > 0) planner.place(block);
+  for (Lifetime& buffer : buffers) {
+    buffer.offset = 0;
+    if (buffer.bytes > 0) planner.place(buffer);
   }
   return planner.span();
 }

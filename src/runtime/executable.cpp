@@ -18,17 +18,17 @@ void gather_constants(Executable& executable) {
     moving.push_back(&constant);
     total += round_up(std::ssize(constant.bytes()), constant_alignment);
   }
-  const auto block = std::make_shared<Pages>(Pages::reserved(total));
-  std::byte* next = block->data();
+  const auto pages = std::make_shared<Pages>(Pages::reserved(total));
+  std::byte* next = pages->data();
   for (Tensor* moved : moving) {
     Tensor& constant = *moved;
     // Piece by piece, so that a constant in a file is never resident twice.
     for_each_piece(constant.bytes(),
                    [&](std::span<const std::byte> piece) { next = std::ranges::copy(piece, next).out; });
     const std::size_t size = constant.bytes().size();
-    constant = Tensor::borrow(constant.dtype(), constant.shape(), next - size, block);
+    constant = Tensor::borrow(constant.dtype(), constant.shape(), next - size, pages);
     next += round_up(std::ssize(constant.bytes()), constant_alignment) - size;
-    release_idle_blocks();
+    release_idle_pages();
   }
 }
 

@@ -1,7 +1,6 @@
 #include "runtime/executable_file.h"
 
 #include <fmt/core.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
@@ -179,7 +178,7 @@ bool is_executable_file(Bytes bytes) {
 bool is_executable_file(const File& file) { return is_executable_file(start_of(file)); }
 
 std::vector<Executable> read_executables(const std::shared_ptr<const MappedFile>& file, int threads) {
-  madvise(const_cast<std::byte*>(file->bytes().data()), file->bytes().size(), MADV_HUGEPAGE);
+  prefer_huge_pages(file->bytes().data(), file->bytes().size());
   return read(file->bytes(), file, threads);
 }
 

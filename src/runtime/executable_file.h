@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,8 +9,6 @@
 // The .iso format, which docs/file-format.md specifies. Entries of the disk cache have it too.
 
 namespace isomorph {
-
-using ByteSink = std::function<void(std::span<const std::byte>)>;
 
 /// Passes the file's bytes to `write`, piece by piece. Equal constants are stored once.
 void write_executables(std::span<const Executable> executables, const ByteSink& write);

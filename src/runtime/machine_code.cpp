@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "os/executable_pages.h"
+#include "os/pages.h"
 #include "support/elf.h"
 
 namespace isomorph {

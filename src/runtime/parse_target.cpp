@@ -6,6 +6,7 @@
 #include <array>
 #include <ranges>
 
+#include "os/cpus.h"
 #include "os/host_features.h"
 #include "runtime/cpu_names.h"
 #include "support/bad_option.h"
@@ -82,8 +83,8 @@ Target parse_target(std::string_view name) {
   machine.has_byte_dots = cpu.has(machine.lanes == 16 ? "avx512vnni" : "avxvnni");
   machine.has_bf16_dots = cpu.has("avx512bf16");
   if (cpu_name == "host") {
-    machine.l1_bytes = data_cache_bytes(1).value_or(machine.l1_bytes);
-    machine.l2_bytes = data_cache_bytes(2).value_or(machine.l2_bytes);
+    if (const std::int64_t l1 = data_cache_bytes(1); l1 > 0) machine.l1_bytes = l1;
+    if (const std::int64_t l2 = data_cache_bytes(2); l2 > 0) machine.l2_bytes = l2;
   }
   return {machine, cpu};
 }

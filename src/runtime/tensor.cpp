@@ -21,7 +21,7 @@ namespace isomorph {
 namespace {
 
 /// Smaller tensors come from the heap.
-constexpr std::size_t least_block = 64 << 10;
+constexpr std::size_t least_on_pages = 64 << 10;
 
 [[noreturn]] void too_large(DType dtype, const Extents& shape) {
   fail({.code = ErrorCode::out_of_memory,
@@ -76,7 +76,7 @@ struct Tensor::Body {
   ~Body() {
     if (owns && dtype == DType::string) std::destroy_n(reinterpret_cast<std::string*>(data), count);
     ::operator delete(allocation);
-    if (block.data() != nullptr) give_back_block(std::move(block));
+    if (pages.data() != nullptr) give_back_pages(std::move(pages));
   }
 
   const std::byte* address_of(std::int64_t position) const {
@@ -91,7 +91,7 @@ struct Tensor::Body {
   std::size_t size;
   std::byte* data = nullptr;
   void* allocation = nullptr;
-  Pages block;
+  Pages pages;
   std::shared_ptr<const void> owner;
   std::shared_ptr<Body> base;  ///< What a reshaped tensor views.
   std::once_flag digested;
@@ -104,9 +104,9 @@ Tensor Tensor::allocate(DType dtype, Extents shape) {
   tensor.body_ = std::make_shared<Body>(dtype, std::move(shape));
   Body& body = *tensor.body_;
   if (!fits_in_memory(body.size)) too_large(dtype, body.shape);
-  if (body.size >= least_block) {
-    body.block = take_block(body.size);
-    body.data = body.block.data();
+  if (body.size >= least_on_pages) {
+    body.pages = take_pages(body.size);
+    body.data = body.pages.data();
   } else {
     // Aligning by hand is several times faster than aligned_alloc.
     std::size_t space = body.size + cache_line;

@@ -1,11 +1,5 @@
 #include "runtime/thread_pool.h"
 
-#include <linux/futex.h>
-#include <pthread.h>
-#include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -16,8 +10,8 @@
 #include <thread>
 #include <utility>
 
-#include "os/cpu_quota.h"
-#include "os/cpu_set.h"
+#include "os/cpus.h"
+#include "os/process.h"
 #include "support/integers.h"
 
 namespace isomorph {
@@ -41,7 +35,7 @@ bool spin_until(const Condition& holds) {
     if (holds()) return true;
     relax();
   }
-  sched_yield();
+  std::this_thread::yield();
   return false;
 }
 
@@ -49,7 +43,6 @@ enum class State : std::uint32_t { idle, parked, posted, running };
 
 /// One thread's mailbox and share of the tasks, on cache lines of its own.
 struct alignas(128) Seat {
-  void futex(int operation, std::uint32_t value) { syscall(SYS_futex, &state, operation, value, nullptr, nullptr, 0); }
   bool change(State from, State to) { return state.compare_exchange_strong(from, to); }
 
   std::atomic<State> state{State::idle};
@@ -80,14 +73,14 @@ class Pool {
  private:
   /// Also keeps the workers on the process's CPUs, and not on those of whichever thread happened to start them.
   void hire(int threads) {
-    const CpuSet cpus = CpuSet::for_team(std::max(threads, seated_));
+    const CpuSet cpus = cpus_for_team(std::max(threads, seated_));
     if (std::exchange(cpus_, cpus) != cpus) {
-      for (int number = 1; number < seated_; ++number) cpus.confine(seats_[number].worker);
+      for (int number = 1; number < seated_; ++number) confine(seats_[number].worker, cpus);
     }
     try {
       for (; seated_ < threads; ++seated_) {
         std::thread worker(&Pool::serve, this, seated_);
-        cpus.confine(seats_[seated_].worker = worker.native_handle());
+        confine(seats_[seated_].worker = worker.native_handle(), cpus);
         worker.detach();
       }
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads give the same result.
@@ -103,7 +96,7 @@ class Pool {
       seat.end = job.tasks * (number + 1) / job.threads;
     }
     for (int number = 1; number < job.threads; ++number) {
-      if (seats_[number].state.exchange(State::posted) == State::parked) seats_[number].futex(FUTEX_WAKE_PRIVATE, 1);
+      if (seats_[number].state.exchange(State::posted) == State::parked) wake_one(&seats_[number].state);
     }
   }
 
@@ -137,13 +130,13 @@ class Pool {
     };
     for (auto since = Clock::now(); !spin_until(claim);) {
       if (Clock::now() - since < spin_time || !seat.change(State::idle, State::parked)) continue;
-      while (seat.state == State::parked) seat.futex(FUTEX_WAIT_PRIVATE, static_cast<std::uint32_t>(State::parked));
+      while (seat.state == State::parked) sleep_while(&seat.state, static_cast<std::uint32_t>(State::parked));
       since = Clock::now();
     }
   }
 
   [[noreturn]] void serve(int number) {
-    pthread_setname_np(pthread_self(), "isomorph");
+    name_this_thread("isomorph");
     Seat& seat = seats_[number];
     while (true) {
       await_job(seat);
@@ -164,7 +157,7 @@ class Pool {
 
 /// Never destroyed, as its workers never end. A forked child has none of them, and starts afresh.
 constinit Pool* started = nullptr;
-[[maybe_unused]] const int renewing = pthread_atfork(nullptr, nullptr, [] {
+[[maybe_unused]] const bool renewing = call_in_children([] {
   if (started != nullptr) new (started) Pool;
 });
 
@@ -183,7 +176,7 @@ int at_most(int threads, std::int64_t limit) {
 
 int usable_threads() {
   // A container sees all the host's CPUs, and threads beyond its quota would only spin it away.
-  return at_most(at_most(max_threads, CpuSet::usable().count()), cpu_quota());
+  return at_most(at_most(max_threads, static_cast<std::int64_t>(usable_cpus().count())), cpu_quota());
 }
 
 int default_threads() {

@@ -1,7 +1,6 @@
 #include "runtime/virtual_machine.h"
 
 #include <fmt/core.h>
-#include <malloc.h>
 
 #include <algorithm>
 #include <array>
@@ -315,8 +314,8 @@ void VirtualMachine::trim() const {
   auto released = std::exchange(idle_, {});
   lock.unlock();
   released.clear();
-  release_idle_blocks();
-  malloc_trim(0);
+  release_idle_pages();
+  trim_heap();
 }
 
 }  // namespace isomorph

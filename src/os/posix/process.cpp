@@ -1,12 +1,23 @@
 #include "os/process.h"
 
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <ctime>
 
-#include "os/host_features.h"
+#include "support/error.h"
 
 namespace isomorph {
+
+bool is_main_thread() { return gettid() == getpid(); }
+void name_this_thread(const char* name) { pthread_setname_np(pthread_self(), name); }
+void sleep_while(const void* word, std::uint32_t value) {
+  syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, nullptr);
+}
+void wake_one(const void* word) { syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, 1); }
+bool call_in_children(void (*renew)()) { return pthread_atfork(nullptr, nullptr, renew) == 0; }
 
 std::int64_t coarse_milliseconds() {
   timespec now{};
@@ -14,9 +25,12 @@ std::int64_t coarse_milliseconds() {
   return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
 }
 
-std::optional<std::int64_t> data_cache_bytes(int level) {
-  const std::int64_t bytes = sysconf(level == 1 ? _SC_LEVEL1_DCACHE_SIZE : _SC_LEVEL2_CACHE_SIZE);
-  return bytes > 0 ? std::optional(bytes) : std::nullopt;
+std::uint64_t random_bits() {
+  std::uint64_t bits = 0;
+  ensure(getentropy(&bits, sizeof bits) == 0, "the system gave no random bytes");
+  return bits;
 }
+
+bool is_stderr_a_terminal() { return isatty(STDERR_FILENO) != 0; }
 
 }  // namespace isomorph

@@ -34,11 +34,11 @@ class Forest {
     constexpr std::int64_t cached_values = 32 << 10;
     const std::int64_t rows = features_.shape()[0];
     const std::int64_t task_rows = walks * (1 + (least_walks / walks / (std::ssize(roots_) + 1)));
-    const std::int64_t block_rows = walks * (4 + (cached_values / walks / (std::ssize(columns_) + targets_)));
+    const std::int64_t batch_rows = walks * (4 + (cached_values / walks / (std::ssize(columns_) + targets_)));
     CallContext::in_parallel(ceil_div(rows, task_rows), [&](std::int64_t begin, std::int64_t end) {
       const std::int64_t limit = std::min(end * task_rows, rows);
-      for (std::int64_t row = begin * task_rows; row < limit; row += block_rows) {
-        score(row, std::min(block_rows, limit - row));
+      for (std::int64_t row = begin * task_rows; row < limit; row += batch_rows) {
+        score(row, std::min(batch_rows, limit - row));
       }
     });
   }

@@ -1,7 +1,6 @@
-#include <sys/random.h>
-
 #include <array>
 
+#include "os/process.h"
 #include "runtime/builtins/arguments.h"
 #include "runtime/builtins/context.h"
 #include "runtime/random_streams.h"
@@ -26,7 +25,7 @@ Object random_key(Arguments arguments) {
   if (const auto stream = RandomStreams::Call::default_seed(); stream && seed.empty()) return next_key(*stream);
   std::vector<std::uint64_t> source(seed.begin(), seed.end());
   source.push_back(CallContext::next_draw());
-  if (seed.empty()) ensure(getentropy(source.data(), sizeof(source[0])) == 0, "the system gave no random bytes");
+  if (seed.empty()) source[0] = random_bits();
   return key_of(source);
 }
 

@@ -4,16 +4,13 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <climits>
-#include <clocale>
 #include <cmath>
-#include <cwchar>
-#include <cwctype>
 #include <functional>
 #include <list>
 #include <memory>
 #include <utility>
 
+#include "os/letter_case.h"
 #include "runtime/builtins/arguments.h"
 
 // The routines of ops/strings.h.
@@ -83,34 +80,10 @@ Object split_strings(Arguments arguments) {
   });
 }
 
-/// Bytes that are not UTF-8 stay as they are.
-std::string recase(std::string_view text, wint_t (*change)(wint_t)) {
-  std::string result;
-  while (!text.empty()) {
-    std::mbstate_t state{};
-    wchar_t letter = 0;
-    std::size_t length = std::mbrtowc(&letter, text.data(), text.size(), &state);
-    if (length == 0 || length > text.size()) {
-      length = 1;
-      result += text.front();
-    } else {
-      std::array<char, MB_LEN_MAX> bytes{};
-      result.append(bytes.data(), std::wcrtomb(bytes.data(), static_cast<wchar_t>(change(letter)), &state));
-    }
-    text.remove_prefix(length);
-  }
-  return result;
-}
-
 Object change_case(Arguments arguments) {
-  static locale_t unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-  if (unicode == nullptr) {
-    fail({.code = ErrorCode::unsupported, .cause = "changing case needs the locale C.UTF-8", .remedy = "install it"});
-  }
-  const std::unique_ptr<std::remove_pointer_t<locale_t>, locale_t (*)(locale_t)> restore(uselocale(unicode), uselocale);
-  const auto change = flag_of(arguments[1]) ? std::towupper : std::towlower;
+  const bool upper = flag_of(arguments[1]);
   return map_elements<std::string>(arguments[0].tensor(), DType::string,
-                                   [&](const std::string& text) { return recase(text, change); });
+                                   [&](const std::string& text) { return in_case(text, upper); });
 }
 
 void expect_valid(const RE2& pattern) {

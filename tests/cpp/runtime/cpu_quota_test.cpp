@@ -1,4 +1,4 @@
-#include "os/cpu_quota.h"
+#include "os/cpus.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>

@@ -84,8 +84,8 @@ BUGS = {
     ),
     "a buffer is reused by the kernel that last reads it": (
         "runtime/arena_plan.cpp",
-        "block.last >= now",
-        "block.last > now",
+        "buffer.last >= now",
+        "buffer.last > now",
     ),
 }
 

@@ -4,7 +4,7 @@
 #include <functional>
 #include <string>
 
-#include "runtime/executable_file.h"
+#include "os/mapped_file.h"
 
 namespace isomorph {
 
@@ -16,6 +16,9 @@ enum class FileUse : std::uint8_t {
 
 /// Unless writing `path` succeeded, an Error that gives `why`, or else errno.
 void expect_written(bool succeeded, const std::string& path, const char* why = nullptr);
+
+/// From now on, a write beyond the process's limit on a file's size fails, and does not end the process.
+void survive_oversized_writes();
 
 /// Puts what `fill` writes to the file `draft` at `path`, whole or not at all. Whoever has the old file mapped keeps
 /// it.

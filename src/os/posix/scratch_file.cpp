@@ -5,8 +5,6 @@
 
 #include <cstdlib>
 
-#include "os/file.h"
-
 namespace isomorph {
 namespace {
 

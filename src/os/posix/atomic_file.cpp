@@ -1,4 +1,4 @@
-#include "cache/atomic_file.h"
+#include "os/atomic_file.h"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -6,12 +6,13 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
 #include <random>
 
-#include "os/descriptor.h"
+#include "os/file.h"
 #include "os/pages.h"
 #include "support/error.h"
 #include "support/interrupt.h"
@@ -25,6 +26,8 @@ void expect_written(bool succeeded, const std::string& path, const char* why) {
         .remedy = "check the path, its permissions and the free space",
         .where = path});
 }
+
+void survive_oversized_writes() { std::signal(SIGXFSZ, SIG_IGN); }
 
 void replace_file(const std::string& path, FileUse use, const std::function<void(const std::string& draft)>& fill) {
   struct stat old{};
@@ -46,12 +49,13 @@ void replace_file(const std::string& path, FileUse use, const std::function<void
   expect_written(draft.number() >= 0, path);
   const std::unique_ptr<const std::string, decltype(remove)> leftover(&name);
 
-  fill(nameless >= 0 ? draft.path() : name);
+  const std::string draft_path = nameless >= 0 ? fmt::format("/proc/self/fd/{}", nameless) : name;
+  fill(draft_path);
   if (use == FileUse::product) {
     if (exists) fchmod(draft.number(), old.st_mode & ACCESSPERMS);
     expect_written(fsync(draft.number()) == 0, path);
   }
-  expect_written(nameless < 0 || linkat(AT_FDCWD, draft.path().c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0,
+  expect_written(nameless < 0 || linkat(AT_FDCWD, draft_path.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0,
                  path);
   expect_written(std::rename(name.c_str(), path.c_str()) == 0, path);
 }
@@ -60,10 +64,10 @@ std::int64_t write_atomically(const std::string& path, FileUse use, const std::f
   std::int64_t size = 0;
   replace_file(path, use, [&](const std::string& draft) {
     // Whole 2 MB writes let the system keep the file on large pages, which makes its weights a few percent faster.
-    const auto buffer = std::make_unique_for_overwrite<char[]>(huge_page);
+    const auto pending = std::make_unique_for_overwrite<char[]>(huge_page);
     const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(draft.c_str(), "wbe"), std::fclose);
     expect_written(file != nullptr, path);
-    std::setvbuf(file.get(), buffer.get(), _IOFBF, huge_page);
+    std::setvbuf(file.get(), pending.get(), _IOFBF, huge_page);
     fill([&](std::span<const std::byte> bytes) {
       check_interrupt();
       expect_written(bytes.empty() || std::fwrite(bytes.data(), bytes.size(), 1, file.get()) == 1, path);

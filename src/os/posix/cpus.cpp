@@ -1,11 +1,27 @@
-#include "os/cpu_quota.h"
-#include "support/integers.h"
+#include "os/cpus.h"
 
+#include <pthread.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <bit>
 #include <fstream>
 #include <sstream>
+#include <utility>
+
+#include "support/integers.h"
 
 namespace isomorph {
 namespace {
+
+/// Linux keeps a set for each thread and none for the process; as `taskset` does, we take the main thread's for that.
+CpuSet cpus_of_thread(pid_t id) {
+  cpu_set_t cpus{};
+  sched_getaffinity(id, sizeof cpus, &cpus);
+  return std::bit_cast<CpuSet>(cpus);
+}
+
+const CpuSet cpus_at_first = usable_cpus();
 
 /// Of one group, by the file of cgroup v2 or the two of v1. These spell no limit as "max" and -1.
 std::int64_t quota_in(const std::string& folder) {
@@ -19,6 +35,20 @@ std::int64_t quota_in(const std::string& folder) {
 }
 
 }  // namespace
+
+CpuSet usable_cpus() { return cpus_of_thread(getpid()) | cpus_of_thread(0); }
+
+CpuSet cpus_for_team(int threads) {
+  const CpuSet process = cpus_of_thread(getpid());
+  return std::cmp_greater_equal(process.count(), threads) ? process : process | cpus_of_thread(0) | cpus_at_first;
+}
+
+void confine(std::thread::native_handle_type thread, const CpuSet& cpus) {
+  const auto set = std::bit_cast<cpu_set_t>(cpus);
+  pthread_setaffinity_np(thread, sizeof set, &set);
+}
+
+void confine_this_thread(const CpuSet& cpus) { confine(pthread_self(), cpus); }
 
 std::int64_t cpu_quota(const std::string& root) {
   std::int64_t least = 0;
@@ -39,6 +69,10 @@ std::int64_t cpu_quota(const std::string& root) {
     }
   }
   return least;
+}
+
+std::int64_t data_cache_bytes(int level) {
+  return sysconf(level == 1 ? _SC_LEVEL1_DCACHE_SIZE : _SC_LEVEL2_CACHE_SIZE);
 }
 
 }  // namespace isomorph
