@@ -9,6 +9,7 @@
 #include "ir/builder.h"
 #include "ir/functional.h"
 #include "ir/reflect.h"
+#include "ops/library/offer.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -90,26 +91,26 @@ nb::object from_attr(const Attr& attr) {
 }
 
 /// Binds `Dim op other` and `other op Dim`, where the other is a Dim or an integer.
-void bind_arithmetic(nb::class_<Expr>& dim, const char* name, const char* reflected,
-                     Expr (*apply)(const Expr&, const Expr&)) {
+void bind_operator(nb::class_<Expr>& dim, const char* name, const char* reflected,
+                   Expr (*apply)(const Expr&, const Expr&)) {
   dim.def(name, [apply](const Expr& a, const Expr& b) { return from_dimension(apply(a, b)); }, nb::is_operator());
   dim.def(name, [apply](const Expr& a, std::int64_t b) { return from_dimension(apply(a, b)); }, nb::is_operator());
   dim.def(reflected, [apply](const Expr& b, std::int64_t a) { return from_dimension(apply(a, b)); }, nb::is_operator());
 }
 
 void bind_dimension(nb::module_& module) {
-  nb::class_<Expr> dim(module, "Dim", "A symbolic dimension: a symbol, or integer arithmetic on symbols.");
+  nb::class_<Expr> dim(module, "Dim", "A symbolic dimension: a symbol, or an integer expression of symbols.");
   dim.def(
          "__init__", [](Expr* self, const nb::str& name) { new (self) Expr(symbol(from_text(name))); }, "name"_a,
          "A new symbol, distinct from every other whatever its name.")
       .def("__eq__", &Expr::same_as, nb::is_operator())
       .def("__hash__", [](const Expr& self) { return std::hash<const ExprNode*>()(self.node()); })
       .def("__repr__", [](const Expr& self) { return to_text(to_string(self)); });
-  bind_arithmetic(dim, "__add__", "__radd__", operator+);
-  bind_arithmetic(dim, "__sub__", "__rsub__", operator-);
-  bind_arithmetic(dim, "__mul__", "__rmul__", operator*);
-  bind_arithmetic(dim, "__floordiv__", "__rfloordiv__", operator/);
-  bind_arithmetic(dim, "__mod__", "__rmod__", operator%);
+  bind_operator(dim, "__add__", "__radd__", operator+);
+  bind_operator(dim, "__sub__", "__rsub__", operator-);
+  bind_operator(dim, "__mul__", "__rmul__", operator*);
+  bind_operator(dim, "__floordiv__", "__rfloordiv__", operator/);
+  bind_operator(dim, "__mod__", "__rmod__", operator%);
 }
 
 void init_node(Term* self, const nb::str& kind, const nb::tuple& fields) {
@@ -120,6 +121,21 @@ void set_node_class(const nb::str& name, nb::handle node_class) {
   for (const std::string_view kind : node_kinds()) {
     if (kind == name.c_str()) node_classes()[kind] = node_class.inc_ref();
   }
+}
+
+/// Its name, its parameters, the length of its tuple, and what checks the arguments of a call.
+nb::object describe_function(const LibraryFunction* function) {
+  const auto describe = [](const LibraryParameter& parameter) {
+    const nb::object defaults = parameter.fallback ? nb::make_tuple(from_attr(*parameter.fallback)) : nb::make_tuple();
+    return nb::make_tuple(to_text(parameter.name), to_text(parameter.sort), defaults);
+  };
+  const auto check = [function](const Term& term) {
+    const auto* call = term.as<Call>();
+    ensure(call != nullptr, "only a call has arguments");
+    function->arguments(call->attrs, std::vector<Term>(call->args.size(), Var{}));
+  };
+  return nb::make_tuple(to_text(function->name), list_of(function->parameters, describe), function->result_count,
+                        nb::cpp_function(check));
 }
 
 }  // namespace
@@ -143,6 +159,7 @@ void bind_ir(nb::module_& module) {
   module.def("set_node_class", set_node_class);
   module.def("node_kinds", [] { return list_of(node_kinds(), to_text); });
   module.def("operator_names", [] { return list_of(all_ops(), [](const OpDef* op) { return to_text(op->name); }); });
+  module.def("library_functions", [] { return list_of(library_functions(), describe_function); });
   module.def("constant_data", [](const Term& term) { return to_array(*Value(term).constant(), false); });
   module.def("dtype_named", [](const nb::str& name) {
     const auto dtype = parse_dtype(name.c_str());

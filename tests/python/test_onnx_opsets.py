@@ -115,7 +115,7 @@ def test_every_operator_is_imported_in_every_opset_from_7():
 
 def test_the_list_of_operators_is_current():
     listed = subprocess.run([BUILD / "isomorph", "inspect", "--operators"], capture_output=True, check=True)
-    assert listed.stdout.decode() == (ROOT / "docs/operators.md").read_text()
+    assert listed.stdout.decode() == (ROOT / "docs/operators.md").read_text().split("-->\n\n")[1]
 
 
 @pytest.mark.parametrize(("domain", "newest"), [("", 29), ("ai.onnx", 29), ("ai.onnx.ml", 5), ("com.microsoft", 1)])

@@ -4,7 +4,7 @@ docs/ir.md is the language's manual. Names and the order of arguments follow TVM
 """
 
 from isomorph._core import Dim, Object
-from isomorph.ir import op
+from isomorph.ir import library, op
 from isomorph.ir._analysis import (
     MismatchError,
     assert_structural_equal,
@@ -29,6 +29,7 @@ from isomorph.ir._data import (
     PatternTuple,
     PatternVar,
     PatternWildcard,
+    TypeData,
 )
 from isomorph.ir._expressions import (
     Array,
@@ -70,7 +71,6 @@ from isomorph.ir._types import (
     TupleType,
     Type,
     TypeCall,
-    TypeData,
     TypeKind,
     TypeRelation,
     TypeVar,
@@ -136,6 +136,7 @@ __all__ = [
     "free_symbols",
     "free_vars",
     "infer_type",
+    "library",
     "op",
     "parse",
     "post_order_visit",

@@ -1,10 +1,10 @@
-"""Constructors of algebraic data types, and pattern matching."""
+"""Algebraic data types, and pattern matching."""
 
 from collections.abc import Sequence
 
 from isomorph.ir._expressions import Expr, Named, Var
 from isomorph.ir._node import Field, Node
-from isomorph.ir._types import GlobalTypeVar, Type
+from isomorph.ir._types import GlobalTypeVar, Type, TypeVar
 
 
 class Constructor(Named, kind="constructor"):
@@ -16,6 +16,19 @@ class Constructor(Named, kind="constructor"):
 
     def __init__(self, name_hint: str, inputs: Sequence[Type], belong_to: GlobalTypeVar) -> None:
         super().__init__(name_hint, inputs, belong_to.name_hint)
+
+
+class TypeData(Type, kind="type_data"):
+    """The definition of an algebraic data type."""
+
+    header = Field[GlobalTypeVar]("header")
+    type_vars = Field[list[TypeVar]]("type_params")
+    constructors = Field[list[Constructor]]("constructors")
+
+    def __init__(
+        self, header: GlobalTypeVar, type_vars: Sequence[TypeVar], constructors: Sequence[Constructor]
+    ) -> None:
+        super().__init__(header, type_vars, constructors)
 
 
 class Pattern(Node):

@@ -30,9 +30,7 @@ class Expr(Node):
     @property
     def checked_type(self) -> Type:
         """The inferred type. For an expression that names globals or constructors, use `infer_type`."""
-        from isomorph.ir._analysis import infer_type
-
-        return infer_type(self)
+        return _core.infer_type(self, _core.Node("module", (None, None, None)))
 
     def __call__(self, *args: "Expr") -> "Call":
         return Call(self, args)

@@ -5,9 +5,10 @@ from typing import Any, TypeVar
 
 from isomorph import _core
 from isomorph._error import Error, error
+from isomorph.ir._data import TypeData
 from isomorph.ir._expressions import Expr, Function, GlobalVar
 from isomorph.ir._node import Field, Node, read_attrs, write_attrs
-from isomorph.ir._types import GlobalTypeVar, TypeData
+from isomorph.ir._types import GlobalTypeVar
 
 Name = str | GlobalVar | GlobalTypeVar
 T = TypeVar("T")

@@ -15,8 +15,6 @@ from isomorph.ir._node import Boxed, Field, Node, read_attrs, write_attrs
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-    from isomorph.ir._data import Constructor
-
 Size: TypeAlias = int | str | Dim | None
 """A dimension. A string is `symbol` of that name; None is a size that is not known."""
 
@@ -229,16 +227,3 @@ class TypeCall(Type, kind="type_call"):
 
     def __init__(self, func: Type, args: Sequence[Type]) -> None:
         super().__init__(func, args)
-
-
-class TypeData(Type, kind="type_data"):
-    """The definition of an algebraic data type."""
-
-    header = Field[GlobalTypeVar]("header")
-    type_vars = Field[list[TypeVar]]("type_params")
-    constructors = Field[list["Constructor"]]("constructors")
-
-    def __init__(
-        self, header: GlobalTypeVar, type_vars: Sequence[TypeVar], constructors: Sequence["Constructor"]
-    ) -> None:
-        super().__init__(header, type_vars, constructors)

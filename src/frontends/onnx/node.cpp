@@ -156,6 +156,18 @@ DType OnnxNode::dtype(std::string_view name, std::optional<DType> fallback) cons
   return value == nullptr || (*value == 0 && fallback) ? *fallback : dtype_from_onnx(*value);
 }
 
+std::optional<std::int64_t> OnnxNode::optional_integer(std::string_view name) const {
+  return has(name) ? std::optional(integer(name)) : std::nullopt;
+}
+
+std::optional<double> OnnxNode::optional_real(std::string_view name) const {
+  return has(name) ? std::optional(real(name)) : std::nullopt;
+}
+
+std::optional<DType> OnnxNode::optional_dtype(std::string_view name) const {
+  return integer(name, 0) != 0 ? std::optional(dtype(name)) : std::nullopt;
+}
+
 std::vector<std::int64_t> OnnxNode::integers(std::string_view name, std::vector<std::int64_t> fallback) const {
   const AttributeProto* attribute = find(name);
   if (attribute == nullptr) return fallback;

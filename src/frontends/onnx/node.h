@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
@@ -51,6 +52,9 @@ class OnnxNode {
   /// The position of the text among `choices`, of which the first is the default.
   std::size_t choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
   DType dtype(std::string_view name, std::optional<DType> fallback = {}) const;
+  std::optional<std::int64_t> optional_integer(std::string_view name) const;
+  std::optional<double> optional_real(std::string_view name) const;
+  std::optional<DType> optional_dtype(std::string_view name) const;
   /// A list that is absent gives `fallback`.
   std::vector<std::int64_t> integers(std::string_view name, std::vector<std::int64_t> fallback = {}) const;
   std::vector<float> reals(std::string_view name, std::vector<float> fallback = {}) const;
@@ -92,6 +96,9 @@ struct Outputs {
   Outputs(Value value) : values{std::move(value)} {}                 // NOLINT(google-explicit-constructor)
   Outputs(std::vector<Value> values) : values(std::move(values)) {}  // NOLINT(google-explicit-constructor)
   Outputs(std::initializer_list<Value> values) : values(values) {}
+  template <std::size_t Count>
+  Outputs(const std::array<Value, Count>& all)
+      : values(all.begin(), all.end()) {}  // NOLINT(google-explicit-constructor)
   std::vector<Value> values;
 };
 
@@ -112,6 +119,11 @@ class OnnxTable {
  private:
   std::string_view domain_;
 };
+
+/// The importer of an operator with one input and no attributes.
+inline OnnxTable::Importer of_input(Value (*formula)(const Value&)) {
+  return [formula](const OnnxNode& node) { return formula(node.input(0)); };
+}
 
 /// For `const bool registered = register_onnx(import_activations);` at the end of a file in onnx/operators.
 bool register_onnx(void (*add_operators)(OnnxTable&), std::string_view domain = {});

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/define.h"
-#include "ops/library/nn.h"
+#include "ops/library/activations.h"
 #include "ops/primitives/check.h"
 #include "ops/primitives/contraction.h"
 #include "ops/primitives/dims.h"

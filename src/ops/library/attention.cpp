@@ -1,21 +1,40 @@
 #include "ops/library/attention.h"
 
-#include <cmath>
-
-#include "ops/broadcast.h"
-#include "ops/primitives/check.h"
-#include "ops/primitives/contraction.h"
-#include "ops/primitives/dims.h"
-#include "ops/primitives/elementwise.h"
-#include "ops/primitives/movement.h"
+#include "ops/control.h"
+#include "ops/library/activations.h"
+#include "ops/library/indexing.h"
+#include "ops/library/parts.h"
 
 namespace isomorph {
-
 namespace {
 
 Value scale_for(const Value& queries, std::optional<double> scale) {
   expect_rank(queries.tensor_type(), 4, 4);
   return scale ? scalar(DType::f64, *scale) : 1.0 / sqrt(dimension(DType::f64, queries.shape()[3]));
+}
+
+/// With the keys that each query may see for their positions alone.
+AttentionParts restricted(const Value& queries, const Value& keys, const Value& values,
+                          const AttentionOptions& options) {
+  for (const Value& x : {queries, keys, values}) expect_rank(x.tensor_type(), 4, 4);
+  expect_count(options.window.size(), 2, "sides of the window");
+  AttentionParts parts{.queries = queries, .keys = keys, .values = values, .blind = Blind::masked};
+  const Shape& shape = queries.shape();
+  const auto limit_to = [&](const Value& limit) { parts.limit = parts.limit ? min(parts.limit, limit) : limit; };
+  Value first = dimension(DType::i64, options.past.value_or(0));
+  if (options.lengths) {
+    limit_to(reshape(checked_below(options.lengths, keys.shape()[2] + 1), {shape[0], 1, 1, 1}));
+    first = parts.limit - dimension(DType::i64, shape[2]);
+  }
+  const Value rows = first + unsqueeze(iota(DType::i64, shape[2]), {1});
+  const auto reach = [](std::int64_t size) {
+    if (size < -1) bad_argument("a window's size must be -1 or more");
+    return size < 0 ? Value() : dimension(DType::i64, std::min<std::int64_t>(size, Attention::no_limit));
+  };
+  if (const Value before = reach(options.window[0])) parts.first = rows - before;
+  if (const Value after = reach(options.window[1])) limit_to(rows + after + 1);
+  if (options.causal) limit_to(rows + 1);
+  return parts;
 }
 
 }  // namespace
@@ -28,6 +47,7 @@ Value split_heads(const Value& x, std::int64_t heads) {
 }
 
 Value merge_heads(const Value& x) {
+  expect_rank(x.tensor_type(), 4, 4);
   const Shape& shape = x.shape();
   return reshape(move_axis(x, 1, 2), {shape[0], shape[2], shape[1] * shape[3]});
 }
@@ -65,7 +85,92 @@ void cap_scores(AttentionParts& parts, double cap) {
                      {{Op::divide, {{}, bound}}, {Op::tanh, {Value()}}, {Op::multiply, {{}, bound}}});
 }
 
+Value mask_as_bias(const Value& mask, DType dtype) {
+  if (!mask) return {};
+  expect_rank(mask.tensor_type(), 0, 4);
+  const Value bias =
+      mask.dtype() == DType::boolean ? select(mask, scalar(dtype, 0), scalar(dtype, -HUGE_VAL)) : cast(dtype, mask);
+  return bias.rank() == 0 ? reshape(bias, {1}) : bias;
+}
+
+Value dot_product_attention(const Value& queries, const Value& keys, const Value& values,
+                            const AttentionOptions& options) {
+  const DType dtype = queries.dtype();
+  if (dtype != DType::f32 || values.dtype() != dtype || options.precision.value_or(dtype) != dtype) {
+    return attention_stages(queries, keys, values, options)[0];
+  }
+  const Value bias = mask_as_bias(options.mask, dtype);
+  AttentionParts parts = restricted(queries, keys, values, options);
+  scale_scores(parts, options.scale);
+  cap_scores(parts, options.cap);
+  if (bias) parts.steps.push_back({Op::add, {{}, bias}});
+  return attend(parts);
+}
+
+std::array<Value, 5> attention_stages(const Value& queries, const Value& keys, const Value& values,
+                                      const AttentionOptions& options) {
+  Value bias = mask_as_bias(options.mask, queries.dtype());
+  const AttentionParts parts = restricted(queries, keys, values, options);
+  const Value scores = attention_scores(queries, keys, options.scale);
+  const Value capped = options.cap > 0 ? tanh(scores / options.cap) * options.cap : scores;
+  const Value key = iota(DType::i64, scores.shape()[3]);
+  const auto hide_unless = [&](const Value& visible) {
+    bias = select(visible, bias ? bias : scalar(scores.dtype(), 0), scalar(scores.dtype(), -HUGE_VAL));
+  };
+  if (parts.first) hide_unless(less_equal(parts.first, key));
+  if (parts.limit) hide_unless(less(key, parts.limit));
+  const Value biased = bias ? require_shape(capped + bias, scores.shape(), "the masked scores") : capped;
+  Value weights = cast(values.dtype(), softmax(cast(options.precision.value_or(scores.dtype()), biased), {3}));
+  if (bias) {
+    const Value blind = equal(reduce(Combiner::max, bias, {bias.rank() - 1}), -HUGE_VAL);
+    weights = select(blind, scalar(weights.dtype(), 0), weights);
+  }
+  return {grouped_matmul(weights, values), scores, capped, biased, weights};
+}
+
+std::array<Value, 3> linear_attention(const Value& queries, const Value& keys, const Value& values, const Value& past,
+                                      const Value& decay, const Value& rates, const Extents& heads,
+                                      std::optional<double> scale, bool keeps_states) {
+  expect_count(heads.size(), 3, "numbers of heads");
+  if (heads[1] < 1 || heads[2] < 1 || heads[2] % heads[1] != 0)
+    bad_argument("each head of keys must serve as many of values");
+  // As [positions, batch, heads, width, 1], with each head given `repeats` times.
+  const auto columns = [&](const Value& x, std::int64_t count, std::int64_t repeats = 1) {
+    expect_rank(x.tensor_type(), 3, 3);
+    const Value fitted = require_shape(x, with(queries.shape(), 2, x.shape()[2]), "an input");
+    const Value split = cast(DType::f32, split_heads(fitted, count));
+    return unsqueeze(move_axis(repeats == 1 ? split : emit(Repeat{{1, repeats, 1, 1}}, {split}), 2, 0), {4});
+  };
+  const auto row = [](const Value& column) { return move_axis(column, -1, -2); };
+  const Value query_rows = row(columns(queries, heads[0], heads[2] / heads[1]));
+  const Value key_columns = columns(keys, heads[1], heads[2] / heads[1]);
+  const Value value_rows = row(columns(values, heads[2]));
+  const Value kept = decay ? exp(columns(decay, heads[2])) : Value();
+  const Value corrected = rates ? move_axis(columns(rates, 1), 3, 2) : Value();
+  const Shape shape = with(tail(key_columns.shape(), 1), 3, value_rows.shape()[4]);
+  const Value first = past ? require_shape(past, shape, "past_state") : full(queries.dtype(), shape, 0);
+
+  const auto step = [&](const Expr& time, const Values& carried) {
+    const Value key = row_of(key_columns, time);
+    Value state = decay ? carried[0] * row_of(kept, time) : carried[0];
+    Value update = row_of(value_rows, time);
+    if (rates) update = row_of(corrected, time) * (update - matmul(row(key), state));
+    state = require_shape(state + key * update, shape, "the state");
+    Trip trip{{state}, {grouped_matmul(row_of(query_rows, time), state)}};
+    if (keeps_states) trip.collected.push_back(cast(first.dtype(), state));
+    return trip;
+  };
+  const LoopResults results =
+      loop({key_columns.shape()[0], {}, {cast(DType::f32, first)}, keeps_states ? 2U : 1U, step});
+
+  const Value factor = scale ? scalar(DType::f32, *scale) : 1.0 / sqrt(dimension(DType::f32, shape[2]));
+  const Value output = merge_heads(move_axis(squeeze(results.stacked(0), {3}), 0, 2)) * factor;
+  return {cast(queries.dtype(), output), cast(first.dtype(), results.carried[0]),
+          keeps_states ? move_axis(results.stacked(1), 0, 1) : Value()};
+}
+
 Value rotate_pairs(const Value& x, const Value& cosines, const Value& sines, bool interleaved) {
+  expect_rank(cosines.tensor_type(), 1, x.rank());
   const std::int64_t last = x.rank() - 1;
   const Expr& pairs = cosines.shape().back();
   const Value turned = slice(x, last, 0, pairs * 2);
@@ -77,6 +182,15 @@ Value rotate_pairs(const Value& x, const Value& cosines, const Value& sines, boo
   const Value result =
       concat({unsqueeze(a * cosines - b * sines, {side}), unsqueeze(a * sines + b * cosines, {side})}, side);
   return concat({reshape(result, turned.shape()), slice(x, last, pairs * 2, x.shape()[last] - pairs * 2)}, last);
+}
+
+Value rotate_at(const Value& x, const Value& positions, const Value& cosines, const Value& sines, bool interleaved) {
+  const auto angles = [&](const Value& table) {
+    expect_rank(table.tensor_type(), 2, 2);
+    return unsqueeze(cast(x.dtype(), take_rows(table, positions)), {1});
+  };
+  const Value turned_cosines = angles(cosines);
+  return require_shape(rotate_pairs(x, turned_cosines, angles(sines), interleaved), x.shape(), "the rotated tensor");
 }
 
 }  // namespace isomorph

@@ -1,26 +1,64 @@
 #pragma once
 
-#include <cstdint>
-#include <vector>
+#include "ops/primitives/movement.h"
 
-#include "ir/builder.h"
+// Images, [batch, channels, space...], read between and beyond their pixels, whose centres lie at whole coordinates.
 
 namespace isomorph {
 
-/// How an image is read between and beyond its pixels, whose centres lie at whole coordinates.
+enum class Filter : std::uint8_t { nearest, linear, cubic };
+
+struct ResizeOptions {
+  /// From a position of the result to one of the operand. `pytorch` is `half_pixel`, but takes a lone position to 0.
+  enum class Mapping : std::uint8_t { half_pixel, symmetric, pytorch, align_corners, asymmetric, tf_half_pixel, crop };
+  /// To the nearest element. `by_direction` rounds down when enlarging and up when shrinking.
+  enum class Rounding : std::uint8_t { prefer_floor, prefer_ceil, floor, ceil, by_direction };
+
+  static constexpr std::array fields{"filter",    "mapping",         "rounding",      "cubic_coefficient",
+                                     "antialias", "exclude_outside", "extrapolation", "region"};
+  Filter filter = Filter::nearest;
+  Mapping mapping = Mapping::half_pixel;
+  Rounding rounding = Rounding::prefer_floor;
+  double cubic_coefficient = -0.75;
+  bool antialias = false;
+  bool exclude_outside = false;
+  double extrapolation = 0;  ///< What lies beyond a cropped operand.
+  Value region;              ///< To crop: where each axis starts, then where each ends, from 0 to 1.
+};
+
+/// Whether each axis takes its own scale, or all take the smallest or the largest of those that the sizes ask for.
+enum class Aspect : std::uint8_t { stretch, not_larger, not_smaller };
+
+// Without `axes`, these resize the last ones.
+Value resize_by(const Value& x, const std::vector<double>& scales, const std::optional<Axes>& axes,
+                const ResizeOptions& options);
+Value resize_to(const Value& x, const Shape& sizes, const std::optional<Axes>& axes, const ResizeOptions& options,
+                Aspect aspect);
+
 struct Sampler {
-  enum class Filter : std::uint8_t { linear, nearest, cubic };
   enum class Outside : std::uint8_t { zero, edge, reflect };
 
+  static constexpr std::array fields{"filter", "outside", "align_corners"};
   Filter filter = Filter::linear;
   Outside outside = Outside::zero;
-  bool mirror_at_centres = false;  ///< Of the outermost pixels; else at their outer edges.
-
-  /// The weighted pixels [batch, channels, taps, points] that add up to `x` [batch, channels, space...] at some
-  /// points. There are coordinates [batch, points] for each axis of the space.
-  Value terms(const Value& x, const std::vector<Value>& coordinates) const;
-  /// Their sum: [batch, channels, points].
-  Value sample(const Value& x, const std::vector<Value>& coordinates) const;
+  bool align_corners = false;  ///< An image ends at the centres of its outermost pixels; else at their outer edges.
 };
+
+/// Gives [batch, channels, points], for coordinates [batch, points] along each axis of the space.
+Value sample_points(const Value& x, const std::vector<Value>& coordinates, const Sampler& sampler);
+/// The grid is [batch, space..., axes], from -1 to 1, with the last axis's coordinate first.
+Value grid_sample(const Value& x, const Value& grid, const Sampler& sampler);
+/// The grid of the maps `theta`, [batch, axes, axes + 1], for images of the shape `size`.
+Value affine_grid(const Value& theta, const Shape& size, bool align_corners);
+
+/// Pools each box (left, top, right, bottom) of the image that `images` names in `bins`, by the mean or the maximum
+/// of `samples` points a side; 0 means one for each pixel.
+Value roi_align(const Value& x, const Value& boxes, const Value& images, const Extents& bins, double scale,
+                std::int64_t samples, bool average, bool half_pixel);
+/// Each of `regions` is (image, left, top, right, bottom).
+Value max_roi_pool(const Value& x, const Value& regions, const Extents& bins, double scale);
+/// As `suppress_boxes`, but a box may be `centred`: a middle and a size. Limits that are empty are 0, 0 and none.
+Value non_max_suppression(const Value& boxes, const Value& scores, const Value& most_per_class,
+                          const Value& most_overlap, const Value& score_to_exceed, bool centred);
 
 }  // namespace isomorph

@@ -6,10 +6,10 @@
 // To the letter, that is -pi for a negative real number and NaN for zero, where the model was trained on pi and 0. The
 // first term of every real spectrum is such a number.
 
-#include "frontends/onnx/operators/arctangent.h"
-
 #include <numbers>
 
+#include "frontends/onnx/node.h"
+#include "ops/library/maths.h"
 #include "ops/primitives/elementwise.h"
 
 namespace isomorph {
@@ -29,11 +29,7 @@ bool is_pi(const Value& x) {
          is_number(x, scalar(x.dtype(), std::numbers::pi).constant()->real_at(0));
 }
 
-/// A number of the sign of `x` that is not zero.
-Value with_signed_zero(const Value& x) { return select(equal(x, 0), 1 / x, x); }
-
-}  // namespace
-
+/// atan2, if `where` ends those nodes; otherwise empty.
 Value exported_atan2(const OnnxNode& where) {
   const auto left = where.producer(0, "Less");
   const auto turned = where.producer(1, "Where");
@@ -54,19 +50,17 @@ Value exported_atan2(const OnnxNode& where) {
     return is_same(step.input(0), where.input(2)) && is_pi(step.input(1));
   };
   if (!compares(*left, x) || !compares(*above, y) || !turns(*plus) || !turns(*minus)) return {};
-
-  // The model's own constants take part, as their ranks broadcast into the result's.
-  const Value is_left = less(with_signed_zero(x), left->input(1));
-  const Value is_above = less(above->input(1), with_signed_zero(y));
-  // Two zeros or two infinities have no quotient.
-  const Value diagonal = select(equal(is_left, is_above), scalar(x.dtype(), -1), scalar(x.dtype(), 1));
-  const Value is_zero = equal(x, 0);
-  const Value tie = select(is_zero, diagonal * 0.0, diagonal);
-  const Value size = abs(x);
-  const Value is_tie = equal(size, abs(y));
-  const Value acute = apply(Op::atan, {select(is_tie, tie, y / x)});
-  const Value up = acute + plus->input(1);
-  return select(is_left, select(is_above, up, acute - minus->input(1)), acute);
+  return arctangent(y, x, {left->input(1), above->input(1)}, {plus->input(1), minus->input(1)});
 }
 
+void import_where(OnnxTable& onnx) {
+  onnx.add("Where", Since{9}, [](const OnnxNode& node) {
+    const Value angle = exported_atan2(node);
+    return angle ? angle : select(node.input(0), node.input(1), node.input(2));
+  });
+}
+
+const bool registered = register_onnx(import_where);
+
+}  // namespace
 }  // namespace isomorph

@@ -1,15 +1,7 @@
-#include "frontends/onnx/operators/cast.h"
-
-#include <cmath>
-#include <limits>
-
-#include "ops/primitives/conversion.h"
-#include "ops/primitives/dims.h"
-#include "ops/primitives/elementwise.h"
-#include "ops/primitives/rounding.h"
+#include "frontends/onnx/node.h"
+#include "ops/library/maths.h"
+#include "ops/library/parts.h"
 #include "ops/primitives/strings.h"
-#include "support/narrow_float.h"
-#include "support/narrow_format.h"
 
 namespace isomorph {
 namespace {
@@ -46,7 +38,7 @@ Value import_cast(const OnnxNode& node, DType dtype) {
     const Value whole = cast(DType::i32, x);
     x = select(equal(cast(DType::i32, cast(dtype, whole)), whole), whole, scalar(DType::i32, 0));
   }
-  return cast_number(dtype, x, saturate);
+  return cast_number(x, dtype, saturate);
 }
 
 void import_casts(OnnxTable& onnx) {
@@ -58,17 +50,4 @@ void import_casts(OnnxTable& onnx) {
 const bool registered = register_onnx(import_casts);
 
 }  // namespace
-
-double largest_finite(DType dtype) {
-  if (dtype == DType::f64) return std::numeric_limits<double>::max();
-  if (dtype == DType::f32) return std::numeric_limits<float>::max();
-  return dtype == DType::f8e8m0 ? 0x1p127 : decode_narrow(dtype, format_of(dtype).largest());
-}
-
-Value cast_number(DType dtype, const Value& x, bool saturate) {
-  if (!saturate || !is_float(dtype) || bits_of(dtype) != 8 || dtype == DType::f8e8m0) return explicit_cast(dtype, x);
-  const double largest = largest_finite(dtype);
-  return cast(dtype, min(max(is_float(x.dtype()) ? widened(x) : cast(DType::f32, x), -largest), largest));
-}
-
 }  // namespace isomorph

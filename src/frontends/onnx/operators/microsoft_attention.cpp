@@ -1,20 +1,10 @@
 // The attention operators of ONNX Runtime's own domain.
 
-#include "frontends/onnx/operators/microsoft.h"
-
-#include <fmt/core.h>
-
-#include <cmath>
-
-#include "frontends/onnx/operators/strict_indices.h"
-#include "ops/broadcast.h"
+#include "frontends/onnx/operators/shared.h"
 #include "ops/library/attention.h"
+#include "ops/library/indexing.h"
+#include "ops/library/parts.h"
 #include "ops/primitives/append.h"
-#include "ops/primitives/check.h"
-#include "ops/primitives/contraction.h"
-#include "ops/primitives/dims.h"
-#include "ops/primitives/elementwise.h"
-#include "ops/primitives/indexing.h"
 
 namespace isomorph {
 namespace {
@@ -112,16 +102,6 @@ Outputs multi_head_attention(const OnnxNode& node) {
     past = node.input(6).shape()[2];
   }
   return {attend_masked(node, parts, node.optional_input(4), node.optional_input(5), past), parts.keys, parts.values};
-}
-
-/// Turns [batch, heads, rows, width] by the angles at the [batch, rows] `positions`.
-Value rotate_at(const Value& x, const Value& positions, const Value& cosines, const Value& sines, bool interleaved) {
-  const auto angles = [&](const Value& table) {
-    expect_rank(table.tensor_type(), 2, 2);
-    return unsqueeze(cast(x.dtype(), take_rows(table, positions)), {1});
-  };
-  const Value turned_cosines = angles(cosines);
-  return require_shape(rotate_pairs(x, turned_cosines, angles(sines), interleaved), x.shape(), "the rotated tensor");
 }
 
 Value rotary_embedding(const OnnxNode& node) {

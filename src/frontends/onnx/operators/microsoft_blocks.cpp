@@ -1,16 +1,11 @@
-// ONNX Runtime's operators on weights that are quantised in blocks.
-
-#include <fmt/core.h>
+// ONNX Runtime's operators on weights that are block-quantised.
 
 #include <bit>
 
-#include "frontends/onnx/operators/quantization.h"
-#include "frontends/onnx/operators/strict_indices.h"
-#include "ops/broadcast.h"
-#include "ops/primitives/conversion.h"
-#include "ops/primitives/dims.h"
-#include "ops/primitives/elementwise.h"
-#include "ops/primitives/indexing.h"
+#include "frontends/onnx/node.h"
+#include "ops/library/indexing.h"
+#include "ops/library/parts.h"
+#include "ops/library/quantization.h"
 #include "support/integers.h"
 
 namespace isomorph {
@@ -87,7 +82,7 @@ Value nbits_product(const OnnxNode& node, const Value& x, std::int64_t depth, st
   const Quantized weights{
       shaped(node.input(1), joined({blocks, {block * bits / 8}}), "the list of weights"),
       has_real_zeros ? shaped(widened(zeros), blocks, "the list of zero points") : packed_zeros(zeros, blocks, bits),
-      shaped(scale_input(node, 2), blocks, "the list of scales")};
+      shaped(checked_scale(node.input(2)), blocks, "the list of scales")};
   const Value groups = node.optional_input(4);
   return groups ? reordered_product(x, weights, bits, groups)
                 : block_matmul(x, weights, bits, level == 4 && !has_real_zeros && block <= 1 << 15);
@@ -114,7 +109,7 @@ Value import_gather(const OnnxNode& node) {
 
   const Shape shape = with(data.shape(), last, data.shape()[last] * (8 / bits));
   const Shape blocks = with(shape, axis, ceil_div(shape[axis], block));
-  const Value scales = require_shape(scale_input(node, 2), blocks, "the scales");
+  const Value scales = require_shape(checked_scale(node.input(2)), blocks, "the scales");
   Value zeros = node.optional_input(3);
   if (data.dtype() == DType::u8) {
     zeros = packed_zeros(zeros, blocks, bits);
@@ -149,7 +144,7 @@ Value import_matmul_bnb4(const OnnxNode& node) {
   const Expr count = product(shape);
   const Value bytes = shaped(node.input(1), {ceil_div(count, 2), 1}, "the list of weights");
   const Value codes = slice(reshape(reverse(unpack_fields(bytes, 4), 1), {bytes.shape()[0] * 2}), 0, 0, count);
-  const Value scales = shaped(scale_input(node, 2), {ceil_div(count, block)}, "absmax");
+  const Value scales = shaped(checked_scale(node.input(2)), {ceil_div(count, block)}, "absmax");
   const Value levels = take(bnb_levels(node.integer("quant_type")), codes, 0);
   const Value weights = reshape(levels * slice(emit(Repeat{{block}}, {scales}), 0, 0, count), shape);
   const bool is_transposed = node.flag("transB", true);

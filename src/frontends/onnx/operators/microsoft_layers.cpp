@@ -1,17 +1,11 @@
 // What ONNX Runtime's optimisers fuse: normalisations, embeddings, and products with their activations.
 
-#include <cmath>
-
-#include "frontends/onnx/operators/microsoft.h"
-#include "frontends/onnx/operators/strict_indices.h"
+#include "frontends/onnx/operators/shared.h"
 #include "frontends/onnx/table.h"
-#include "ops/broadcast.h"
-#include "ops/library/nn.h"
-#include "ops/primitives/contraction.h"
-#include "ops/primitives/dims.h"
-#include "ops/primitives/elementwise.h"
-#include "ops/primitives/indexing.h"
-#include "ops/primitives/reduce.h"
+#include "ops/library/activations.h"
+#include "ops/library/indexing.h"
+#include "ops/library/normalization.h"
+#include "ops/library/parts.h"
 
 namespace isomorph {
 namespace {
@@ -20,19 +14,8 @@ Value plus(const Value& x, const Value& term) {
   return term ? require_shape(x + widened(term), x.shape(), "the sum with a bias or a residual") : x;
 }
 
-Value times(const Value& x, const Value& factor) {
-  return require_shape(x * widened(factor), x.shape(), "the scaled result");
-}
-
+double epsilon_of(const OnnxNode& node) { return node.real("epsilon", 1e-12); }
 Value like_input(const OnnxNode& node, const Value& y) { return cast(node.input(0).dtype(), y); }
-
-Outputs simplified_layer_normalization(const OnnxNode& node) {
-  node.ignore("stash_type");
-  const Value x = widened(node.input(0));
-  const Axes axes = axis_range(normalize_axis(node.integer("axis", -1), x.rank()), x.rank());
-  const Value inverse = inverse_root_mean_square(x, axes, node.real("epsilon", 1e-5));
-  return {cast(node.input(1).dtype(), times(x * inverse, node.input(1))), inverse};
-}
 
 Value sum_with_skip(const OnnxNode& node, std::size_t bias) {
   expect_rank(node.input(0).tensor_type(), 2, 3);
@@ -41,15 +24,13 @@ Value sum_with_skip(const OnnxNode& node, std::size_t bias) {
 
 Outputs skip_layer_normalization(const OnnxNode& node) {
   const Value sum = sum_with_skip(node, 4);
-  const auto [standard, average, inverse] = standardize(sum, {sum.rank() - 1}, node.real("epsilon", 1e-12));
-  const Value y = plus(times(standard, node.input(2)), node.optional_input(3));
+  const auto [y, average, inverse] = layer_norm(sum, node.input(2), node.optional_input(3), -1, epsilon_of(node));
   return {like_input(node, y), average, inverse, like_input(node, sum)};
 }
 
 Outputs skip_simplified_layer_normalization(const OnnxNode& node) {
   const Value sum = sum_with_skip(node, 3);
-  const Value inverse = inverse_root_mean_square(sum, {sum.rank() - 1}, node.real("epsilon", 1e-12));
-  const Value y = times(sum * inverse, node.input(2));
+  const auto [y, inverse] = rms_norm(sum, node.input(2), -1, epsilon_of(node));
   return {like_input(node, y), full(inverse.dtype(), inverse.shape(), 0), inverse, like_input(node, sum)};
 }
 
@@ -85,7 +66,7 @@ Value activated(const OnnxNode& node, const Value& y, const std::function<double
     if (name == "Softsign") return softsign(x);
     if (name == "LeakyRelu") return leaky_relu(x, alpha(0.01));
     if (name == "Elu") return elu(x, alpha(1));
-    if (name == "Selu") return elu(x, alpha(1.67326319)) * node.real("activation_gamma", 1.05070102);
+    if (name == "Selu") return selu(x, alpha(1.67326319), node.real("activation_gamma", 1.05070102));
     if (name == "ThresholdedRelu") return thresholded_relu(x, alpha(1));
     if (name == "Clip") return min(max(x, alpha(-HUGE_VAL)), beta(HUGE_VAL));
     if (name == "HardSigmoid") return hard_sigmoid(x, alpha(0.2), beta(0.5));
@@ -122,10 +103,7 @@ void import_layers(OnnxTable& onnx) {
   onnx.add("FastGelu", Since{1}, [](const OnnxNode& node) {
     return like_input(node, gelu(plus(widened(node.input(0)), node.optional_input(1)), true));
   });
-  onnx.add("QuickGelu", Since{1}, [](const OnnxNode& node) {
-    const Value x = widened(node.input(0));
-    return like_input(node, x * sigmoid(x * node.real("alpha", 1.702)));
-  });
+  onnx.add("QuickGelu", Since{1}, [](const OnnxNode& node) { return swish(node.input(0), node.real("alpha", 1.702)); });
   onnx.add("SkipLayerNormalization", Since{1}, skip_layer_normalization);
   onnx.add("SkipSimplifiedLayerNormalization", Since{1}, skip_simplified_layer_normalization);
   onnx.add("EmbedLayerNormalization", Since{1}, embed_layer_normalization);
@@ -134,12 +112,7 @@ void import_layers(OnnxTable& onnx) {
   onnx.add("FusedGemm", Since{1}, fused_gemm, "Not the activations ScaledTanh and ParametricSoftplus.");
 }
 
-/// ONNX Runtime has this one in the default domain.
-void import_simplified(OnnxTable& onnx) {
-  onnx.add("SimplifiedLayerNormalization", Since{1}, simplified_layer_normalization);
-}
-
-const bool registered = register_onnx(import_layers, "com.microsoft") && register_onnx(import_simplified);
+const bool registered = register_onnx(import_layers, "com.microsoft");
 
 }  // namespace
 
@@ -155,7 +128,7 @@ Outputs embed_and_normalize(const OnnxNode& node, const std::function<Value(std:
   Value sum = embedded(2, words);
   sum = plus(sum, embedded(3, positions));
   if (node.optional_input(1) || node.optional_input(4)) sum = plus(sum, embedded(4, node.input(1)));
-  const Value y = plus(times(standardize(sum, {2}, node.real("epsilon", 1e-12)).result, gamma), beta);
+  const Value y = layer_norm(sum, gamma, beta, 2, epsilon_of(node))[0];
 
   const Value mask = node.optional_input(7) ? node.input(7) : full(DType::i32, words.shape(), 0);
   const Value kept = cast(DType::i32, equal(require_shape(mask, words.shape(), "the mask"), 1));

@@ -1,19 +1,26 @@
 // ONNX Runtime's operators on 8-bit tensors. Most are a float operator between a dequantisation and a quantisation,
 // which the passes then treat as they do a model in QDQ form.
 
-#include "frontends/onnx/operators/microsoft.h"
-#include "frontends/onnx/operators/quantization.h"
-#include "frontends/onnx/operators/strict_indices.h"
-#include "frontends/onnx/operators/window.h"
-#include "ops/broadcast.h"
-#include "ops/library/nn.h"
-#include "ops/primitives/elementwise.h"
+#include "frontends/onnx/operators/shared.h"
+#include "ops/library/activations.h"
+#include "ops/library/indexing.h"
+#include "ops/library/parts.h"
 
 namespace isomorph {
 namespace {
 
+/// A tensor with one scale and zero point.
+Quantized per_tensor(const OnnxNode& node, std::size_t codes, std::size_t scale, std::size_t zero) {
+  return aligned(quantized_input(node, codes, scale, zero), {});
+}
+
+/// The codes of `x` for the scale at `position` and the zero point after it, whose type `dtype` stands in for.
+Value quantize_output(const OnnxNode& node, const Value& x, std::size_t position, DType dtype) {
+  return quantize_tensor(x, node.input(position), node.optional_input(position + 1), dtype);
+}
+
 Value numbers_at(const OnnxNode& node, std::size_t position) {
-  return dequantize(per_tensor(node, {position, position + 1, position + 2}));
+  return dequantize(per_tensor(node, position, position + 1, position + 2));
 }
 
 OnnxTable::Importer unary(const std::function<Value(const OnnxNode&, const Value&)>& compute) {
@@ -58,7 +65,8 @@ Value import_gemm(const OnnxNode& node) {
   const auto matrix = [&](std::size_t position, std::string_view flag) {
     expect_rank(node.input(position).tensor_type(), 2, 2);
     const bool is_transposed = node.flag(flag);
-    Quantized x = position == 0 ? per_tensor(node, {0, 1, 2}) : per_axis(node, {3, 4, 5}, is_transposed ? 0 : 1);
+    Quantized x =
+        position == 0 ? per_tensor(node, 0, 1, 2) : aligned(quantized_input(node, 3, 4, 5), is_transposed ? 0 : 1);
     for (Value* part : {&x.codes, &x.zero, &x.scale}) {
       if (is_transposed && *part && part->rank() == 2) *part = transpose(*part, {1, 0});
     }
@@ -75,29 +83,29 @@ Value import_gemm(const OnnxNode& node) {
   return node.optional_input(7) ? quantize_output(node, y, 7, a.codes.dtype()) : y;
 }
 
-Value plus_bias(const Value& y, const Value& bias) {
+Value plus_row(const Value& y, const Value& bias) {
   return bias ? y + require_shape(widened(bias), {y.shape().back()}, "the bias") : y;
 }
 
 Value import_dynamic_matmul(const OnnxNode& node) {
   const Quantized a = quantize_dynamically(node.input(0));
-  return plus_bias(scaled_matmul(a, per_axis(node, {1, 2, 3}, -1)), node.optional_input(4));
+  return plus_row(scaled_matmul(a, aligned(quantized_input(node, 1, 2, 3), -1)), node.optional_input(4));
 }
 
 Value import_matmul_to_float(const OnnxNode& node) {
-  const Quantized a = per_tensor(node, {0, 2, 4});
+  const Quantized a = per_tensor(node, 0, 2, 4);
   return cast(node.input(2).dtype(),
-              plus_bias(scaled_matmul(a, per_axis(node, {1, 3, 5}, -1)), node.optional_input(6)));
+              plus_row(scaled_matmul(a, aligned(quantized_input(node, 1, 3, 5), -1)), node.optional_input(6)));
 }
 
 Outputs import_attention(const OnnxNode& node) {
-  const Quantized x = per_tensor(node, {0, 3, 6});
-  const Value packed = plus_bias(scaled_matmul(x, per_axis(node, {1, 4, 7}, -1)), node.input(2));
+  const Quantized x = per_tensor(node, 0, 3, 6);
+  const Value packed = plus_row(scaled_matmul(x, aligned(quantized_input(node, 1, 4, 7), -1)), node.input(2));
   return attend_packed(node, cast(node.input(2).dtype(), packed), node.optional_input(5), node.optional_input(8));
 }
 
 Outputs import_embedding(const OnnxNode& node) {
-  const auto parts_of = [&](std::size_t position) { return per_tensor(node, {position, position + 6, position + 11}); };
+  const auto parts_of = [&](std::size_t position) { return per_tensor(node, position, position + 6, position + 11); };
   const auto rows_of = [&](std::size_t position, const Value& ids) {
     Quantized table = parts_of(position);
     table.codes = take_rows(table.codes, ids);
@@ -114,7 +122,7 @@ void import_operators(OnnxTable& onnx) {
   onnx.add("QLinearLeakyRelu", Since{1},
            unary([](const OnnxNode& node, const Value& x) { return leaky_relu(x, node.real("alpha", 0.01F)); }));
   onnx.add("QLinearSoftmax", Since{1}, unary(import_softmax));
-  onnx.add("QLinearAveragePool", Since{1}, pooling(average_pool));
+  onnx.add("QLinearAveragePool", Since{1}, pooling(read_average_pool));
   onnx.add("QLinearGlobalAveragePool", Since{1},
            pooling([](const OnnxNode&, const Value& x) { return mean(x, axis_range(2, x.rank())); }));
   onnx.add("QLinearConcat", Since{1}, import_concat);

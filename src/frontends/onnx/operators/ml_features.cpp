@@ -1,8 +1,8 @@
 #include <cmath>
 
 #include "frontends/onnx/operators/ml_scores.h"
-#include "frontends/onnx/operators/strict_indices.h"
 #include "ops/broadcast.h"
+#include "ops/library/indexing.h"
 #include "ops/primitives/classical.h"
 #include "ops/primitives/conversion.h"
 #include "ops/primitives/dims.h"
@@ -46,7 +46,7 @@ Value read_list(const OnnxNode& node, const std::string& prefix) {
   return read_labels(node, prefix + "_strings", prefix + "_int64s");
 }
 
-Value one_hot(const OnnxNode& node) {
+Value encode_one_hot(const OnnxNode& node) {
   const Value categories = read_list(node, "cats");
   const Value x = node.input(0);
   const Value columns = iota(DType::i64, categories.shape()[0]);
@@ -140,7 +140,7 @@ void import_features(OnnxTable& onnx) {
   onnx.add("Scaler", Since{1}, rescale);
   onnx.add("FeatureVectorizer", Since{1}, join_features);
 
-  onnx.add("OneHotEncoder", Since{1}, one_hot);
+  onnx.add("OneHotEncoder", Since{1}, encode_one_hot);
   onnx.add("CategoryMapper", Since{1}, [](const OnnxNode& node) {
     return translate_either_way(node, constant_vector(node.texts("cats_strings")),
                                 constant_vector(node.integers("cats_int64s")));

@@ -4,7 +4,7 @@
 
 #include <numbers>
 
-#include "ops/library/nn.h"
+#include "ops/library/activations.h"
 #include "ops/primitives/conversion.h"
 #include "ops/primitives/elementwise.h"
 #include "ops/primitives/indexing.h"

@@ -1,13 +1,9 @@
-#include "ops/primitives/random.h"
+#include "ops/library/random.h"
 
-#include <algorithm>
 #include <bit>
 
 #include "frontends/onnx/node.h"
-#include "ops/primitives/accumulate.h"
-#include "ops/primitives/dims.h"
-#include "ops/primitives/elementwise.h"
-#include "ops/primitives/reduce.h"
+#include "ops/library/parts.h"
 
 namespace isomorph {
 namespace {
@@ -40,40 +36,26 @@ void add_distribution(OnnxTable& onnx, std::string_view name, std::string_view l
   });
 }
 
-/// Each sample is the number of cumulative weights that a uniform draw reaches.
-Value multinomial(const OnnxNode& node) {
-  const Value logits = cast(DType::f64, node.input(0));
-  expect_rank(logits.tensor_type(), 2, 2);
-  const std::int64_t samples = node.integer("sample_size", 1);
-  if (samples < 0) invalid("sample_size is negative");
-  const Value totals = running_total(Combiner::sum, exp(logits - reduce(Combiner::max, logits, {1})), 1);
-  const Value draws = random_uniform(DType::f64, {logits.shape()[0], samples}, seed_of(node)) *
-                      slice(totals, 1, logits.shape()[1] - 1, 1);
-  const Value reached = less_equal(unsqueeze(totals, {1}), unsqueeze(draws, {2}));
-  return squeeze(reduce(Combiner::sum, cast(node.dtype("dtype", DType::i32), reached), {2}), {2});
-}
-
 Outputs keep_all(const OnnxNode& node, DType mask) { return {node.input(0), full(mask, node.input(0).shape(), 1)}; }
 
-Outputs dropout(const OnnxNode& node) {
+Outputs import_dropout(const OnnxNode& node) {
   const Seed seed = seed_of(node, true);
   const Value given_ratio = node.optional_input(1);
   const Value training = node.optional_input(2);
   if (!training || (training.constant() != nullptr && read_integer(training).is(0)))
     return keep_all(node, DType::boolean);
-
-  const Value x = widened(node.input(0));
-  const Value zero = scalar(x.dtype(), 0);
+  const DType real = accumulator_of(node.input(0).dtype());
   const Value ratio = select(reshape(training, {}),
-                             given_ratio ? reshape(cast(x.dtype(), given_ratio), {}) : scalar(x.dtype(), 0.5), zero);
-  const Value kept = less_equal(ratio, random_uniform(x.dtype(), x.shape(), seed));
-  return {cast(node.input(0).dtype(), select(kept, x * (1.0 / (1.0 - ratio)), zero)), kept};
+                             given_ratio ? reshape(cast(real, given_ratio), {}) : scalar(real, 0.5), scalar(real, 0));
+  return dropout(node.input(0), ratio, seed);
 }
 
 void import_random(OnnxTable& onnx) {
   add_distribution(onnx, "RandomUniform", "RandomUniformLike", uniform);
   add_distribution(onnx, "RandomNormal", "RandomNormalLike", normal);
-  onnx.add("Multinomial", Since{7}, multinomial);
+  onnx.add("Multinomial", Since{7}, [](const OnnxNode& node) {
+    return multinomial(node.input(0), node.integer("sample_size", 1), node.dtype("dtype", DType::i32), seed_of(node));
+  });
   onnx.add("Bernoulli", Since{15}, [](const OnnxNode& node) {
     const Value chances = widened(node.input(0));
     return cast(node.dtype("dtype", node.input(0).dtype()),
@@ -84,7 +66,7 @@ void import_random(OnnxTable& onnx) {
     node.ignore("ratio");
     return keep_all(node, node.opset() < 10 ? node.input(0).dtype() : DType::boolean);
   });
-  onnx.add("Dropout", Since{12}, dropout);
+  onnx.add("Dropout", Since{12}, import_dropout);
 }
 
 const bool registered = register_onnx(import_random);

@@ -1,68 +1,29 @@
-#include <limits>
+// Operators that combine or search the elements along axes.
+
+#include "ops/library/reductions.h"
 
 #include "frontends/onnx/node.h"
-#include "frontends/onnx/operators/axis_set.h"
-#include "ops/library/nn.h"
-#include "ops/primitives/check.h"
-#include "ops/primitives/dims.h"
-#include "ops/primitives/elementwise.h"
-#include "ops/primitives/indexing.h"
-#include "ops/primitives/reduce.h"
+#include "ops/library/parts.h"
+#include "ops/primitives/accumulate.h"
+#include "ops/primitives/search.h"
 
 namespace isomorph {
-
 namespace {
 
-/// Keeps the axes.
-using Reduction = Value (*)(const Value& x, const Axes& axes);
-
-template <Combiner How>
-Value plain(const Value& x, const Axes& axes) {
-  return reduce(How, x, axes);
+Value apply_reduction(const OnnxNode& node, Reduction reduction, const Axes& axes, bool none_means_all) {
+  const auto chosen = axes.empty() && none_means_all ? std::nullopt : std::optional(axes);
+  return reduce_axes(node.input(0), reduction, chosen, node.flag("keepdims", true));
 }
 
-constexpr Reduction sum = plain<Combiner::sum>;
-
-Value as_real(const Value& x) { return is_float(x.dtype()) ? widened(x) : cast(DType::f64, x); }
-
-Value log_sum_exp(const Value& input, const Axes& axes) {
-  const Value x = as_real(input);
-  // Subtracting the maximum keeps exp from overflowing, unless it is itself infinite.
-  const Value largest = reduce(Combiner::max, x, axes);
-  const Value shift =
-      select(less(abs(largest), std::numeric_limits<double>::infinity()), largest, scalar(x.dtype(), 0));
-  return log_of_normalizer(x - shift, axes) + shift;
+Value arg_reduce(const OnnxNode& node, bool largest) {
+  return arg_extreme(node.input(0), node.integer("axis", 0), largest, node.flag("keepdims", true),
+                     node.flag("select_last_index"));
 }
 
-Value apply_reduction(const OnnxNode& node, Reduction reduction, Axes axes, bool none_means_all) {
-  const Value x = node.input(0);
-  axes = axes.empty() && none_means_all ? axis_range(0, x.rank()) : axis_set(axes, x.rank());
-  const Value result = cast(x.dtype(), reduction(x, axes));
-  return node.flag("keepdims", true) ? result : squeeze(result, axes);
-}
-
-/// The position of the first or last extreme element along `axis`, which is kept. A NaN counts as the most extreme.
-Value position_of(Combiner extreme, const Value& x, std::int64_t axis, bool last) {
-  const Expr& extent = x.shape()[axis];
-  Value is_extreme = equal(x, reduce(extreme, x, {axis}));
-  if (is_float(x.dtype())) is_extreme = is_extreme | ~equal(x, x);
-  const Value positions = along_axis(iota(DType::i64, extent), axis, x.rank());
-  const Value candidates = select(is_extreme, positions, dimension(DType::i64, last ? Expr(0) : extent));
-  return reduce(last ? Combiner::max : Combiner::min, candidates, {axis});
-}
-
-template <Combiner Extreme>
-Value arg_reduce(const OnnxNode& node) {
-  const Value x = node.input(0);
-  const std::int64_t axis = normalize_axis(node.integer("axis", 0), x.rank());
-  require_that(x.shape()[axis] > 0, "an empty axis has no largest or smallest element");
-  const Value positions = position_of(Extreme, x, axis, node.flag("select_last_index"));
-  return node.flag("keepdims", true) ? positions : squeeze(positions, {axis});
-}
-
-Value hardmax(const Value& x, std::int64_t axis) {
-  const Value winner = position_of(Combiner::max, x, axis, false);
-  return cast(x.dtype(), equal(along_axis(iota(DType::i64, x.shape()[axis]), axis, x.rank()), winner));
+Value accumulate(const OnnxNode& node, Combiner combiner) {
+  const Axes axes = node.constant_integers(1);
+  if (axes.size() != 1) invalid("there should be one axis");
+  return cumulative(node.input(0), combiner, axes[0], node.flag("exclusive"), node.flag("reverse"));
 }
 
 void import_reductions(OnnxTable& onnx) {
@@ -74,40 +35,54 @@ void import_reductions(OnnxTable& onnx) {
       return apply_reduction(node, reduction, axes, !node.flag("noop_with_empty_axes"));
     });
   };
-  add("ReduceSum", Since{13}, sum);
-  add("ReduceProd", Since{18}, plain<Combiner::product>);
-  add("ReduceMin", Since{18}, plain<Combiner::min>);
-  add("ReduceMax", Since{18}, plain<Combiner::max>);
-  add("ReduceMean", Since{18}, mean);
-  add("ReduceL1", Since{18}, [](const Value& x, const Axes& axes) { return sum(abs(x), axes); });
-  add("ReduceL2", Since{18}, [](const Value& x, const Axes& axes) {
-    const Value real = as_real(x);
-    return sqrt(sum(real * real, axes));
-  });
-  add("ReduceSumSquare", Since{18}, [](const Value& x, const Axes& axes) {
-    const Value wide = widened(x);
-    return sum(wide * wide, axes);
-  });
-  add("ReduceLogSum", Since{18}, [](const Value& x, const Axes& axes) { return log(sum(as_real(x), axes)); });
-  add("ReduceLogSumExp", Since{18}, log_sum_exp);
+  add("ReduceSum", Since{13}, Reduction::sum);
+  add("ReduceProd", Since{18}, Reduction::product);
+  add("ReduceMin", Since{18}, Reduction::min);
+  add("ReduceMax", Since{18}, Reduction::max);
+  add("ReduceMean", Since{18}, Reduction::mean);
+  add("ReduceL1", Since{18}, Reduction::l1);
+  add("ReduceL2", Since{18}, Reduction::l2);
+  add("ReduceSumSquare", Since{18}, Reduction::sum_square);
+  add("ReduceLogSum", Since{18}, Reduction::log_sum);
+  add("ReduceLogSumExp", Since{18}, Reduction::log_sum_exp);
+  onnx.add("ArgMax", Since{1}, [](const OnnxNode& node) { return arg_reduce(node, true); });
+  onnx.add("ArgMin", Since{1}, [](const OnnxNode& node) { return arg_reduce(node, false); });
+  onnx.add("CumSum", Since{11}, [](const OnnxNode& node) { return accumulate(node, Combiner::sum); });
+  onnx.add("CumProd", Since{26}, [](const OnnxNode& node) { return accumulate(node, Combiner::product); });
+  onnx.add("LogCumSumExp", Since{29},
+           [](const OnnxNode& node) { return log_cumulative_sum_exp(node.input(0), node.integer("axis", 0)); });
+  onnx.add("Det", Since{11}, of_input(determinant));
+}
 
-  onnx.add("ArgMax", Since{1}, arg_reduce<Combiner::max>);
-  onnx.add("ArgMin", Since{1}, arg_reduce<Combiner::min>);
-  // Before opset 13, Hardmax spanned every axis from `axis` onward.
-  onnx.add("Hardmax", Since{1}, [](const OnnxNode& node) {
-    const Value x = node.input(0);
-    const std::int64_t axis = normalize_axis(node.integer("axis", 1), x.rank());
-    const Value rows = reshape(x, joined({part(x.shape(), 0, axis), {product(tail(x.shape(), axis))}}));
-    return reshape(hardmax(rows, axis), x.shape());
+Outputs import_top_k(const OnnxNode& node, const Expr& count) {
+  node.ignore("sorted");
+  return top_k(node.input(0), count, node.integer("axis", -1), node.flag("largest", true));
+}
+
+/// Without an axis, an operator works on the flattened input.
+std::pair<Value, std::int64_t> sliced_input(const OnnxNode& node) {
+  const Value x = node.input(0);
+  if (!node.has("axis")) return {reshape(x, {product(x.shape())}), 0};
+  return {x, normalize_axis(node.integer("axis"), x.rank())};
+}
+
+void import_searches(OnnxTable& onnx) {
+  onnx.add("NonZero", Since{9}, of_input(nonzero));
+  onnx.add("Compress", Since{9}, [](const OnnxNode& node) {
+    const auto [x, axis] = sliced_input(node);
+    expect_rank(node.input(1).tensor_type(), 1, 1);
+    return take(x, squeeze(nonzero(node.input(1)), {0}), axis);
   });
-  onnx.add("Hardmax", Since{13}, [](const OnnxNode& node) {
-    const Value x = node.input(0);
-    return hardmax(x, normalize_axis(node.integer("axis", -1), x.rank()));
+  onnx.add("TopK", Since{1}, [](const OnnxNode& node) { return import_top_k(node, node.integer("k")); });
+  onnx.add("TopK", Since{10}, [](const OnnxNode& node) { return import_top_k(node, read_integer(node.input(1))); });
+  onnx.add("Unique", Since{11}, [](const OnnxNode& node) {
+    const auto [x, axis] = sliced_input(node);
+    const Groups groups = distinct_slices(x, axis, node.flag("sorted", true));
+    return Outputs{take(x, groups.firsts, axis), groups.firsts, groups.group_of, groups.counts};
   });
 }
 
-const bool registered = register_onnx(import_reductions);
+const bool registered = register_onnx(import_reductions) && register_onnx(import_searches);
 
 }  // namespace
-
 }  // namespace isomorph

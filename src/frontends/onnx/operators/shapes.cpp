@@ -1,18 +1,12 @@
 // Operators that read a shape, or give the same elements another one.
 
-#include <fmt/core.h>
-
-#include <algorithm>
+#include "ops/library/shapes.h"
 
 #include "frontends/onnx/node.h"
-#include "frontends/onnx/operators/axis_set.h"
-#include "ops/broadcast.h"
-#include "ops/primitives/check.h"
-#include "ops/primitives/dims.h"
-#include "ops/primitives/movement.h"
+#include "ops/library/parts.h"
+#include "ops/library/reductions.h"
 
 namespace isomorph {
-
 namespace {
 
 Value import_shape(const OnnxNode& node) {
@@ -25,46 +19,9 @@ Value import_shape(const OnnxNode& node) {
 }
 
 Value import_reshape(const OnnxNode& node) {
-  const Value x = node.input(0);
-  const bool zero_copies = !node.flag("allowzero");
-  const Shape target = node.integer_input(1);
   // Sizes that come from other shapes are hardly ever the special 0 or -1; those read from data often are.
-  const bool from_shapes = known_integers(node.input(1)).has_value();
-
-  Shape known;
-  std::vector<Expr> is_missing;
-  Expr missing_count = 0;
-  for (const Expr& size : target) {
-    const std::int64_t axis = std::ssize(known);
-    const bool may_copy = zero_copies && axis < x.rank() && !size.same_as(x.shape()[axis]);
-    const bool is_plain = from_shapes && try_assume(size >= (may_copy ? 1 : 0));
-    if (!is_plain) require_that(size >= -1, "a tensor cannot be reshaped to a size of {}", {size});
-    is_missing.push_back(is_plain ? boolean(false) : size == -1);
-    missing_count = missing_count + select(is_missing.back(), 1, 0);
-    known.push_back(is_plain ? size
-                             : select(size == -1, 1, may_copy ? select(size == 0, x.shape()[axis], size) : size));
-  }
-  require_that(missing_count <= 1, fmt::format("the shape {} has more than one -1", shape_holes(target.size())),
-               target);
-  if (missing_count.is(0)) return reshape(x, known);
-
-  const Expr missing = missing_extent(x.shape(), known);
-  // A symbolic size that cancels, such as the batch, may be zero. Any other zero leaves the -1 open.
-  if (product(known).is(0) || product(x.shape()).is(0) || !provably(missing * product(known) == product(x.shape()))) {
-    require_that(missing_count == 0 || product(known) != 0,
-                 fmt::format("the -1 in the shape {} cannot be worked out", shape_holes(target.size())), target);
-  }
-  Shape shape;
-  for (std::size_t axis = 0; axis < known.size(); ++axis)
-    shape.push_back(select(is_missing[axis], missing, known[axis]));
-  return reshape(x, shape);
-}
-
-Value import_flatten(const OnnxNode& node) {
-  const Value x = node.input(0);
-  const std::int64_t given = node.integer("axis", 1);
-  const std::int64_t axis = given == x.rank() ? given : normalize_axis(given, x.rank());
-  return reshape(x, {product(part(x.shape(), 0, axis)), product(tail(x.shape(), axis))});
+  return reshape_to(node.input(0), node.integer_input(1), !node.flag("allowzero"),
+                    known_integers(node.input(1)).has_value());
 }
 
 /// Without axes, every size of 1 goes, so that the sizes decide the rank.
@@ -88,59 +45,10 @@ Value import_transpose(const OnnxNode& node) {
   return transpose(x, node.integers("perm", reversed));
 }
 
-Value import_expand(const OnnxNode& node) {
-  const Value x = node.input(0);
-  const Shape target = node.integer_input(1);
-  for (const Expr& size : target) require_that(size >= 0, "a tensor cannot be expanded to a size of {}", {size});
-  const Shape shape = broadcast_shape(x.shape(), target);
-  return same(shape, x.shape()) ? x : emit(BroadcastTo{shape}, {x});
-}
-
-Value import_tile(const OnnxNode& node) {
-  const Value x = node.input(0);
-  const Shape repeats = node.integer_input(1);
-  expect_rank(x.tensor_type(), std::ssize(repeats), std::ssize(repeats));
-  Shape once;
-  Shape many;
-  Shape merged;
-  for (std::size_t axis = 0; axis < repeats.size(); ++axis) {
-    require_that(repeats[axis] >= 0, "a tensor cannot be repeated {} times", {repeats[axis]});
-    once.insert(once.end(), {1, x.shape()[axis]});
-    many.insert(many.end(), {repeats[axis], x.shape()[axis]});
-    merged.push_back(repeats[axis] * x.shape()[axis]);
-  }
-  return same(once, many) ? x : reshape(broadcast_to(reshape(x, once), many), merged);
-}
-
-/// An image [batch, channels, height, width] and how blocks of its pixels correspond to channels.
-struct Blocks {
-  Value x;
-  std::int64_t size;
-  bool channel_first;
-
-  explicit Blocks(const OnnxNode& node)
-      : x(node.input(0)), size(node.integer("blocksize")), channel_first(node.choice("mode", {"DCR", "CRD"}) == 1) {
-    expect_rank(x.tensor_type(), 4, 4);
-    if (size < 1 || size > 1 << 20) invalid(fmt::format("the block size cannot be {}", size));
-  }
-};
-
-Value depth_to_space(const OnnxNode& node) {
-  const auto [x, block, channel_first] = Blocks(node);
-  const Shape& in = x.shape();
-  const Expr channels = in[1] / (block * block);
-  const Value pixels = channel_first
-                           ? transpose(reshape(x, {in[0], channels, block, block, in[2], in[3]}), {0, 1, 4, 2, 5, 3})
-                           : transpose(reshape(x, {in[0], block, block, channels, in[2], in[3]}), {0, 3, 4, 1, 5, 2});
-  return reshape(pixels, {in[0], channels, in[2] * block, in[3] * block});
-}
-
-Value space_to_depth(const OnnxNode& node) {
-  const auto [x, block, channel_first] = Blocks(node);
-  const Shape& in = x.shape();
-  const Value pixels = reshape(x, {in[0], in[1], in[2] / block, block, in[3] / block, block});
-  return reshape(transpose(pixels, channel_first ? Axes{0, 1, 3, 5, 2, 4} : Axes{0, 3, 5, 1, 2, 4}),
-                 {in[0], in[1] * (block * block), in[2] / block, in[3] / block});
+OnnxTable::Importer by_squares(Value (*formula)(const Value&, std::int64_t, bool)) {
+  return [formula](const OnnxNode& node) {
+    return formula(node.input(0), node.integer("blocksize"), node.choice("mode", {"DCR", "CRD"}) == 1);
+  };
 }
 
 void import_shapes(OnnxTable& onnx) {
@@ -149,7 +57,7 @@ void import_shapes(OnnxTable& onnx) {
   onnx.add("Size", Since{1},
            [](const OnnxNode& node) { return dimension(DType::i64, product(node.input(0).shape())); });
   onnx.add("Reshape", Since{5}, import_reshape);
-  onnx.add("Flatten", Since{1}, import_flatten);
+  onnx.add("Flatten", Since{1}, [](const OnnxNode& node) { return flatten(node.input(0), node.integer("axis", 1)); });
   onnx.add("Squeeze", Since{1}, [](const OnnxNode& node) { return squeeze_axes(node, node.integers("axes")); });
   onnx.add("Squeeze", Since{13}, [](const OnnxNode& node) {
     if (!node.optional_input(1)) return squeeze_axes(node, {});
@@ -163,14 +71,13 @@ void import_shapes(OnnxTable& onnx) {
   onnx.add("Unsqueeze", Since{13},
            [](const OnnxNode& node) { return unsqueeze(node.input(0), node.constant_integers(1)); });
   onnx.add("Transpose", Since{1}, import_transpose);
-  onnx.add("Expand", Since{8}, import_expand);
-  onnx.add("Tile", Since{6}, import_tile);
-  onnx.add("DepthToSpace", Since{1}, depth_to_space);
-  onnx.add("SpaceToDepth", Since{1}, space_to_depth);
+  onnx.add("Expand", Since{8}, [](const OnnxNode& node) { return expand(node.input(0), node.integer_input(1)); });
+  onnx.add("Tile", Since{6}, [](const OnnxNode& node) { return tile(node.input(0), node.integer_input(1)); });
+  onnx.add("DepthToSpace", Since{1}, by_squares(depth_to_space));
+  onnx.add("SpaceToDepth", Since{1}, by_squares(space_to_depth));
 }
 
 const bool registered = register_onnx(import_shapes);
 
 }  // namespace
-
 }  // namespace isomorph

@@ -1,48 +1,24 @@
 // Losses, and the optimisers' steps.
 
-#include <fmt/core.h>
-
 #include "frontends/onnx/node.h"
-#include "frontends/onnx/operators/strict_indices.h"
-#include "ops/broadcast.h"
-#include "ops/library/nn.h"
-#include "ops/primitives/dims.h"
-#include "ops/primitives/elementwise.h"
-#include "ops/primitives/indexing.h"
-#include "ops/primitives/reduce.h"
+#include "ops/library/activations.h"
+#include "ops/library/parts.h"
+#include "ops/library/reductions.h"
 
 namespace isomorph {
-
 namespace {
 
-Value total(const Value& x) { return reshape(reduce(Combiner::sum, x, axis_range(0, x.rank())), {}); }
-
-Value negative_log_likelihood(const OnnxNode& node, const Value& log_probabilities) {
-  const Shape& shape = log_probabilities.shape();
-  expect_rank(log_probabilities.tensor_type(), 2);
-  const Value zero = scalar(log_probabilities.dtype(), 0);
-  const Value given =
-      cast(DType::i64, require_shape(node.input(1), joined({{shape[0]}, tail(shape, 2)}), "the target"));
-  const Value ignored = node.has("ignore_index") ? equal(given, dimension(DType::i64, node.integer("ignore_index")))
-                                                 : full(DType::boolean, given.shape(), 0);
-  const Value classes = checked_below(select(ignored, scalar(DType::i64, 0), given), shape[1]);
-  const Value class_weights = node.optional_input(2);
-  const Value weights =
-      select(ignored, zero, class_weights ? widened(take(class_weights, classes, 0)) : scalar(zero.dtype(), 1));
-  const Value losses =
-      select(ignored, zero, -squeeze(take_along(log_probabilities, unsqueeze(classes, {1}), 1), {1}) * weights);
-
-  const std::size_t reduction = node.choice("reduction", {"mean", "sum", "none"});
-  const Value result = reduction == 2 ? losses : total(losses);
-  return cast(node.input(0).dtype(), reduction == 0 ? result / total(weights) : result);
+Value loss_of(const OnnxNode& node, const Value& log_probabilities) {
+  const auto reduction = LossReduction(node.choice("reduction", {"mean", "sum", "none"}));
+  return cast(node.input(0).dtype(), negative_log_likelihood(log_probabilities, node.input(1), node.optional_input(2),
+                                                             reduction, node.optional_integer("ignore_index")));
 }
 
 void import_losses(OnnxTable& onnx) {
-  onnx.add("NegativeLogLikelihoodLoss", Since{12},
-           [](const OnnxNode& node) { return negative_log_likelihood(node, widened(node.input(0))); });
+  onnx.add("NegativeLogLikelihoodLoss", Since{12}, [](const OnnxNode& node) { return loss_of(node, node.input(0)); });
   onnx.add("SoftmaxCrossEntropyLoss", Since{12}, [](const OnnxNode& node) {
     const Value log_probabilities = log_softmax(widened(node.input(0)), {1});
-    return Outputs{negative_log_likelihood(node, log_probabilities), cast(node.input(0).dtype(), log_probabilities)};
+    return Outputs{loss_of(node, log_probabilities), cast(node.input(0).dtype(), log_probabilities)};
   });
 }
 
@@ -118,5 +94,4 @@ void import_optimisers(OnnxTable& onnx) {
 const bool registered = register_onnx(import_losses) && register_onnx(import_optimisers, "ai.onnx.preview.training");
 
 }  // namespace
-
 }  // namespace isomorph

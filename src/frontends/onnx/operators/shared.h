@@ -1,8 +1,23 @@
 #pragma once
 
 #include "frontends/onnx/node.h"
+#include "ops/library/quantization.h"
+
+// How several operators, of ONNX's domain and of com.microsoft, read their nodes.
 
 namespace isomorph {
+
+/// Reads kernel_shape, strides, dilations, pads and auto_pad.
+WindowOptions read_window(const OnnxNode& node);
+/// Likewise, for a convolution whose weights are the input at that position.
+WindowOptions read_conv_window(const OnnxNode& node, std::size_t weights);
+/// AveragePool of `x`, as the node's attributes say.
+Value read_average_pool(const OnnxNode& node, const Value& x);
+
+/// From the inputs at these positions. The zero point may be left out.
+inline Quantized quantized_input(const OnnxNode& node, std::size_t codes, std::size_t scale, std::size_t zero) {
+  return {node.input(codes), node.optional_input(zero), node.input(scale)};
+}
 
 /// What com.microsoft's Attention does after its projection: `packed` holds queries, keys and values side by side.
 /// Gives the result and the present. The mask, the past and the bias may be empty.

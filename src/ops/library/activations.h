@@ -2,17 +2,25 @@
 
 #include "ops/primitives/movement.h"
 
-// Layers of neural networks, as formulas over the primitives. Floats narrower than f32 are normalised in f32.
+// Floats narrower than f32 go through a whole formula in f32, and are rounded once.
 
 namespace isomorph {
 
 Value relu(const Value& x);
 Value leaky_relu(const Value& x, double slope);
+Value prelu(const Value& x, const Value& slopes);
 Value elu(const Value& x, double alpha);
+Value selu(const Value& x, double alpha, double gamma);
+Value celu(const Value& x, double alpha);
 /// `x` where it exceeds `threshold`, else zero.
 Value thresholded_relu(const Value& x, double threshold);
+/// Zero within `threshold` of zero; elsewhere `x` moved toward zero by `bias`.
+Value shrink(const Value& x, double threshold, double bias);
 Value hard_sigmoid(const Value& x, double slope, double offset);
 Value hard_swish(const Value& x);
+/// x * sigmoid(alpha * x).
+Value swish(const Value& x, double alpha);
+Value mish(const Value& x);
 Value softsign(const Value& x);
 Value softplus(const Value& x);
 /// With the error function, or with its approximation by tanh.
@@ -22,17 +30,5 @@ Value softmax(const Value& x, const Axes& axes);
 Value log_softmax(const Value& x, const Axes& axes);
 /// log(sum(exp(x))), for an `x` from which its maximum was subtracted. A result near zero keeps its digits.
 Value log_of_normalizer(const Value& x, const Axes& axes);
-
-struct Standardized {
-  Value result;
-  Value mean;
-  Value inverse_deviation;
-};
-/// (x - mean) / sqrt(variance + epsilon) along `axes`; all three in the accumulator's type.
-Standardized standardize(const Value& x, const Axes& axes, double epsilon);
-/// 1 / sqrt(mean(x * x) + epsilon).
-Value inverse_root_mean_square(const Value& x, const Axes& axes, double epsilon);
-/// x / sqrt(mean(x * x) + epsilon), in the accumulator's type.
-Value rms_normalize(const Value& x, const Axes& axes, double epsilon);
 
 }  // namespace isomorph

@@ -1,54 +1,14 @@
-// Matrix products.
+#include "ops/library/products.h"
 
-#include <fmt/core.h>
-
-#include <algorithm>
-#include <cmath>
 #include <map>
 
-#include "frontends/onnx/node.h"
-#include "frontends/onnx/operators/strict_indices.h"
-#include "ops/broadcast.h"
-#include "ops/primitives/contraction.h"
-#include "ops/primitives/elementwise.h"
-#include "ops/primitives/indexing.h"
-#include "ops/primitives/reduce.h"
+#include "ops/library/indexing.h"
+#include "ops/library/parts.h"
 
 namespace isomorph {
-
 namespace {
 
 Value transposed_if(bool wanted, const Value& x) { return wanted && x.rank() >= 2 ? move_axis(x, -1, -2) : x; }
-
-Value import_gemm(const OnnxNode& node) {
-  const DType dtype = node.input(0).dtype();
-  expect_rank(node.input(1).tensor_type(), 2, 2);
-  const double alpha = node.real("alpha", 1);
-  const double beta = node.real("beta", 1);
-  // Integers stay exact unless a factor is a fraction.
-  const bool needs_reals = !is_float(dtype) && (alpha != std::trunc(alpha) || beta != std::trunc(beta));
-  const auto scaled = [&](const Value& x, double factor) {
-    const Value wide = needs_reals ? cast(DType::f64, x) : widened(x);
-    if (factor < 0 && is_unsigned(wide.dtype())) return scalar(dtype, 0) - wide * -factor;
-    return factor == 1 ? wide : wide * factor;
-  };
-  const Value a = widened(transposed_if(node.flag("transA"), node.input(0)));
-  const Value y = scaled(matmul(a, widened(transposed_if(node.flag("transB"), node.input(1)))), alpha);
-  const Value c = node.optional_input(2);
-  if (!c || beta == 0) return cast(dtype, y);
-  return cast(dtype, require_shape(y + scaled(c, beta), y.shape(), "the sum with C"));
-}
-
-Value import_grouped_matmul(const OnnxNode& node) {
-  expect_rank(node.input(0).tensor_type(), 2, 2);
-  expect_rank(node.input(1).tensor_type(), 3, 3);
-  const Value groups = node.input(2);
-  expect_rank(groups.tensor_type(), 2, 2);
-  const Value rows = widened(unsqueeze(node.input(0), {1, 2}));
-  Value y = squeeze(matmul(rows, widened(take_rows(transposed_if(node.flag("transB"), node.input(1)), groups))), {2});
-  if (const Value bias = node.optional_input(3)) y = y + widened(take_rows(bias, groups));
-  return cast(node.input(0).dtype(), y);
-}
 
 /// A letter of an einsum, or a negative number for an axis of its "...", counted from the end.
 using Labels = std::vector<std::int64_t>;
@@ -67,7 +27,7 @@ Labels parse_labels(std::string_view term, std::int64_t elided_axes) {
       labels.push_back(term[0]);
       term.remove_prefix(1);
     } else {
-      invalid(fmt::format("the equation cannot be read at \"{}\"", term));
+      bad_argument(fmt::format("the equation cannot be read at \"{}\"", term));
     }
   }
   return labels;
@@ -146,7 +106,8 @@ Factor contract(Factor a, Factor b, const Labels& kept) {
 }
 
 std::vector<Factor> parse_factors(std::string_view terms, const std::vector<Value>& operands) {
-  if (std::ranges::count(terms, ',') + 1 != std::ssize(operands)) invalid("the equation needs one term for each input");
+  if (std::ranges::count(terms, ',') + 1 != std::ssize(operands))
+    bad_argument("the equation needs one term for each input");
   std::vector<Factor> factors;
   for (const Value& operand : operands) {
     const std::string_view term = terms.substr(0, terms.find(','));
@@ -172,19 +133,44 @@ Labels result_labels(std::optional<std::string_view> term, const std::vector<Fac
   if (!term) return labels;
   labels = parse_labels(*term, std::ssize(labels));
   for (const std::int64_t label : labels) {
-    if (counts.erase(label) == 0) invalid("a label of the equation's result comes twice, or is on no input");
+    if (counts.erase(label) == 0) bad_argument("a label of the equation's result comes twice, or is on no input");
   }
   return labels;
 }
 
-Value einsum(const OnnxNode& node) {
-  std::string text = node.text("equation");
-  std::erase(text, ' ');
-  const std::string_view equation = text;
+}  // namespace
+
+Value gemm(const Value& a, const Value& b, const Value& c, double alpha, double beta, bool transpose_a,
+           bool transpose_b) {
+  const DType dtype = a.dtype();
+  expect_rank(b.tensor_type(), 2, 2);
+  const bool needs_reals = !is_float(dtype) && (alpha != std::trunc(alpha) || beta != std::trunc(beta));
+  const auto scaled = [&](const Value& x, double factor) {
+    const Value wide = needs_reals ? cast(DType::f64, x) : widened(x);
+    if (factor < 0 && is_unsigned(wide.dtype())) return scalar(dtype, 0) - wide * -factor;
+    return factor == 1 ? wide : wide * factor;
+  };
+  const Value left = widened(transposed_if(transpose_a, a));
+  const Value y = scaled(matmul(left, widened(transposed_if(transpose_b, b))), alpha);
+  if (!c || beta == 0) return cast(dtype, y);
+  return cast(dtype, require_shape(y + scaled(c, beta), y.shape(), "the sum with C"));
+}
+
+Value chosen_matmul(const Value& x, const Value& weights, const Value& choices, const Value& bias, bool transposed) {
+  expect_rank(x.tensor_type(), 2, 2);
+  expect_rank(weights.tensor_type(), 3, 3);
+  expect_rank(choices.tensor_type(), 2, 2);
+  const Value rows = widened(unsqueeze(x, {1, 2}));
+  const Value y = squeeze(matmul(rows, widened(take_rows(transposed_if(transposed, weights), choices))), {2});
+  return cast(x.dtype(), bias ? y + widened(take_rows(bias, choices)) : y);
+}
+
+Value einsum(std::string equation, const Values& operands) {
+  std::erase(equation, ' ');
   const std::size_t arrow = equation.find("->");
-  std::vector<Factor> factors = parse_factors(equation.substr(0, arrow), node.inputs());
-  const Labels wanted = result_labels(
-      arrow == std::string_view::npos ? std::nullopt : std::optional(equation.substr(arrow + 2)), factors);
+  std::vector<Factor> factors = parse_factors(equation.substr(0, arrow), operands);
+  const Labels wanted =
+      result_labels(arrow == std::string::npos ? std::nullopt : std::optional(equation.substr(arrow + 2)), factors);
   for (Factor& factor : factors) factor.merge_repeats();
 
   Factor result = factors.front();
@@ -194,18 +180,7 @@ Value einsum(const OnnxNode& node) {
     result = contract(result, factors[next], kept);
   }
   result.sum_all_but(wanted);
-  return cast(node.input(0).dtype(), result.arranged({wanted}));
+  return cast(operands[0].dtype(), result.arranged({wanted}));
 }
-
-void import_products(OnnxTable& onnx) {
-  onnx.add("MatMul", Since{1}, [](const OnnxNode& node) { return matmul(node.input(0), node.input(1)); });
-  onnx.add("Gemm", Since{1}, import_gemm);
-  onnx.add("GroupedMatMul", Since{29}, import_grouped_matmul);
-  onnx.add("Einsum", Since{12}, einsum);
-}
-
-const bool registered = register_onnx(import_products);
-
-}  // namespace
 
 }  // namespace isomorph

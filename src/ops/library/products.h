@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ir/builder.h"
+
+namespace isomorph {
+
+/// alpha * a * b + beta * c, where `c` may be empty. Integers stay exact unless a factor is a fraction.
+Value gemm(const Value& a, const Value& b, const Value& c, double alpha, double beta, bool transpose_a,
+           bool transpose_b);
+/// Each row of `x` times those of the matrices `weights` that its row of `choices` names: [rows, choices, columns].
+Value chosen_matmul(const Value& x, const Value& weights, const Value& choices, const Value& bias, bool transposed);
+/// As numpy.einsum.
+Value einsum(std::string equation, const std::vector<Value>& operands);
+
+}  // namespace isomorph

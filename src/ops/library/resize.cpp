@@ -1,0 +1,218 @@
+// Resizing works on one axis at a time. The positions and weights of each are formulas, which fold when sizes are
+// fixed.
+
+#include "ops/library/parts.h"
+#include "ops/library/sampling.h"
+
+namespace isomorph {
+namespace {
+
+using Mapping = ResizeOptions::Mapping;
+using Rounding = ResizeOptions::Rounding;
+
+/// What happens to one axis. The Values are scalars.
+struct Stretch {
+  std::int64_t axis;
+  Expr from;
+  Expr to;
+  Value scale;
+  std::int64_t whole_factor = 0;  ///< The scale, if it is known to be a whole number.
+  Value crop_start;
+  Value crop_end;
+};
+
+/// The position in the operand of each element of the result.
+Value source_positions(const ResizeOptions& options, const Stretch& stretch, DType real) {
+  const Value at = iota(real, stretch.to);
+  const Value scale = cast(real, stretch.scale);
+  const auto size = [&](const Expr& extent) { return dimension(real, extent); };
+  const auto half_pixel = [&] { return (at + 0.5) / scale - 0.5; };
+  const auto unless_single = [&](const Value& positions, const Value& single) {
+    return select(dimension(DType::boolean, select(stretch.to == 1, 1, 0)), single, positions);
+  };
+  const auto spread_over = [&](const Value& length) {
+    return apply(Op::divide, {at * length, size(max(stretch.to - 1, 1))});
+  };
+  switch (options.mapping) {
+    case Mapping::half_pixel: return half_pixel();
+    case Mapping::pytorch: return unless_single(half_pixel(), scalar(real, 0));
+    case Mapping::asymmetric: return at / scale;
+    case Mapping::tf_half_pixel: return (at + 0.5) / scale;
+    case Mapping::align_corners: return spread_over(size(stretch.from - 1));
+    case Mapping::symmetric: {
+      const Value width = size(stretch.from);
+      const Value covered = apply(Op::divide, {size(stretch.to), scale * width});
+      const Value offset = (1 - covered) * width / 2;
+      return (at + 0.5) / scale + offset - 0.5;
+    }
+    case Mapping::crop: break;
+  }
+  const Value last = size(stretch.from - 1);
+  const Value start = cast(real, stretch.crop_start) * last;
+  const Value length = cast(real, stretch.crop_end - stretch.crop_start) * last;
+  const Value middle = length / 2;
+  return unless_single(spread_over(length), middle) + start;
+}
+
+Value rounded(Rounding rounding, const Value& positions, const Value& scale) {
+  const auto ceil = [](const Value& x) { return apply(Op::ceil, {x}); };
+  const auto up_from = [&](double threshold) {
+    const Value whole = floor(positions);
+    return whole + cast(whole.dtype(), less(threshold, positions - whole));
+  };
+  // A tie stays one though the scale was rounded.
+  constexpr double slack = 1e-6;
+  switch (rounding) {
+    case Rounding::prefer_floor: return up_from(0.5 + slack);
+    case Rounding::prefer_ceil: return up_from(0.5 - slack);
+    case Rounding::floor: return floor(positions);
+    case Rounding::ceil: return ceil(positions);
+    case Rounding::by_direction: break;
+  }
+  return apply(Op::select, {less(scale, 1), ceil(positions), floor(positions)});
+}
+
+/// Whether nearest resizing by a whole factor just repeats each element.
+bool repeats(const ResizeOptions& options, std::int64_t factor) {
+  const bool rounds_down = options.rounding == Rounding::floor || options.rounding == Rounding::by_direction;
+  const bool rounds_off = options.rounding == Rounding::prefer_floor || options.rounding == Rounding::prefer_ceil;
+  if (options.filter != Filter::nearest || factor < 1) return false;
+  if (options.mapping == Mapping::asymmetric)
+    return rounds_down || (factor == 2 && options.rounding == Rounding::prefer_floor);
+  return options.mapping == Mapping::tf_half_pixel ? rounds_down : options.mapping <= Mapping::pytorch && rounds_off;
+}
+
+Value filter_weights(const ResizeOptions& options, const Value& distance) {
+  if (options.filter == Filter::linear) return max(1 - distance, 0);
+  const double a = options.cubic_coefficient;
+  const Value near = (distance * (a + 2) - (a + 3)) * distance * distance + 1;
+  const Value far = (((distance - 5) * distance + 8) * distance - 4) * a;
+  const Value beyond_one = select(less(distance, 2), far, scalar(distance.dtype(), 0));
+  return select(less(distance, 1), near, beyond_one);
+}
+
+Value interpolate(const ResizeOptions& options, const Stretch& stretch, const Value& x, const Value& positions) {
+  const DType real = x.dtype();
+  const int radius = options.filter == Filter::linear ? 1 : 2;
+  // Antialiasing widens the filter by as much as the axis shrinks.
+  const Value squash = options.antialias ? min(cast(real, stretch.scale), 1) : scalar(real, 1);
+  const Expr reach = clamp(read_integer(cast(DType::i64, apply(Op::ceil, {radius / squash}))), 1, 1 << 24);
+  const Value first = apply(Op::subtract, {floor(positions), dimension(real, reach - 1)});
+  const Value taps = apply(Op::add, {unsqueeze(first, {1}), iota(real, 2 * reach)});
+  Value weights = filter_weights(options, abs(taps - unsqueeze(positions, {1})) * squash);
+  if (options.exclude_outside) {
+    const Value inside = apply(Op::bit_and, {less(-1, taps), less(taps, dimension(real, stretch.from))});
+    weights = select(inside, weights, scalar(real, 0));
+  }
+  if (options.exclude_outside || options.antialias) {
+    const Value total = reduce(Combiner::sum, weights, {1});
+    weights = weights / select(equal(total, 0), scalar(real, 1), total);
+  }
+  return emit(Interpolate{stretch.axis}, {x, cast(DType::i32, first), weights});
+}
+
+Value resize_axis(const ResizeOptions& options, const Stretch& stretch, const Value& x, const Value& positions) {
+  require_that(stretch.from > 0 || stretch.to == 0, "an empty axis cannot be resized to {}", {stretch.to});
+  if (options.filter != Filter::nearest) return interpolate(options, stretch, x, positions);
+  const Value nearest = max(cast(DType::i32, rounded(options.rounding, positions, stretch.scale)), 0);
+  return take(x, min(nearest, dimension(DType::i32, stretch.from - 1)), stretch.axis);
+}
+
+Value resize(const ResizeOptions& options, const Value& input, std::vector<Stretch> stretches) {
+  if (options.mapping == Mapping::crop) {
+    const std::int64_t count = std::ssize(stretches);
+    const Value region = require_shape(widened(options.region), {2 * count}, "the region to crop");
+    for (std::int64_t i = 0; i < count; ++i) {
+      stretches[i].crop_start = slice(region, 0, i, 1);
+      stretches[i].crop_end = slice(region, 0, count + i, 1);
+    }
+  }
+  // Positions are worked out in f32, as ONNX Runtime does, since their rounding decides which element is nearest.
+  const bool blends = options.filter != Filter::nearest;
+  const DType real = blends && bits_of(input.dtype()) >= 32 && input.dtype() != DType::f32 ? DType::f64 : DType::f32;
+  Value x = blends ? cast(real, input) : input;
+  Value outside;
+  std::vector<std::int64_t> factors(x.rank(), 1);
+  for (const Stretch& stretch : stretches) {
+    const bool is_unchanged = stretch.whole_factor == 1 && options.mapping != Mapping::crop;
+    if (is_unchanged || repeats(options, stretch.whole_factor)) {
+      factors[stretch.axis] = stretch.whole_factor;
+      continue;
+    }
+    const Value positions = source_positions(options, stretch, real);
+    x = resize_axis(options, stretch, x, positions);
+    if (options.mapping != Mapping::crop) continue;
+    const Value beyond = apply(Op::bit_or, {less(positions, 0), less(dimension(real, stretch.from - 1), positions)});
+    const Value mask = along_axis(beyond, stretch.axis, x.rank());
+    outside = outside ? outside | mask : mask;
+  }
+  if (!product(shape_of(factors)).is(1)) x = emit(Repeat{factors}, {x});
+  if (outside) x = select(outside, scalar(x.dtype(), options.extrapolation), x);
+  return cast(input.dtype(), blends && !is_float(input.dtype()) ? apply(Op::round, {x}) : x);
+}
+
+Expr floor_to_size(const Value& size) { return max(read_integer(cast(DType::i64, size)), 0); }
+
+Stretch by_scale(std::int64_t axis, const Expr& extent, double scale) {
+  if (!(scale > 0 && scale < 1 << 24)) bad_argument(fmt::format("a scale cannot be {}", scale));
+  Stretch stretch{axis, extent, {}, scalar(DType::f32, scale)};
+  int exponent = 0;
+  if (scale == std::trunc(scale)) {
+    stretch.whole_factor = static_cast<std::int64_t>(scale);
+    stretch.to = extent * stretch.whole_factor;
+  } else if (std::frexp(scale, &exponent) == 0.5 && exponent > -24) {
+    stretch.to = extent / (1 << (1 - exponent));
+  } else if (const auto size = extent.as_integer(); size && *size < 1 << 24) {
+    stretch.to = static_cast<std::int64_t>(static_cast<float>(*size) * static_cast<float>(scale));
+  } else {
+    stretch.to = floor_to_size(dimension(DType::f32, extent) * scale);
+  }
+  return stretch;
+}
+
+Stretch to_size(std::int64_t axis, const Expr& extent, const Expr& size) {
+  require_that(size >= 0, "an axis cannot be resized to {}", {size});
+  const Value scale = apply(Op::divide, {dimension(DType::f32, size), dimension(DType::f32, extent)});
+  const auto factor = missing_extent({size}, {extent}).as_integer();
+  return {axis, extent, size, scale, factor && size.same_as(extent * *factor) ? *factor : 0};
+}
+
+Axes resized_axes(const Value& x, const std::optional<Axes>& axes, std::int64_t count) {
+  const Axes exact = normalize_axes(axes.value_or(axis_range(-count, 0)), x.rank());
+  if (count != std::ssize(exact))
+    bad_argument(fmt::format("{} scales or sizes are given for {} axes", count, exact.size()));
+  return axes ? exact : axis_range(x.rank() - count, x.rank());
+}
+
+}  // namespace
+
+Value resize_by(const Value& x, const std::vector<double>& scales, const std::optional<Axes>& axes,
+                const ResizeOptions& options) {
+  std::vector<Stretch> stretches;
+  for (const std::int64_t axis : resized_axes(x, axes, std::ssize(scales))) {
+    stretches.push_back(by_scale(axis, x.shape()[axis], scales[stretches.size()]));
+  }
+  return resize(options, x, stretches);
+}
+
+Value resize_to(const Value& x, const Shape& sizes, const std::optional<Axes>& axes, const ResizeOptions& options,
+                Aspect aspect) {
+  const bool keep = aspect != Aspect::stretch;
+  std::vector<Stretch> stretches;
+  Value common;
+  for (const std::int64_t axis : resized_axes(x, axes, std::ssize(sizes))) {
+    const Expr& extent = x.shape()[axis];
+    const Expr& size = sizes[stretches.size()];
+    // Sizes that are fed or computed hardly ever change an image's batch or channels.
+    const bool stays = !keep && axis < 2 && x.rank() >= 4 && try_assume(size == extent);
+    const Value& scale = stretches.emplace_back(to_size(axis, extent, stays ? extent : size)).scale;
+    if (keep) common = common ? apply(aspect == Aspect::not_larger ? Op::min : Op::max, {common, scale}) : scale;
+  }
+  if (!keep) return resize(options, x, stretches);
+  for (Stretch& stretch : stretches) {
+    stretch = {stretch.axis, stretch.from, floor_to_size(dimension(DType::f32, stretch.from) * common + 0.5), common};
+  }
+  return resize(options, x, stretches);
+}
+
+}  // namespace isomorph
