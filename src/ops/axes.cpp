@@ -40,7 +40,7 @@ Expr from_either_end(const Expr& position, const Expr& extent) {
 
 Expr at_position(const Expr& element, const Expr& extent, const std::function<Expr(const Expr&)>& read) {
   const Expr given = cast(DType::index, element);
-  // Data may hold the largest integers, on which the arithmetic of a comparison would overflow.
+  // Data may hold the largest integers, on which the subtraction in a comparison would overflow.
   const bool may_be_huge = given.op() == Op::cast && given.bounds().high == Interval::infinity;
   const Expr position = from_either_end(may_be_huge ? min(given, extent) : given, extent);
   const Expr in_range = 0 <= position && position < extent;

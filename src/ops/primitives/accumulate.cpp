@@ -68,9 +68,9 @@ const bool registered = define_ops<RunningTotal, ReplaceRows, CombineRows, Deter
 
 Value running_total(Combiner combiner, const Value& x, std::int64_t axis) {
   const Shape& shape = x.shape();
-  const Value blocks =
+  const Value folded =
       reshape(as_builtin_number(x), {product(part(shape, 0, axis)), shape[axis], product(tail(shape, axis + 1))});
-  return cast(x.dtype(), reshape(emit(RunningTotal{combiner}, {blocks}), shape));
+  return cast(x.dtype(), reshape(emit(RunningTotal{combiner}, {folded}), shape));
 }
 
 Value update_rows(const Value& table, const Value& rows, const Value& updates, std::optional<Combiner> combiner) {

@@ -152,18 +152,18 @@ TensorType OverlapAdd::infer(const TensorType& columns) const {
 
 Expr OverlapAdd::element(const Index& at, const View& columns) const {
   const Expr per_group = columns.shape()[1] / (product(shape_of(taps)) * groups);
-  Expr block = groups == 1 ? 0 : at[1] / per_group;
+  Expr run = groups == 1 ? 0 : at[1] / per_group;
   Expr lands = boolean(true);
   Index steps;
   Index index{at[0], 0};
   for (std::size_t axis = 0; axis < space.size(); ++axis) {
     const Landing landing(*this, axis, at[axis + 2], columns.shape()[axis + 2]);
-    block = block * taps[axis] + landing.tap;
+    run = run * taps[axis] + landing.tap;
     lands = lands && landing.lands;
     steps.push_back(landing.step);
     index.push_back(landing.source);
   }
-  index[1] = block * per_group + (groups == 1 ? at[1] : at[1] % per_group);
+  index[1] = run * per_group + (groups == 1 ? at[1] : at[1] % per_group);
   const DType wide = accumulator_of(columns.dtype());
   return cast(columns.dtype(),
               fold_all(Combiner::sum, steps, when(lands, cast(wide, columns(index)), constant(wide, 0))));

@@ -8,7 +8,7 @@
 
 namespace isomorph {
 
-/// The primitive that applies `op` (arithmetic, a function or `select`) to each element; it has the Op's name.
+/// The primitive that applies `op` (an operator, a function or `select`) to each element; it has the Op's name.
 const OpDef* elementwise_op(Op op);
 Value apply(Op op, const std::vector<Value>& operands);
 
