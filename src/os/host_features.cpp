@@ -1,8 +1,8 @@
 #include "os/host_features.h"
 
 #if defined(__x86_64__)
-#include <cpuid.h>
-#include <immintrin.h>
+#include <cpuid.h>      // NOLINT(portability-restrict-system-includes): the compiler's own.
+#include <immintrin.h>  // NOLINT(portability-restrict-system-includes): the compiler's own.
 #endif
 
 #include <algorithm>

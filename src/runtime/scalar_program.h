@@ -47,7 +47,7 @@ struct ScalarStep {
   std::int32_t c = 0;
 };
 
-/// Arithmetic on sizes. A float is held as the bits of an f64. Indices saturate, so that a size that is too large
+/// Formulas of sizes. A float is held as the bits of an f64. Indices saturate, so that a size that is too large
 /// stays so.
 using ScalarProgram = std::vector<ScalarStep>;
 

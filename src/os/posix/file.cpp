@@ -9,10 +9,12 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
 
 #include "os/exhaustion.h"
 #include "os/mapped_file.h"
+#include "os/scratch_file.h"
 #include "support/limits.h"
 
 namespace isomorph {
@@ -31,6 +33,11 @@ FileStatus summary_of(const struct stat& status) {
           .size = static_cast<std::size_t>(status.st_size),
           .last_use = std::max(status.st_atime, status.st_mtime),
           .has_name = status.st_nlink > 0};
+}
+
+const char* scratch_folder() {
+  const char* folder = std::getenv("TMPDIR");
+  return folder != nullptr ? folder : "/var/tmp";
 }
 
 }  // namespace
@@ -99,6 +106,16 @@ void MappedFile::copy_guarded(std::span<const std::byte> from, std::byte* to, co
       refuse_unreadable_file(path, std::strerror(errno));
     done += count;
   }
+}
+
+ScratchFile::ScratchFile() : descriptor_(open(scratch_folder(), O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600)) {}
+
+bool ScratchFile::write(std::size_t offset, std::span<const std::byte> bytes) const {
+  return pwrite(descriptor_.number(), bytes.data(), bytes.size(), static_cast<off_t>(offset)) == std::ssize(bytes);
+}
+
+std::shared_ptr<const MappedFile> ScratchFile::map() const {
+  return std::make_shared<const MappedFile>(File(fcntl(descriptor_.number(), F_DUPFD_CLOEXEC, 0), scratch_folder()));
 }
 
 }  // namespace isomorph
