@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "flags.h"
+#include "import/front_end.h"
 #include "ir/rewrite_log.h"
 #include "npy.h"
 #include "os/atomic_file.h"
@@ -103,9 +104,10 @@ std::string shell_word(const std::string& text) {
 
 /// Where a reproducer goes.
 struct ReproducerFiles {
-  explicit ReproducerFiles(const Arguments& arguments)
-      : model(arguments.outputs.empty() ? fs::path(arguments.model).filename().replace_extension(".diff.onnx")
-                                        : fs::path(arguments.outputs.front())),
+  ReproducerFiles(const Arguments& arguments, std::string_view suffix)
+      : model(arguments.outputs.empty()
+                  ? fs::path(arguments.model).filename().replace_extension(fmt::format(".diff{}", suffix))
+                  : fs::path(arguments.outputs.front())),
         inputs(fs::path(model).replace_extension(".npz")) {
     std::vector<std::string> given = arguments.inputs;
     given.push_back(arguments.model);
@@ -115,7 +117,7 @@ struct ReproducerFiles {
     };
     if (model != inputs && std::ranges::none_of(given, is_replaced)) return;
     bad_option(fmt::format("writing {} and {} would replace a file that is needed", model, inputs),
-               "name another .onnx file with --output");
+               fmt::format("name another {} file with --output", suffix));
   }
 
   /// A new file follows the umask, and one that replaces another takes that one's permissions.
@@ -184,7 +186,7 @@ int check(const Arguments& arguments) {
 
 int diff(const Arguments& arguments) {
   const Request request(arguments);
-  const ReproducerFiles files(arguments);
+  const ReproducerFiles files(arguments, request.trial.source.front_end().reproducer_suffix);
   const Diff found = isomorph::diff(request.trial);
   // The findings stand even if the files cannot be written.
   if (!arguments.json) print_line(to_string(found));

@@ -124,7 +124,7 @@ bool names_saved_model(const Arguments& arguments) {
   if (compile_flags(arguments) == compile_flags(usual)) return true;
   fail({.code = ErrorCode::bad_option,
         .cause = "the file is compiled already, so flags that steer the compiler cannot apply",
-        .remedy = "give them to `isomorph compile`, with the ONNX file; --input sets sizes",
+        .remedy = "give them to `isomorph compile`, with the model that it came from; --input sets sizes",
         .where = arguments.model});
 }
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "driver/model_source.h"
 #include "flags.h"
+#include "import/front_end.h"
 #include "os/file.h"
 #include "report.h"
 #include "runtime/executable_file.h"
@@ -20,7 +20,7 @@ struct Estimate {
   std::string sizes;  ///< Of the inputs that have symbolic ones.
 };
 
-std::optional<Estimate> estimate(const OnnxSource& source, ImportOptions facts, const Signature& signature) {
+std::optional<Estimate> estimate(const ModelSource& source, ImportFacts facts, const Signature& signature) {
   SizeChooser chooser;
   std::string sizes;
   for (const ValueInfo& input : signature.inputs) {
@@ -31,8 +31,13 @@ std::optional<Estimate> estimate(const OnnxSource& source, ImportOptions facts, 
     facts.shapes[input.name] = shape;
     sizes += fmt::format("{}{} = {}", sizes.empty() ? "" : ", ", input.name, describe(input.dtype, chosen));
   }
-  const Term module = inspect_onnx(source, facts).module;
-  return module ? std::optional(Estimate{count_arithmetic(module), sizes}) : std::nullopt;
+  try {
+    const Term module = try_import(source, facts).module;
+    return module ? std::optional(Estimate{count_arithmetic(module), sizes}) : std::nullopt;
+  } catch (const Error& error) {
+    if (error.diagnostic().code != ErrorCode::bad_option) throw;
+    return std::nullopt;  // A program's types may rule those sizes out.
+  }
 }
 
 Json values_json(const std::vector<ValueInfo>& values) {
@@ -49,14 +54,15 @@ Json values_json(const std::vector<ValueInfo>& values) {
   return list;
 }
 
-Json report_of(const ImportedModel& model, const Signature& signature, const std::optional<Estimate>& work) {
-  Json report{{"producer", model.producer},
-              {"ir_version", model.ir_version},
-              {"opsets", model.opsets},
+Json report_of(const ModelDescription& file, const ImportedModel& model, const Signature& signature,
+               const std::optional<Estimate>& work) {
+  Json report{{"producer", file.producer},
+              {"ir_version", file.format_version},
+              {"opsets", file.opsets},
               {"inputs", values_json(signature.inputs)},
               {"outputs", values_json(signature.outputs)},
-              {"operators", model.operator_counts},
-              {"weights", {{"count", model.weight_count}, {"bytes", model.weight_bytes}}},
+              {"operators", file.operator_counts},
+              {"weights", {{"count", file.weight_count}, {"bytes", file.weight_bytes}}},
               {"arithmetic", nullptr},
               {"metadata", signature.metadata},
               {"specialised_on", Json::array()},
@@ -68,7 +74,11 @@ Json report_of(const ImportedModel& model, const Signature& signature, const std
   for (const StructuralInput& input : model.structural_inputs) {
     report["specialised_on"].push_back({{"name", input.name}, {"reason", input.reason}});
   }
-  for (const Diagnostic& blocker : model.blockers) report["blockers"].push_back(to_json(blocker));
+  for (const auto& [problem, op] : model.blockers) {
+    Json& blocker = report["blockers"].emplace_back(to_json(problem));
+    blocker["node"] = op.empty() ? Json() : Json(problem.where);
+    blocker["operator"] = op.empty() ? Json() : Json(op);
+  }
   return report;
 }
 
@@ -90,17 +100,17 @@ void print_ports(const Signature& signature) {
   }
 }
 
-void print_text(const ImportedModel& model, const Signature& signature, const std::optional<Estimate>& work) {
-  print_line(fmt::format("producer: {} (IR version {})", model.producer.empty() ? "unknown" : model.producer,
-                         model.ir_version));
-  print_line("opsets:");
-  for (const auto& [domain, opset] : model.opsets) print_line(fmt::format("  {} {}", domain, opset));
+void print_text(const ModelDescription& file, const ImportedModel& model, const Signature& signature,
+                const std::optional<Estimate>& work) {
+  print_line(fmt::format("producer: {} (IR version {})", file.producer.empty() ? "unknown" : file.producer,
+                         file.format_version));
+  if (!file.opsets.empty()) print_line("opsets:");
+  for (const auto& [domain, opset] : file.opsets) print_line(fmt::format("  {} {}", domain, opset));
   print_ports(signature);
   print_line("operators:");
-  for (const auto& [name, count] : model.operator_counts)
+  for (const auto& [name, count] : file.operator_counts)
     print_line(fmt::format("  {:>6}  {}", count, on_one_line(name)));
-  print_line(
-      fmt::format("weights: {} in {}", model.weight_count, scaled(static_cast<double>(model.weight_bytes), "B")));
+  print_line(fmt::format("weights: {} in {}", file.weight_count, scaled(static_cast<double>(file.weight_bytes), "B")));
   if (work) {
     print_line(fmt::format("arithmetic: {}{} in convolutions and matrix products{}{}",
                            work->arithmetic.complete ? "" : "at least ", scaled(work->arithmetic.flops, "FLOP"),
@@ -111,7 +121,7 @@ void print_text(const ImportedModel& model, const Signature& signature, const st
   }
   for (const std::string& warning : model.warnings) print_line("warning: " + warning);
   print_line(model.blockers.empty() ? "blockers: none" : fmt::format("blockers: {}", model.blockers.size()));
-  for (const Diagnostic& blocker : model.blockers) print_line(Error(blocker).what());
+  for (const Diagnostic& message : messages_for(model.blockers)) print_line(Error(message).what());
   if (!model.blockers.empty()) {
     print_line("more may follow: of a node that depends on a blocked one, only the operator's name was checked");
   }
@@ -152,19 +162,16 @@ int inspect(const Arguments& arguments) {
     inspect_saved(arguments);
     return 0;
   }
-  const CompileOptions options = options_of(arguments);
-  const ImportOptions facts{.shapes = options.shapes,
-                            .constants = options.constants,
-                            .outputs = options.outputs,
-                            .newer_opsets = options.newer_opsets};
-  const OnnxSource source = ModelSource::open(arguments.model).read();
-  const ImportedModel model = inspect_onnx(source, facts);
+  const ImportFacts facts = facts_of(options_of(arguments));
+  const ModelSource source = ModelSource::open(arguments.model).kept();
+  const ImportedModel model = try_import(source, facts);
   const Signature signature = signature_of(model);
-  const auto work = model.module ? estimate(source, facts, signature) : std::nullopt;
+  const ModelDescription file = describe_model(source);
+  const auto work = model.module && !model.outputs.empty() ? estimate(source, facts, signature) : std::nullopt;
   if (arguments.json) {
-    print_json(report_of(model, signature, work));
+    print_json(report_of(file, model, signature, work));
   } else {
-    print_text(model, signature, work);
+    print_text(file, model, signature, work);
   }
   return model.blockers.empty() ? 0 : 1;
 }

@@ -5,7 +5,7 @@
 #include <new>
 
 #include "commands.h"
-#include "frontends/onnx/import.h"
+#include "import/front_end.h"
 #include "os/atomic_file.h"
 #include "os/exhaustion.h"
 #include "os/library.h"
@@ -28,7 +28,7 @@ CLI::Validator at_least(int least) {
 }
 
 void add_model_flags(CLI::App& command, Arguments& arguments) {
-  command.add_option("model", arguments.model, "An ONNX file, or a .iso file")->required();
+  command.add_option("model", arguments.model, "An ONNX file, IR text, or a .iso file")->required();
   command.add_flag("--json", arguments.json, "Print the report as JSON");
   add_list(command, "--shape", arguments.shapes, "NAME=1,3,h,w",
            "Compile for this shape of an input; names stay symbolic");
@@ -84,7 +84,6 @@ void add_check_flags(CLI::App& command, Arguments& arguments) {
       ->check(at_least(0));
   command.add_option("--atol", arguments.atol, "And by this much more; default: that share of a typical element")
       ->check(at_least(0));
-  // For the tests of these commands, and so not in the help.
 }
 
 void add_output_file(CLI::App& command, Arguments& arguments, const char* help) {
@@ -116,7 +115,7 @@ int dispatch(int count, char** words) {
   CLI::App& inspecting = add_command("inspect", inspect, "Describe a model, and list all that stops it from compiling");
   add_model_flags(inspecting, arguments);
   const auto list_operators = [] {
-    std::fputs(describe_onnx_operators().c_str(), stdout);
+    std::fputs(front_end_named("ONNX").list_operators().c_str(), stdout);
     throw CLI::Success();
   };
   inspecting.add_flag_callback("--operators", list_operators, "List the supported operators instead, and exit");
@@ -125,7 +124,7 @@ int dispatch(int count, char** words) {
   add_list(checking, "--expected", arguments.expected, "[NAME=]FILE", "Compare with a .npy, .npz or .pb file");
   CLI::App& diffing = add_command("diff", diff, "Find where the two part, and write a small model that shows it");
   add_check_flags(diffing, arguments);
-  add_output_file(diffing, arguments, "Default: the model's name with .diff.onnx, in this folder");
+  add_output_file(diffing, arguments, "Default: the model's name with .diff.onnx or .diff.ir, in this folder");
   CLI::App& caching = add_command("cache", cache, "Show the disk cache, or clear it");
   caching.add_option("action", arguments.action, "Default: show")->check(CLI::IsMember({"show", "clear"}));
   caching.add_flag("--json", arguments.json, "Print the report as JSON");

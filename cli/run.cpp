@@ -4,7 +4,6 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "frontends/onnx/tensor_file.h"
 #include "npy.h"
 #include "report.h"
 #include "session.h"
@@ -43,8 +42,7 @@ void save(const Arguments& arguments, const std::string& flag, const NamedTensor
                "write one as --output NAME=file.npy, or all as --output file.npz");
   }
   refuse_to_replace_model(arguments, "--output", path);
-  write_file(path,
-             has_suffix(path, ".pb") ? encode_onnx_tensor(chosen->first, chosen->second) : encode_npy(chosen->second));
+  write_file(path, encode_tensor_file(path, chosen->first, chosen->second));
 }
 
 Json element_json(const Tensor& tensor, std::int64_t position) {

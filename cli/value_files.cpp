@@ -8,8 +8,7 @@
 #include <cmath>
 #include <filesystem>
 
-#include "driver/source.h"
-#include "frontends/onnx/tensor_file.h"
+#include "import/front_end.h"
 #include "npy.h"
 #include "report.h"
 #include "support/bad_option.h"
@@ -112,10 +111,14 @@ bool names_tensor_file(const std::string& path) { return has_suffix(path, ".npy"
 std::pair<std::string, Tensor> read_tensor_file(const std::string& path) {
   if (!has_suffix(path, ".pb")) return {"", read_npy(path)};
   try {
-    return decode_onnx_tensor(ModelSource::open(path).read());
+    return front_end_named("ONNX").tensors.decode(ModelSource::open(path).read());
   } catch (const Error& error) {
     throw error.at(path);
   }
+}
+
+std::string encode_tensor_file(const std::string& path, const std::string& name, const Tensor& tensor) {
+  return has_suffix(path, ".pb") ? front_end_named("ONNX").tensors.encode(name, tensor) : encode_npy(tensor);
 }
 
 std::pair<std::string, std::string> split_assignment(const std::string& text) {

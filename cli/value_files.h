@@ -19,6 +19,8 @@ bool has_suffix(const std::string& path, const char* suffix);
 bool names_tensor_file(const std::string& path);
 /// The tensor, after the name that the file gives it, if any.
 std::pair<std::string, Tensor> read_tensor_file(const std::string& path);
+/// The content for a file of that path.
+std::string encode_tensor_file(const std::string& path, const std::string& name, const Tensor& tensor);
 
 /// Splits NAME=VALUE. A name may hold equals signs, and of values only the path of a file may.
 std::pair<std::string, std::string> split_assignment(const std::string& text);

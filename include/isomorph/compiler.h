@@ -1,4 +1,5 @@
-// Compiles ONNX models. Link isomorph. The conventions are those of runtime.h, and the options those of Python.
+// Compiles ONNX models and IR text. Link isomorph. The conventions are those of runtime.h, and the options those of
+// Python.
 
 #ifndef ISOMORPH_COMPILER_H
 #define ISOMORPH_COMPILER_H
@@ -39,7 +40,7 @@ void isomorph_options_set_cache(isomorph_options* options, int used);
 /// Python's cache="weights": the disk cache, if it is used, also takes weights that are given in memory.
 void isomorph_options_set_cache_weights(isomorph_options* options, int allowed);
 
-/// From an ONNX file. `options` may be NULL.
+/// From an ONNX file, or one of IR text. `options` may be NULL.
 isomorph_status isomorph_compile(const char* path, const isomorph_options* options, isomorph_model** model);
 /// Likewise, from a copy of a file's content.
 isomorph_status isomorph_compile_bytes(const void* bytes, size_t size, const isomorph_options* options,

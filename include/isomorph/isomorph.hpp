@@ -244,7 +244,7 @@ inline Model load(const std::string& path, int threads = 0, bool share = false) 
   return Model(detail::make(isomorph_model_free, share ? isomorph_load_shared : isomorph_load, path.c_str(), threads));
 }
 
-/// Compiles an ONNX file.
+/// Compiles an ONNX file, or one of IR text.
 inline Model compile(const std::string& path, const Options& options = {}) {
   const auto owner = detail::make(isomorph_options_free, isomorph_options_new);
   isomorph_options* const settings = owner.get();

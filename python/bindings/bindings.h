@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/term.h"
+#include "driver/options.h"
 #include "values.h"
 #include "verify/random_inputs.h"
 
@@ -11,6 +11,9 @@ void bind_description(nb::module_& module);
 void bind_check(nb::module_& module);
 void bind_ir(nb::module_& module);
 void bind_passes(nb::module_& module);
+
+/// Adds 1 to the float operations of each node at which that rewrite fires.
+UserPass planted_fault(const std::string& rewrite);
 
 /// Each as the type of the port of its name suggests.
 NamedValues to_named_values(const nb::dict& values, std::span<const ValueInfo> ports);

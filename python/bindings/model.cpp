@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "bindings.h"
-#include "frontends/onnx/import.h"
 #include "ir/rewrite_log.h"
 #include "runtime/state.h"
 #include "support/error.h"
@@ -27,7 +26,7 @@ auto for_input(std::string_view name, auto&& convert) {
 
 UserPass to_pass(nb::handle name, nb::handle function) {
   const std::shared_ptr<PyObject> held = share(function);
-  return {from_text(name), [held](const Term& module) {
+  return {from_text(name), [held](const Term& module, const CompileOptions& /*options*/) {
             const nb::gil_scoped_acquire gil;
             return nb::cast<Term>(nb::handle(held.get())(to_node(module)));
           }};
@@ -196,7 +195,7 @@ void bind_object(nb::module_& module) {
 
 nb::tuple contents_of(const ModelSource& source) {
   const auto to_bytes = [](std::span<const std::byte> bytes) { return nb::bytes(bytes.data(), bytes.size()); };
-  const OnnxSource content = without_gil([&] { return source.read(); });
+  const SourceContent content = without_gil([&] { return source.read(); });
   nb::dict external;
   for (const auto& [location, file] : content.external) external[to_text(location)] = to_bytes(file.bytes);
   return nb::make_tuple(to_bytes(content.bytes), external);
@@ -216,6 +215,7 @@ void bind_source(nb::module_& module) {
                     return without_gil([&] { return ModelSource::open(name); });
                   })
       .def_static("memory", source_in_memory)
+      .def_static("module", ModelSource::of_module)
       .def("kept", &ModelSource::kept, nb::call_guard<nb::gil_scoped_release>())
       .def("contents", contents_of);
 }
@@ -250,7 +250,10 @@ void bind_model(nb::module_& module) {
   nb::class_<CompileOptions>(module, "Options")
       .def("__init__", init_options, "shapes"_a, "constants"_a, "outputs"_a, "target"_a, "precision"_a, "opt_level"_a,
            "threads"_a, "seed"_a.none(), "cache"_a, "cache_weights"_a, "exact"_a, "newer_opsets"_a, "passes"_a)
-      .def("log_rewrites", log_rewrites, "limit"_a.none());
+      .def("log_rewrites", log_rewrites, "limit"_a.none())
+      .def("plant_fault", [](CompileOptions& options, nb::handle rewrite) {
+        options.passes.push_back(planted_fault(from_text(rewrite)));
+      });
   nb::class_<Model>(module, "Model")
       .def("run", [](const Model& model, const nb::dict& values) { return run(*model.engine(), values, nullptr); })
       .def("run_into", [](const Model& model, const nb::dict& values,
@@ -279,8 +282,7 @@ void bind_model(nb::module_& module) {
       .def("compiles", &Model::compiles, Unlocked())
       .def("trim", &Model::trim, Unlocked());
 
-  module.def("compile", nb::overload_cast<const ModelSource&, const CompileOptions&>(Model::compile), Unlocked());
-  module.def("compile", nb::overload_cast<const Term&, const CompileOptions&>(Model::compile), Unlocked());
+  module.def("compile", Model::compile, Unlocked());
   module.def("load_file", [](const nb::bytes& path, int threads, bool share) {
     const std::string name = from_text(path);
     return without_gil([&] { return Model::load(name, threads, share); });
@@ -289,7 +291,7 @@ void bind_model(nb::module_& module) {
     const std::span bytes(static_cast<const std::byte*>(content.data()), content.size());
     return without_gil([&] { return Model::load(bytes, threads); });
   });
-  module.def("from_onnx", [](const ModelSource& source, const CompileOptions& options) {
+  module.def("import_module", [](const ModelSource& source, const CompileOptions& options) {
     return to_node(without_gil([&] { return import_module(source, options); }));
   });
   module.def("interpret", interpret);

@@ -13,7 +13,7 @@ from isomorph import _core, _options
 from isomorph._error import error
 from isomorph._late_imports import forks_waiting
 from isomorph._model import as_dict
-from isomorph._options import OnnxSource, onnx_source, require
+from isomorph._options import Source, open_source, require
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -66,7 +66,7 @@ class Reproducer(NamedTuple):
     """A piece of a model on which `check` has failed, with the same options."""
 
     model: bytes
-    """An ONNX file."""
+    """An ONNX file for an ONNX model, and IR text for any other."""
     feeds: "dict[str, NDArray[Any]]"
     nodes: list[str]
 
@@ -136,19 +136,19 @@ def by_name(comparisons: list[tuple[Any, ...]]) -> dict[str, Comparison]:
 
 
 def trial(
-    source: OnnxSource, feeds: Mapping[str, Any] | None, rtol: float | None, atol: float | None, options: dict[str, Any]
+    source: Source, feeds: Mapping[str, Any] | None, rtol: float | None, atol: float | None, options: dict[str, Any]
 ) -> _core.Trial:
     for name, bound in {"rtol": rtol, "atol": atol}.items():
         valid = bound is None or (isinstance(bound, Real) and 0 <= bound < math.inf)
         require(valid, name, bound, "give a number of 0 or more, or None for the default")
     settings = _options.options(**options)
     if faulty_rewrite.get():
-        settings.log_rewrites(None, faulty_rewrite.get())
-    return _core.Trial(onnx_source(source).kept(), as_dict(feeds, "feeds"), settings, rtol, atol)
+        settings.plant_fault(faulty_rewrite.get())
+    return _core.Trial(open_source(source).kept(), as_dict(feeds, "feeds"), settings, rtol, atol)
 
 
 def check(
-    source: OnnxSource,
+    source: Source,
     feeds: Mapping[str, Any] | None = None,
     *,
     expected: Mapping[str, Any] | None = None,
@@ -159,7 +159,7 @@ def check(
     """Compiles and runs a model, and compares each output with the reference interpreter's.
 
     Args:
-        source: An ONNX model, as for `compile`. With `expected`, also the path or content of a `.iso` file.
+        source: As for `compile`. With `expected`, also the path or content of a `.iso` file.
         feeds: As for `run`. Inputs that are not given are seeded random values.
         expected: A value for each output's name, in place of the interpreter's.
         rtol: A float agrees if it is within `atol + rtol * abs(expected)`. The default follows the model's types.
@@ -175,7 +175,7 @@ def check(
 
 
 def diff(
-    source: OnnxSource,
+    source: Source,
     feeds: Mapping[str, Any] | None = None,
     *,
     output: str | os.PathLike[str] | None = None,

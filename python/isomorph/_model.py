@@ -11,12 +11,12 @@ from isomorph import _core
 from isomorph._error import error
 from isomorph._options import (
     Cache,
-    OnnxSource,
     Pass,
     Shapes,
+    Source,
     file_name,
     flag,
-    onnx_source,
+    open_source,
     options,
     thread_count,
 )
@@ -187,7 +187,7 @@ def place_outputs(destinations: dict[str, Any], outputs: dict[str, Any]) -> list
 
 
 def compile(
-    source: "OnnxSource | Module",
+    source: Source,
     shapes: Shapes | None = None,
     constants: Mapping[str, Any] | None = None,
     outputs: Sequence[str] | None = None,
@@ -207,7 +207,7 @@ def compile(
     A long compile shows its progress if standard error is a terminal.
 
     Args:
-        source: The path of an ONNX file, its bytes, an `onnx.ModelProto` or an `isomorph.ir.Module`.
+        source: The path of an ONNX file or of IR text, its bytes, an `onnx.ModelProto` or an `isomorph.ir.Module`.
         shapes: Shapes in place of the inputs' declared ones, such as `{"x": (1, 3, "height", "width")}`.
         constants: Inputs that are fixed now, such as `{"sr": 16000}`. `run` no longer takes them.
         outputs: The names of the values to return, which may be intermediate ones.
@@ -230,11 +230,11 @@ def compile(
     more: dict[str, Any] = {"exact": exact, "opt_level": opt_level, "threads": threads, "seed": seed, "cache": cache}
     more |= {"newer_opsets": newer_opsets, "passes": passes}
     settings = options(shapes, constants, outputs, target, precision, **more)
-    opened = source if isinstance(source, _core.Node) else onnx_source(source)
+    opened = open_source(source)
     compiled = _core.compile(opened, settings)
     for message in compiled.warnings():
         warnings.warn(message, stacklevel=2)
-    if isinstance(opened, _core.Node) or not compiled.structure_depends_on_inputs():
+    if not compiled.structure_depends_on_inputs():
         return Model(compiled, threads)
     # No `.iso` file can hold such a model, so it keeps what a pickle needs to compile it again.
     arguments = (opened.kept(), *deepcopy((dict(shapes or {}), dict(constants or {}), outputs, target)), precision)
@@ -259,9 +259,9 @@ def load(
     return Model(_core.load_file(file_name(source), thread_count(threads), flag("share", share)), threads)
 
 
-def from_onnx(source: OnnxSource, shapes: Shapes | None = None, *, newer_opsets: bool = False) -> "Module":
+def from_onnx(source: Source, shapes: Shapes | None = None, *, newer_opsets: bool = False) -> "Module":
     """Imports an ONNX model as a module, whose function `main` returns the tuple of the model's outputs.
 
     The arguments are those of `compile`.
     """
-    return _core.from_onnx(onnx_source(source), options(shapes, newer_opsets=newer_opsets))
+    return _core.import_module(open_source(source), options(shapes, newer_opsets=newer_opsets))

@@ -20,7 +20,7 @@ class Serialisable(Protocol):
     def SerializeToString(self) -> bytes: ...
 
 
-OnnxSource: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Serialisable | _core.Source
+Source: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | Serialisable | Module | _core.Source"
 Shapes: TypeAlias = Mapping[str, Sequence[int | str | None]]
 Cache: TypeAlias = bool | Literal["weights"]
 Pass: TypeAlias = Callable[["Module"], "Module"]
@@ -60,15 +60,22 @@ def source_in_memory(model: bytes, external: dict[str, bytes] | None = None) -> 
 copyreg.pickle(_core.Source, lambda source: (source_in_memory, source.contents()))
 
 
-def onnx_source(source: OnnxSource) -> _core.Source:
+def open_source(source: Source) -> _core.Source:
     """Opens the model, unless it is open already."""
     if isinstance(source, _core.Source):
         return source
+    if isinstance(source, _core.Node):
+        return _core.Source.module(source)
     if isinstance(source, str | os.PathLike):
         return _core.Source.file(file_name(source))
     if isinstance(source, bytes | bytearray | memoryview):
         return source_in_memory(bytes(source))
-    require(hasattr(source, "SerializeToString"), "the model", source, "pass a path, bytes or an onnx.ModelProto")
+    require(
+        hasattr(source, "SerializeToString"),
+        "the model",
+        source,
+        "pass a path, bytes, an onnx.ModelProto or an ir.Module",
+    )
     return source_in_memory(source.SerializeToString())
 
 

@@ -1,14 +1,11 @@
 """Runs a model over a Ray dataset. It needs the extra `isomorph[ray]`. See docs/serving.md."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from isomorph._error import Error, error
 from isomorph._model import Model, compile
-from isomorph._options import OnnxSource, require
-
-if TYPE_CHECKING:
-    from isomorph.ir import Module
+from isomorph._options import Source, require
 
 __all__ = ["predictor"]
 
@@ -24,7 +21,7 @@ except ModuleNotFoundError as problem:
     raise error("unsupported", "isomorph.ray needs Ray", remedy, MissingExtraError) from problem
 
 
-def predictor(source: "Model | OnnxSource | Module", **options: Any) -> type:
+def predictor(source: "Model | Source", **options: Any) -> type:
     """A class for `Dataset.map_batches`. The model is compiled once, here, and each worker loads it once.
 
     The columns that bear the names of inputs are fed to the model, and its outputs take their place. Other columns

@@ -7,7 +7,7 @@ from typing import Any
 from isomorph import _core
 from isomorph._check import faulty_rewrite
 from isomorph._model import Model, as_dict
-from isomorph._options import OnnxSource, onnx_source, options
+from isomorph._options import Source, open_source, options
 from isomorph.ir import Module
 
 __all__ = [
@@ -22,16 +22,16 @@ __all__ = [
 
 
 def interpret(
-    source: OnnxSource,
+    source: Source,
     feeds: Mapping[str, Any] | None = None,
     outputs: Sequence[str] | None = None,
     *,
     seed: int | None = None,
     newer_opsets: bool = False,
 ) -> dict[str, Any]:
-    """Runs an ONNX model in the reference interpreter, from the operators' formulas alone. It is slow."""
+    """Runs a model in the reference interpreter, from the operators' formulas alone. It is slow."""
     settings = options(outputs=outputs, seed=seed, newer_opsets=newer_opsets)
-    return _core.interpret(onnx_source(source).kept(), as_dict(feeds, "feeds"), settings)
+    return _core.interpret(open_source(source).kept(), as_dict(feeds, "feeds"), settings)
 
 
 def evaluate(module: Module, *arguments: Any) -> Any:
@@ -50,7 +50,7 @@ def rewrite_names() -> list[str]:
 
 
 def compile_logged(
-    source: OnnxSource | Module, *, limit: int | None = None, **arguments: Any
+    source: Source, *, limit: int | None = None, **arguments: Any
 ) -> tuple[Model, Callable[[], list[tuple[str, str]]]]:
     """`compile`, with the same arguments, which also logs what it does. It never uses a cached executable.
 
@@ -59,7 +59,7 @@ def compile_logged(
     """
     settings = options(**arguments)
     log = settings.log_rewrites(limit)
-    compiled = _core.compile(source if isinstance(source, Module) else onnx_source(source), settings)
+    compiled = _core.compile(open_source(source), settings)
     return Model(compiled, arguments.get("threads")), log.firings
 
 

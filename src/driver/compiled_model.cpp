@@ -44,11 +44,11 @@ const Executable& executable_of(const Variant& variant) {
 
 }  // namespace
 
-CompiledModel::Build::Build(CompileOptions options, const ImportOptions& facts, const Compile& compile)
+CompiledModel::Build::Build(CompileOptions options, const ImportFacts& facts, const Compile& compile)
     : compiler(std::move(options)),
-      variants(facts, [this, compile](const ImportOptions& more) { return compile(compiler, more); }) {}
+      variants(facts, [this, compile](const ImportFacts& more) { return compile(compiler, more); }) {}
 
-CompiledModel::CompiledModel(const CompileOptions& options, const ImportOptions& facts, const Compile& compile) {
+CompiledModel::CompiledModel(const CompileOptions& options, const ImportFacts& facts, const Compile& compile) {
   for (const std::string& target : targets_in(options.target)) {
     CompileOptions for_one = options;
     for_one.target = target;
@@ -98,7 +98,7 @@ std::vector<Executable> CompiledModel::executables() const {
   std::vector<Executable> executables;
   for (const Build& build : builds_) {
     executables.push_back(executable_of(build.variants.first()));
-    ImportOptions facts = build.variants.first().facts;
+    ImportFacts facts = build.variants.first().facts;
     if (facts.general || !assumes_anything(executables.back())) continue;
     facts.general = true;
     executables.push_back(executable_of(*build.variants.find(facts)));

@@ -12,8 +12,8 @@ namespace isomorph {
 class CompiledModel final : public Engine {
  public:
   /// `compile` is called for each target at once, and later for each variant that a call needs.
-  using Compile = std::function<Variant(VariantCompiler&, const ImportOptions&)>;
-  CompiledModel(const CompileOptions& options, const ImportOptions& facts, const Compile& compile);
+  using Compile = std::function<Variant(VariantCompiler&, const ImportFacts&)>;
+  CompiledModel(const CompileOptions& options, const ImportFacts& facts, const Compile& compile);
 
   const Signature& signature() const override;
   std::vector<Object> run(std::span<const Feed> feeds, Profile* profile) const override;
@@ -28,7 +28,7 @@ class CompiledModel final : public Engine {
 
  private:
   struct Build {
-    Build(CompileOptions options, const ImportOptions& facts, const Compile& compile);
+    Build(CompileOptions options, const ImportFacts& facts, const Compile& compile);
 
     VariantCompiler compiler;
     Variants variants;

@@ -1,7 +1,7 @@
 #include "driver/model.h"
 
 #include "driver/compiled_model.h"
-#include "driver/model_source.h"
+#include "import/front_end.h"
 #include "os/atomic_file.h"
 #include "runtime/executable_file.h"
 #include "runtime/saved_model.h"
@@ -10,21 +10,6 @@
 namespace isomorph {
 namespace {
 
-ImportOptions facts_of(const CompileOptions& options) {
-  ImportOptions facts{
-      .shapes = options.shapes, .outputs = options.outputs, .seed = options.seed, .newer_opsets = options.newer_opsets};
-  for (const auto& [name, tensor] : options.constants) facts.constants.emplace(name, tensor.copy());
-  return facts;
-}
-
-ModelSource expect_onnx(const ModelSource& source) {
-  if (!source.is_compiled()) return source;
-  fail({.code = ErrorCode::bad_file,
-        .cause = "the file is a compiled model, not an ONNX one",
-        .remedy = "open it with load, or give the ONNX file that it came from",
-        .where = source.path()});
-}
-
 VariantCompiler::History history_of(const Engine& engine) {
   const auto* compiled = dynamic_cast<const CompiledModel*>(&engine);
   return compiled != nullptr ? compiled->history() : VariantCompiler::History();
@@ -32,22 +17,25 @@ VariantCompiler::History history_of(const Engine& engine) {
 
 }  // namespace
 
-Model Model::compile(const ModelSource& source, const CompileOptions& options) {
-  const auto compile = [held = expect_onnx(source).lean()](VariantCompiler& compiler, const ImportOptions& facts) {
-    return compiler.compile(held, facts);
-  };
-  const Model model(std::make_shared<CompiledModel>(options, facts_of(options), compile));
-  // A writer may have been halfway through a file all the while that it was read.
-  if (model.compiles() > 0) source.expect_unchanged();
-  return model;
+ImportFacts facts_of(const CompileOptions& options) {
+  ImportFacts facts{
+      .shapes = options.shapes, .outputs = options.outputs, .seed = options.seed, .newer_opsets = options.newer_opsets};
+  for (const auto& [name, tensor] : options.constants) facts.constants.emplace(name, tensor.copy());
+  return facts;
 }
 
-Model Model::compile(const Term& module, const CompileOptions& options) {
-  // A module has one variant, so this is not called later, and need not keep the module's weights alive.
-  const auto compile = [&module](VariantCompiler& compiler, const ImportOptions& /*facts*/) {
-    return compiler.compile(module);
+Model Model::compile(const ModelSource& source, const CompileOptions& options) {
+  ImportFacts facts = facts_of(options);
+  facts.general = !source.front_end().has_variants;
+  const auto held = std::make_shared<ModelSource>(source.lean());
+  const auto compile = [held](VariantCompiler& compiler, const ImportFacts& more) {
+    return compiler.compile(*held, more);
   };
-  return Model(std::make_shared<CompiledModel>(options, ImportOptions(), compile));
+  const Model model(std::make_shared<CompiledModel>(options, facts, compile));
+  // A writer may have been halfway through a file all the while that it was read.
+  if (model.compiles() > 0) source.expect_unchanged();
+  if (facts.general) *held = {};  // No other variant is made, so the source's weights can go.
+  return model;
 }
 
 Model Model::load(const std::string& path, int threads, bool share) { return Model(load_model(path, threads, share)); }
@@ -91,28 +79,26 @@ int Model::threads() const { return engine_->threads(); }
 
 void Model::trim() const { engine_->trim(); }
 
-OnnxSource open_onnx(const ModelSource& source) { return expect_onnx(source).read(); }
-
 Signature signature_of(const ModelSource& source, const CompileOptions& options) {
-  return signature_of(import_onnx(open_onnx(source), facts_of(options)));
+  return signature_of(import_model(source, facts_of(options)));
 }
 
 Term import_module(const ModelSource& source, const CompileOptions& options) {
   // A module has no other variant to fall back on.
-  ImportOptions facts = facts_of(options);
+  ImportFacts facts = facts_of(options);
   facts.general = true;
-  const ImportedModel imported = import_onnx(open_onnx(source), facts);
+  const ImportedModel imported = import_model(source, facts);
   if (!imported.structural_inputs.empty()) refuse_structural(imported.structural_inputs);
   return imported.module;
 }
 
 std::vector<std::pair<std::string, Object>> interpret_model(const ModelSource& source, std::span<const Feed> feeds,
                                                             const CompileOptions& options) {
-  const auto import = [opened = open_onnx(source)](const ImportOptions& facts) {
-    const ImportedModel imported = import_onnx(opened, facts);
+  const auto import = [kept = source.kept()](const ImportFacts& facts) {
+    const ImportedModel imported = import_model(kept, facts);
     return Variant{facts, signature_of(imported), imported.structural_inputs, nullptr, imported.module};
   };
-  ImportOptions facts = facts_of(options);
+  ImportFacts facts = facts_of(options);
   facts.general = true;
   const Variants variants(facts, import);
   std::vector<std::pair<std::string, Object>> outputs;

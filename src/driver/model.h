@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "driver/options.h"
-#include "driver/source.h"
+#include "import/source.h"
 #include "runtime/engine.h"
 
 namespace isomorph {
@@ -22,8 +22,6 @@ struct PassTime {
 class Model {
  public:
   static Model compile(const ModelSource& source, const CompileOptions& options = {});
-  /// The inputs are the parameters of `main`. A tuple result gives an output for each field.
-  static Model compile(const Term& module, const CompileOptions& options = {});
   /// From a .iso file. 0 threads means one for each CPU. With `share` the file stays mapped.
   static Model load(const std::string& path, int threads = 0, bool share = false);
   static Model load(std::span<const std::byte> bytes, int threads = 0);

@@ -10,17 +10,18 @@
 #include <vector>
 
 #include "import/audience.h"
+#include "import/facts.h"
 #include "ir/term.h"
-#include "runtime/signature.h"
 
 namespace isomorph {
 
 class RewriteLog;
+struct CompileOptions;
 
 /// From a module to a module that means the same.
 struct UserPass {
   std::string name;
-  std::function<Term(const Term&)> run;
+  std::function<Term(const Term&, const CompileOptions&)> run;
 };
 
 /// Hears which stage a compile is in, and how far (`total` is 0 if that is unknown). Called on the compiling thread,
@@ -53,5 +54,8 @@ struct CompileOptions {
   /// Sees the module after each pass of `pass_names()`.
   std::function<void(std::string_view pass, const Term& module)> after_pass;
 };
+
+/// The options that a front end reads.
+ImportFacts facts_of(const CompileOptions& options);
 
 }  // namespace isomorph

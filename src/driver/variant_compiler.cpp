@@ -6,7 +6,8 @@
 #include <ranges>
 
 #include "cache/disk_cache.h"
-#include "driver/model_source.h"
+#include "cache/executable_cache.h"
+#include "import/front_end.h"
 #include "ir/nodes.h"
 #include "language/normalize.h"
 #include "optimise/passes.h"
@@ -58,89 +59,55 @@ bool is_setting(const Tensor& constant) {
 }
 
 /// Empty if the executable is not to be cached.
-std::string entry_name(const ModelSource& source, const ImportOptions& facts, const CompileOptions& options) {
+std::string cache_key(const ModelSource& source, const ImportFacts& facts, const CompileOptions& options) {
   if (!options.cache || options.audience == Audience::process) return "";
   if (!options.passes.empty() || options.rewrites || options.after_pass) return "";
-  const std::string key =
-      fmt::format("{} {} {} {} {} {}\n{}", build_digest(), options.opt_level, options.exact, options.precision,
-                  parse_target(options.target).describe(), source.digest(), encode(facts));
-  return "models/" + digest_of(std::as_bytes(std::span(key))).hex();
-}
-
-// An entry's target line ends in its own name, so that a file under another's name is not taken for that model.
-
-void store_executable(const std::string& entry, Audience audience, Executable executable) {
-  executable.target += entry;
-  write_cache(entry, audience, [&](const ByteSink& write) { write_executables({&executable, 1}, write); });
-}
-
-std::optional<Executable> find_executable(const std::string& entry, const CompileOptions& options) {
-  const auto file = entry.empty() ? nullptr : read_cache(entry, options.audience);
-  if (!file) return std::nullopt;
-  try {
-    Executable found = std::move(read_executables(file, options.threads).front());
-    if (!found.target.ends_with(entry)) return std::nullopt;
-    found.target.resize(found.target.size() - entry.size());
-    return found;
-  } catch (const Error&) {
-    return std::nullopt;
-  }
+  // Every level above 0 gives the same code.
+  return fmt::format("{} {} {} {} {}\n{}", options.opt_level > 0, options.exact, options.precision,
+                     parse_target(options.target).describe(), source.digest(), encode(facts));
 }
 
 /// The kinds and data types of the inputs and outputs.
-std::string outline_of_main(const Term& module) {
-  const auto outline = [](ValueInfo value) {
-    value.shape.reset();
-    return to_string(value);
+std::string kinds_in_main(const Term& module) {
+  const auto kind_of = [](Port port) {
+    port.shape.reset();
+    return to_string(info_of(port));
   };
-  const Signature signature = signature_of(module);
-  return fmt::format("({}) -> ({})", comma_list(signature.inputs, outline), comma_list(signature.outputs, outline));
+  const ImportedModel model = model_of(module);
+  return fmt::format("({}) -> ({})", comma_list(model.inputs, kind_of), comma_list(model.outputs, kind_of));
 }
 
 }  // namespace
 
 VariantCompiler::VariantCompiler(CompileOptions options) : options_(settled(std::move(options))) {}
 
-Variant VariantCompiler::compile(const ModelSource& source, const ImportOptions& facts) {
+Variant VariantCompiler::compile(const ModelSource& source, const ImportFacts& facts) {
   const CompileOptions options = options_for(source.readers(), facts);
-  const std::string entry = entry_name(source, facts, options);
-  if (auto cached = find_executable(entry, options)) return load(facts, std::move(*cached));
+  const std::string key = cache_key(source, facts, options);
+  if (auto cached = key.empty() ? std::nullopt : find_executable(key, options.audience, options.threads))
+    return load(facts, std::move(*cached));
 
   Compilation compilation(options);
   compilation.begin("import");
   ModelSource copy = source.kept();
-  ImportedModel imported = import_onnx(copy.read(), facts);
+  ImportedModel imported = import_model(copy, facts);
   Signature signature = with_warnings(signature_of(imported), options_);
   if (!imported.structural_inputs.empty())
     return {.facts = facts, .signature = std::move(signature), .needs = imported.structural_inputs, .source = copy};
   copy = {};
-  Executable executable = compilation.build(after_user_passes(compilation, std::move(imported.module)), !facts.general);
+  Term module = after_user_passes(compilation, std::move(imported.module));
+  if (imported.casts_are_explicit) module = make_casts_explicit(module);
+  Executable executable = compilation.build(std::move(module), !facts.general);
   executable.signature = std::move(signature);
-  if (!entry.empty()) {
+  if (!key.empty()) {
     compilation.begin("write-cache");
-    store_executable(entry, options.audience, executable);
+    store_executable(key, options.audience, executable);
   }
   record(compilation);
   return load(facts, std::move(executable));
 }
 
-Variant VariantCompiler::compile(const Term& module) {
-  if (module.as<Module>() == nullptr)
-    bad_option("only a module can be compiled", "put the function in a module, as main");
-  if (!options_.shapes.empty() || !options_.constants.empty() || !options_.outputs.empty()) {
-    bad_option("shapes, constants and outputs apply only to ONNX models", "change the module itself");
-  }
-  const CompileOptions options = options_for(Readers(Audience::process), {});
-  Compilation compilation(options);
-  compilation.begin("normalize");
-  const Term normal = after_user_passes(compilation, normalize(module));
-  Executable executable = compilation.build(make_casts_explicit(normal), false);
-  executable.signature = with_warnings(signature_of(normal), options_);
-  record(compilation);
-  return load({.general = true}, std::move(executable));
-}
-
-CompileOptions VariantCompiler::options_for(const Readers& readers, const ImportOptions& facts) const {
+CompileOptions VariantCompiler::options_for(const Readers& readers, const ImportFacts& facts) const {
   CompileOptions options = options_;
   options.audience = readers.audience_in(cache_folder());
   // A pass may bring weights of its own.
@@ -153,11 +120,11 @@ CompileOptions VariantCompiler::options_for(const Readers& readers, const Import
 Term VariantCompiler::after_user_passes(Compilation& compilation, Term module) const {
   for (const UserPass& pass : options_.passes) {
     compilation.begin(pass.name);
-    const std::string before = outline_of_main(module);
-    module = pass.run(module);
+    const std::string before = kinds_in_main(module);
+    module = pass.run(module, options_);
     if (module.as<Module>() == nullptr) bad_option(fmt::format("the pass {} gave no module", pass.name), "return one");
     module = normalize(module);
-    if (const std::string after = outline_of_main(module); after != before) {
+    if (const std::string after = kinds_in_main(module); after != before) {
       bad_option(fmt::format("the pass {} changed main from {} to {}", pass.name, before, after),
                  "keep the inputs and outputs of main");
     }
@@ -165,7 +132,7 @@ Term VariantCompiler::after_user_passes(Compilation& compilation, Term module) c
   return module;
 }
 
-Variant VariantCompiler::load(const ImportOptions& facts, Executable executable) const {
+Variant VariantCompiler::load(const ImportFacts& facts, Executable executable) const {
   return {.facts = facts,
           .signature = executable.signature,
           .machine = std::make_unique<VirtualMachine>(std::move(executable), options_.threads)};

@@ -20,17 +20,16 @@ class VariantCompiler {
   /// An Error if an option is out of range.
   explicit VariantCompiler(CompileOptions options);
 
-  Variant compile(const ModelSource& source, const ImportOptions& facts);
-  Variant compile(const Term& module);
+  Variant compile(const ModelSource& source, const ImportFacts& facts);
 
   const CompileOptions& options() const { return options_; }
   History history() const;
 
  private:
   /// The options, with the audience of what comes from files with those readers.
-  CompileOptions options_for(const Readers& readers, const ImportOptions& facts) const;
+  CompileOptions options_for(const Readers& readers, const ImportFacts& facts) const;
   Term after_user_passes(Compilation& compilation, Term module) const;
-  Variant load(const ImportOptions& facts, Executable executable) const;
+  Variant load(const ImportFacts& facts, Executable executable) const;
   void record(Compilation& compilation);
 
   CompileOptions options_;

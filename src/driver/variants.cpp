@@ -1,7 +1,5 @@
 #include "driver/variants.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "eval/interpreter.h"
@@ -21,7 +19,7 @@ Tensor example_of(const Object& argument) {
 }
 
 /// Adds what the feeds show of the facts that `variant` needs.
-void learn(const Variant& variant, const Feeds& feeds, ImportOptions& facts) {
+void learn(const Variant& variant, const Feeds& feeds, ImportFacts& facts) {
   const std::vector<ValueInfo>& inputs = variant.signature.inputs;
   for (const StructuralInput& need : variant.needs) {
     const auto input = std::ranges::find(inputs, need.name, &ValueInfo::name);
@@ -50,7 +48,7 @@ std::vector<Object> Variants::run(std::span<const Feed> given, Profile* profile)
   const Variant* variant = &first_;
   std::shared_ptr<const Variant> held;
   const auto revise = [&](const auto& change) {
-    ImportOptions facts = variant->facts;
+    ImportFacts facts = variant->facts;
     change(facts);
     held = find(facts);
     variant = held.get();
@@ -58,7 +56,7 @@ std::vector<Object> Variants::run(std::span<const Feed> given, Profile* profile)
 
   const auto is_fed = [&](const ValueInfo& weight) { return feeds.find(weight.name) != nullptr; };
   if (std::ranges::any_of(first_.signature.overridable, is_fed)) {
-    revise([&](ImportOptions& facts) {
+    revise([&](ImportFacts& facts) {
       for (const ValueInfo& weight : first_.signature.overridable) {
         if (!is_fed(weight)) continue;
         const Extents shape = feeds.argument_for(weight).tensor().shape();
@@ -66,18 +64,15 @@ std::vector<Object> Variants::run(std::span<const Feed> given, Profile* profile)
       }
     });
   }
-  while (true) {
-    while (!variant->needs.empty()) revise([&](ImportOptions& facts) { learn(*variant, feeds, facts); });
-    try {
-      return execute(*variant, feeds, profile);
-    } catch (const Error& error) {
-      if (error.diagnostic().code != ErrorCode::broken_assumption || variant->facts.general) throw;
-    }
-    revise([](ImportOptions& facts) { facts.general = true; });
-  }
+  const auto call = [&](bool general) {
+    if (general) revise([](ImportFacts& facts) { facts.general = true; });
+    while (!variant->needs.empty()) revise([&](ImportFacts& facts) { learn(*variant, feeds, facts); });
+    return execute(*variant, feeds, profile);
+  };
+  return retrying_in_general(!first_.facts.general, call);
 }
 
-std::shared_ptr<const Variant> Variants::find(const ImportOptions& facts) const {
+std::shared_ptr<const Variant> Variants::find(const ImportFacts& facts) const {
   const std::string key = encode(facts);
   const auto look_up = [&]() -> std::shared_ptr<const Variant> {
     const std::scoped_lock lock(fork_safe_mutex<Variants>());
@@ -106,32 +101,6 @@ std::vector<std::shared_ptr<const Variant>> Variants::others() const {
   std::vector<std::shared_ptr<const Variant>> variants;
   for (const auto& [key, variant] : others_) variants.push_back(variant);
   return variants;
-}
-
-std::string encode(const ImportOptions& facts) {
-  const auto& [shapes, constants, outputs, seed, general, newer_opsets] = facts;
-  std::string bytes = fmt::format("{} {} {}", general, newer_opsets, seed ? std::to_string(*seed) : "unseeded");
-  const auto add = [&](char tag, std::string_view text) {
-    bytes.append(fmt::format("{}{}:", tag, text.size())).append(text);
-  };
-  for (const auto& [name, shape] : shapes) {
-    add('s', name);
-    for (const Dimension& dimension : shape) {
-      const auto* size = std::get_if<std::int64_t>(&dimension);
-      add(size != nullptr ? 'i' : 'n', size != nullptr ? std::to_string(*size) : std::get<std::string>(dimension));
-    }
-  }
-  for (const auto& [name, tensor] : constants) {
-    add('c', name);
-    add('t', describe(tensor.dtype(), tensor.shape()));
-    if (tensor.dtype() == DType::string) {
-      for (const std::string& text : tensor.elements<std::string>()) add('e', text);
-    } else {
-      add('e', {reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size()});
-    }
-  }
-  for (const std::string& name : outputs) add('o', name);
-  return bytes;
 }
 
 }  // namespace isomorph

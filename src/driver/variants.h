@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "driver/model.h"
-#include "frontends/onnx/import.h"
+#include "import/imported_model.h"
 #include "os/fork_safe.h"
 #include "runtime/virtual_machine.h"
 
@@ -14,7 +14,7 @@ namespace isomorph {
 
 /// What came of importing a model with certain facts: something to run, or the further facts that it needs.
 struct Variant {
-  ImportOptions facts;
+  ImportFacts facts;
   Signature signature;
   std::vector<StructuralInput> needs;
   std::unique_ptr<VirtualMachine> machine;  ///< Null if it is interpreted.
@@ -26,15 +26,15 @@ struct Variant {
 /// recently used are kept.
 class Variants {
  public:
-  using Maker = std::function<Variant(const ImportOptions&)>;
+  using Maker = std::function<Variant(const ImportFacts&)>;
 
-  Variants(const ImportOptions& facts, Maker make) : first_(make(facts)), make_(std::move(make)) {}
+  Variants(const ImportFacts& facts, Maker make) : first_(make(facts)), make_(std::move(make)) {}
 
   const Variant& first() const { return first_; }
   std::vector<std::shared_ptr<const Variant>> others() const;
   std::vector<Object> run(std::span<const Feed> given, Profile* profile) const;
   /// One of the others, which is made if need be.
-  std::shared_ptr<const Variant> find(const ImportOptions& facts) const;
+  std::shared_ptr<const Variant> find(const ImportFacts& facts) const;
 
  private:
   Variant first_;
@@ -42,8 +42,5 @@ class Variants {
   mutable TurnMutex making_;
   mutable std::list<std::pair<std::string, std::shared_ptr<const Variant>>> others_;
 };
-
-/// Canonical bytes, which are equal exactly when the facts are.
-std::string encode(const ImportOptions& facts);
 
 }  // namespace isomorph

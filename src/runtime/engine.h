@@ -7,6 +7,7 @@
 #include "runtime/feeds.h"
 #include "runtime/random_streams.h"
 #include "runtime/virtual_machine.h"
+#include "support/error.h"
 
 namespace isomorph {
 
@@ -32,6 +33,16 @@ class Engine {
   /// Each call of the model lies within a RandomStreams::Call of these.
   mutable RandomStreams random_streams;
 };
+
+/// `call(false)`; or `call(true)`, for the general variant, if there is one and the call breaks an assumption.
+std::vector<Object> retrying_in_general(bool has_general, const auto& call) {
+  try {
+    return call(false);
+  } catch (const Error& error) {
+    if (error.diagnostic().code != ErrorCode::broken_assumption || !has_general) throw;
+  }
+  return call(true);
+}
 
 /// The outputs that a result of `main` stands for.
 std::vector<Object> outputs_of(const Object& result);

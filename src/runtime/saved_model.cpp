@@ -46,12 +46,9 @@ class SavedModel final : public Engine {
             .remedy = "to make it an input, compile the model with its shape in shapes (or --shape)"});
     }
     const std::vector<Object> arguments = feeds.arguments_for(signature().inputs);
-    try {
-      return outputs_of(first_->call("main", arguments, profile));
-    } catch (const Error& error) {
-      if (error.diagnostic().code != ErrorCode::broken_assumption || general_executable_ == nullptr) throw;
-    }
-    return outputs_of(general().call("main", arguments, profile));
+    return retrying_in_general(general_executable_ != nullptr, [&](bool is_general) {
+      return outputs_of((is_general ? general() : *first_).call("main", arguments, profile));
+    });
   }
 
   const VirtualMachine& machine() const override { return *first_; }

@@ -32,8 +32,7 @@ constexpr FileFormat onnx_json{"ONNX text in JSON", "convert it: onnx.save(onnx.
 constexpr FileFormat onnx_text{"ONNX text", "convert it: onnx.save(onnx.parser.parse_model(text), \"m.onnx\")"};
 constexpr FileFormat textproto{"ONNX text in protobuf's text format",
                                "convert it: onnx.save(onnx.load(path, \"textproto\"), \"m.onnx\")"};
-constexpr FileFormat ir_text{"a program in isomorph's IR text",
-                             "read it in Python with isomorph.ir.parse, and compile that"};
+constexpr FileFormat ir_text{"a program in isomorph's IR text", "compile it; its first line must be `isomorph 1`"};
 constexpr FileFormat html{"an HTML page", download};
 constexpr FileFormat json{"a JSON file", "give the .onnx file itself, which may lie beside it"};
 constexpr FileFormat pickle{"a Python pickle", "export the model in it to ONNX, with torch.onnx.export or skl2onnx"};

@@ -7,7 +7,8 @@
 #include <set>
 #include <unordered_map>
 
-#include "driver/variant_compiler.h"
+#include "import/imported_model.h"
+#include "ir/functional.h"
 #include "ir/rewrite_log.h"
 #include "ir/traverse.h"
 #include "ops/primitives/quantized.h"
@@ -32,8 +33,10 @@ CompileOptions seeded(const Trial& trial) {
 
 /// For each result of `main`, the coarsest of anything that it depends on.
 std::vector<Rounding> roundings_in(const Term& module) {
-  const Let& block = *module.as<Module>()->functions.at("main").as<Function>()->body.as<Let>();
+  const auto& functions = module.as<Module>()->functions;
+  if (!functions.contains("main")) return {};
   std::unordered_map<Term, Rounding> known;
+  Rounding in_others = Rounding::f64;
   const auto coarsest_in = [&](const Term& value) {
     Rounding rounding = Rounding::f64;
     post_order_visit(value, [&](const Term& term) {
@@ -41,16 +44,22 @@ std::vector<Rounding> roundings_in(const Term& module) {
       const TensorType* type = var != nullptr ? as_tensor(var->type) : nullptr;
       if (type != nullptr) rounding = std::max(rounding, rounding_of(type->dtype));
       if (const auto found = known.find(term); found != known.end()) rounding = std::max(rounding, found->second);
+      if (term.as<GlobalVar>() != nullptr) rounding = std::max(rounding, in_others);
       if (match<Quantize>(term.as<Call>())) rounding = Rounding::coarse;
     });
     return rounding;
   };
-  std::vector<Rounding> roundings;
+  for (const auto& [name, function] : functions) {
+    if (name != "main") in_others = std::max(in_others, coarsest_in(function));
+  }
+  const Let& block = *functions.at("main").as<Function>()->body.as<Let>();
+  std::vector<Term> results(model_of(module).outputs.size(), block.body);
   for (const Binding& binding : block.bindings) {
     known[binding.var] = coarsest_in(binding.value);
-    if (binding.var != block.body) continue;
-    for (const Term& field : children_of(binding.value)) roundings.push_back(coarsest_in(field));
+    if (binding.var == block.body && binding.value.as<Tuple>() != nullptr) results = children_of(binding.value);
   }
+  std::vector<Rounding> roundings(results.size());
+  std::ranges::transform(results, roundings.begin(), coarsest_in);
   return roundings;
 }
 
@@ -87,7 +96,7 @@ Signature read_signature(const ModelSource& source, const CompileOptions& option
 NamedValues reference_outputs(const Trial& trial) {
   if (trial.source.is_compiled()) {
     bad_option("a compiled model no longer holds the graph that the interpreter needs",
-               "give the ONNX file, or check this one against expected outputs (--expected)");
+               "give the model that it came from, or check this one against expected outputs (--expected)");
   }
   const auto outputs = interpret_model(trial.source, feeds_of(trial.inputs), seeded(trial));
   return {outputs.begin(), outputs.end()};

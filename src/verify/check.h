@@ -20,7 +20,7 @@ struct Trial {
 /// The same trial with a rewrite log of its own.
 Trial with_new_log(Trial trial, std::optional<std::size_t> limit = std::nullopt);
 
-/// Of an ONNX model, without compiling it, or of a .iso file.
+/// Of a model, without compiling it, or of a .iso file.
 Signature read_signature(const ModelSource& source, const CompileOptions& options);
 
 /// The outputs, from the reference interpreter. An Error for a .iso file, which no longer holds the graph.

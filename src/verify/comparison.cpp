@@ -132,6 +132,9 @@ class Comparer {
     if (actual.kind() != expected.kind() && (is_tensor || expected.kind() != Object::Kind::tuple))
       return mismatch(part, "it is another kind of value than the expected one");
     if (is_tensor) return add_tensors(part, actual.tensor(), expected.tensor());
+    if (actual.kind() == Object::Kind::closure) return;  // What one captures is the compiler's choice.
+    if (expected.kind() == Object::Kind::data && actual.tag() != expected.tag())
+      return mismatch(part, "it has another constructor than the expected one");
     const std::size_t count = actual.fields().size();
     if (count != expected.fields().size())
       return mismatch(part, fmt::format("it has {} parts instead of {}", count, expected.fields().size()));

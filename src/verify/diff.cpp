@@ -39,7 +39,7 @@ std::optional<Comparison> first_failing_value(const TracedModel& model, const st
     if (differing.contains(output)) matters.insert(output);
   }
   std::optional<Comparison> first;
-  for (const OnnxOutline::Node& node : std::views::reverse(model.outline.nodes())) {
+  for (const Outline::Node& node : std::views::reverse(model.outline.nodes)) {
     for (const std::string& name : node.writes) {
       if (!matters.contains(name)) continue;
       matters.insert(node.reads.begin(), node.reads.end());
@@ -52,7 +52,7 @@ std::optional<Comparison> first_failing_value(const TracedModel& model, const st
 /// The node of that description, or the one that holds it; failing that, those that give the outputs that differ.
 Positions suspects_for(const Diff& found, const TracedModel& model) {
   if (found.value) return {model.producers.at(found.value->name)};
-  const std::vector<OnnxOutline::Node>& nodes = model.outline.nodes();
+  const std::vector<Outline::Node>& nodes = model.outline.nodes;
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     if (nodes[i].description == found.node || std::ranges::count(nodes[i].inner, found.node) > 0) return {i};
   }
@@ -74,7 +74,7 @@ Diff diff(const Trial& trial) {
   const std::vector<Comparison> values = compare_outcomes(with_new_log(model.exposed), model.values, &found.fails);
   if (!found.fails) found.value = first_failing_value(model, values, !any_differs(found.outputs));
   if (found.value) {
-    found.node = model.outline.nodes()[model.producers.at(found.value->name)].description;
+    found.node = model.outline.nodes[model.producers.at(found.value->name)].description;
   } else if (culprit = bisect(trial, model.values); culprit) {
     found.node = culprit->node;
   }

@@ -18,7 +18,7 @@ bool looks_like_shape(const Tensor& tensor) {
 
 class Cutter {
  public:
-  explicit Cutter(const TracedModel& model) : model_(model), nodes_(model.outline.nodes()) {}
+  explicit Cutter(const TracedModel& model) : model_(model), nodes_(model.outline.nodes) {}
 
   /// The suspects, then those that are one step from them, and so on.
   std::vector<Positions> rings_around(const Positions& suspects) const {
@@ -63,7 +63,7 @@ class Cutter {
     Positions neighbours;
     for (const std::string& name : nodes_[node].reads) {
       const auto producer = model_.producers.find(name);
-      if (producer != model_.producers.end() && !nodes_[producer->second].is_constant)
+      if (producer != model_.producers.end() && !nodes_[producer->second].is_internal)
         neighbours.push_back(producer->second);
     }
     for (const std::string& name : nodes_[node].writes)
@@ -86,7 +86,7 @@ class Cutter {
       for (const std::string& name : nodes_[node].reads) {
         const auto producer = model_.producers.find(name);
         if (producer == model_.producers.end()) continue;
-        if (nodes_[producer->second].is_constant || model_.values.at(name).kind() != Object::Kind::tensor)
+        if (nodes_[producer->second].is_internal || model_.values.at(name).kind() != Object::Kind::tensor)
           pending.push_back(producer->second);
       }
     }
@@ -112,7 +112,7 @@ class Cutter {
     return excerpt;
   }
 
-  /// An initializer needs nothing, unless it was fed.
+  /// A weight needs nothing, unless it was fed.
   void bring_in(const std::string& name, Excerpt& excerpt) const {
     const Trial& trial = model_.trial;
     if (trial.inputs.contains(name)) {
@@ -128,7 +128,7 @@ class Cutter {
   }
 
   const TracedModel& model_;
-  const std::vector<OnnxOutline::Node>& nodes_;
+  const std::vector<Outline::Node>& nodes_;
 };
 
 /// Drops ever shorter runs of the nodes after the first `fixed`, the farthest first.

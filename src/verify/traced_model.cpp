@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "driver/model_source.h"
+#include "import/front_end.h"
 
 namespace isomorph {
 namespace {
@@ -15,18 +15,22 @@ std::vector<std::string> output_names(const Trial& trial) {
 
 }  // namespace
 
-TracedModel::TracedModel(Trial given)
-    : trial(std::move(given)), outputs(output_names(trial)), outline(open_onnx(trial.source), outputs), exposed(trial) {
-  const std::vector<OnnxOutline::Node>& nodes = outline.nodes();
+TracedModel::TracedModel(Trial given) : trial(std::move(given)), outputs(output_names(trial)), exposed(trial) {
+  ImportFacts facts = facts_of(trial.options);
+  facts.outputs = outputs;
+  outline = outline_of(trial.source, facts);
+  const std::vector<Outline::Node>& nodes = outline.nodes;
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     for (const std::string& name : nodes[i].writes) producers[name] = i;
     for (const std::string& name : nodes[i].reads) readers[name].push_back(i);
   }
   std::set<std::string> names(outputs.begin(), outputs.end());
   for (const auto& [name, producer] : producers) {
-    if (!nodes[producer].is_constant && readers.contains(name)) names.insert(name);
+    if (!nodes[producer].is_internal && readers.contains(name)) names.insert(name);
   }
-  for (const auto& [name, tensor] : trial.options.constants) names.insert(name);
+  for (const auto& [name, tensor] : trial.options.constants) {
+    if (readers.contains(name)) names.insert(name);
+  }
   exposed.options.outputs.assign(names.begin(), names.end());
   values = reference_outputs(exposed);
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "frontends/onnx/outline.h"
+#include "import/outline.h"
 #include "verify/check.h"
 
 namespace isomorph {
@@ -16,8 +16,8 @@ struct TracedModel {
 
   Trial trial;
   std::vector<std::string> outputs;  ///< The model's own.
-  OnnxOutline outline;
-  Trial exposed;                           ///< Every value that is used and is not constant is an output of it.
+  Outline outline;
+  Trial exposed;                           ///< Every value that is used and is not internal is an output of it.
   NamedValues values;                      ///< Those outputs.
   std::map<std::string, ValueInfo> infos;  ///< Of those and of the inputs.
   // Positions in the outline, by a value's name.

@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 
 #include "driver/pipeline.h"
-#include "frontends/onnx/import.h"
+#include "import/front_end.h"
 #include "ir/structural.h"
 #include "runtime/parse_target.h"
 
@@ -12,7 +12,7 @@ namespace isomorph {
 namespace {
 
 void dump_lowering(const char* path, const char* target) {
-  const Term module = import_onnx(ModelSource::open(path).read()).module;
+  const Term module = import_model(ModelSource::open(path)).module;
   fmt::print("module {}\n", StructuralKey(module).digest().hex());
 
   const CompileOptions options;

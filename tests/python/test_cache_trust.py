@@ -228,7 +228,7 @@ def test_a_reproducer_is_no_more_readable_than_its_model(cache):
     path = public_model()
     for mode in (0o644, 0o600):
         path.chmod(mode)
-        command("diff", path, "--plant-fault", "product", "--rtol", "1e-5", "-o", "piece.onnx", status=3)
+        command("diff", path, "--rtol", "0", "-o", "piece.onnx", status=3)
         assert modes(cache.parent.glob("piece.*")) == {mode}
 
 

@@ -74,7 +74,8 @@ def test_a_planted_fault_fails_the_outputs_that_it_reaches():
     assert checked.outputs["side"]
     assert checked.outputs["c"].absolute_error == pytest.approx(1, rel=1e-4)
     assert checked.outputs["c"].outliers == checked.outputs["c"].elements == 1600
-    assert "y: DIFFERS" in command("check", "model.onnx", "--plant-fault", "product", status=DIFFERS).stdout
+    with planted_fault("absent"):
+        assert_refused(lambda: isomorph.check(NETWORK, FEEDS), "rewrite_names")
 
 
 @pytest.mark.usefixtures("empty_cache")
@@ -186,7 +187,7 @@ def test_tolerances_can_be_set():
     actual, expected = np.float32([100.5, 0]), np.float32([100, 0])
     assert [bool(compare(actual, expected, rtol=rtol, atol=0)) for rtol in (0.01, 0.001)] == [True, False]
     assert [bool(compare(actual, expected, rtol=0, atol=atol)) for atol in (0.6, 0.4)] == [True, False]
-    command("check", "model.onnx", "--rtol", "0", status=DIFFERS)
+    assert "y: DIFFERS" in command("check", "model.onnx", "--rtol", "0", status=DIFFERS).stdout
     command("check", "model.onnx", "--rtol", "0", "--atol", "0.001")
     for bad in (-1, np.nan, np.inf):
         assert_refused(lambda bad=bad: isomorph.check(NETWORK, rtol=bad), "rtol")
@@ -327,16 +328,16 @@ def test_a_fault_that_exposing_hides_is_found_by_its_rewrite():
     assert 'fuse-epilogue at Relu "act"' in str(found)
     assert found.reproducer.nodes == ['Conv "head"', 'Relu "act"']
     assert_reproduces(found.reproducer, "fuse-epilogue")
-    checked = report("check", "small.onnx", "-i", "small.npz", "--plant-fault", "fuse-epilogue", status=DIFFERS)
-    assert checked["random_inputs"] == []
+    with planted_fault("fuse-epilogue"):
+        assert not isomorph.check("small.onnx", dict(np.load("small.npz")))
+    assert report("check", "small.onnx", "-i", "small.npz")["random_inputs"] == []
 
 
-@pytest.mark.parametrize(("fault", "node"), [("product", 'Conv "stem"'), ("fuse-epilogue", 'Relu "act"')])
-def test_the_command_writes_a_model_and_says_how_to_run_it(fault, node):
-    words = ["diff", "model.onnx", "--plant-fault", fault, "--rtol", "0.002", "--shape", "x=1,8,10,10"]
+def test_the_command_writes_a_model_and_says_how_to_run_it():
+    # With no tolerance, the last bits of the first node are a difference.
+    words, node = ["diff", "model.onnx", "--rtol", "0", "--shape", "x=1,8,10,10"], 'Tanh "early"'
     found = report(*words, "-o", "it's small.onnx", status=DIFFERS)
-    assert (found["node"], found["rewrite"]) == (node, fault)
-    assert len(found["reproducer"]["nodes"]) <= 2
+    assert (found["node"], found["reproducer"]["nodes"]) == (node, [node])
     assert command(*shlex.split(found["reproducer"]["command"])[1:], status=DIFFERS).stderr == ""
     command("check", "it's small.onnx", "--input", "it's small.npz")
     assert node in command(*words, status=DIFFERS).stdout
@@ -344,8 +345,8 @@ def test_the_command_writes_a_model_and_says_how_to_run_it(fault, node):
 
 
 def test_a_reproducer_may_have_no_inputs():
-    onnx.save(build("() => (float[4] y) { a = RandomUniform <shape = [4]> ()  y = Exp(a) }"), "noise.onnx")
-    found = report("diff", "noise.onnx", "--plant-fault", "loop-nest", status=DIFFERS)
+    onnx.save(build("() => (float[99] y) { a = RandomUniform <shape = [99]> ()  y = Tanh(a) }"), "noise.onnx")
+    found = report("diff", "noise.onnx", "--rtol", "0", status=DIFFERS)
     command(*shlex.split(found["reproducer"]["command"])[1:], status=DIFFERS)
 
 
@@ -360,7 +361,7 @@ def test_the_reproducer_never_replaces_the_model_or_its_inputs():
 def test_a_reproducer_is_written_whole_or_not_at_all():
     Path("folder.onnx").mkdir()
     Path("folder.npz").write_text("earlier")
-    command("diff", "model.onnx", "--plant-fault", "product", "-o", "folder.onnx", status=1)
+    command("diff", "model.onnx", "--rtol", "0", "-o", "folder.onnx", status=1)
     with planted_fault("product"):
         for path in ("absent/small.onnx", "folder.onnx"):
             with pytest.raises(isomorph.Error, match=path) as refusal:

@@ -234,9 +234,14 @@ def test_inspect():
 
 
 def test_inspect_lists_every_blocker():
-    onnx.save(build("(float[2] x) => (float[2] z) { y = Frobnicate(x)\n z = Quux(y) }"), "odd.onnx")
+    onnx.save(build("(float[2] x) => (float[2] z) { y = Frobnicate(x)  w = Quux(y)  z = Quux(w) }"), "odd.onnx")
     blockers = report("inspect", "odd.onnx", status=1)["blockers"]
-    assert len(blockers) == 2
+    assert [(blocker["node"], blocker["operator"]) for blocker in blockers] == [
+        ('Frobnicate "y"', "Frobnicate"),
+        ('Quux "w"', "Quux"),
+        ('Quux "z"', "Quux"),
+    ]
+    assert 'Quux "w" and 1 more' in command("run", "odd.onnx", status=1).stderr
     for name in ["Frobnicate", "Quux"]:
         assert name in str(blockers)
         assert name in command("run", "odd.onnx", status=1).stderr

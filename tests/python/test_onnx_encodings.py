@@ -204,8 +204,6 @@ OTHER_FORMATS = {
         "--input",
     ),
     "scalar": (onnx.numpy_helper.from_array(np.int64(3), "n").SerializeToString(), "TensorProto", "--input"),
-    "ir": (IR_TEXT, "IR text", "ir.parse"),
-    "ir-after-a-comment": (b"// Mine.\n" + IR_TEXT, "IR text", "ir.parse"),
     "tflite": (b"\x1c\0\0\0TFL3" + bytes(40), "TensorFlow Lite", "tf2onnx"),
     "graphdef": (TENSORFLOW_GRAPH, "TensorFlow graph", "tf2onnx"),
     "savedmodel": (b"\x08\x01" + delimited(2, delimited(2, TENSORFLOW_GRAPH)), "SavedModel", "tf2onnx"),
@@ -247,6 +245,7 @@ def test_a_file_in_onnx_runtimes_own_format_is_named(tmp_path):
 
 
 def test_each_kind_of_model_is_sent_to_its_own_function():
+    assert_refused(lambda: isomorph.load(b"// Mine.\n" + IR_TEXT), "IR text", "compile it")
     assert_refused(lambda: isomorph.load(RELU.SerializeToString()), "but an ONNX model", "compile it")
     assert_refused(lambda: isomorph.compile(isomorph.compile(RELU).to_bytes()), "compiled model", "load")
 

@@ -81,6 +81,10 @@ std::string describe(const NodeProto& node) {
                      node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name);
 }
 
+std::string operator_in(std::string_view description) {
+  return std::string(description.ends_with('"') ? description.substr(0, description.find(" \"")) : "");
+}
+
 Names names_read_by(const NodeProto& node) {
   Names names = node.inputs;
   for (const AttributeProto& attribute : node.attributes) {
@@ -90,7 +94,7 @@ Names names_read_by(const NodeProto& node) {
   return names;
 }
 
-std::vector<const NodeProto*> schedule(const GraphProto& graph, const Names& results) {
+std::vector<const NodeProto*> nodes_needed_for(const GraphProto& graph, const Names& results) {
   Producers producers;
   find_producers(graph, producers);
   std::vector<std::size_t> roots;

@@ -20,21 +20,19 @@ namespace {
 
 /// Runs one step of the import. What stops it is noted, so that the rest can still be looked at.
 template <class Step>
-void attempt(std::string_view where, std::vector<Diagnostic>& blockers, const Step& step) {
+void attempt(std::string_view where, std::vector<Blocker>& blockers, const Step& step) {
   try {
     step();
   } catch (const Postponed&) {  // NOLINT(bugprone-empty-catch): its cause is on record.
   } catch (const Error& error) {
     if (error.diagnostic().code == ErrorCode::interrupted) throw;
-    const Diagnostic blocker = error.at(where).diagnostic();
-    const auto is_repeat = [&](const Diagnostic& other) {
-      return other.cause == blocker.cause && other.where == blocker.where;
-    };
-    if (blockers.empty() || !is_repeat(blockers.back())) blockers.push_back(blocker);
+    const Diagnostic problem = error.at(where).diagnostic();
+    const Diagnostic* last = blockers.empty() ? nullptr : &blockers.back().problem;
+    if (last == nullptr || last->cause != problem.cause || last->where != problem.where) blockers.push_back({problem});
   }
 }
 
-std::vector<std::string_view> wanted_outputs(const GraphProto& graph, const ImportOptions& options) {
+std::vector<std::string_view> wanted_outputs(const GraphProto& graph, const ImportFacts& options) {
   if (options.outputs.empty()) return output_names(graph);
   std::unordered_set<std::string_view> names;
   for (const ValueInfoProto& input : graph.inputs) names.insert(input.name);
@@ -92,14 +90,18 @@ void import_main_graph(ImportContext& context, ImportedModel& result) {
   std::vector<Value> outputs(names.size());
   attempt({}, result.blockers, [&] {
     expect_sound_file(context.model);
-    nodes = schedule(graph, names);
-    for (Diagnostic& blocker : survey_nodes(context, nodes)) result.blockers.push_back(std::move(blocker));
+    nodes = nodes_needed_for(graph, names);
+    std::ranges::move(survey_nodes(context, nodes), std::back_inserter(result.blockers));
     for (const NodeProto* node : nodes) {
+      const std::size_t known = result.blockers.size();
       attempt(describe(*node), result.blockers, [&] {
         scope.import_node(*node);
         for (const std::string_view name : node->outputs) ports.expect_declared_dtype(name, scope.value(name));
       });
-      if (!result.blockers.empty() && result.blockers.back().code == ErrorCode::limit) return;
+      if (result.blockers.size() == known) continue;
+      Blocker& blocker = result.blockers.back();
+      blocker.op = operator_in(blocker.problem.where);
+      if (blocker.problem.code == ErrorCode::limit) return;
     }
     for (std::size_t i = 0; i < names.size(); ++i) {
       attempt(fmt::format("output \"{}\"", names[i]), result.blockers, [&] {
@@ -117,30 +119,17 @@ void import_main_graph(ImportContext& context, ImportedModel& result) {
   result.module = Module{.functions = {{"main", ports.function(builder.finish(builder.tuple(outputs)))}}};
 }
 
-std::string placed(const std::string& where, const OnnxSource& source) {
-  if (where.empty() || where == source.path) return source.path;
-  return source.path.empty() ? where : fmt::format("{} in {}", where, source.path);
-}
-
-ModelProto read_placed_model(const OnnxSource& source) {
-  try {
-    return read_model(source);
-  } catch (const Error& error) {
-    throw error.at(source.path);
-  }
-}
-
 }  // namespace
 
-ImportedModel inspect_onnx(const OnnxSource& source, const ImportOptions& options) {
-  const ModelProto model = read_placed_model(source);
+ImportedModel import_onnx(const SourceContent& source, const ImportFacts& options) {
+  const ModelProto model = read_model(source);
   ImportedModel result;
-  describe_file(model, result);
+  for (const auto& [key, value] : model.metadata) result.metadata.emplace(key, value);
   for (Diagnostic& doubt : survey_versions(model)) {
     if (options.newer_opsets) {
       result.warnings.push_back(doubt.cause + ", which it is read as");
     } else {
-      result.blockers.push_back(std::move(doubt));
+      result.blockers.push_back({std::move(doubt)});
     }
   }
   attempt({}, result.blockers, [&] {
@@ -148,33 +137,24 @@ ImportedModel inspect_onnx(const OnnxSource& source, const ImportOptions& option
   });
   ImportContext context(source, model, options);
   import_main_graph(context, result);
-  const auto is_mismatch = [](const Diagnostic& blocker) { return blocker.code == ErrorCode::shape_mismatch; };
+  const auto is_mismatch = [](const Blocker& blocker) { return blocker.problem.code == ErrorCode::shape_mismatch; };
   if (options.general || !std::ranges::all_of(result.blockers, is_mismatch) || result.blockers.empty()) return result;
 
   // Sizes may fail to fit only because of what was assumed of them.
-  ImportOptions general = options;
+  ImportFacts general = options;
   general.general = true;
-  return inspect_onnx(source, general);
+  return import_onnx(source, general);
 }
 
-ImportedModel import_onnx(const OnnxSource& source, const ImportOptions& options) {
-  ImportedModel result = inspect_onnx(source, options);
-  if (result.blockers.empty()) return result;
-  Diagnostic all = result.blockers.front();
-  if (result.blockers.size() > 1) {
-    all.cause = fmt::format("{} things block the import", result.blockers.size());
-    all.where.clear();
-    for (const Diagnostic& blocker : result.blockers) {
-      all.cause += fmt::format("\n    {}{}{}", blocker.where, blocker.where.empty() ? "" : ": ", blocker.cause);
-      if (all.remedy.find(blocker.remedy) == std::string::npos) all.remedy += "\n          " + blocker.remedy;
-    }
+std::set<std::string> external_locations_in(const std::string& skeleton) {
+  // That is the key under which a tensor names its file. Most models are spared the parse.
+  if (skeleton.find("location") == std::string::npos) return {};
+  try {
+    return external_locations_of(read_model({.bytes = std::as_bytes(std::span(skeleton))}));
+  } catch (const Error& error) {
+    if (error.diagnostic().code == ErrorCode::interrupted) throw;
+    return {};
   }
-  all.where = placed(all.where, source);
-  fail(all);
-}
-
-std::set<std::string> external_locations_of(const OnnxSource& source) {
-  return external_locations_of(read_model(source));
 }
 
 }  // namespace isomorph

@@ -32,7 +32,7 @@ Type declared_type(const TypeProto& type, bool in_sequence) {
       const DType dtype = dtype_from_onnx(type.data_type);
       if (!type.shape) return ObjectType{};
       Shape shape;
-      for (const OnnxDimension& dimension : *type.shape) {
+      for (const Dimension& dimension : *type.shape) {
         const auto* size = std::get_if<std::int64_t>(&dimension);
         shape.push_back(size != nullptr ? Expr(*size) : in_sequence ? Expr() : symbol("size"));
       }

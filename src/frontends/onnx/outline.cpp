@@ -96,36 +96,16 @@ std::vector<std::string> descriptions_inside(const NodeProto& node) {
   return descriptions;
 }
 
-}  // namespace
-
-OnnxOutline::OnnxOutline(OnnxSource source, const std::vector<std::string>& outputs)
-    : source_(std::move(source)), model_(std::make_shared<ModelProto>(read_model(source_))) {
-  const GraphProto& graph = model_->graph;
-  std::set<std::string_view> constants;
-  for (const TensorProto& initializer : graph.initializers) constants.insert(initializer.name);
-  for (const NodeProto* node : schedule(graph, {outputs.begin(), outputs.end()})) {
-    const std::vector<std::string_view> reads = names_read_by(*node);
-    const auto is_known = [&](std::string_view name) { return constants.contains(name); };
-    const bool is_constant = reads.empty() ? node->op_type == "Constant" : std::ranges::all_of(reads, is_known);
-    if (is_constant) constants.insert(node->outputs.begin(), node->outputs.end());
-    nodes_.push_back({describe(*node),
-                      descriptions_inside(*node),
-                      {reads.begin(), reads.end()},
-                      {node->outputs.begin(), node->outputs.end()},
-                      is_constant,
-                      static_cast<std::size_t>(node - graph.nodes.data())});
-    std::erase(nodes_.back().writes, "");
-  }
-}
-
-std::string OnnxOutline::write(const Excerpt& excerpt) const {
+std::string write_excerpt(const SourceContent& source, const ModelProto& model,
+                          const std::vector<const NodeProto*>& nodes, const Excerpt& excerpt) {
   std::set<std::string_view> needed;
-  for (const std::size_t node : excerpt.nodes) needed.insert(nodes_[node].reads.begin(), nodes_[node].reads.end());
+  for (const std::size_t node : excerpt.nodes)
+    std::ranges::copy(names_read_by(*nodes[node]), std::inserter(needed, needed.end()));
   for (const ExcerptPort& input : excerpt.inputs) needed.erase(input.info.name);
   std::map<std::string, Tensor> weights = excerpt.constants;
-  TensorReader tensors(source_);
+  TensorReader tensors(source);
   std::size_t weight_bytes = 0;
-  for (const TensorProto& initializer : model_->graph.initializers) {
+  for (const TensorProto& initializer : model.graph.initializers) {
     if (!needed.contains(initializer.name)) continue;
     weight_bytes += stored_bytes(initializer);
     if (weight_bytes > std::size_t{1} << 30) {
@@ -134,10 +114,11 @@ std::string OnnxOutline::write(const Excerpt& excerpt) const {
     weights.emplace(initializer.name, tensors.read(initializer));
   }
 
-  const Pieces file{std::string_view(reinterpret_cast<const char*>(source_.bytes.data()), source_.bytes.size())};
+  const Pieces file{std::string_view(reinterpret_cast<const char*>(source.bytes.data()), source.bytes.size())};
   const Pieces node_messages = fields_of(fields_of(file, 7), 1);
   const std::string graph = encoded([&](Writer& message) {
-    for (const std::size_t node : excerpt.nodes) add_text(message, 1, node_messages.at(nodes_[node].position_in_file));
+    for (const std::size_t node : excerpt.nodes)
+      add_text(message, 1, node_messages.at(nodes[node] - model.graph.nodes.data()));
     message.add_string(2, "excerpt");
     for (const auto& [name, tensor] : weights) message.add_message(5, encode_onnx_tensor(name, tensor));
     for (const ExcerptPort& input : excerpt.inputs) message.add_message(11, port_message(input));
@@ -145,7 +126,7 @@ std::string OnnxOutline::write(const Excerpt& excerpt) const {
   });
   return encoded([&](Writer& message) {
     // Before version 4, each initializer had to be an input too.
-    message.add_int64(1, std::max<std::int64_t>(model_->ir_version, 4));
+    message.add_int64(1, std::max<std::int64_t>(model.ir_version, 4));
     message.add_string(2, "isomorph");
     message.add_message(7, graph);
     for (const std::uint32_t opsets_or_functions : {8, 25}) {
@@ -153,6 +134,29 @@ std::string OnnxOutline::write(const Excerpt& excerpt) const {
         add_text(message, opsets_or_functions, field);
     }
   });
+}
+
+}  // namespace
+
+Outline outline_of_onnx(const SourceContent& source, const std::vector<std::string>& outputs) {
+  const auto model = std::make_shared<const ModelProto>(read_model(source));
+  const std::vector<const NodeProto*> nodes = nodes_needed_for(model->graph, {outputs.begin(), outputs.end()});
+  Outline outline{.write = [=](const Excerpt& excerpt) { return write_excerpt(source, *model, nodes, excerpt); }};
+  std::set<std::string_view> constants;
+  for (const TensorProto& initializer : model->graph.initializers) constants.insert(initializer.name);
+  for (const NodeProto* node : nodes) {
+    const std::vector<std::string_view> reads = names_read_by(*node);
+    const auto is_known = [&](std::string_view name) { return constants.contains(name); };
+    const bool is_constant = reads.empty() ? node->op_type == "Constant" : std::ranges::all_of(reads, is_known);
+    if (is_constant) constants.insert(node->outputs.begin(), node->outputs.end());
+    outline.nodes.push_back({describe(*node),
+                             descriptions_inside(*node),
+                             {reads.begin(), reads.end()},
+                             {node->outputs.begin(), node->outputs.end()},
+                             is_constant});
+    std::erase(outline.nodes.back().writes, "");
+  }
+  return outline;
 }
 
 }  // namespace isomorph

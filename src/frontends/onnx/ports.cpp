@@ -9,10 +9,7 @@
 #include "ir/dimensions.h"
 #include "ops/broadcast.h"
 #include "ops/primitives/check.h"
-#include "ops/primitives/elementwise.h"
-#include "runtime/signature.h"
 #include "support/bad_option.h"
-#include "support/comma_list.h"
 
 namespace isomorph {
 
@@ -20,56 +17,10 @@ namespace {
 
 using Kind = TypeProto::Kind;
 
-OnnxPort declared_port(std::string_view name, const TypeProto& type) {
+Port declared_port(std::string_view name, const TypeProto& type) {
   const TypeProto* tensor = &type;
   while (!tensor->element.empty()) tensor = &tensor->element.front();
   return {std::string(name), type_from_onnx(type), dtype_from_onnx(tensor->data_type), tensor->shape};
-}
-
-/// A given name replaces a declared size, which makes it dynamic. So does a size replace a declared zero, by which
-/// early exporters meant "any".
-OnnxShape refined(const OnnxPort& port, OnnxShape given) {
-  const auto is_negative = [](const OnnxDimension& size) { return size < OnnxDimension(0); };
-  bool fits = std::ranges::none_of(given, is_negative) && (!port.shape || port.shape->size() == given.size());
-  for (std::size_t axis = 0; fits && port.shape && axis < given.size(); ++axis) {
-    const OnnxDimension& declared = (*port.shape)[axis];
-    if (given[axis] == OnnxDimension("")) given[axis] = declared;
-    const bool both_fixed = declared.index() == 0 && given[axis].index() == 0;
-    fits = !both_fixed || declared == given[axis] || declared == OnnxDimension(0);
-  }
-  if (!fits) {
-    bad_option(fmt::format("the input \"{}\" is given the shape {}, but has {}", port.name, to_string(given),
-                           port.shape ? to_string(*port.shape) : "no negative size"),
-               "give it the rank and the fixed sizes that the model declares");
-  }
-  return given;
-}
-
-Value fixed_input(const OnnxPort& port, Tensor tensor) {
-  if (port.shape && port.shape->empty() && tensor.count() == 1) tensor = tensor.reshaped({});
-  refined(port, {tensor.shape().begin(), tensor.shape().end()});
-  const DType dtype = *port.dtype;
-  if (tensor.dtype() == dtype) return Value(tensor);
-  if (tensor.dtype() != DType::string && dtype != DType::string) {
-    Value converted = cast(dtype, Value(tensor));
-    const Tensor* elements = converted.constant();
-    bool is_exact = elements != nullptr;
-    for (std::int64_t i = 0; is_exact && i < tensor.count(); ++i) is_exact = elements->real_at(i) == tensor.real_at(i);
-    if (is_exact || is_float(dtype)) return converted;
-  }
-  bad_option(fmt::format("the constant for the input \"{}\" does not fit its type, {}", port.name, name_of(dtype)),
-             "give it values of that type");
-}
-
-template <class Settings>
-void expect_input_names(const Settings& settings, std::string_view option, const GraphProto& graph) {
-  for (const auto& [name, setting] : settings) {
-    if (std::ranges::find(graph.inputs, name, &ValueInfoProto::name) != graph.inputs.end()) continue;
-    const std::string names =
-        comma_list(graph.inputs, [](const ValueInfoProto& input) { return fmt::format("\"{}\"", input.name); });
-    bad_option(fmt::format("{} names \"{}\", which is no input of the model", option, name),
-               names.empty() ? "leave it out: the model has no inputs" : "use one of " + names);
-  }
 }
 
 }  // namespace
@@ -77,8 +28,9 @@ void expect_input_names(const Settings& settings, std::string_view option, const
 Ports::Ports(GraphScope& scope, ImportedModel& result) : scope_(scope), result_(result) {
   const ImportContext& context = scope.context();
   const GraphProto& graph = context.model.graph;
-  expect_input_names(context.options.shapes, "shapes", graph);
-  expect_input_names(context.options.constants, "constants", graph);
+  std::vector<std::string_view> names;
+  for (const ValueInfoProto& input : graph.inputs) names.push_back(input.name);
+  expect_only_inputs(context.options, names);
   for (const auto* infos : {&graph.value_info, &graph.outputs}) {
     for (const ValueInfoProto& info : *infos) declared_[info.name] = &info.type;
   }
@@ -92,7 +44,7 @@ Ports::Ports(GraphScope& scope, ImportedModel& result) : scope_(scope), result_(
       add_input(input, initialized.contains(input.name));
     } catch (const Error& error) {
       if (error.diagnostic().code == ErrorCode::bad_option) throw;
-      result.blockers.push_back(error.at(fmt::format("input \"{}\"", input.name)).diagnostic());
+      result.blockers.push_back({error.at(fmt::format("input \"{}\"", input.name)).diagnostic()});
       scope.define_input(input.name, {});
     }
   }
@@ -110,14 +62,14 @@ void Ports::add_input(const ValueInfoProto& input, bool has_initializer) {
     return;
   }
 
-  OnnxPort port = declared_port(input.name, input.type);
+  Port port = declared_port(input.name, input.type);
   const TypeProto& content = input.type.kind == Kind::optional ? input.type.element[0] : input.type;
   const bool lists_tensors = input.type.kind == Kind::sequence && input.type.element[0].kind == Kind::tensor;
   if ((is_fixed || (is_shaped && !lists_tensors)) && content.kind != Kind::tensor) {
     bad_option(fmt::format("the input \"{}\" is no tensor", port.name), "leave it out of shapes and constants");
   }
   if (is_fixed) return scope_.define_input(input.name, fixed_input(port, constant->second));
-  if (is_shaped) port.shape = refined(port, shape->second);
+  if (is_shaped) port.shape = refined_shape(port, shape->second);
 
   if (lists_tensors && is_shaped) {
     port.type = SequenceType{*port.dtype, TensorType{*port.dtype, Shape(port.shape->size())}};
@@ -142,10 +94,10 @@ void Ports::add_input(const ValueInfoProto& input, bool has_initializer) {
 }
 
 /// Each unknown size is a symbol of its own, as names never prove equality. They only suggest it.
-Value Ports::add_tensor_parameter(OnnxPort& port) {
+Value Ports::add_tensor_parameter(Port& port) {
   Shape given;
   Shape assumed;
-  for (const OnnxDimension& dimension : *port.shape) {
+  for (const Dimension& dimension : *port.shape) {
     const auto* name = std::get_if<std::string>(&dimension);
     if (name == nullptr) {
       assumed.push_back(given.emplace_back(std::get<std::int64_t>(dimension)));
@@ -162,14 +114,14 @@ Value Ports::add_tensor_parameter(OnnxPort& port) {
   return same(given, assumed) ? Value(param) : relabel(Value(param), assumed);
 }
 
-OnnxDimension Ports::dimension_to_show(const Expr& inferred, const OnnxDimension* declared) const {
+Dimension Ports::dimension_to_show(const Expr& inferred, const Dimension* declared) const {
   if (const auto size = inferred.as_integer()) return *size;
-  if (declared != nullptr && declared->index() == 1 && *declared != OnnxDimension("")) return *declared;
+  if (declared != nullptr && declared->index() == 1 && *declared != Dimension("")) return *declared;
   return inferred.is_symbol() && named_sizes_.contains(inferred.name()) ? inferred.name() : "";
 }
 
 void Ports::add_output(std::string_view name, const Value& value) {
-  OnnxPort port{std::string(name), ObjectType{}};
+  Port port{std::string(name), ObjectType{}};
   try {
     const auto found = declared_.find(name);
     if (found != declared_.end() && found->second->kind != Kind::unknown) port = declared_port(name, *found->second);
@@ -179,7 +131,7 @@ void Ports::add_output(std::string_view name, const Value& value) {
   if (const auto* sequence = port.type.as<SequenceType>()) port.dtype = sequence->dtype;
   if (const TensorType* tensor = as_tensor(value.type())) {
     const bool has_hint = port.shape && port.shape->size() == tensor->shape.size();
-    OnnxShape shape;
+    std::vector<Dimension> shape;
     for (const Expr& size : tensor->shape)
       shape.push_back(dimension_to_show(size, has_hint ? &(*port.shape)[shape.size()] : nullptr));
     port.dtype = tensor->dtype;

@@ -24,8 +24,8 @@ class Ports {
 
  private:
   void add_input(const ValueInfoProto& input, bool has_initializer);
-  Value add_tensor_parameter(OnnxPort& port);
-  OnnxDimension dimension_to_show(const Expr& inferred, const OnnxDimension* declared) const;
+  Value add_tensor_parameter(Port& port);
+  Dimension dimension_to_show(const Expr& inferred, const Dimension* declared) const;
 
   GraphScope& scope_;
   ImportedModel& result_;

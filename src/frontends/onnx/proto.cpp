@@ -57,11 +57,11 @@ TensorProto read_sparse_tensor(Message message) {
 }
 
 /// The size and the name are a oneof.
-OnnxDimension read_dimension(Message message) {
-  OnnxDimension dimension = "";
+Dimension read_dimension(Message message) {
+  Dimension dimension = "";
   while (message.next()) {
     if (std::int64_t size = 0; message.integer(1, size)) {
-      dimension = size >= 0 ? OnnxDimension(size) : OnnxDimension("");
+      dimension = size >= 0 ? Dimension(size) : Dimension("");
     } else if (std::string name; message.text(2, name)) {
       dimension = std::move(name);
     } else {
@@ -71,8 +71,8 @@ OnnxDimension read_dimension(Message message) {
   return dimension;
 }
 
-OnnxShape read_shape(Message message) {
-  OnnxShape shape;
+std::vector<Dimension> read_shape(Message message) {
+  std::vector<Dimension> shape;
   while (message.next()) message.messages(1, shape, read_dimension) || message.skip();
   return shape;
 }
@@ -219,19 +219,20 @@ std::string_view as_text(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-[[noreturn]] void reject_model(std::span<const std::byte> bytes, std::string_view reason) {
-  if (bytes.empty()) {
-    fail({.code = ErrorCode::bad_file, .cause = "the file is empty", .remedy = "download or export the model again"});
+[[noreturn]] void reject_model(const SourceContent& source, std::string_view reason) {
+  Diagnostic problem{.code = ErrorCode::bad_file,
+                     .cause = fmt::format("this is not an ONNX model, or a damaged one: {}", reason),
+                     .remedy = "check the path, and download or export the model again",
+                     .where = source.path};
+  if (source.bytes.empty()) {
+    problem.cause = "the file is empty";
+    problem.remedy = "download or export the model again";
+  } else if (const auto format = guess_format(source.bytes); format && format->what != onnx_model_format) {
+    problem.cause = fmt::format("this is {}, not an ONNX model{}", format->what,
+                                format->what.starts_with("ONNX") ? " in binary form" : "");
+    problem.remedy = format->remedy;
   }
-  if (const auto format = guess_format(bytes); format && format->what != onnx_model_format) {
-    fail({.code = ErrorCode::bad_file,
-          .cause = fmt::format("this is {}, not an ONNX model{}", format->what,
-                               format->what.starts_with("ONNX") ? " in binary form" : ""),
-          .remedy = std::string(format->remedy)});
-  }
-  fail({.code = ErrorCode::bad_file,
-        .cause = fmt::format("this is not an ONNX model, or a damaged one: {}", reason),
-        .remedy = "check the path, and download or export the model again"});
+  fail(problem);
 }
 
 /// By their numbers in TensorProto.DataType.
@@ -245,18 +246,20 @@ constexpr auto dtypes = [] {
 
 }  // namespace
 
-ModelProto read_model(const OnnxSource& source) {
+ModelProto read_model(const SourceContent& source) {
   try {
     if (auto model = read_model_fields(as_text(source.bytes))) return std::move(*model);
   } catch (const protozero::end_of_buffer_exception&) {
-    reject_model(source.bytes, "it ends in the middle of a field, as a truncated file does");
+    reject_model(source, "it ends in the middle of a field, as a truncated file does");
   } catch (const protozero::exception&) {
-    reject_model(source.bytes, "it is no protobuf message");
+    reject_model(source, "it is no protobuf message");
+  } catch (const Error& error) {
+    throw error.at(source.path);
   }
-  reject_model(source.bytes, "it holds no graph");
+  reject_model(source, "it holds no graph");
 }
 
-std::optional<TensorProto> read_lone_tensor(const OnnxSource& source) {
+std::optional<TensorProto> read_lone_tensor(const SourceContent& source) {
   try {
     TensorProto tensor = read_tensor(Message(as_text(source.bytes)));
     return tensor.data_type != 0 ? std::optional(std::move(tensor)) : std::nullopt;

@@ -32,7 +32,7 @@ struct TypeProto {
   enum class Kind : std::uint8_t { unknown, tensor, sequence, optional, map };
   Kind kind = Kind::unknown;
   std::int32_t data_type = 0;  ///< Of a tensor's elements or a map's keys.
-  std::optional<OnnxShape> shape;
+  std::optional<std::vector<Dimension>> shape;
   std::vector<TypeProto> element;  ///< One, for the kinds that contain something.
 };
 
@@ -99,9 +99,9 @@ struct ModelProto {
 };
 
 /// Bytes that are no ONNX model are an Error, which says what they are instead.
-ModelProto read_model(const OnnxSource& source);
+ModelProto read_model(const SourceContent& source);
 /// None unless the bytes are a TensorProto.
-std::optional<TensorProto> read_lone_tensor(const OnnxSource& source);
+std::optional<TensorProto> read_lone_tensor(const SourceContent& source);
 
 /// Visits the graph and every graph that its nodes hold.
 void for_each_graph(const GraphProto& graph, const std::function<void(const GraphProto&)>& visit);

@@ -45,7 +45,7 @@ class OriginScope {
 
 }  // namespace
 
-ImportContext::ImportContext(const OnnxSource& source, const ModelProto& model, const ImportOptions& options)
+ImportContext::ImportContext(const SourceContent& source, const ModelProto& model, const ImportFacts& options)
     : model(model), options(options), tensors(source) {
   for (const FunctionProto& function : model.functions) {
     functions_[{function.domain, function.body.name, function.overload}] = &function;
@@ -201,7 +201,7 @@ std::vector<Value> GraphScope::import_subgraph(const GraphProto& graph, const st
 
 std::vector<Value> GraphScope::import_body(const GraphProto& graph) {
   const std::vector<std::string_view> names = output_names(graph);
-  for (const NodeProto* node : schedule(graph, names)) import_node(*node);
+  for (const NodeProto* node : nodes_needed_for(graph, names)) import_node(*node);
   std::vector<Value> outputs;
   for (const std::string_view name : names) outputs.push_back(value(name));
   return outputs;

@@ -15,7 +15,7 @@ namespace isomorph {
 /// What all the graphs of one import share.
 class ImportContext {
  public:
-  ImportContext(const OnnxSource& source, const ModelProto& model, const ImportOptions& options);
+  ImportContext(const SourceContent& source, const ModelProto& model, const ImportFacts& options);
 
   /// Null unless the model defines the node's operator.
   const FunctionProto* function_for(const NodeProto& node) const;
@@ -25,7 +25,7 @@ class ImportContext {
   [[noreturn]] void postpone_for(const std::vector<StructuralInput>& needs);
 
   const ModelProto& model;
-  const ImportOptions& options;
+  const ImportFacts& options;
   TensorReader tensors;
   std::vector<StructuralInput> structural_inputs;
   /// The results of Ifs whose branches differ in rank, each with the inputs that decide the branch.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <set>
 #include <unordered_set>
 
@@ -52,31 +53,20 @@ class OperatorSurvey {
     limits::function_depth.check(total.depth);
   }
 
-  std::vector<Diagnostic> blockers() const {
-    std::vector<Diagnostic> list;
-    for (const auto& [name, missing] : missing_) {
-      const auto first = first_opset(*missing.node);
-      list.push_back(
-          {.code = ErrorCode::unsupported,
-           .cause = first ? fmt::format("the operator {} is supported from opset {}, but the model has opset {}", name,
-                                        *first, missing.opset)
-                          : fmt::format("the operator {} is not supported", name),
-           .remedy = "export the model without it: docs/operators.md lists what is supported",
-           .where =
-               describe(*missing.node) + (missing.count > 1 ? fmt::format(" and {} more", missing.count - 1) : "")});
-    }
-    return list;
-  }
+  std::vector<Blocker> blockers;
 
  private:
-  struct Missing {
-    const NodeProto* node;
-    std::int64_t opset;
-    std::int64_t count;
-  };
-
   void record(const NodeProto& node, std::int64_t opset) {
-    ++missing_.try_emplace(full_name(node), Missing{&node, opset, 0}).first->second.count;
+    const std::string name = full_name(node);
+    const auto first = first_opset(node);
+    const Diagnostic problem{
+        .code = ErrorCode::unsupported,
+        .cause = first ? fmt::format("the operator {} is supported from opset {}, but the model has opset {}", name,
+                                     *first, opset)
+                       : fmt::format("the operator {} is not supported", name),
+        .remedy = "export the model without it: docs/operators.md lists what is supported",
+        .where = describe(node)};
+    blockers.push_back({problem, name});
   }
 
   Size size_of(const FunctionProto& function, int depth) {
@@ -90,7 +80,6 @@ class OperatorSurvey {
   }
 
   const ImportContext& context_;
-  std::map<std::string, Missing> missing_;
   std::unordered_map<const FunctionProto*, Size> sizes_;
   std::unordered_set<const FunctionProto*> entered_;
 };
@@ -103,16 +92,29 @@ Diagnostic too_new(std::string cause) {
               "meaning, pass newer_opsets=True (--newer-opsets)"};
 }
 
+ModelDescription::DeclaredType declared_type(const TypeProto& type) {
+  constexpr std::array kinds{"unknown", "tensor", "seq", "optional", "map"};
+  ModelDescription::DeclaredType declared{kinds.at(static_cast<std::size_t>(type.kind)), type.data_type};
+  std::ranges::transform(type.element, std::back_inserter(declared.content), declared_type);
+  return declared;
+}
+
 }  // namespace
 
-void describe_file(const ModelProto& model, ImportedModel& result) {
-  result.producer = model.producer;
-  result.graph_name = model.graph.name;
-  result.description = model.description;
-  result.domain = model.domain;
-  result.model_version = model.model_version;
-  result.ir_version = model.ir_version;
-  result.metadata.assign(model.metadata.begin(), model.metadata.end());
+ModelDescription describe_onnx(const SourceContent& source) {
+  const ModelProto model = read_model(source);
+  ModelDescription result{.producer = std::string(model.producer),
+                          .graph_name = std::string(model.graph.name),
+                          .domain = std::string(model.domain),
+                          .text = std::string(model.description),
+                          .graph_text = std::string(model.graph.description),
+                          .model_version = model.model_version,
+                          .format_version = model.ir_version};
+  for (const auto* ports : {&model.graph.outputs, &model.graph.inputs}) {
+    for (const auto& [name, type] : *ports) {
+      if (type.kind != TypeProto::Kind::unknown) result.port_types[std::string(name)] = declared_type(type);
+    }
+  }
   for (const auto& [domain, version] : model.opsets) result.opsets[std::string(domain_name(domain))] = version;
   for_each_graph(model, [&](const GraphProto& graph) {
     for (const NodeProto& node : graph.nodes) ++result.operator_counts[full_name(node)];
@@ -125,6 +127,7 @@ void describe_file(const ModelProto& model, ImportedModel& result) {
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the node that reads the tensor reports it.
     }
   });
+  return result;
 }
 
 std::vector<Diagnostic> survey_versions(const ModelProto& model) {
@@ -147,12 +150,12 @@ std::vector<Diagnostic> survey_versions(const ModelProto& model) {
   return blockers;
 }
 
-std::vector<Diagnostic> survey_nodes(ImportContext& context, const std::vector<const NodeProto*>& nodes) {
+std::vector<Blocker> survey_nodes(ImportContext& context, const std::vector<const NodeProto*>& nodes) {
   OperatorSurvey survey(context);
   OperatorSurvey::Size total;
   for (const NodeProto* node : nodes) survey.visit(*node, nullptr, 0, total);
   context.surveyed_nodes = total.nodes;
-  return survey.blockers();
+  return std::move(survey.blockers);
 }
 
 void for_each_tensor(const ModelProto& model, const std::function<void(const TensorProto&)>& visit) {

@@ -3,20 +3,20 @@
 #include <vector>
 
 #include "frontends/onnx/scope.h"
+#include "import/front_end.h"
 
 // What is learnt about a model before any of it is imported.
 
 namespace isomorph {
 
-/// Fills in what the file says of itself.
-void describe_file(const ModelProto& model, ImportedModel& result);
+ModelDescription describe_onnx(const SourceContent& source);
 
 /// One blocker for each version that is too new for us to know what it means.
 std::vector<Diagnostic> survey_versions(const ModelProto& model);
 
-/// One blocker for each operator that we lack among `nodes`, their subgraphs and the functions that they call.
+/// A blocker for each node whose operator we lack, among `nodes`, their subgraphs and the functions that they call.
 /// Functions that cannot be expanded are an Error. Counts the nodes into `context`.
-std::vector<Diagnostic> survey_nodes(ImportContext& context, const std::vector<const NodeProto*>& nodes);
+std::vector<Blocker> survey_nodes(ImportContext& context, const std::vector<const NodeProto*>& nodes);
 
 /// Visits every tensor in the file: initializers and attributes, in subgraphs and functions too.
 void for_each_tensor(const ModelProto& model, const std::function<void(const TensorProto&)>& visit);

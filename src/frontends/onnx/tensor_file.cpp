@@ -24,7 +24,7 @@ std::string raw_data_of(const Tensor& tensor) {
 
 }  // namespace
 
-std::pair<std::string, Tensor> decode_onnx_tensor(const OnnxSource& file) {
+std::pair<std::string, Tensor> decode_onnx_tensor(const SourceContent& file) {
   const auto proto = read_lone_tensor(file);
   if (!proto) {
     const auto format = guess_format(file.bytes);

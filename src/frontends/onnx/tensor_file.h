@@ -11,7 +11,7 @@
 namespace isomorph {
 
 /// The tensor and its name, which may be empty.
-std::pair<std::string, Tensor> decode_onnx_tensor(const OnnxSource& file);
+std::pair<std::string, Tensor> decode_onnx_tensor(const SourceContent& file);
 std::string encode_onnx_tensor(std::string_view name, const Tensor& tensor);
 
 }  // namespace isomorph

@@ -169,7 +169,7 @@ std::string external_location(const TensorProto& proto) {
   return std::string(external_entry(proto, "location").value_or(""));
 }
 
-const ExternalFile& external_file(const OnnxSource& source, const std::string& location) {
+const ExternalFile& external_file(const SourceContent& source, const std::string& location) {
   const auto found = source.external.find(location);
   if (found == source.external.end()) {
     fail({.code = ErrorCode::bad_file,

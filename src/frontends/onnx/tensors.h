@@ -10,7 +10,7 @@ namespace isomorph {
 /// Decodes a model's tensors, each once. Data that is aligned and not packed stays in the source.
 class TensorReader {
  public:
-  explicit TensorReader(OnnxSource source) : source_(std::move(source)) {}
+  explicit TensorReader(SourceContent source) : source_(std::move(source)) {}
 
   Tensor read(const TensorProto& proto);
 
@@ -18,7 +18,7 @@ class TensorReader {
   Tensor decode(const TensorProto& proto);
   Tensor decode_external(const TensorProto& proto);
 
-  OnnxSource source_;
+  SourceContent source_;
   std::unordered_map<const TensorProto*, Tensor> decoded_;
 };
 
@@ -30,6 +30,6 @@ std::size_t stored_bytes(const TensorProto& proto);
 /// What the model calls the file of an external tensor.
 std::string external_location(const TensorProto& proto);
 /// An Error if the source lacks it.
-const ExternalFile& external_file(const OnnxSource& source, const std::string& location);
+const ExternalFile& external_file(const SourceContent& source, const std::string& location);
 
 }  // namespace isomorph

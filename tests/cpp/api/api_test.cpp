@@ -172,6 +172,15 @@ TEST(Compiler, AppliesItsOptionsAndSaves) {
   EXPECT_EQ(isomorph_compile_bytes("junk", 4, nullptr, &handle), ISOMORPH_BAD_FILE);
 }
 
+TEST(Compiler, TakesIrText) {
+  const std::string text = "isomorph 1 def main(x: f32[n]) with (output_names=[\"y\"]) { return abs(x) }";
+  isomorph_model* handle = nullptr;
+  ASSERT_EQ(isomorph_compile_bytes(text.data(), text.size(), nullptr, &handle), ISOMORPH_OK);
+  const isomorph::Model model({handle, isomorph_model_free});
+  const Floats x(3, -1);
+  EXPECT_EQ(shape_of(model.run({{"x", Value::wrap(x, {3})}}).at("y")), (isomorph::Shape{3}));
+}
+
 TEST(Compiler, CachesWeightsFromMemoryOnlyOnRequest) {
   std::string folder = testing::TempDir() + "isomorph-XXXXXX";
   setenv("ISOMORPH_CACHE_DIR", mkdtemp(folder.data()), 1);

@@ -10,9 +10,9 @@ namespace isomorph {
 
 void read_file(std::string_view file) {
   // With an owner, weights borrow the bytes as they do a mapped file's.
-  const ImportedModel model = inspect_onnx({.bytes = bytes_of(file), .owner = std::make_shared<int>()});
-  for (const Diagnostic& blocker : model.blockers) {
-    if (blocker.code == ErrorCode::internal) fail(blocker);
+  const ImportedModel model = import_onnx({.bytes = bytes_of(file), .owner = std::make_shared<int>()}, {});
+  for (const Blocker& blocker : model.blockers) {
+    if (blocker.problem.code == ErrorCode::internal) fail(blocker.problem);
   }
   if (model.module) expect_no_error([&] { verify(model.module, Form::normal); });
 }

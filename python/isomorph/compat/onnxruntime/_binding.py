@@ -93,7 +93,7 @@ class OrtValue:
         return type_of(self._value)
 
     def element_type(self) -> int:
-        return _core.dtype_to_onnx(self._value.dtype)
+        return _core.number_of_dtype("ONNX", self._value.dtype)
 
     def data_ptr(self) -> int:
         return int(self._value.ctypes.data)

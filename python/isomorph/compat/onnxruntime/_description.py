@@ -43,7 +43,7 @@ def onnx_name(dtype: np.dtype[Any]) -> str:
 
 def dtype_of(element_type: "int | DTypeLike") -> np.dtype[Any]:
     """Of a NumPy type, or of a number in ONNX's TensorProto.DataType."""
-    return _core.dtype_from_onnx(element_type) if isinstance(element_type, int) else np.dtype(element_type)
+    return _core.dtype_numbered("ONNX", element_type) if isinstance(element_type, int) else np.dtype(element_type)
 
 
 def type_of(value: Any) -> str:

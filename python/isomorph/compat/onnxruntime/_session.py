@@ -10,7 +10,7 @@ import numpy as np
 import isomorph
 from isomorph import _core
 from isomorph._error import Error, error
-from isomorph._options import onnx_source
+from isomorph._options import open_source
 from isomorph.compat.onnxruntime._binding import IOBinding, OrtValue
 from isomorph.compat.onnxruntime._description import ModelMetadata, NodeArg, node_arg
 from isomorph.compat.onnxruntime._errors import BadBinding, BadCall, Fail, InvalidArgument, translated
@@ -82,7 +82,7 @@ class InferenceSession:
                 warnings.warn(f"isomorph writes no file for the session option {setting}", stacklevel=2)
         threads = options.intra_op_num_threads
         try:
-            source = onnx_source(path_or_bytes)
+            source = open_source(path_or_bytes)
             model = isomorph.compile(
                 source,
                 threads=min(threads, _core.max_threads) if threads > 0 else EveryCpu(),

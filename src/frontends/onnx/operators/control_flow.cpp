@@ -68,7 +68,7 @@ Values import_if(const OnnxNode& node) {
 /// The scan output of no trips, shaped as the body declares its rows.
 Value no_rows(const TypeProto& row) {
   Extents shape{0};
-  for (const OnnxDimension& dimension : row.shape.value_or(OnnxShape{})) {
+  for (const Dimension& dimension : row.shape.value_or(std::vector<Dimension>{})) {
     const auto* size = std::get_if<std::int64_t>(&dimension);
     shape.push_back(size != nullptr ? *size : 0);
   }
@@ -80,7 +80,7 @@ Value rows_of(const LoopResults& results, std::size_t position, const TypeProto&
   const Value rows = results.stacked(position);
   if (as_tensor(rows.type()) == nullptr || !row.shape || std::ssize(*row.shape) != rows.rank() - 1) return rows;
   Shape shape = rows.shape();
-  for (std::size_t axis = 1; const OnnxDimension& dimension : *row.shape) {
+  for (std::size_t axis = 1; const Dimension& dimension : *row.shape) {
     const auto* declared = std::get_if<std::int64_t>(&dimension);
     if (declared != nullptr && !shape[axis].as_integer()) shape[axis] = select(shape[0] == 0, *declared, shape[axis]);
     ++axis;
@@ -116,7 +116,8 @@ Values import_loop(const OnnxNode& node) {
   if (body.outputs.size() <= carried_count) invalid("the body must give a condition and each carried value");
   form.collected_count = body.outputs.size() - 1 - carried_count;
   // Some exporters make the counter a list of one.
-  const std::size_t counter_rank = body.inputs.empty() ? 0 : body.inputs[0].type.shape.value_or(OnnxShape{}).size();
+  const std::size_t counter_rank =
+      body.inputs.empty() ? 0 : body.inputs[0].type.shape.value_or(std::vector<Dimension>{}).size();
   form.body = [&](const Expr& trip, Values arguments) {
     const Value running = reshape(dimension(DType::boolean, 1), Shape(form.condition ? form.condition.rank() : 0, 1));
     arguments.insert(arguments.begin(), {reshape(dimension(DType::i64, trip), Shape(counter_rank, 1)), running});

@@ -4,7 +4,7 @@ import re
 
 import isomorph
 from isomorph import ir
-from isomorph._options import OnnxSource, Shapes
+from isomorph._options import Shapes, Source
 from isomorph.compat._alias import refuse_other_names
 from isomorph.transform import Mutator
 
@@ -41,7 +41,7 @@ def _unwrap_lone_output(body: ir.Expr) -> ir.Expr:
 
 
 def from_onnx(
-    model: OnnxSource,
+    model: Source,
     shape_dict: Shapes | None = None,
     dtype_dict: object = "float32",
     opset: int | None = None,

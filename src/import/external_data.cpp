@@ -1,4 +1,4 @@
-#include "frontends/onnx/external_data.h"
+#include "import/external_data.h"
 
 #include <fmt/core.h>
 

@@ -1,11 +1,15 @@
-#include "driver/source.h"
+#include "import/source.h"
 
-#include "frontends/onnx/external_data.h"
-#include "frontends/onnx/import.h"
-#include "frontends/onnx/skeleton.h"
+#include <fmt/core.h>
+
+#include "import/external_data.h"
+#include "import/front_end.h"
+#include "ir/structural.h"
+#include "ir/traverse.h"
 #include "os/file.h"
 #include "os/held_file.h"
 #include "runtime/executable_file.h"
+#include "support/bad_option.h"
 
 namespace isomorph {
 namespace {
@@ -15,27 +19,36 @@ constexpr std::size_t most_copied_into_memory = std::size_t{256} << 20;
 
 std::span<const std::byte> bytes_of(const std::string& text) { return std::as_bytes(std::span(text)); }
 
-/// None if the model cannot be read, of which the importer will tell.
-std::set<std::string> locations_in(const std::string& skeleton) {
-  // That is the key under which a tensor names its file. Most models are spared the parse.
-  if (skeleton.find("location") == std::string::npos) return {};
-  try {
-    return external_locations_of({.bytes = bytes_of(skeleton)});
-  } catch (const Error& error) {
-    if (error.diagnostic().code == ErrorCode::interrupted) throw;
-    return {};
-  }
+/// Structural identity leaves out names and origins, which a compiled model keeps.
+std::string digest_of_module(const Term& module) {
+  std::string names = StructuralKey(module).digest().hex();
+  const auto add = [&](const std::string& name) { names += fmt::format("{}:{}", name.size(), name); };
+  const auto add_symbols = [&](const std::vector<Expr>& symbols) {
+    for (const Expr& symbol : symbols) add(to_string(symbol));
+  };
+  post_order_visit(module, [&](const Term& term) {
+    names += ';';
+    if (const auto* call = term.as<Call>()) add(call->origin);
+    if (const auto* function = term.as<Function>()) add_symbols(function->symbols);
+    if (const auto* let = term.as<Let>()) {
+      for (const Binding& binding : let->bindings) add_symbols(binding.symbols);
+    }
+    for (const Term& child : children_of(term)) add(child.as<Var>() != nullptr ? child.as<Var>()->name : "");
+  });
+  return digest_of(bytes_of(names)).hex();
 }
 
 }  // namespace
 
 struct ModelSource::Files {
-  Files(const File& file, std::string& skeleton)
-      : model(file, [&](const HeldFile::NextPiece& next) { skeleton = skeleton_of(file.status().size, next); }),
+  /// Also sets the front end and the skeleton of `source`.
+  Files(const File& file, ModelSource& source)
+      : model(file, [&](const HeldFile::NextPiece& next) { source.recognise(file.status().size, next); }),
         is_compiled(is_executable_file(file)),
         size(model.size()) {
     readers.add(file);
-    const std::set<std::string> locations = locations_in(skeleton);
+    if (source.front_end_->external_locations == nullptr) return;
+    const std::set<std::string> locations = source.front_end_->external_locations(*source.skeleton_);
     if (locations.empty()) return;
     const ExternalDataFinder finder(file.path());
     for (const std::string& location : locations) {
@@ -68,23 +81,39 @@ struct ModelSource::Files {
   std::map<std::string, Diagnostic> unavailable;
 };
 
+void ModelSource::recognise(std::size_t size, const HeldFile::NextPiece& next_piece) {
+  std::span<const std::byte> start = next_piece();
+  front_end_ = &front_end_for(start);
+  if (front_end_->skeleton_of == nullptr) return;
+  const auto from_start = [&] { return start.empty() ? next_piece() : std::exchange(start, {}); };
+  skeleton_ = std::make_shared<const std::string>(front_end_->skeleton_of(size, from_start));
+}
+
 ModelSource ModelSource::open(const std::string& path) {
-  std::string skeleton;
   ModelSource source;
-  source.files_ = std::make_shared<const Files>(File(path), skeleton);
-  source.skeleton_ = std::make_shared<const std::string>(std::move(skeleton));
+  source.files_ = std::make_shared<const Files>(File(path), source);
   return source;
 }
 
 ModelSource ModelSource::in_memory(std::string bytes, std::map<std::string, std::string> external) {
   const auto model = std::make_shared<const std::string>(std::move(bytes));
-  OnnxSource content{.bytes = bytes_of(*model), .owner = model};
+  SourceContent content{.bytes = bytes_of(*model), .owner = model};
   for (auto& [location, data] : external) {
     const auto file = std::make_shared<const std::string>(std::move(data));
     content.external[location] = {.bytes = bytes_of(*file), .owner = file, .path = location};
   }
   ModelSource source;
-  source.content_ = std::make_shared<const OnnxSource>(std::move(content));
+  source.front_end_ = &front_end_for(content.bytes);
+  source.content_ = std::make_shared<const SourceContent>(std::move(content));
+  return source;
+}
+
+ModelSource ModelSource::of_module(const Term& module) {
+  if (module.as<Module>() == nullptr)
+    bad_option("only a module can be compiled", "put the function in a module, as main");
+  ModelSource source;
+  source.front_end_ = &front_end_named("IR");
+  source.content_ = std::make_shared<const SourceContent>(SourceContent{.module = module});
   return source;
 }
 
@@ -92,9 +121,18 @@ const std::string& ModelSource::path() const { return files_ ? files_->model.pat
 
 bool ModelSource::is_compiled() const { return files_ ? files_->is_compiled : is_executable_file(content_->bytes); }
 
+const FrontEnd& ModelSource::front_end() const {
+  if (!is_compiled()) return *front_end_;
+  fail({.code = ErrorCode::bad_file,
+        .cause = "the file is a compiled model, which no longer holds the graph",
+        .remedy = "open it with load, or give the ONNX file or the program that it came from",
+        .where = path()});
+}
+
 Readers ModelSource::readers() const { return files_ ? files_->readers : Readers(Audience::process); }
 
 std::string ModelSource::digest() const {
+  if (content_ && content_->module) return digest_of_module(content_->module);
   // The model decides the locations, so their order is all that need be said of them.
   std::string digests = (files_ ? files_->model.digest() : digest_of_pieces(content_->bytes)).hex();
   if (files_) {
@@ -105,11 +143,11 @@ std::string ModelSource::digest() const {
   return digest_of(bytes_of(digests)).hex();
 }
 
-OnnxSource ModelSource::read() const {
+SourceContent ModelSource::read() const {
   if (content_) return *content_;
   const bool may_be_on_disk = files_->size > most_copied_into_memory && files_->readers.allow_disk();
   const auto model = files_->model.copy(may_be_on_disk);
-  OnnxSource content{.bytes = model->bytes, .owner = model, .path = path()};
+  SourceContent content{.bytes = model->bytes, .owner = model, .path = path()};
   for (const auto& [location, file] : files_->external) {
     const auto data = file->copy(may_be_on_disk);
     content.external[location] = {.bytes = data->bytes, .owner = data, .path = file->path()};
@@ -118,8 +156,8 @@ OnnxSource ModelSource::read() const {
   return content;
 }
 
-OnnxSource ModelSource::read_skeleton() const {
-  return skeleton_ ? OnnxSource{.bytes = bytes_of(*skeleton_), .owner = skeleton_, .path = path()} : read();
+SourceContent ModelSource::read_skeleton() const {
+  return skeleton_ ? SourceContent{.bytes = bytes_of(*skeleton_), .owner = skeleton_, .path = path()} : read();
 }
 
 void ModelSource::expect_unchanged() const {
@@ -130,7 +168,7 @@ void ModelSource::expect_unchanged() const {
 
 ModelSource ModelSource::kept() const {
   ModelSource source = lean();
-  source.content_ = std::make_shared<const OnnxSource>(read());
+  source.content_ = std::make_shared<const SourceContent>(read());
   return source;
 }
 

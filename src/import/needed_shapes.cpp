@@ -1,4 +1,4 @@
-#include "driver/needed_shapes.h"
+#include "import/needed_shapes.h"
 
 #include <unordered_map>
 
@@ -47,7 +47,7 @@ class EqualSizes {
 }  // namespace
 
 std::vector<ValueInfo> with_needed_shapes(std::vector<ValueInfo> inputs, const Term& module) {
-  if (!module) return inputs;
+  if (!module || inputs.empty()) return inputs;
   const Term& main = as_module(module).functions.at("main");
   EqualSizes sizes;
   for (const Let* block : blocks_in(main)) {
