@@ -2,10 +2,17 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_library(MINIZIP minizip REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+# The Python package writes its reproducers with these too.
+set(file_sources npy.cpp npz.cpp output_files.cpp)
+add_library(array_files OBJECT ${file_sources})
+target_include_directories(array_files INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(array_files PRIVATE isomorph_runtime PUBLIC ${MINIZIP})
+
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+list(REMOVE_ITEM sources ${file_sources})
 add_executable(isomorph ${sources})
 set_target_properties(isomorph PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_link_libraries(isomorph PRIVATE isomorph_verify CLI11::CLI11 nlohmann_json::nlohmann_json ${MINIZIP})
+target_link_libraries(isomorph PRIVATE isomorph_verify array_files CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 # The files in page/ become one string in the command. page.html names the others between @ signs.
 file(GLOB page_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/page page/*)

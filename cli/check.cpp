@@ -9,10 +9,8 @@
 
 #include "flags.h"
 #include "import/front_end.h"
-#include "ir/rewrite_log.h"
 #include "npy.h"
-#include "os/atomic_file.h"
-#include "os/permissions.h"
+#include "output_files.h"
 #include "report.h"
 #include "support/bad_option.h"
 #include "value_files.h"
@@ -108,7 +106,7 @@ struct ReproducerFiles {
       : model(arguments.outputs.empty()
                   ? fs::path(arguments.model).filename().replace_extension(fmt::format(".diff{}", suffix))
                   : fs::path(arguments.outputs.front())),
-        inputs(fs::path(model).replace_extension(".npz")) {
+        inputs(inputs_beside(model)) {
     std::vector<std::string> given = arguments.inputs;
     given.push_back(arguments.model);
     std::error_code absent;
@@ -120,28 +118,13 @@ struct ReproducerFiles {
                fmt::format("name another {} file with --output", suffix));
   }
 
-  /// A new file follows the umask, and one that replaces another takes that one's permissions.
-  void make_private() const {
-    keep_new_files_private();
-    std::error_code problem;
-    for (const std::string& path : {model, inputs}) {
-      if (!fs::is_regular_file(path, problem)) continue;
-      fs::permissions(path, fs::perms::owner_read | fs::perms::owner_write, problem);
-      expect_written(!problem, path, problem.message().c_str());
-    }
-  }
-
   void write(const Reproducer& reproducer, const Readers& readers) const {
-    // They hold weights of the model, so they are no more readable than it is.
-    if (readers.audience_in(fs::absolute(model).parent_path()) != Audience::everyone) make_private();
-    const auto content = reproducer.trial.source.read().bytes;
     NamedTensors tensors;
     for (const auto& [name, value] : reproducer.trial.inputs) tensors.emplace_back(name, value.tensor());
-    // The model is drafted first and put in place last, so that a full disk leaves any earlier pair as it was.
-    write_file(model, [&](const std::string& draft) {
-      fill_draft(draft, {reinterpret_cast<const char*>(content.data()), content.size()}, model);
-      write_npz(inputs, tensors);
-    });
+    const auto content = reproducer.trial.source.read().bytes;
+    // They hold weights of the model, so they are no more readable than it is.
+    const bool is_private = readers.audience_in(fs::absolute(model).parent_path()) != Audience::everyone;
+    write_reproducer(model, {reinterpret_cast<const char*>(content.data()), content.size()}, tensors, is_private);
   }
 
   /// The command that fails on them.

@@ -5,11 +5,12 @@
 
 #include "flags.h"
 #include "import/front_end.h"
+#include "ops/arithmetic.h"
+#include "optimise/passes.h"
 #include "os/file.h"
 #include "report.h"
 #include "runtime/executable_file.h"
 #include "runtime/host.h"
-#include "verify/arithmetic.h"
 
 namespace isomorph::cli {
 namespace {
@@ -33,7 +34,7 @@ std::optional<Estimate> estimate(const ModelSource& source, ImportFacts facts, c
   }
   try {
     const Term module = try_import(source, facts).module;
-    return module ? std::optional(Estimate{count_arithmetic(module), sizes}) : std::nullopt;
+    return module ? std::optional(Estimate{count_arithmetic(inline_composites(module)), sizes}) : std::nullopt;
   } catch (const Error& error) {
     if (error.diagnostic().code != ErrorCode::bad_option) throw;
     return std::nullopt;  // A program's types may rule those sizes out.

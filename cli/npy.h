@@ -23,6 +23,5 @@ bool numpy_has(DType dtype);
 Tensor read_npy(const std::string& path);
 /// An array that is not `wanted` is not read, and has an empty Tensor.
 NamedTensors read_npz(const std::string& path, const std::function<bool(const std::string& name)>& wanted);
-void write_npz(const std::string& path, const NamedTensors& tensors);
 
 }  // namespace isomorph::cli

@@ -6,7 +6,7 @@
 #include "npy.h"
 #include "os/atomic_file.h"
 #include "os/mapped_file.h"
-#include "report.h"
+#include "output_files.h"
 #include "support/error.h"
 
 namespace isomorph::cli {
@@ -80,13 +80,14 @@ NamedTensors read_npz(const std::string& path, const std::function<bool(const st
   }
 }
 
-void write_npz(const std::string& path, const NamedTensors& tensors) {
-  write_file(path, [&](const std::string& draft) {
+void write_npz(const std::string& path, const NamedTensors& tensors, FileUse use) {
+  const auto fill = [&](const std::string& draft) {
     zipFile archive = zipOpen64(draft.c_str(), APPEND_STATUS_CREATE);
     bool good = archive != nullptr;
     for (const auto& [name, tensor] : tensors) good = good && write_member(archive, name + ".npy", encode_npy(tensor));
     expect_written(zipClose(archive, nullptr) == ZIP_OK && good, path);
-  });
+  };
+  write_file(path, fill, use);
 }
 
 }  // namespace isomorph::cli

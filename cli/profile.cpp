@@ -5,6 +5,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "output_files.h"
 #include "profile_page.h"
 #include "report.h"
 #include "session.h"
@@ -16,7 +17,7 @@ namespace {
 /// Why a kernel may be faster than the machine's peak; empty if it cannot.
 std::string_view peak_note(std::string_view method) {
   if (method.starts_with("winograd")) return "Winograd multiplies less than the plain arithmetic that is counted";
-  if (method.starts_with("attention")) return "attention skips masked blocks, which are counted";
+  if (method.starts_with("attention")) return "attention skips masked tiles, which are counted";
   const bool is_narrow = method.find(" into ") != std::string_view::npos ||
                          (method.find("-bit blocks") != std::string_view::npos && !method.ends_with("f32"));
   return is_narrow ? "the peak is that of f32, and one instruction multiplies more integer or bf16 factors" : "";

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "output_files.h"
 #include "report.h"
 
 namespace isomorph::cli {

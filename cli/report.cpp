@@ -6,11 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
-#include <filesystem>
-#include <fstream>
 #include <nlohmann/json.hpp>
-
-#include "os/atomic_file.h"
 
 namespace isomorph::cli {
 
@@ -53,22 +49,5 @@ Json to_json(const Diagnostic& diagnostic) {
 Json real_json(double value) { return std::isfinite(value) ? Json(value) : Json(fmt::format("{}", value)); }
 
 std::string json_text(const Json& value) { return value.dump(2, ' ', false, Json::error_handler_t::replace); }
-
-void write_file(const std::string& path, const std::function<void(const std::string& draft)>& fill) {
-  namespace fs = std::filesystem;
-  std::error_code absent;
-  if (fs::is_other(path, absent)) return fill(path);
-  const std::string linked = fs::is_symlink(path, absent) ? fs::canonical(path, absent) : "";
-  replace_file(linked.empty() ? path : linked, FileUse::product, fill);
-}
-
-void fill_draft(const std::string& draft, std::string_view content, const std::string& path) {
-  std::ofstream file(draft, std::ios::binary);
-  expect_written((file << content << std::flush).good(), path);
-}
-
-void write_file(const std::string& path, std::string_view content) {
-  write_file(path, [&](const std::string& draft) { fill_draft(draft, content, path); });
-}
 
 }  // namespace isomorph::cli

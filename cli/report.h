@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
@@ -28,12 +27,5 @@ Json to_json(const Diagnostic& diagnostic);
 /// JSON has no NaN or infinity, so those are text.
 Json real_json(double value);
 std::string json_text(const Json& value);
-
-/// Has `fill` write a file that then takes the place of `path`, so that a failure leaves what was there. A device or a
-/// pipe is written directly.
-void write_file(const std::string& path, const std::function<void(const std::string& draft)>& fill);
-void write_file(const std::string& path, std::string_view content);
-/// An Error names `path`, for which the draft stands.
-void fill_draft(const std::string& draft, std::string_view content, const std::string& path);
 
 }  // namespace isomorph::cli

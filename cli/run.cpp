@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "npy.h"
+#include "output_files.h"
 #include "report.h"
 #include "session.h"
 #include "support/bad_option.h"

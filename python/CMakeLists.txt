@@ -5,7 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
-target_link_libraries(_core PRIVATE isomorph_verify Python::NumPy)
+target_link_libraries(_core PRIVATE isomorph_verify array_files Python::NumPy)
 target_link_options(_core PRIVATE -Wl,-Bsymbolic)
 if(SKBUILD)
   return()

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "bindings.h"
+#include "output_files.h"
 #include "verify/diff.h"
 
 namespace isomorph {
@@ -51,9 +52,16 @@ nb::object run_diff(const Request& request) {
                         to_text(to_string(found)));
 }
 
+void save_reproducer(const nb::bytes& path, const nb::bytes& model, const nb::dict& feeds) {
+  cli::NamedTensors inputs;
+  for (const auto [name, array] : feeds) inputs.emplace_back(from_text(name), to_tensor(array));
+  cli::write_reproducer(from_text(path), {model.c_str(), model.size()}, inputs, true);
+}
+
 }  // namespace
 
 void bind_check(nb::module_& module) {
+  module.def("save_reproducer", save_reproducer);
   nb::class_<Request>(module, "Trial")
       .def(nb::init<const ModelSource&, const nb::dict&, const CompileOptions&, std::optional<double>,
                     std::optional<double>>(),

@@ -185,7 +185,7 @@ Tensor to_tensor(nb::handle value, std::optional<DType> wanted) {
 void fill_arrays(const nb::list& pairs) {
   for (const nb::handle pair : pairs) {
     ensure(PyArray_Check(pair[0].ptr()) && PyArray_Check(pair[1].ptr()), "only an array can be filled");
-    if (PyArray_FailUnlessWriteable(as_array(pair[0]), "the buffer for an output") != 0) throw nb::python_error();
+    if (PyArray_FailUnlessWriteable(as_array(pair[0]), "the array for an output") != 0) throw nb::python_error();
   }
   for (const nb::handle pair : pairs) {
     if (PyArray_CopyInto(as_array(pair[0]), as_array(pair[1])) != 0) throw nb::python_error();

@@ -7,17 +7,12 @@ from contextvars import ContextVar
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from isomorph import _core, _options
-from isomorph._error import error
 from isomorph._late_imports import forks_waiting
 from isomorph._model import as_dict
-from isomorph._options import Source, open_source, require
+from isomorph._options import Source, file_name, open_source, require
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from numpy.typing import NDArray
 
 faulty_rewrite: ContextVar[str] = ContextVar("faulty_rewrite", default="")
@@ -71,16 +66,10 @@ class Reproducer(NamedTuple):
     nodes: list[str]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the model to `path`, and the feeds beside it with the suffix `.npz`."""
-        with forks_waiting():
-            from pathlib import Path
-
-        require(Path(path).suffix != ".npz", "path", path, "name an .onnx file")
-        try:
-            write_pair(self, Path(path))
-        except OSError as problem:
-            cause = f"{path} cannot be written: {problem.strerror}"
-            raise error("io", cause, "check the path, its permissions and the free space") from problem
+        """Writes the model to `path`, and the feeds beside it with the suffix `.npz`. Both are private."""
+        name = file_name(path)
+        require(not name.endswith(b".npz"), "path", path, "name an .onnx or .ir file")
+        _core.save_reproducer(name, self.model, self.feeds)
 
     def __repr__(self) -> str:
         return f"<isomorph.Reproducer of {', '.join(self.nodes)}>"
@@ -101,34 +90,6 @@ class Difference(NamedTuple):
 
     def __str__(self) -> str:
         return self.text
-
-
-def storable(array: "NDArray[Any]") -> "NDArray[Any]":
-    """Strings as text, and the types that NumPy lacks as raw bytes."""
-    if array.dtype == object:
-        return array.astype(str)
-    return array if array.dtype.isbuiltin == 1 else array.view(f"V{array.itemsize}")
-
-
-def write_pair(reproducer: Reproducer, path: "Path") -> None:
-    """Both files are written aside first, so that a full disk leaves any earlier ones as they were."""
-    with forks_waiting():
-        import tempfile
-        import zipfile
-        from pathlib import Path
-
-    with tempfile.TemporaryDirectory(dir=path.parent) as name:
-        folder = Path(name)
-        # NumPy's savez would take an input named "file" for its own argument.
-        with zipfile.ZipFile(folder / "inputs", "w") as archive:
-            for feed, array in reproducer.feeds.items():
-                with archive.open(f"{feed}.npy", "w", force_zip64=True) as member:
-                    np.save(member, storable(array))
-        (folder / "model").write_bytes(reproducer.model)
-        for part in folder.iterdir():
-            part.chmod(0o600)  # They hold weights and inputs, which may be private.
-        (folder / "model").replace(path)
-        (folder / "inputs").replace(path.with_suffix(".npz"))
 
 
 def by_name(comparisons: list[tuple[Any, ...]]) -> dict[str, Comparison]:

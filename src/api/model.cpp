@@ -23,8 +23,8 @@ void check_count(std::size_t given, const std::vector<ValueInfo>& ports, std::st
              "give a place for each, with NULL in those that are not used");
 }
 
-void check_fit(const isomorph_value* buffer, const Object& result, const ValueInfo& port) {
-  const Tensor& given = tensor_in(buffer);
+void check_fit(const isomorph_value* destination, const Object& result, const ValueInfo& port) {
+  const Tensor& given = tensor_in(destination);
   const bool is_tensor = result.kind() == Object::Kind::tensor;
   if (is_tensor && given.dtype() != DType::string && given.dtype() == result.tensor().dtype() &&
       given.shape() == result.tensor().shape())

@@ -1,6 +1,7 @@
 #include "cache/executable_cache.h"
 
 #include "cache/disk_cache.h"
+#include "runtime/executable_file.h"
 #include "support/error.h"
 
 // An entry's target line ends in its own name, so that a file under another's name is not taken for that model.

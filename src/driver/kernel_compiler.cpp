@@ -6,7 +6,7 @@
 #include <numeric>
 #include <optional>
 
-#include "cache/disk_cache.h"
+#include "cache/kernel_cache.h"
 #include "codegen/back_end.h"
 #include "codegen/link.h"
 #include "codegen/print.h"
@@ -15,6 +15,7 @@
 #include "os/exhaustion.h"
 #include "os/fork_barrier.h"
 #include "os/library.h"
+#include "os/mapped_file.h"
 #include "runtime/thread_pool.h"
 #include "support/error.h"
 
@@ -35,29 +36,6 @@ const LoadedBackEnd& back_end() {
     return LoadedBackEnd{static_cast<const BackEnd*>(entries), digest_of_pieces(MappedFile::open(file)->bytes()).hex()};
   }();
   return loaded;
-}
-
-std::span<const std::byte> bytes_of(std::string_view text) { return std::as_bytes(std::span(text)); }
-std::string hex_digest(std::string_view text) { return digest_of(bytes_of(text)).hex(); }
-
-// An entry is the key's encoding, the object's digest, and the object.
-
-std::string entry_name(const StructuralKey& key) { return fmt::format("kernels/{:016x}", key.hash()); }
-
-std::optional<std::string> find_object(const StructuralKey& key, Audience audience) {
-  const auto file = read_cache(entry_name(key), audience);
-  if (!file) return std::nullopt;
-  const std::string_view entry(reinterpret_cast<const char*>(file->bytes().data()), file->bytes().size());
-  const std::size_t start = key.encoding().size() + Digest().hex().size();
-  if (entry.size() <= start) return std::nullopt;
-  const std::string_view object = entry.substr(start);
-  if (!entry.starts_with(key.encoding() + hex_digest(object))) return std::nullopt;
-  return std::string(object);
-}
-
-void store_object(const StructuralKey& key, Audience audience, const std::string& object) {
-  write_cache(entry_name(key), audience,
-              [&](const ByteSink& write) { write(bytes_of(key.encoding() + hex_digest(object) + object)); });
 }
 
 }  // namespace

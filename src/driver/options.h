@@ -38,7 +38,7 @@ struct CompileOptions {
   std::string target = "host";                           ///< Or several, with commas between.
   std::string precision = "f32";     ///< Or "bf16", for the factors of convolutions and matrix products.
   int opt_level = 3;                 ///< 0 to 3; at 0 there is no fusion, layout change or tuned kernel.
-  bool exact = false;                ///< The model's own arithmetic: no transform, folding or joining.
+  bool exact = false;                ///< The model's own operations: no transform, folding or joining.
   bool newer_opsets = false;         ///< Reads an unknown opset as the newest known.
   int threads = 0;                   ///< 0: one for each CPU that the process may use.
   std::optional<std::int64_t> seed;  ///< Makes random operators repeat.

@@ -13,8 +13,6 @@ bool is_open_to_everyone(const std::filesystem::path& path);
 
 /// Makes `folder` and those above it. Whatever the user's settings, nobody else may write in them.
 void make_folders(const std::filesystem::path& folder);
-/// From now on, the files that this process makes are for its user alone.
-void keep_new_files_private();
 
 /// Null unless it is a regular file of this user or of root, which nobody else can write. This judges the file that
 /// was opened, so it does not matter who can rename or replace it. Neither it nor its folder may be a link, which could

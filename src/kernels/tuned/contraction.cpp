@@ -9,6 +9,7 @@
 #include "kernels/tuned/depthwise.h"
 #include "kernels/tuned/product.h"
 #include "kernels/tuned/winograd.h"
+#include "ops/arithmetic.h"
 #include "ops/axes.h"
 #include "ops/broadcast.h"
 #include "ops/primitives/quantized.h"
@@ -205,10 +206,8 @@ KernelPlan plan_contraction(const FusedContraction& fused, const Destination& de
 }
 
 Expr flops_of(const FusedContraction& fused) {
-  Expr depth = fused.left.shape().back();
-  if (fused.call->op() == op_of<Conv>()) depth = product(std::span(fused.right.shape()).subspan(1));
-  if (fused.call->op() == op_of<BlockMatMul>()) depth = depth * fused.right.shape()[1];
-  return product(fused.type.shape) * depth * 2 + (fused.producer ? flops_of(*fused.producer) : 0);
+  return flops_of(fused.call->op(), fused.left.shape(), fused.right.shape(), fused.type.shape) +
+         (fused.producer ? flops_of(*fused.producer) : 0);
 }
 
 }  // namespace isomorph

@@ -26,8 +26,6 @@ void make_folders(const std::filesystem::path& folder) {
   for (const std::filesystem::path& step : folder) mkdir((made /= step).c_str(), 0755);
 }
 
-void keep_new_files_private() { umask(S_IRWXG | S_IRWXO); }
-
 std::shared_ptr<const MappedFile> map_if_trusted(const std::filesystem::path& path) {
   const Descriptor part(open(path.parent_path().c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
   const int descriptor = openat(part.number(), path.filename().c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
