@@ -6,7 +6,7 @@
 #include "runtime/builtins/combine.h"
 #include "runtime/fault.h"
 
-// The routines of ops/accumulate.h.
+// The routines of ops/primitives/accumulate.h.
 
 namespace isomorph {
 namespace {

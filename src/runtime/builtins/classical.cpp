@@ -4,7 +4,7 @@
 
 #include "runtime/builtins/arguments.h"
 
-// The routines of ops/classical.h, but for the forest.
+// The routines of ops/primitives/classical.h, but for the forest.
 
 namespace isomorph {
 namespace {

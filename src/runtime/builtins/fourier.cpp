@@ -1,4 +1,4 @@
-// The routine of ops/fourier.cpp.
+// The routine of ops/primitives/fourier.cpp.
 
 #include <algorithm>
 #include <bit>

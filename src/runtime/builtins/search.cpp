@@ -4,7 +4,7 @@
 
 #include "runtime/builtins/arguments.h"
 
-// The routines of ops/search.h. They order i64 keys, which stand for elements of any type.
+// The routines of ops/primitives/search.h. They order i64 keys, which stand for elements of any type.
 
 namespace isomorph {
 namespace {

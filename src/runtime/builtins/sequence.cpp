@@ -1,4 +1,4 @@
-// The routines of ops/sequence.cpp.
+// The routines of ops/primitives/sequence.cpp.
 
 #include <fmt/core.h>
 

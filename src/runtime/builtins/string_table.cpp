@@ -2,7 +2,7 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "runtime/builtin.h"
+#include "runtime/builtins/arguments.h"
 
 namespace isomorph {
 namespace {
@@ -29,11 +29,7 @@ Object tabulate_strings(std::span<const Object> arguments) {
 /// (table, positions)
 Object look_up_strings(std::span<const Object> arguments) {
   const auto table = arguments[0].tensor().elements<std::string>();
-  Tensor result = Tensor::allocate(DType::string, arguments[1].tensor().shape());
-  for (std::size_t i = 0; const std::int64_t position : arguments[1].tensor().elements<std::int64_t>()) {
-    result.mutable_elements<std::string>()[i++] = table[position];
-  }
-  return result;
+  return map_elements<std::int64_t>(arguments[1].tensor(), DType::string, [&](std::int64_t at) { return table[at]; });
 }
 
 const bool registered =

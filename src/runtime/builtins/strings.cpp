@@ -13,7 +13,7 @@
 #include "os/letter_case.h"
 #include "runtime/builtins/arguments.h"
 
-// The routines of ops/strings.h.
+// The routines of ops/primitives/strings.h.
 
 namespace isomorph {
 namespace {
