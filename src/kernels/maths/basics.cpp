@@ -24,9 +24,4 @@ double inverse_factorial(int n) {
   return 1 / factorial;
 }
 
-Expr exp2_single(const Expr& x) {
-  const Expr rest = apply(Op::fraction, {x});
-  return scale(polynomial(rest, {1, 0.693151295, 0.240164444, 0.0557999127, 0.00901702978, 0.00186713017}), x);
-}
-
 }  // namespace isomorph::maths

@@ -38,7 +38,4 @@ Expr polynomial(const Expr& x, const std::vector<double>& coefficients);
 Expr series(const Expr& x, int terms, const std::function<double(int)>& coefficient);
 double inverse_factorial(int n);
 
-/// 2^x for an f32, to within two units in the last place.
-Expr exp2_single(const Expr& x);
-
 }  // namespace isomorph::maths

@@ -162,6 +162,12 @@ Expr exp(const Expr& x) {
   return scale(exp_of_rest(reduced.rest), reduced.doublings);
 }
 
+Expr exp2_single(const Expr& x) {
+  // A fraction takes one instruction fewer than the rest of `reduce`, but its polynomial is not centred, and errs more.
+  const Expr rest = apply(Op::fraction, {x});
+  return scale(polynomial(rest, {1, 0.693151295, 0.240164444, 0.0557999127, 0.00901702978, 0.00186713017}), x);
+}
+
 Expr expm1(const Expr& x) {
   const Reduced reduced = reduce(max(x, -40));
   const Expr half = scale(like(x, 1), reduced.doublings - 1);
@@ -202,6 +208,16 @@ Expr sigmoid(const Expr& x) {
   }
   // Rounding this product is like rounding `x`, and spares the exact reduction of `exp`.
   return 1 / (exp2_single(x * -log2e) + 1);
+}
+
+Expr sigmoid_without_scale(const Expr& x) {
+  // Adding `shifter` leaves the nearest integer, plus the exponent's bias, in the low bits. The ends give 0 and
+  // infinity.
+  constexpr double shifter = 0x1.8p23 + 127;
+  const Expr bounded = clamp(x, -128 * ln2, 127 * ln2);
+  const Expr shifted = fma(bounded, -log2e, shifter);
+  const Expr mantissa = exp_of_rest(fma(shifted - shifter, -ln2, -bounded));
+  return 1 / fma(mantissa, bitcast(DType::f32, bitcast(DType::u32, shifted) << 23), 1);
 }
 
 Expr erf(const Expr& x) {

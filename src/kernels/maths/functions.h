@@ -7,11 +7,16 @@
 namespace isomorph::maths {
 
 Expr exp(const Expr& x);
+/// 2^x for an f32, to within two units in the last place. Quicker than `exp`, for a caller that can afford to round
+/// its argument.
+Expr exp2_single(const Expr& x);
 Expr expm1(const Expr& x);
 Expr log(const Expr& x);
 Expr log1p(const Expr& x);
 Expr pow(const Expr& x, const Expr& y);
 Expr sigmoid(const Expr& x);
+/// The f32 quotient 1 / (1 + exp(-x)), in fewer instructions where Op::scale takes several.
+Expr sigmoid_without_scale(const Expr& x);
 Expr erf(const Expr& x);
 
 Expr sinh(const Expr& x);

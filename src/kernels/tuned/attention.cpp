@@ -1,4 +1,4 @@
-// Attention without a tensor of scores. A task takes a block of one head's queries through all the keys that they see.
+// Attention without a tensor of scores. A task takes a bundle of one head's queries through all the keys that they see.
 //
 // Vectors run along the queries. Keys and values are then read in place, one element at a time, and softmax needs no
 // sum across lanes. Queries too few to fill a vector, as in decoding, go one by one with vectors along the width.
@@ -11,7 +11,7 @@
 
 #include "ir/rewrite_log.h"
 #include "kernels/loop_nest.h"
-#include "kernels/maths/basics.h"
+#include "kernels/maths/functions.h"
 #include "kernels/tuned/shuffles.h"
 #include "kernels/tuned/subtotals.h"
 #include "kernels/tuned/tile.h"
@@ -25,6 +25,7 @@ using enum Attention::Operand;
 /// A multiple of both heights of tile, whose weights stay in the first-level cache.
 constexpr std::int64_t keys_at_once = 96;
 constexpr std::int64_t widest_head = 1024;
+constexpr MultiplyStep multiply_step;
 constexpr float lowest = std::numeric_limits<float>::lowest();
 
 class AttentionKernel {
@@ -38,28 +39,28 @@ class AttentionKernel {
         is_exact_(is_exact),
         lanes_(kernel.machine().lanes),
         wide_(wide),
-        block_(wide_.vectors * lanes_),
+        bundle_size_(wide_.vectors * lanes_),
         row_count_(operands[queries].shape()[2]),
         key_count_(operands[keys].shape()[2]),
         key_width_(operands[keys].shape()[3].payload()),
         value_width_(operands[values].shape()[3].payload()) {}
 
   void emit() {
-    const Shape grid{operands_[queries].shape()[0], operands_[queries].shape()[1], ceil_div(row_count_, block_)};
+    const Shape grid{operands_[queries].shape()[0], operands_[queries].shape()[1], ceil_div(row_count_, bundle_size_)};
     // The rows that would fill less than half of a vector.
     const Expr spare = row_count_ % lanes_;
     const Expr in_vectors = row_count_ - select(spare * 2 < lanes_, spare, 0);
     kernel_.tasks(product(grid), [&](const Expr& task, const Expr&) {
       const Index position = split_position(kernel_, task, grid);
       head_ = {position[0], position[1]};
-      const Expr top = kernel_.let(position[2] * block_);
-      const Expr end = kernel_.let(min(top + block_, row_count_));
+      const Expr top = kernel_.let(position[2] * bundle_size_);
+      const Expr end = kernel_.let(min(top + bundle_size_, row_count_));
       const Expr middle = kernel_.let(min(end, in_vectors));
       const Register first_single = kernel_.declare(middle, 1);
       if (!in_vectors.is(0)) {
-        // A block sums its values before it normalises, which may overflow. Its rows are then done again.
+        // A bundle sums its values before it normalises, which may overflow. Its rows are then done again.
         kernel_.branch(top < middle, [&] {
-          const Expr is_finite = attend_block(top, middle - top, in_vectors);
+          const Expr is_finite = attend_bundle(top, middle - top, in_vectors);
           kernel_.write(first_single, select(is_finite, middle, top));
         });
       }
@@ -72,12 +73,9 @@ class AttentionKernel {
   /// exp(x) for x up to 0, which needs no guard against overflow. Hidden keys would leave denormals, which some CPUs
   /// multiply many times slower.
   Expr weight_of(const Expr& x) const {
-    const Expr all_doublings = x * std::numbers::log2e;
-    const Expr doublings = is_exact_ ? all_doublings : max(all_doublings, -126);
-    const Expr mantissa = maths::polynomial(apply(Op::fraction, {doublings}),
-                                            {1, 0.693151312, 0.24016445, 0.0557999131, 0.00901703031, 0.00186713008});
-    const Expr weight = maths::scale(mantissa, doublings);
-    return is_exact_ ? weight : select(all_doublings < -126, 0, weight);
+    const Expr doublings = x * std::numbers::log2e;
+    return is_exact_ ? maths::exp2_single(doublings)
+                     : select(doublings < -126, 0, maths::exp2_single(max(doublings, -126)));
   }
   Index row_at(const Expr& row) const { return {head_[0], head_[1], row}; }
   Expr bound(Attention::Operand which, const Index& row) const { return Attention::bound(operands_, which, row); }
@@ -151,9 +149,9 @@ class AttentionKernel {
     });
   }
 
-  // A block of queries. Each buffer holds rows of `block_` floats, one for each query.
+  // A bundle of queries. Each array holds rows of `bundle_size_` floats, one for each query.
 
-  struct Block {
+  struct Bundle {
     Expr top;
     Expr rows;
     bool may_be_wide;
@@ -167,21 +165,21 @@ class AttentionKernel {
   };
 
   /// Returns whether all results are finite.
-  Expr attend_block(const Expr& top, const Expr& rows, const Expr& all_rows) {
+  Expr attend_bundle(const Expr& top, const Expr& rows, const Expr& all_rows) {
     const Expr vectors = ceil_div(all_rows, lanes_);
-    const Block block{top,
-                      kernel_.let(rows),
-                      !provably(vectors < wide_.vectors),
-                      !provably(vectors % wide_.vectors == 0),
-                      kernel_.scratch(key_width_ * block_),
-                      kernel_.scratch(keys_at_once * block_),
-                      kernel_.scratch(value_width_ * block_),
-                      kernel_.scratch(block_),
-                      kernel_.scratch(block_),
-                      kernel_.scratch(block_)};
-    begin_block(block);
+    const Bundle bundle{top,
+                        kernel_.let(rows),
+                        !provably(vectors < wide_.vectors),
+                        !provably(vectors % wide_.vectors == 0),
+                        kernel_.scratch(key_width_ * bundle_size_),
+                        kernel_.scratch(keys_at_once * bundle_size_),
+                        kernel_.scratch(value_width_ * bundle_size_),
+                        kernel_.scratch(bundle_size_),
+                        kernel_.scratch(bundle_size_),
+                        kernel_.scratch(bundle_size_)};
+    begin_bundle(bundle);
     const auto outermost = [&](Combiner combiner, Attention::Operand which) {
-      const Expr row = counter("row", block.rows);
+      const Expr row = counter("row", bundle.rows);
       const Expr each = bound(which, row_at(top + row));
       return each.is_static() ? each : kernel_.let(cast(DType::index, fold(combiner, row, cast(DType::i32, each))));
     };
@@ -190,67 +188,63 @@ class AttentionKernel {
     kernel_.loop(ceil_div(max(end - start, 0), keys_at_once), [&](const Expr& run) {
       const Expr first_key = kernel_.let(start + run * keys_at_once);
       const Expr count = kernel_.let(min(end - first_key, keys_at_once));
-      for_tiles(block, [&](const Tile& tile, const Expr& left) { multiply_keys(block, tile, left, first_key, count); });
-      kernel_.for_vectors(block.rows, lanes_, [&](const Expr& at) { weigh(block, at, first_key, count); });
-      for_tiles(block, [&](const Tile& tile, const Expr& left) { add_values(block, tile, left, first_key, count); });
+      for_tiles(bundle,
+                [&](const Tile& tile, const Expr& left) { multiply_keys(bundle, tile, left, first_key, count); });
+      kernel_.for_vectors(bundle.rows, lanes_, [&](const Expr& at) { weigh(bundle, at, first_key, count); });
+      for_tiles(bundle, [&](const Tile& tile, const Expr& left) { add_values(bundle, tile, left, first_key, count); });
     });
-    return finish_block(block);
+    return finish_bundle(bundle);
   }
 
-  void begin_block(const Block& block) {
+  void begin_bundle(const Bundle& bundle) {
     const int lanes = lanes_across(key_width_);
     const Expr lane = kernel_.lane(lanes);
-    kernel_.loop(ceil_div(block.rows, lanes), [&](const Expr& down) {
+    kernel_.loop(ceil_div(bundle.rows, lanes), [&](const Expr& down) {
       kernel_.loop(key_width_ / lanes, [&](const Expr& across) {
         Vectors square;
         for (int i = 0; i < lanes; ++i) {
-          const Expr row = kernel_.let(block.top + min(down * lanes + i, block.rows - 1), row_count_);
+          const Expr row = kernel_.let(bundle.top + min(down * lanes + i, bundle.rows - 1), row_count_);
           square.push_back(kernel_.let(operands_[queries](joined({row_at(row), {across * lanes + lane}}))));
         }
         for (int i = 0; const Expr& column : transposed(kernel_, square)) {
-          kernel_.store(block.queries, (across * lanes + i++) * block_ + down * lanes + lane, column);
+          kernel_.store(bundle.queries, (across * lanes + i++) * bundle_size_ + down * lanes + lane, column);
         }
       });
     });
-    kernel_.for_vectors(block.rows, lanes_, [&](const Expr& at) {
-      const Expr extra = Attention::sink_of(operands_, row_at(block.top + at));
-      kernel_.store(block.most, at, max(extra, lowest));
-      kernel_.store(block.total, at, weight_of(extra - max(extra, lowest)));
+    kernel_.for_vectors(bundle.rows, lanes_, [&](const Expr& at) {
+      const Expr extra = Attention::sink_of(operands_, row_at(bundle.top + at));
+      kernel_.store(bundle.most, at, max(extra, lowest));
+      kernel_.store(bundle.total, at, weight_of(extra - max(extra, lowest)));
       kernel_.loop(value_width_, [&](const Expr& column) {
-        kernel_.store(block.sums, column * block_ + at, constant(DType::f32, 0));
+        kernel_.store(bundle.sums, column * bundle_size_ + at, constant(DType::f32, 0));
       });
     });
   }
 
-  /// Covers the block's queries with one wide tile or with narrow ones. `body` learns the first query of each.
-  void for_tiles(const Block& block, const std::function<void(const Tile&, const Expr&)>& body) {
+  /// Covers the bundle's queries with one wide tile or with narrow ones. `body` learns the first query of each.
+  void for_tiles(const Bundle& bundle, const std::function<void(const Tile&, const Expr&)>& body) {
     const auto narrow = [&] {
-      kernel_.loop(ceil_div(block.rows, lanes_), [&](const Expr& vector) { body({.rows = 8}, vector * lanes_); });
+      kernel_.loop(ceil_div(bundle.rows, lanes_), [&](const Expr& vector) { body({.rows = 8}, vector * lanes_); });
     };
-    const bool may_be_both = block.may_be_wide && block.may_be_narrow;
+    const bool may_be_both = bundle.may_be_wide && bundle.may_be_narrow;
     kernel_.branch(
-        may_be_both ? block.rows > block_ - lanes_ : boolean(block.may_be_wide), [&] { body(wide_, 0); }, narrow);
+        may_be_both ? bundle.rows > bundle_size_ - lanes_ : boolean(bundle.may_be_wide), [&] { body(wide_, 0); },
+        narrow);
   }
 
-  /// For each of `rows`, the sum of factor(row, step) * panel[step] over `steps` steps.
-  Vectors multiply(std::int64_t rows, const Expr& queries, const Expr& steps, const Buffer& panel,
-                   const std::function<Expr(int, const Expr&)>& factor) {
+  /// For each of `rows`, the sum of factor(row, i) * panel[i] over `length` terms.
+  Vectors multiply(int rows, const Expr& queries, const Expr& length, const Buffer& panel,
+                   const Microkernel::Operand& factor) {
     if (kernel_.lanes_of(queries) > lanes_) kernel_.evict();
-    std::vector<Register> sums;
-    while (std::ssize(sums) < rows) sums.push_back(kernel_.declare(constant(DType::f32, 0), kernel_.lanes_of(queries)));
-    kernel_.loop(steps, [&](const Expr& step) {
-      const Expr held = kernel_.let(panel[step * block_ + queries]);
-      for (int row = 0; row < std::ssize(sums); ++row) {
-        const Expr left = factor(row, step);
-        kernel_.write(sums[row], fma(left, held, kernel_.read(sums[row])));
-      }
-    });
+    const Microkernel sums(kernel_, multiply_step, rows, 1, kernel_.lanes_of(queries));
+    sums.loop(length, factor, [&](int, const Expr& i) { return panel[i * bundle_size_ + queries]; });
     Vectors totals;
-    for (const Register sum : sums) totals.push_back(kernel_.read(sum));
+    for (const Register sum : sums.sums()) totals.push_back(kernel_.read(sum));
     return totals;
   }
 
-  void multiply_keys(const Block& block, const Tile& tile, const Expr& left, const Expr& first_key, const Expr& count) {
+  void multiply_keys(const Bundle& bundle, const Tile& tile, const Expr& left, const Expr& first_key,
+                     const Expr& count) {
     kernel_.loop(ceil_div(count, tile.rows), [&](const Expr& group) {
       Index chosen;
       for (int i = 0; i < tile.rows; ++i) {
@@ -262,25 +256,25 @@ class AttentionKernel {
       });
       const Expr at = left + kernel_.lane(tile.vectors * lanes_);
       const auto key = [&](int row, const Expr& column) { return shared(keys, chosen[row], column); };
-      for (int i = 0; const Expr& products : multiply(tile.rows, at, key_width_, block.queries, key))
-        kernel_.store(block.weights, (group * tile.rows + i++) * block_ + at, products);
+      for (int i = 0; const Expr& products : multiply(tile.rows, at, key_width_, bundle.queries, key))
+        kernel_.store(bundle.weights, (group * tile.rows + i++) * bundle_size_ + at, products);
     });
   }
 
   /// Turns the products of one vector of queries into weights.
-  void weigh(const Block& block, const Expr& at, const Expr& first_key, const Expr& count) {
-    const Index row = row_at(block.top + at);
+  void weigh(const Bundle& bundle, const Expr& at, const Expr& first_key, const Expr& count) {
+    const Index row = row_at(bundle.top + at);
     const Expr start = kernel_.let(cast(DType::i32, bound(first, row)));
     const Expr end = kernel_.let(cast(DType::i32, bound(limit, row)));
-    const Expr before = kernel_.let(block.most[at]);
+    const Expr before = kernel_.let(bundle.most[at]);
     const Register largest = kernel_.declare(before, kernel_.lanes_of(at));
     kernel_.loop(count, [&](const Expr& i) {
       const Expr key = kernel_.let(first_key + i, key_count_);
-      Expr score = op_.score(operands_, row, key, block.weights[i * block_ + at]);
+      Expr score = op_.score(operands_, row, key, bundle.weights[i * bundle_size_ + at]);
       if (!bound(first, row).is_static()) score = select(start <= cast(DType::i32, key), score, -HUGE_VAL);
       if (!bound(limit, row).is_static()) score = select(cast(DType::i32, key) < end, score, -HUGE_VAL);
       score = kernel_.let(score);
-      kernel_.store(block.weights, i * block_ + at, score);
+      kernel_.store(bundle.weights, i * bundle_size_ + at, score);
       // A NaN is passed over here, and shows in the total.
       const Expr so_far = kernel_.read(largest);
       kernel_.write(largest, select(score > so_far, score, so_far));
@@ -289,56 +283,56 @@ class AttentionKernel {
     const Expr most = kernel_.read(largest);
     const Register total = kernel_.declare(constant(DType::f32, 0), kernel_.lanes_of(at));
     kernel_.loop(count, [&](const Expr& i) {
-      const Expr weight = kernel_.let(weight_of(block.weights[i * block_ + at] - most));
-      kernel_.store(block.weights, i * block_ + at, weight);
+      const Expr weight = kernel_.let(weight_of(bundle.weights[i * bundle_size_ + at] - most));
+      kernel_.store(bundle.weights, i * bundle_size_ + at, weight);
       kernel_.write(total, kernel_.read(total) + weight);
     });
     const Expr fading = kernel_.let(weight_of(before - most));
-    kernel_.store(block.most, at, most);
-    kernel_.store(block.fading, at, fading);
-    kernel_.store(block.total, at, fma(block.total[at], fading, kernel_.read(total)));
+    kernel_.store(bundle.most, at, most);
+    kernel_.store(bundle.fading, at, fading);
+    kernel_.store(bundle.total, at, fma(bundle.total[at], fading, kernel_.read(total)));
   }
 
-  void add_values(const Block& block, const Tile& tile, const Expr& left, const Expr& first_key, const Expr& count) {
+  void add_values(const Bundle& bundle, const Tile& tile, const Expr& left, const Expr& first_key, const Expr& count) {
     const Expr at = left + kernel_.lane(tile.vectors * lanes_);
-    const auto add_columns = [&](const Expr& column, std::int64_t columns) {
-      const Buffer sums = block.sums.from(column * block_);
+    const auto add_columns = [&](const Expr& column, int columns) {
+      const Buffer sums = bundle.sums.from(column * bundle_size_);
       const auto value = [&](int i, const Expr& step) {
         return shared(values, kernel_.let(first_key + step, key_count_), column + i);
       };
       // Each run of keys starts from zero, so that a long sum does not drift.
-      for (int i = 0; const Expr& run : multiply(columns, at, count, block.weights, value)) {
-        const Expr place = i++ * block_ + at;
-        kernel_.store(sums, place, fma(sums[place], block.fading[at], run));
+      for (int i = 0; const Expr& run : multiply(columns, at, count, bundle.weights, value)) {
+        const Expr place = i++ * bundle_size_ + at;
+        kernel_.store(sums, place, fma(sums[place], bundle.fading[at], run));
       }
     };
-    const std::int64_t rest = value_width_ % tile.rows;
+    const auto rest = static_cast<int>(value_width_ % tile.rows);
     kernel_.loop(value_width_ / tile.rows, [&](const Expr& group) { add_columns(group * tile.rows, tile.rows); });
     if (rest > 0) add_columns(value_width_ - rest, rest);
   }
 
-  Expr finish_block(const Block& block) {
+  Expr finish_bundle(const Bundle& bundle) {
     const int lanes = lanes_across(value_width_);
     const Expr lane = kernel_.lane(lanes);
     const Register probe = kernel_.declare(constant(DType::f32, 0), lanes);
-    kernel_.loop(ceil_div(block.rows, lanes), [&](const Expr& down) {
+    kernel_.loop(ceil_div(bundle.rows, lanes), [&](const Expr& down) {
       const Expr at = down * lanes + lane;
-      const Expr total = kernel_.let(block.total[at]);
+      const Expr total = kernel_.let(bundle.total[at]);
       const Expr factor = kernel_.let(1.0 / total);
       kernel_.loop(value_width_ / lanes, [&](const Expr& across) {
         Vectors square;
         for (int i = 0; i < lanes; ++i) {
           square.push_back(
-              kernel_.let(op_.unless_blind(block.sums[(across * lanes + i) * block_ + at] * factor, total)));
+              kernel_.let(op_.unless_blind(bundle.sums[(across * lanes + i) * bundle_size_ + at] * factor, total)));
         }
         // Lanes beyond the last row hold leftovers.
         const Expr all = std::accumulate(square.begin() + 1, square.end(), square.front());
-        const Expr is_row = cast(DType::i32, at) < cast(DType::i32, block.rows);
+        const Expr is_row = cast(DType::i32, at) < cast(DType::i32, bundle.rows);
         kernel_.write(probe, fma(select(is_row, all, 0), 0.0, kernel_.read(probe)));
         // Backward, so that the last row overwrites those beyond it.
         square = transposed(kernel_, square);
         for (int i = lanes - 1; i >= 0; --i) {
-          const Expr row = kernel_.let(block.top + min(down * lanes + i, block.rows - 1), row_count_);
+          const Expr row = kernel_.let(bundle.top + min(down * lanes + i, bundle.rows - 1), row_count_);
           store_result(row, across * lanes + lane, square[i]);
         }
       });
@@ -353,7 +347,7 @@ class AttentionKernel {
   bool is_exact_;
   int lanes_;
   Tile wide_;
-  int block_;
+  int bundle_size_;
   Expr row_count_;
   Expr key_count_;
   std::int64_t key_width_;
@@ -387,12 +381,12 @@ std::optional<KernelPlan> plan_attention(const AttentionProblem& problem, const 
   }
   if (!may_rewrite<"attention">()) return std::nullopt;
   const Tile wide{.rows = 6, .vectors = machine.registers / 8};
-  const double multiply_adds = estimate(attention_flops(problem.operands)) / 2 / machine.lanes;
+  const double steps = estimate(attention_flops(problem.operands)) / 2 / machine.lanes / multiply_step.terms();
   return KernelPlan{"attention " + wide.name(),
                     [problem, wide, destination = problem.place_result()](KernelBuilder& kernel) {
                       emit_attention(kernel, problem, destination, wide);
                     },
-                    {"attention", cycles_per_multiply_add * multiply_adds}};
+                    {"attention", cycles_per_multiply_add * multiply_step.cost * steps}};
 }
 
 Expr attention_flops(Views operands) {

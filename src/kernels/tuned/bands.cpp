@@ -46,11 +46,8 @@ Bands::Bands(const Expr& height, const Expr& width, std::int64_t pixels, std::in
 }
 
 Band Bands::at(KernelBuilder& kernel, const Expr& row, const Expr& column) const {
-  const auto part = [&](const Expr& whole, const Expr& size, const Expr& number) {
-    if (size.is(1) || (whole % size).is(0)) return size;
-    return kernel.let(min(size, whole - number * size));
-  };
-  return {row * band_rows, column * band_width, part(height, band_rows, row), part(width, band_width, column)};
+  return {row * band_rows, column * band_width, kernel.let(piece_of(height, band_rows, row)),
+          kernel.let(piece_of(width, band_width, column))};
 }
 
 Band Bands::after(KernelBuilder& kernel, const Band& band) const {

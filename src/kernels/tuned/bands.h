@@ -5,6 +5,11 @@
 
 namespace isomorph {
 
+/// How much of `whole` the piece `number` takes, where all but the last have `size`.
+inline Expr piece_of(const Expr& whole, const Expr& size, const Expr& number) {
+  return size.is(1) || (whole % size).is(0) ? size : min(whole - number * size, size);
+}
+
 /// A rectangle of an image's results.
 struct Band {
   Expr y;

@@ -1,8 +1,6 @@
 // Products with weights that are quantised in blocks. The weights stay packed, and a tile takes them apart in
 // registers. It keeps two sets of sums: those of the present block, and the scaled totals.
 
-#include "kernels/tuned/block_quantised.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -33,11 +31,32 @@ std::uint32_t in_planes(std::uint32_t word) {
   return result;
 }
 
+/// Here the weights are the unsigned factor.
+template <Dot Kind>
+Expr add_codes(KernelBuilder& kernel, const MultiplyStep::Words& inputs, const MultiplyStep::Words& codes,
+               const Expr& sums) {
+  return kernel.dot(Kind, sums, codes[0], inputs[0]);
+}
+
+/// Without an instruction for bytes, 32 products of small codes can be summed in 16 bits.
+bool sums_in_halves(int bits, const Machine& machine) { return bits < 8 && !machine.has_byte_dots; }
+
+MultiplyStep step_for(const Problem& problem, const Machine& machine) {
+  if (problem.input.dtype() != DType::i8) return {};
+  const bool is_halved = sums_in_halves(problem.quantised->bits, machine);
+  return {.input = DType::i8,
+          .weight = DType::u8,
+          .sum = DType::i32,
+          .formula = is_halved ? add_codes<Dot::small_bytes> : add_codes<Dot::bytes>,
+          .cost = machine.has_byte_dots || is_halved ? 1.0 : 3.0};
+}
+
 class BlockQuantisedProduct {
  public:
-  BlockQuantisedProduct(KernelBuilder& kernel, const Problem& problem)
+  BlockQuantisedProduct(KernelBuilder& kernel, const Problem& problem, const MultiplyStep& step)
       : kernel_(kernel),
         problem_(problem),
+        step_(step),
         weights_(*problem.quantised),
         bits_(weights_.bits),
         lanes_(kernel.machine().lanes),
@@ -47,8 +66,7 @@ class BlockQuantisedProduct {
         words_(weights_.codes.shape()[2] / word_bytes),
         block_(words_ * 32 / bits_),
         panels_(ceil_div(columns_, width_)),
-        is_integral_(problem.input.dtype() == DType::i8),
-        sum_(is_integral_ ? DType::i32 : DType::f32),
+        is_integral_(step.is_narrow()),
         row_shape_(problem.outer_extents()) {}
 
   void emit(int height) {
@@ -78,14 +96,12 @@ class BlockQuantisedProduct {
   }
 
  private:
-  using Registers = std::vector<Register>;
-
   // Weights
 
   void pack() {
     std::vector<Tensor> parts{pack_codes(), pack_parameters(weights_.scales)};
     if (weights_.zeros.count() == 1) {
-      shared_zero_ = constant(sum_, weights_.zeros.real_at(0));
+      shared_zero_ = constant(step_.sum, weights_.zeros.real_at(0));
     } else {
       parts.push_back(pack_parameters(weights_.zeros));
     }
@@ -97,16 +113,13 @@ class BlockQuantisedProduct {
     const Tensor& codes = weights_.codes;
     const auto rearrange = bits_ == 2 ? in_planes<2> : (bits_ == 4 ? in_planes<4> : in_planes<8>);
     const std::int64_t depth = blocks_ * words_;
-    Tensor packed = Tensor::zeros(DType::i32, {panels_, depth, width_});
-    std::uint32_t* to = packed.mutable_elements<std::uint32_t>().data();
-    const std::byte* from = codes.bytes().data();
-    for (std::int64_t column = 0; column < columns_; ++column) {
-      for (std::int64_t step = 0; step < depth; ++step, from += word_bytes) {
-        std::uint32_t word = 0;
-        std::copy_n(from, word_bytes, reinterpret_cast<std::byte*>(&word));
-        to[(((column / width_ * depth) + step) * width_) + (column % width_)] = rearrange(word);
-      }
-    }
+    const Tensor packed = pack_panels(
+        DType::i32, {.columns = width_}, {0}, depth, columns_,
+        [&, from = codes.bytes().data()](std::int64_t, std::int64_t at, std::int64_t column) {
+          std::uint32_t word = 0;
+          std::copy_n(from + (((column * depth) + at) * word_bytes), word_bytes, reinterpret_cast<std::byte*>(&word));
+          return rearrange(word);
+        });
     codes.release_pages();
     return packed;
   }
@@ -116,14 +129,11 @@ class BlockQuantisedProduct {
     const Extents& shape = given.shape();
     const std::int64_t per_column = shape.empty() ? 1 : shape.back();
     const std::int64_t column_stride = shape.size() == 2 && shape[0] > 1 ? per_column : 0;
-    Tensor packed = Tensor::zeros(DType::f32, {panels_, blocks_, width_});
-    const std::span<float> to = packed.mutable_elements<float>();
-    for (std::int64_t column = 0; column < columns_; ++column) {
-      for (std::int64_t block = 0; block < blocks_; ++block) {
-        const double value = given.real_at((column * column_stride) + (per_column > 1 ? block : 0));
-        to[(((column / width_ * blocks_) + block) * width_) + (column % width_)] = static_cast<float>(value);
-      }
-    }
+    const Tensor packed =
+        pack_panels(DType::f32, {.columns = width_}, {0}, blocks_, columns_,
+                    [&](std::int64_t, std::int64_t block, std::int64_t column) {
+                      return static_cast<float>(given.real_at((column * column_stride) + (per_column > 1 ? block : 0)));
+                    });
     given.release_pages();
     return in_fewest_bits(packed, kernel_.machine());
   }
@@ -165,12 +175,6 @@ class BlockQuantisedProduct {
 
   // Tiles
 
-  Registers declare(int rows, const std::function<Expr(int)>& initial) {
-    Registers registers;
-    for (int i = 0; i < rows * vectors; ++i) registers.push_back(kernel_.declare(initial(i / vectors), lanes_));
-    return registers;
-  }
-
   Expr read_columns(Part part, const Expr& block, int vector, const Expr& word = 0) {
     const Buffer& source = parts_[static_cast<int>(part)];
     return source[block * (record_bytes_ / size_of(source.dtype)) + word * width_ + vector * lanes_ +
@@ -179,13 +183,13 @@ class BlockQuantisedProduct {
 
   void emit_tile(const Expr& top, const Expr& first, int rows, const Expr& panel) {
     if (rows > 1) kernel_.evict();
-    const Registers totals = declare(rows, [](int) { return constant(DType::f32, 0); });
+    const Microkernel totals(kernel_, {}, rows, vectors, lanes_);
     kernel_.loop(blocks_,
                  [&](const Expr& block) { add_block(totals, first * blocks_ + block, panel * blocks_ + block); });
     for (int i = 0; i < rows * vectors; ++i) {
-      kernel_.store(spill_, i * lanes_ + kernel_.lane(lanes_), kernel_.read(totals[i]));
+      kernel_.store(spill_, i * lanes_ + kernel_.lane(lanes_), kernel_.read(totals.sums()[i]));
     }
-    const Expr columns = columns_ % width_ == 0 ? width_ : kernel_.let(min(columns_ - panel * width_, width_));
+    const Expr columns = kernel_.let(piece_of(columns_, width_, panel));
     kernel_.loop(rows, [&](const Expr& row) {
       const Problem part = problem_.at(split_position(kernel_, top + first + row, row_shape_));
       kernel_.for_vectors(columns, lanes_, [&](const Expr& lanes) {
@@ -195,11 +199,12 @@ class BlockQuantisedProduct {
   }
 
   /// `left` and `right` number the block among those of the band's rows and those of the panels.
-  void add_block(const Registers& totals, const Expr& left, const Expr& right) {
-    const int rows = static_cast<int>(totals.size()) / vectors;
+  void add_block(const Microkernel& totals, const Expr& left, const Expr& right) {
+    const int rows = totals.rows();
     const bool starts_corrected = is_integral_ && shared_zero_.defined();
-    const Registers sums =
-        declare(rows, [&](int row) { return starts_corrected ? row_sums_[left + row * blocks_] : constant(sum_, 0); });
+    const Microkernel sums(kernel_, step_, rows, vectors, lanes_, [&](int row) {
+      return starts_corrected ? row_sums_[left + row * blocks_] : constant(step_.sum, 0);
+    });
     const std::int64_t run = is_integral_ ? std::gcd(words_, std::int64_t{bits_}) : 1;  // At most 32 products.
     kernel_.loop(words_ / run, [&](const Expr& trip) {
       const Expr word = trip * run;
@@ -212,8 +217,8 @@ class BlockQuantisedProduct {
       const Expr scale = kernel_.let(cast(DType::f32, read_columns(Part::scales, right, vector)));
       for (int row = 0; row < rows; ++row) {
         const Expr block = left + row * blocks_;
-        const Register total = totals[(row * vectors) + vector];
-        Expr sum = cast(DType::f32, kernel_.read(sums[(row * vectors) + vector]));
+        const Register total = totals.sum(row, vector);
+        Expr sum = cast(DType::f32, kernel_.read(sums.sum(row, vector)));
         if (is_integral_ && !starts_corrected)
           sum = fma(zeros_at(right, vector), -cast(DType::f32, row_sums_[block]), sum);
         kernel_.write(total, fma(sum, scale * row_scales_[block], kernel_.read(total)));
@@ -225,17 +230,6 @@ class BlockQuantisedProduct {
     return shared_zero_.defined() ? shared_zero_ : cast(DType::f32, read_columns(Part::zeros, block, vector));
   }
 
-  /// Gives `add` each sum, with its row's offset in the staged band and its weights.
-  void for_each_sum(const Registers& sums, const std::function<Expr(int)>& weights_of,
-                    const std::function<Expr(const Expr& sum, std::int64_t row, const Expr& weights)>& add) {
-    std::vector<Expr> weights;
-    for (int vector = 0; vector < vectors; ++vector) weights.push_back(kernel_.let(weights_of(vector)));
-    for (std::size_t i = 0; i < sums.size(); ++i) {
-      const auto row = static_cast<std::int64_t>(i / vectors);
-      kernel_.write(sums[i], add(kernel_.read(sums[i]), row * blocks_ * block_, weights[i % vectors]));
-    }
-  }
-
   std::vector<Expr> read_words(const Expr& block, const Expr& word) {
     std::vector<Expr> words;
     for (int vector = 0; vector < vectors; ++vector)
@@ -243,53 +237,48 @@ class BlockQuantisedProduct {
     return words;
   }
 
-  void add_integers(const Registers& sums, const Expr& input, const Expr& block, const Expr& first, int run) {
-    // Without an instruction for bytes, 32 products of small codes can be summed in 16 bits.
-    const bool is_halved = bits_ < 8 && !kernel_.machine().has_byte_dots;
-    const int rows = static_cast<int>(sums.size()) / vectors;
-    const Registers parts = is_halved ? declare(rows, [](int) { return constant(DType::i32, 0); }) : sums;
+  void add_integers(const Microkernel& sums, const Expr& input, const Expr& block, const Expr& first, int run) {
+    const bool is_halved = sums_in_halves(bits_, kernel_.machine());
+    const Microkernel parts = is_halved ? Microkernel(kernel_, step_, sums.rows(), vectors, lanes_) : sums;
     const int planes = 8 / bits_;
     const Expr mask = constant(DType::i32, std::int64_t{0x01010101} * ((1 << bits_) - 1));
     const Buffer quads = staged_.from(input).as(DType::i32);
     const auto add_word = [&](const Expr& word) {
       const std::vector<Expr> words = read_words(block, first + word);
-      for (int plane = 0; plane < planes; ++plane) {
-        for_each_sum(
-            parts, [&](int vector) { return (words[vector] >> (plane * bits_)) & mask; },
-            [&](const Expr& sum, std::int64_t row, const Expr& weights) {
-              const Expr quad = quads[(row / word_bytes) + (word * planes) + plane];
-              return kernel_.dot(is_halved ? Dot::small_bytes : Dot::bytes, sum, weights, quad);
-            });
-      }
+      parts.add(
+          0, planes,
+          [&](int row, const Expr& plane) {
+            return quads[row * blocks_ * block_ / word_bytes + word * planes + plane];
+          },
+          [&](int vector, const Expr& plane) { return (words[vector] >> (plane.payload() * bits_)) & mask; });
     };
     if (kernel_.machine().has_byte_dots) {
       for (int word = 0; word < run; ++word) add_word(word);
     } else {
       kernel_.loop(run, add_word);  // Unrolled, the plain additions would be regrouped until registers run out.
     }
-    for (std::size_t i = 0; is_halved && i < sums.size(); ++i) {
-      const Expr halves = kernel_.read(parts[i]);
-      kernel_.write(sums[i], kernel_.dot(Dot::shorts, kernel_.read(sums[i]), halves, constant(DType::i32, 0x10001)));
+    for (std::size_t i = 0; is_halved && i < sums.sums().size(); ++i) {
+      const Expr halves = kernel_.read(parts.sums()[i]);
+      const Register sum = sums.sums()[i];
+      kernel_.write(sum, kernel_.dot(Dot::shorts, kernel_.read(sum), halves, constant(DType::i32, 0x10001)));
     }
   }
 
-  void add_floats(const Registers& sums, const Expr& input, const Expr& block, const Expr& word) {
+  void add_floats(const Microkernel& sums, const Expr& input, const Expr& block, const Expr& word) {
     const std::vector<Expr> words = read_words(block, word);
     std::vector<Expr> centres;
     for (int vector = 0; vector < vectors; ++vector) centres.push_back(kernel_.let(zeros_at(block, vector)));
-    for (int i = 0; i < 32 / bits_; ++i) {
-      const int shift = planar_shift(i, bits_);
-      for_each_sum(
-          sums,
-          [&](int vector) { return cast(DType::f32, (words[vector] >> shift) & ((1 << bits_) - 1)) - centres[vector]; },
-          [&](const Expr& sum, std::int64_t row, const Expr& weights) {
-            return fma(staged_[input + row + i], weights, sum);
-          });
-    }
+    sums.add(
+        0, 32 / bits_, [&](int row, const Expr& i) { return staged_[input + row * blocks_ * block_ + i]; },
+        [&](int vector, const Expr& i) {
+          const int shift = planar_shift(static_cast<int>(i.payload()), bits_);
+          return cast(DType::f32, (words[vector] >> shift) & ((1 << bits_) - 1)) - centres[vector];
+        });
   }
 
   KernelBuilder& kernel_;
   const Problem& problem_;
+  MultiplyStep step_;
   const BlockQuantised& weights_;
   int bits_;
   int lanes_;
@@ -300,7 +289,6 @@ class BlockQuantisedProduct {
   std::int64_t block_;
   std::int64_t panels_;
   bool is_integral_;
-  DType sum_;
   Shape row_shape_;
 
   std::vector<Buffer> parts_;  ///< Where each Part of the first record starts.
@@ -317,11 +305,11 @@ class BlockQuantisedProduct {
 std::optional<Proposal> plan_block_quantised(const Problem& problem, const Machine& machine, const Constants&) {
   if (!problem.quantised) return std::nullopt;
   const int height = std::min(6, (machine.registers - 4) / (2 * vectors));  // Each row has two sets of sums.
-  const DType sum = problem.input.dtype() == DType::i8 ? DType::i32 : DType::f32;
-  KernelPlan plan{fmt::format("{}-bit blocks {}x{} {}", problem.quantised->bits, height, vectors, name_of(sum)),
-                  [problem, height](KernelBuilder& kernel) { BlockQuantisedProduct(kernel, problem).emit(height); }};
-  const Expr steps = problem.quantised->block.extent * problem.channel.extent / (sum == DType::i32 ? word_bytes : 1);
-  return Proposal{problem.cycles(estimate(steps * ceil_div(problem.column.extent, machine.lanes))),
+  const MultiplyStep step = step_for(problem, machine);
+  KernelPlan plan{fmt::format("{}-bit blocks {}x{} {}", problem.quantised->bits, height, vectors, name_of(step.sum)),
+                  [=](KernelBuilder& kernel) { BlockQuantisedProduct(kernel, problem, step).emit(height); }};
+  const Expr steps = ceil_div(problem.quantised->block.extent * problem.channel.extent, step.terms());
+  return Proposal{problem.cycles(step.cost * estimate(steps * ceil_div(problem.column.extent, machine.lanes))),
                   [plan = std::move(plan)] { return plan; }};
 }
 

@@ -43,11 +43,10 @@ void order_band(const Range& y, const Range& x, int tile_rows, std::int32_t* ord
 
 }  // namespace
 
-LiveTaps::LiveTaps(KernelBuilder& kernel, const Slide& slide, const Expr& low, const Expr& high) : count(slide.taps()) {
+LiveTaps::LiveTaps(KernelBuilder& kernel, const Slide& slide, const Expr& low, const Expr& high) : LiveTaps(slide) {
   if (!slide.is_padded()) return;
   first = kernel.let(clamp(ceil_div(slide.pad - high * slide.stride, slide.dilation), 0, slide.taps()));
-  const Expr limit = min(ceil_div(slide.source.extent + slide.pad - low * slide.stride, slide.dilation), slide.taps());
-  count = kernel.let(clamp(limit - first, 0, slide.taps()));
+  limit = min(ceil_div(slide.source.extent + slide.pad - low * slide.stride, slide.dilation), slide.taps());
 }
 
 std::optional<Tensor> borders_first(const Problem& problem, const Bands& bands, int tile_rows) {

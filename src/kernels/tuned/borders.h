@@ -7,12 +7,15 @@
 
 namespace isomorph {
 
-/// The taps from `first` on, `count` of them, that meet the image for some result from `low` to `high`.
+/// The taps in [first, limit), which may be reversed if there are none, that meet the image for some result from `low`
+/// to `high`.
 struct LiveTaps {
+  /// All of them.
+  explicit LiveTaps(const Slide& slide) : limit(slide.taps()) {}
   LiveTaps(KernelBuilder& kernel, const Slide& slide, const Expr& low, const Expr& high);
 
   Expr first = 0;
-  Expr count;
+  Expr limit;
 };
 
 /// For each band, its pixels' numbers in an order that gives each border whole tiles of `tile_rows`, as

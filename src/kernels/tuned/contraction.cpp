@@ -5,10 +5,7 @@
 
 #include "ir/rewrite_log.h"
 #include "kernels/loop_nest.h"
-#include "kernels/tuned/block_quantised.h"
-#include "kernels/tuned/depthwise.h"
-#include "kernels/tuned/product.h"
-#include "kernels/tuned/winograd.h"
+#include "kernels/tuned/problem.h"
 #include "ops/arithmetic.h"
 #include "ops/axes.h"
 #include "ops/broadcast.h"
@@ -88,7 +85,7 @@ Problem describe_conv(const FusedContraction& fused, const Conv& conv, const Des
     result.push_back(slide.result.at);
   }
   problem.is_depthwise = depthwise;
-  if (depthwise) problem.factors = Factors::of(fused.left.dtype(), {.has_byte_dots = false});
+  if (depthwise) problem.step = MultiplyStep::of(fused.left.dtype(), {.has_byte_dots = false});
   if (!fused.producer) problem.input = fused.left(source);
   problem.weight = fused.right(tap);
   set_result(problem, fused, destination, result);
@@ -153,7 +150,7 @@ bool prefers_transposed(const FusedContraction& fused, const Constants& constant
     const Problem problem = describe_matmul(fused, nowhere(), transposed);
     const double columns = estimate(problem.column.extent);
     const double idle_lanes = std::max(1.0, 8 / std::max(1.0, columns));
-    if (KnownWeights(problem, constants).tensor != nullptr) return idle_lanes;
+    if (KnownWeights(problem, constants).tensor) return idle_lanes;
     // Each task packs a panel, by copying or by gathering, and its rows share that cost.
     const double packing = stride_along(problem.weight, problem.column.at) <= 1 ? 2 : 24;
     return idle_lanes * (1 + (packing / std::clamp(estimate(problem.x.result.extent), 1.0, 512.0)));
@@ -201,7 +198,7 @@ std::size_t vector_axis_of(const FusedContraction& fused, const Constants& const
 KernelPlan plan_contraction(const FusedContraction& fused, const Destination& destination, const Machine& machine,
                             const Constants& constants) {
   Problem problem = describe(fused, destination, constants);
-  if (!problem.is_depthwise) problem.factors = Factors::of(fused.left.dtype(), machine);
+  if (!problem.is_depthwise) problem.step = MultiplyStep::of(fused.left.dtype(), machine);
   return cheapest_plan(problem, machine, constants);
 }
 

@@ -8,6 +8,7 @@
 #include <map>
 
 #include "kernels/loop_nest.h"
+#include "kernels/tuned/borders.h"
 #include "kernels/tuned/subtotals.h"
 
 namespace isomorph {
@@ -42,19 +43,17 @@ class DepthwiseTile {
   void emit(const Expr& row, const Expr& first, const Expr& limit, bool is_interior) {
     const Slide& y = problem_.y;
     const Expr top = row * y.stride - y.pad;
-    const bool skips_rows = skips_padding_ && y.is_padded();
-    const Expr first_tap = skips_rows ? kernel_.let(max(ceil_div(-top, y.dilation), 0)) : 0;
-    const Expr tap_limit =
-        skips_rows ? kernel_.let(min(ceil_div(y.source.extent - top, y.dilation), y.taps())) : y.taps();
+    const LiveTaps live = skips_padding_ ? LiveTaps(kernel_, y, row, row) : LiveTaps(y);
+    const Expr tap_limit = kernel_.let(live.limit);
     const std::int64_t channels = problem_.column.extent.payload();
     const int machine_lanes = kernel_.machine().lanes;
     kernel_.for_vectors(channels, machine_lanes, [&](const Expr& columns) {
       const Expr tap = counter("tap", y.taps());
       std::vector<Register> sums;
       for (int i = 0; i < run_; ++i)
-        sums.push_back(kernel_.declare(constant(problem_.factors.sum, 0), kernel_.lanes_of(columns)));
+        sums.push_back(kernel_.declare(constant(problem_.step.sum, 0), kernel_.lanes_of(columns)));
       Subtotals subtotals(kernel_, sums, y.taps() * problem_.x.taps());
-      subtotals.loop(tap, first_tap, tap_limit, problem_.x.taps(), [&] {
+      subtotals.loop(tap, live.first, tap_limit, problem_.x.taps(), [&] {
         add_kernel_row(sums, subtotals, top + tap * y.dilation, tap, first, columns, is_interior);
       });
       subtotals.finish();
@@ -68,10 +67,10 @@ class DepthwiseTile {
  private:
   // Integers fill only the low half of each word, which is enough for the upper halves' product to be zero.
   Expr weight() const {
-    return problem_.factors.dot ? cast(DType::i32, cast(DType::u16, problem_.weight)) : problem_.weight;
+    return problem_.step.is_narrow() ? cast(DType::i32, cast(DType::u16, problem_.weight)) : problem_.weight;
   }
   Expr centred(const Expr& input) const {
-    return problem_.factors.dot ? cast(DType::i32, input) - problem_.zero_point : input;
+    return problem_.step.is_narrow() ? cast(DType::i32, input) - problem_.zero_point : input;
   }
 
   void add_kernel_row(const std::vector<Register>& sums, Subtotals& subtotals, const Expr& source_row,
@@ -94,7 +93,7 @@ class DepthwiseTile {
         const Expr position = first * x.stride + first_tap * x.dilation + distance - x.pad;
         const auto add = [&](const Expr& input) {
           for (const auto& [i, tap] : users)
-            kernel_.write(sums[i], problem_.factors.multiply_add(kernel_, input, weights[tap], kernel_.read(sums[i])));
+            kernel_.write(sums[i], problem_.step(kernel_, {input}, {weights[tap]}, kernel_.read(sums[i])));
         };
         const auto add_pixel = [&] { add(kernel_.let(centred(problem_.input_at(source_row, position, columns)))); };
         const Expr is_inside = is_interior ? boolean(true) : x.covers(position);
@@ -149,8 +148,8 @@ std::optional<Proposal> plan_depthwise(const Problem& problem, const Machine& ma
   if (!problem.is_depthwise) return std::nullopt;
   const Expr vectors =
       problem.y.result.extent * problem.x.result.extent * ceil_div(problem.column.extent, machine.lanes);
-  // Each tap has about one load beside its multiply-add.
-  return Proposal{problem.cycles(2 * estimate(vectors * problem.steps())), [&problem] {
+  // Each tap has about one load beside its step.
+  return Proposal{problem.cycles((problem.step.cost + 1) * estimate(vectors * problem.length())), [&problem] {
                     return KernelPlan{"depthwise",
                                       [problem](KernelBuilder& kernel) { emit_depthwise(kernel, problem); }};
                   }};

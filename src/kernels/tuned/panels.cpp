@@ -63,25 +63,22 @@ Panels::Panels(KernelBuilder& kernel, const Problem& problem, const Tile& tile, 
       reduction_(std::move(reduction)),
       count_(ceil_div(problem.column.extent, tile.columns)) {}
 
-void Panels::lay_out(const KnownWeights& known) {
-  if (known.tensor == nullptr) {
-    buffer_ = kernel_.scratch(problem_.steps() * tile_.columns, problem_.factors.dot ? DType::i32 : DType::f32);
+void Panels::lay_out() {
+  const auto known = KnownWeights::to_pack(problem_, kernel_.constants());
+  if (!known.tensor) {
+    buffer_ = kernel_.scratch(problem_.length() * tile_.columns, problem_.step.is_narrow() ? DType::i32 : DType::f32);
     if (needs_totals()) totals_ = kernel_.scratch(tile_.columns, DType::i32);
     return;
   }
   const Tensor packed = pack(known);
+  known.tensor.release_pages();
   if (packed.dtype() == DType::f16 || packed.dtype() == DType::bf16) note_choice<"narrow-weights">();
   buffer_ = kernel_.constants().add(packed);
   if (needs_totals()) totals_ = kernel_.constants().add(totals_of(packed));
 }
 
-Expr Panels::columns_in(const Expr& panel) const {
-  const Expr& columns = problem_.column.extent;
-  return (columns % tile_.columns).is(0) ? tile_.columns : min(columns - panel * tile_.columns, tile_.columns);
-}
-
 Tensor Panels::pack(const KnownWeights& known) const {
-  const int per_word = problem_.factors.per_word();
+  const int per_word = problem_.step.per_word();
   std::vector<std::int64_t> rows{0};
   std::vector<std::int64_t> channels{0};  // The first of each row.
   for (const auto& [axis, unused, is_channel] : reduction_) {
@@ -89,45 +86,29 @@ Tensor Panels::pack(const KnownWeights& known) const {
     rows = stepped(rows, axis.extent.payload(), is_channel ? known.channel * per_word : tap_stride);
     channels = stepped(channels, axis.extent.payload(), is_channel ? per_word : 0);
   }
-  const Tensor& given = *known.tensor;
-  const DType words = size_of(given.dtype()) * per_word == 2 ? DType::i16 : DType::i32;
-  const std::int64_t columns = problem_.column.extent.payload();
-  Tensor packed = Tensor::allocate(per_word > 1 ? words : storage_for(given.elements<float>(), kernel_.machine()),
-                                   {std::ssize(known.starts), count_.payload(), std::ssize(rows), tile_.columns});
-  const auto fill = [&](auto* to, auto encode) {
-    for (const std::int64_t start : known.starts) {
-      for (std::int64_t first = 0; first < columns; first += tile_.columns) {
-        to = pack_panel(to, tile_, std::ssize(rows), first, columns, [&](std::int64_t step, std::int64_t column) {
-          return encode(start + rows[step] + (column * known.column), step);
-        });
-      }
-    }
+  const Tensor& given = known.tensor;
+  const auto panels = [&](DType dtype, auto encode) {
+    return pack_panels(dtype, tile_, known.starts, std::ssize(rows), problem_.column.extent.payload(),
+                       [&](std::int64_t start, std::int64_t word, std::int64_t column) {
+                         return encode(start + rows[word] + (column * known.column), word);
+                       });
   };
-  const auto fill_floats = [&](auto* to, auto encode) {
-    fill(to, [&, weights = given.elements<float>()](std::int64_t at, std::int64_t) {
-      return encode(problem_.flushed(weights[at]));
-    });
-  };
-  const auto fill_words = [&]<class Word, class Weight>(Word* to, std::span<const Weight> weights) {
-    fill(to, [&, limit = problem_.channel.extent.payload()](std::int64_t at, std::int64_t step) {
+  const auto of_words = [&]<class Word, class Weight>(DType dtype, Word, std::span<const Weight> weights) {
+    return panels(dtype, [&, limit = problem_.channel.extent.payload()](std::int64_t at, std::int64_t word) {
       std::array<Weight, sizeof(Word) / sizeof(Weight)> parts{};
-      for (std::int64_t i = 0; i < std::ssize(parts) && channels[step] + i < limit; ++i)
+      for (std::int64_t i = 0; i < std::ssize(parts) && channels[word] + i < limit; ++i)
         parts[i] = weights[at + (i * known.channel)];
       return std::bit_cast<Word>(parts);
     });
   };
-  auto* halves = reinterpret_cast<std::uint16_t*>(packed.mutable_data());
-  auto* wholes = reinterpret_cast<std::uint32_t*>(packed.mutable_data());
-  switch (given.dtype() == DType::bf16 ? DType::u32 : packed.dtype()) {
-    case DType::f32: fill_floats(packed.mutable_elements<float>().data(), std::identity{}); break;
-    case DType::f16: fill_floats(halves, f16_bits); break;
-    case DType::bf16: fill_floats(halves, bf16_bits); break;
-    case DType::i16: fill_words(halves, given.elements<std::int8_t>()); break;
-    case DType::i32: fill_words(wholes, given.elements<std::int8_t>()); break;
-    default: fill_words(wholes, given.elements<std::uint16_t>());
-  }
-  given.release_pages();
-  return packed;
+  if (given.dtype() == DType::bf16) return of_words(DType::i32, std::uint32_t{}, given.elements<std::uint16_t>());
+  if (per_word == 4) return of_words(DType::i32, std::uint32_t{}, given.elements<std::int8_t>());
+  if (per_word == 2) return of_words(DType::i16, std::uint16_t{}, given.elements<std::int8_t>());
+  const std::span<const float> weights = given.elements<float>();
+  const DType dtype = storage_for(weights, kernel_.machine());
+  if (dtype == DType::f32) return panels(dtype, [&](std::int64_t at, std::int64_t) { return weights[at]; });
+  if (dtype == DType::f16) return panels(dtype, [&](std::int64_t at, std::int64_t) { return f16_bits(weights[at]); });
+  return panels(dtype, [&](std::int64_t at, std::int64_t) { return bf16_bits(weights[at]); });
 }
 
 Tensor Panels::totals_of(const Tensor& packed) const {
@@ -135,9 +116,9 @@ Tensor Panels::totals_of(const Tensor& packed) const {
   Tensor totals = Tensor::zeros(DType::i32, {shape[0] * shape[1], tile_.columns});
   const std::span<std::uint32_t> sums = totals.mutable_elements<std::uint32_t>();
   const auto* weight = reinterpret_cast<const std::int8_t*>(packed.bytes().data());
-  const int run = tile_.depth * problem_.factors.per_word();
+  const int run = tile_.depth * problem_.step.per_word();
   for (std::int64_t panel = 0; panel < totals.shape()[0]; ++panel) {
-    for (std::int64_t step = 0; step < shape[2]; step += tile_.depth) {
+    for (std::int64_t word = 0; word < shape[2]; word += tile_.depth) {
       for (std::uint32_t& sum : sums.subspan(panel * tile_.columns, tile_.columns)) {
         sum = std::accumulate(weight, weight + run, sum);
         weight += run;
@@ -149,14 +130,14 @@ Tensor Panels::totals_of(const Tensor& packed) const {
 }
 
 void Panels::total_at_run_time() const {
-  const Factors& factors = problem_.factors;
+  const MultiplyStep& step = problem_.step;
   const int lanes = kernel_.machine().lanes;
-  const Expr ones = word_of(factors.input, 0, factors.per_word(), [](const Expr&) { return Expr(1); });
+  const Expr ones = word_of(step.input, 0, step.per_word(), [](const Expr&) { return Expr(1); });
   kernel_.loop(tile_.vectors, [&](const Expr& vector) {
     const Register total = kernel_.declare(constant(DType::i32, 0), lanes);
-    kernel_.loop(problem_.steps(), [&](const Expr& step) {
-      const Expr weights = read_weights(kernel_, buffer_, step * tile_.columns + vector * lanes, factors);
-      kernel_.write(total, factors.multiply_add(kernel_, ones, weights, kernel_.read(total)));
+    kernel_.loop(problem_.length(), [&](const Expr& word) {
+      const Expr weights = read_weights(kernel_, buffer_, word * tile_.columns + vector * lanes, step);
+      kernel_.write(total, step(kernel_, {ones}, {weights}, kernel_.read(total)));
     });
     kernel_.store(totals_, vector * lanes + kernel_.lane(lanes), kernel_.read(total) * problem_.zero_point);
   });
@@ -170,8 +151,8 @@ Expr Panels::corrected(const Expr& sum, const Index& outer, const Expr& panel, c
 }
 
 Buffer Panels::prepare(const Index& outer, const Expr& panel) const {
-  if (buffer_.id != Buffer::scratch) {
-    return buffer_.from((KnownWeights::set_at(problem_, outer) * count_ + panel) * problem_.steps() * tile_.columns);
+  if (are_known()) {
+    return buffer_.from((KnownWeights::set_at(problem_, outer) * count_ + panel) * problem_.length() * tile_.columns);
   }
   Assignment copy{.target = buffer_, .offset = 0};
   Expr word;
@@ -187,8 +168,8 @@ Buffer Panels::prepare(const Index& outer, const Expr& panel) const {
     return substitute(formula,
                       {{problem_.column.at, panel * tile_.columns + column.at}, {problem_.channel.at, channel}});
   };
-  const Factors& factors = problem_.factors;
-  copy.value = factors.dot ? word_of(factors.weight, word, problem_.channel.extent, weight) : weight(word);
+  const MultiplyStep& step = problem_.step;
+  copy.value = step.is_narrow() ? word_of(step.weight, word, problem_.channel.extent, weight) : weight(word);
   emit_loops(kernel_, std::move(copy));
   if (needs_totals()) total_at_run_time();
   return buffer_;

@@ -3,7 +3,6 @@
 #include <vector>
 
 #include "kernels/tuned/source.h"
-#include "kernels/tuned/tile.h"
 
 namespace isomorph {
 
@@ -14,9 +13,10 @@ class Panels {
   Panels(KernelBuilder& kernel, const Problem& problem, const Tile& tile, std::vector<ReductionAxis> reduction);
 
   /// Packs known weights, or makes room for a task's panel. Call it before `prepare`.
-  void lay_out(const KnownWeights& known);
+  void lay_out();
   const Expr& count() const { return count_; }
-  Expr columns_in(const Expr& panel) const;
+  bool are_known() const { return buffer_.id != Buffer::scratch; }
+  Expr columns_in(const Expr& panel) const { return piece_of(problem_.column.extent, tile_.columns, panel); }
   /// Makes a panel ready for the outer index `outer`.
   Buffer prepare(const Index& outer, const Expr& panel) const;
   /// A tile's `sum` of plain inputs, as that of inputs less their zero point.
@@ -33,7 +33,7 @@ class Panels {
   Tile tile_;
   std::vector<ReductionAxis> reduction_;
   Expr count_;
-  Buffer buffer_;  ///< An element is one step of one column.
+  Buffer buffer_;  ///< An element is one word of one column.
   Buffer totals_;  ///< Of each column's weights; times the zero point unless only the weights are known.
 };
 

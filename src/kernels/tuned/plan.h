@@ -42,4 +42,13 @@ struct Proposal {
   std::function<std::optional<KernelPlan>()> settle;
 };
 
+struct Problem;
+
+// The generators for contractions, which contraction.cpp lists. Each declines a problem that is not of its kind.
+
+std::optional<Proposal> plan_product(const Problem& problem, const Machine& machine, const Constants& constants);
+std::optional<Proposal> plan_winograd(const Problem& problem, const Machine& machine, const Constants& constants);
+std::optional<Proposal> plan_depthwise(const Problem& problem, const Machine& machine, const Constants& constants);
+std::optional<Proposal> plan_block_quantised(const Problem& problem, const Machine& machine, const Constants&);
+
 }  // namespace isomorph

@@ -1,10 +1,9 @@
 #include "kernels/tuned/problem.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
-
-#include "kernels/tuned/plan.h"
 
 namespace isomorph {
 
@@ -19,6 +18,16 @@ double Problem::cycles(double multiply_adds) const {
 }
 
 int Problem::most_tile_depth() const { return static_cast<int>(std::gcd(words().as_integer().value_or(1), 4)); }
+
+Tensor Problem::flushed(const Tensor& weights) const {
+  if (is_exact || weights.dtype() != DType::f32) return weights;
+  const auto is_denormal = [](float weight) { return (std::bit_cast<std::uint32_t>(weight) << 1U) - 1 < 0xffffffU; };
+  if (std::ranges::count_if(weights.elements<float>(), is_denormal) == 0) return weights;
+  Tensor copy = Tensor::allocate(DType::f32, weights.shape());
+  std::ranges::replace_copy_if(weights.elements<float>(), copy.mutable_elements<float>().begin(), is_denormal, 0.0F);
+  weights.release_pages();
+  return copy;
+}
 
 Problem Problem::at(const Index& outer_position) const {
   Substitution fixed;
@@ -69,7 +78,25 @@ KnownWeights::KnownWeights(const Problem& problem, const Constants& constants) {
   }
   if (!rest.as_integer() || !problem.channel.extent.as_integer() || !problem.column.extent.as_integer()) return;
   for (std::int64_t& start : starts) start += rest.payload();
-  tensor = constants.find(problem.weight.payload());
+  if (const Tensor* found = constants.find(problem.weight.payload())) tensor = *found;
+}
+
+KnownWeights KnownWeights::to_pack(const Problem& problem, const Constants& constants) {
+  KnownWeights known(problem, constants);
+  if (known.tensor) known.tensor = problem.flushed(known.tensor);
+  return known;
+}
+
+Tensor KnownWeights::packed(const Problem& problem, const Tile& tile) const {
+  const std::vector<std::int64_t> words = stepped(stepped(stepped({0}, problem.y.taps(), y), problem.x.taps(), x),
+                                                  problem.channel.extent.payload(), channel);
+  const auto pack = [&](const auto weights) {
+    return pack_panels(tensor.dtype(), tile, starts, std::ssize(words), problem.column.extent.payload(),
+                       [&](std::int64_t start, std::int64_t word, std::int64_t at) {
+                         return weights[start + words[word] + (at * column)];
+                       });
+  };
+  return tensor.dtype() == DType::f32 ? pack(tensor.elements<float>()) : pack(tensor.elements<std::int8_t>());
 }
 
 Expr KnownWeights::set_at(const Problem& problem, const Index& outer_position) {
@@ -80,42 +107,30 @@ Expr KnownWeights::set_at(const Problem& problem, const Index& outer_position) {
   return set;
 }
 
+Buffer table_of(KernelBuilder& kernel, const std::vector<float>& values) {
+  return kernel.constants().add(Tensor::of(DType::f32, {std::ssize(values)}, values));
+}
+
 bool has_finite_weights(const Problem& problem, const Constants& constants) {
-  if (!is_float(problem.factors.sum)) return true;
-  const Tensor* weights = KnownWeights(problem, constants).tensor;
-  if (weights == nullptr) return false;
-  if (weights->dtype() == DType::f32)
-    return std::ranges::all_of(weights->elements<float>(), [](float weight) { return std::isfinite(weight); });
-  for (std::int64_t i = 0; i < weights->count(); ++i) {
-    if (!std::isfinite(weights->real_at(i))) return false;
+  if (!is_float(problem.step.sum)) return true;
+  const Tensor weights = KnownWeights(problem, constants).tensor;
+  if (!weights) return false;
+  if (weights.dtype() == DType::f32)
+    return std::ranges::all_of(weights.elements<float>(), [](float weight) { return std::isfinite(weight); });
+  for (std::int64_t i = 0; i < weights.count(); ++i) {
+    if (!std::isfinite(weights.real_at(i))) return false;
   }
   return true;
 }
 
 Problem with_adjacent_columns(Problem problem, Constants& constants) {
-  const KnownWeights known(problem, constants);
-  if (known.tensor == nullptr || known.starts.size() != 1) return problem;
-  const std::int64_t channels = problem.channel.extent.payload();
-  const std::int64_t columns = problem.column.extent.payload();
-  const std::int64_t pitch = round_up(columns, floats_per_line);
-  Tensor packed = Tensor::zeros(known.tensor->dtype(), {problem.y.taps(), problem.x.taps(), channels, pitch});
-  const int size = size_of(packed.dtype());
-  std::byte* row = packed.mutable_data();
-  for (std::int64_t y = 0; y < problem.y.taps(); ++y) {
-    for (std::int64_t x = 0; x < problem.x.taps(); ++x) {
-      for (std::int64_t channel = 0; channel < channels; ++channel, row += pitch * size) {
-        const std::int64_t first = known.starts[0] + (y * known.y) + (x * known.x) + (channel * known.channel);
-        for (std::int64_t column = 0; column < columns; ++column) {
-          std::copy_n(&known.tensor->bytes()[(first + (column * known.column)) * size], size, row + (column * size));
-        }
-      }
-    }
-  }
-  if (packed.dtype() == DType::f32) {
-    for (float& weight : packed.mutable_elements<float>()) weight = problem.flushed(weight);
-  }
+  const auto known = KnownWeights::to_pack(problem, constants);
+  if (!known.tensor || known.starts.size() != 1) return problem;
+  const std::int64_t pitch = round_up(problem.column.extent.payload(), floats_per_line);
+  const Tensor packed = known.packed(problem, {.columns = static_cast<int>(pitch)});
   const Expr tap = problem.y.tap.at * problem.x.taps() + problem.x.tap.at;
-  problem.weight = constants.add(packed)[(tap * channels + problem.channel.at) * pitch + problem.column.at];
+  problem.weight =
+      constants.add(packed)[(tap * problem.channel.extent + problem.channel.at) * pitch + problem.column.at];
   return problem;
 }
 

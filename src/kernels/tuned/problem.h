@@ -1,12 +1,12 @@
 #pragma once
 
-#include <cmath>
 #include <memory>
 #include <optional>
 
 #include "expr/analysis.h"
 #include "kernels/tuned/bands.h"
-#include "kernels/tuned/factors.h"
+#include "kernels/tuned/plan.h"
+#include "kernels/tuned/tile.h"
 #include "ops/primitives/reduce.h"
 
 namespace isomorph {
@@ -59,7 +59,7 @@ struct Problem {
   Expr input;       ///< Of the outer counters, source positions and channel; if depthwise, of the column instead.
   Expr weight;      ///< Of the outer counters, taps, channel and column.
   Expr zero_point;  ///< If defined, an i32 that is taken from each input.
-  Factors factors;
+  MultiplyStep step;
   bool is_depthwise = false;
   /// If set, a depthwise problem whose results, computed in cache, stand for `input`.
   std::shared_ptr<const Problem> producer;
@@ -72,17 +72,17 @@ struct Problem {
 
   Shape outer_extents() const;
   /// That one pixel's channels take.
-  Expr words() const { return ceil_div(channel.extent, factors.per_word()); }
-  /// Of the reduction.
-  Expr steps() const { return y.tap.extent * x.tap.extent * words(); }
+  Expr words() const { return ceil_div(channel.extent, step.per_word()); }
+  /// Of each sum, in words.
+  Expr length() const { return y.tap.extent * x.tap.extent * words(); }
   /// For `multiply_adds` of vectors at each outer index.
   double cycles(double multiply_adds) const;
   /// A count of rows that only the call decides may be a handful of tokens, or one.
   bool may_have_few_rows() const { return y.result.extent.is(1) && !x.result.extent.as_integer(); }
-  /// How many steps may share a vector (see Tile::depth).
+  /// How many words may share a vector (see Tile::depth).
   int most_tile_depth() const;
-  /// A known weight as the sums take it. Dead filters leave denormals, which some CPUs multiply many times slower.
-  float flushed(float known) const { return is_exact || !(std::abs(known) < 0x1p-126F) ? known : 0; }
+  /// Known weights as the sums take them. Dead filters leave denormals, which some CPUs multiply many times slower.
+  Tensor flushed(const Tensor& weights) const;
   /// The problem at one outer index.
   Problem at(const Index& outer_position) const;
   Expr input_at(const Expr& row, const Expr& position, const Expr& channels) const;
@@ -93,18 +93,25 @@ struct Problem {
 
 /// Weights whose values are known: a constant tensor, read at strides.
 struct KnownWeights {
-  const Tensor* tensor = nullptr;
+  Tensor tensor;
   std::vector<std::int64_t> starts;  ///< For each combination of the outer axes that matter.
   std::int64_t y = 0;
   std::int64_t x = 0;
   std::int64_t channel = 0;
   std::int64_t column = 0;
 
-  /// `tensor` is null unless the problem's weights are of this kind.
+  /// `tensor` is empty unless the problem's weights are of this kind.
   KnownWeights(const Problem& problem, const Constants& constants);
+  /// What is packed: the problem's weights, flushed.
+  static KnownWeights to_pack(const Problem& problem, const Constants& constants);
+  /// Of f32 or i8 weights: panels of just those, with the taps outside the channels.
+  Tensor packed(const Problem& problem, const Tile& tile) const;
   /// Which of `starts` serves an outer index.
   static Expr set_at(const Problem& problem, const Index& outer_position);
 };
+
+/// A constant array.
+Buffer table_of(KernelBuilder& kernel, const std::vector<float>& values);
 
 /// Whether each weight times zero is zero, so that padding may be left out of the sums.
 bool has_finite_weights(const Problem& problem, const Constants& constants);

@@ -1,8 +1,6 @@
 // Direct convolution and matrix products. A task multiplies one band of pixels by one panel of weights, a tile at a
 // time.
 
-#include "kernels/tuned/product.h"
-
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -11,6 +9,7 @@
 #include "kernels/loop_nest.h"
 #include "kernels/tuned/borders.h"
 #include "kernels/tuned/panels.h"
+#include "kernels/tuned/product_plan.h"
 
 namespace isomorph {
 namespace {
@@ -23,13 +22,12 @@ class Product {
         problem_(plan.problem),
         tile_(plan.tile),
         bands_(plan.bands),
-        known_(problem_, kernel.constants()),
         source_(kernel, problem_, plan.staging, bands_),
         panels_(kernel, problem_, tile_, source_.reduction()) {}
 
   void emit() {
-    panels_.lay_out(known_);
-    spill_ = kernel_.scratch(tile_.rows * tile_.columns, problem_.factors.sum);
+    panels_.lay_out();
+    spill_ = kernel_.scratch(tile_.rows * tile_.columns, problem_.step.sum);
     const auto orders = plan_.skips_padding ? borders_first(problem_, bands_, tile_.rows) : std::nullopt;
     if (orders) orders_ = kernel_.constants().add(*orders);
 
@@ -54,7 +52,7 @@ class Product {
       const Stream next_panel = stream_for(task, tiles);
       kernel_.loop(tiles, [&](const Expr& tile) {
         ahead.fetch(panel * tiles + tile);
-        emit_tile(task, tile * tile_.rows, next_panel.after(tile * problem_.steps()));
+        emit_tile(task, tile * tile_.rows, next_panel.after(tile * problem_.length()));
       });
     });
   }
@@ -76,10 +74,10 @@ class Product {
   /// While the tiles pass over one panel, they fetch the next.
   Stream stream_for(const Task& task, const Expr& tiles) const {
     const double usual = std::ceil(estimate(bands_.band_rows * bands_.band_width) / tile_.rows);
-    const double weights = estimate(problem_.steps() * problem_.column.extent);
-    if (known_.tensor == nullptr || !streams_from_memory(weights, kernel_.machine()) || usual <= 1) return {};
+    const double weights = estimate(problem_.length() * problem_.column.extent);
+    if (!panels_.are_known() || !streams_from_memory(weights, kernel_.machine()) || usual <= 1) return {};
     const Expr ahead = kernel_.let(next_in_turn(task.panel, panels_.count()) - task.panel);
-    const Buffer next = task.weights.from(ahead * problem_.steps() * tile_.columns);
+    const Buffer next = task.weights.from(ahead * problem_.length() * tile_.columns);
     const Expr count = problem_.may_have_few_rows() ? max(tiles, 3) : Expr(std::llround(usual));
     return spread_stream(kernel_, next, tile_, count);
   }
@@ -123,10 +121,10 @@ class Product {
     TileOperands operands;
     operands.left = source_.buffer();
     operands.panel = task.weights;
-    operands.factors = problem_.factors;
+    operands.step = problem_.step;
     // One row is bound by memory already.
     if (rows > 1) operands.stream = stream;
-    for (const auto& [axis, stride, is_channel] : source_.reduction()) operands.steps.push_back({axis.extent, stride});
+    for (const auto& [axis, stride, is_channel] : source_.reduction()) operands.loops.push_back({axis.extent, stride});
     Index ys;
     Index xs;
     for (int i = 0; i < rows; ++i) {
@@ -144,8 +142,8 @@ class Product {
     return multiply_tile(kernel_, tile, operands);
   }
 
-  /// Leaves out the taps of a level that meet only padding for all of `results`. Each tap has `steps` in the panel.
-  void skip_padding(TileOperands& operands, int level, const Slide& slide, const Index& results, const Expr& steps) {
+  /// Leaves out the taps of a level that meet only padding for all of `results`. Each tap has `words` in the panel.
+  void skip_padding(TileOperands& operands, int level, const Slide& slide, const Index& results, const Expr& words) {
     Expr low = results.front();
     Expr high = low;
     for (const Expr& result : std::span(results).subspan(1)) {
@@ -153,9 +151,9 @@ class Product {
       high = kernel_.let(max(high, result));
     }
     const LiveTaps live(kernel_, slide, low, high);
-    operands.steps[level].count = live.count;
-    operands.left = operands.left.from(live.first * operands.steps[level].stride);
-    operands.panel = operands.panel.from(live.first * steps * tile_.columns);
+    operands.loops[level].count = kernel_.let(clamp(live.limit - live.first, 0, slide.taps()));
+    operands.left = operands.left.from(live.first * operands.loops[level].stride);
+    operands.panel = operands.panel.from(live.first * words * tile_.columns);
   }
 
   void finish(const Task& task, const std::pair<Expr, Expr>& pixel, const Expr& column, const Expr& total) {
@@ -209,7 +207,6 @@ class Product {
   const Problem& problem_;
   const Tile& tile_;
   const Bands& bands_;
-  KnownWeights known_;
   Source source_;
   Panels panels_;
   Buffer spill_;

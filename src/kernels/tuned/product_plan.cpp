@@ -1,3 +1,5 @@
+#include "kernels/tuned/product_plan.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -5,9 +7,7 @@
 
 #include "ir/rewrite_log.h"
 #include "kernels/loop_nest.h"
-#include "kernels/tuned/depthwise.h"
 #include "kernels/tuned/panels.h"
-#include "kernels/tuned/product.h"
 
 namespace isomorph {
 namespace {
@@ -40,12 +40,12 @@ Problem flattened(Problem problem) {
   return problem;
 }
 
-Tile plan_tile(const Problem& problem, Machine machine, bool can_share_vectors) {
-  if (problem.factors.dot == Dot::shorts) --machine.registers;  // Products wait there to be added.
-  return choose_tile(machine, {.rows = problem.y.result.extent * problem.x.result.extent,
-                               .columns = problem.column.extent,
-                               .steps = std::max(1.0, estimate(problem.steps())),
-                               .most_depth = can_share_vectors ? problem.most_tile_depth() : 1});
+Tile plan_tile(const Problem& problem, const Machine& machine, bool can_share_vectors) {
+  return choose_tile(machine, problem.step,
+                     {.rows = problem.y.result.extent * problem.x.result.extent,
+                      .columns = problem.column.extent,
+                      .length = std::max(1.0, estimate(problem.length())),
+                      .most_depth = can_share_vectors ? problem.most_tile_depth() : 1});
 }
 
 /// A band stays in cache while every panel passes over it. The more weights there are, the longer it must be to pay
@@ -55,7 +55,7 @@ Bands plan_bands(const Problem& problem, const Machine& machine, const Tile& til
   const Slide& x = problem.x;
   const auto l2 = static_cast<double>(machine.l2_bytes);
   const double pixel_bytes = sizeof(float) * std::max(1.0, estimate(problem.words() * y.stride * x.stride));
-  const bool has_heavy_weights = sizeof(float) * estimate(problem.steps() * problem.column.extent) > l2 / 2;
+  const bool has_heavy_weights = sizeof(float) * estimate(problem.length() * problem.column.extent) > l2 / 2;
   const double light_share = y.taps() * x.taps() > 1 ? 0.125 : 0.03;
   const double budget = l2 * (has_heavy_weights ? 0.4 : light_share);
   // Weights that are not known are packed again for each band.
@@ -72,7 +72,7 @@ Bands plan_bands(const Problem& problem, const Machine& machine, const Tile& til
 bool should_skip_padding(const Problem& p, const Staging& staging, const Constants& constants) {
   const bool pads_with_zero = !p.zero_point.defined() || p.zero_point.is(0);
   const bool is_worthwhile =
-      p.y.is_padded() && estimate(p.y.result.extent) <= 128 && (p.factors.dot || estimate(p.steps()) >= 256);
+      p.y.is_padded() && estimate(p.y.result.extent) <= 128 && (p.step.is_narrow() || estimate(p.length()) >= 256);
   return pads_with_zero && is_worthwhile && staging.has_adjacent_channels() && has_finite_weights(p, constants);
 }
 
@@ -82,19 +82,19 @@ bool should_finish_in_registers(const Problem& problem, const Tile& tile) {
   if (problem.may_have_few_rows() && problem.x.result.extent.is_symbol()) return false;
   const auto columns = problem.column.extent.as_integer();
   const bool has_one_width = columns && (*columns <= tile.columns || *columns % tile.columns == 0);
-  const double steps = estimate(problem.steps());
-  const double most_operations = problem.factors.sum == DType::i32 && steps <= 32 ? 1200 : 600;
-  return has_one_width && steps <= 128 && cost_of(problem.value) * tile.rows * tile.vectors < most_operations;
+  const double length = estimate(problem.length());
+  const double most_operations = problem.step.sum == DType::i32 && length <= 32 ? 1200 : 600;
+  return has_one_width && length <= 128 && cost_of(problem.value) * tile.rows * tile.vectors < most_operations;
 }
 
 KernelPlan settle(const Problem& given, const Machine& machine, const Constants& constants) {
-  const Factors& factors = given.factors;
-  if (factors.dot == Dot::bytes) note_choice<"product-bytes">();
-  if (factors.dot == Dot::shorts) note_choice<"product-shorts">();
-  if (factors.dot == Dot::bf16) note_choice<"product-bf16">();
+  const MultiplyStep& step = given.step;
+  if (step.input == DType::u8) note_choice<"product-bytes">();
+  if (step.input == DType::i16) note_choice<"product-shorts">();
+  if (step.input == DType::bf16) note_choice<"product-bf16">();
   const Problem problem = given.producer ? given : flattened(given);
   const Staging staging(problem);
-  const bool knows_weights = KnownWeights(problem, constants).tensor != nullptr;
+  const auto knows_weights = static_cast<bool>(KnownWeights(problem, constants).tensor);
   if (!knows_weights) note_choice<"product-pack-at-run-time">();
   const Tile tile = plan_tile(problem, machine, staging.has_adjacent_channels() && knows_weights);
   if (tile.depth > 1) note_choice<"product-shared-vectors">();
@@ -105,7 +105,7 @@ KernelPlan settle(const Problem& given, const Machine& machine, const Constants&
 
   const std::string_view source = staging.is_staged ? "staged" : "direct";
   std::string method = fmt::format("{} {}", problem.producer ? "depthwise + pointwise" : source, tile.name());
-  if (factors.dot) method += fmt::format(" {} into {}", name_of(factors.input), name_of(factors.sum));
+  if (step.is_narrow()) method += fmt::format(" {} into {}", name_of(step.input), name_of(step.sum));
   return {method, [plan](KernelBuilder& kernel) { emit_product(kernel, plan); }};
 }
 
@@ -114,10 +114,10 @@ KernelPlan settle(const Problem& given, const Machine& machine, const Constants&
 std::optional<Proposal> plan_product(const Problem& problem, const Machine& machine, const Constants& constants) {
   if (problem.is_depthwise || problem.quantised) return std::nullopt;
   constexpr double staging_cost = 3;  // For each vector.
-  const double steps = estimate(problem.steps());
+  const double length = estimate(problem.length());
   const Expr staged = problem.y.source.extent * problem.x.source.extent * ceil_div(problem.words(), machine.lanes);
-  const double work = (plan_tile(problem, machine, true).cost * steps) + (staging_cost * estimate(staged));
-  double cycles = problem.cycles(with_weight_traffic(work, steps * estimate(problem.column.extent), machine));
+  const double work = (plan_tile(problem, machine, true).cost * length) + (staging_cost * estimate(staged));
+  double cycles = problem.cycles(with_weight_traffic(work, length * estimate(problem.column.extent), machine));
   if (problem.producer) cycles += plan_depthwise(*problem.producer, machine, constants)->cycles;
   return Proposal{cycles, [&] { return settle(problem, machine, constants); }};
 }

@@ -5,22 +5,21 @@
 namespace isomorph {
 namespace {
 
-/// The first `lanes` of the even or the odd lanes of `a` and `b` joined.
-Expr alternate(KernelBuilder& kernel, const Expr& a, const Expr& b, int parity, int lanes) {
-  std::vector<std::int32_t> pattern;
-  for (int lane = 0; lane < lanes; ++lane) pattern.push_back((2 * lane) + parity);
-  return kernel.shuffle(a, b, pattern);
-}
-
-/// For each `span` of lanes: the even or the odd runs of `a` there, and then those of `b`.
-Expr alternate_runs(KernelBuilder& kernel, const Expr& a, const Expr& b, int parity, int run, int span) {
+/// For each `span` of lanes: the even or the odd runs of `a` there, and then those of `b`. Gives the first `count`.
+Expr alternate(KernelBuilder& kernel, const Expr& a, const Expr& b, int parity, int count, int span, int run = 1) {
   const int lanes = kernel.lanes_of(a);
   std::vector<std::int32_t> pattern;
-  for (int lane = 0; lane < lanes; ++lane) {
+  for (int lane = 0; lane < count; ++lane) {
     const int source = (((2 * (lane % span / run)) + parity) * run) + (lane % run);
     pattern.push_back((source / span * lanes) + (lane / span * span) + (source % span));
   }
   return kernel.shuffle(a, b, pattern);
+}
+
+/// The even runs plus the odd ones.
+Expr add_runs(KernelBuilder& kernel, const Expr& a, const Expr& b, int count, int span, int run) {
+  const Expr even = alternate(kernel, a, b, 0, count, span, run);
+  return kernel.let(even + alternate(kernel, a, b, 1, count, span, run));
 }
 
 /// A value that is the same in every lane, such as one that a view repeats, arrives as a scalar.
@@ -33,8 +32,7 @@ void fill_lanes(KernelBuilder& kernel, Vectors& square) {
 }  // namespace
 
 Expr pair_sums(KernelBuilder& kernel, const Expr& a, const Expr& b, int lanes) {
-  const Expr even = alternate(kernel, a, b, 0, lanes);
-  return kernel.let(even + alternate(kernel, a, b, 1, lanes));
+  return add_runs(kernel, a, b, lanes, kernel.lanes_of(a), 1);
 }
 
 Vectors transposed(KernelBuilder& kernel, Vectors square) {
@@ -43,7 +41,8 @@ Vectors transposed(KernelBuilder& kernel, Vectors square) {
   for (int done = 1; done < lanes; done *= 2) {
     Vectors next;
     for (const int parity : {0, 1}) {
-      for (int i = 0; i < lanes; i += 2) next.push_back(alternate(kernel, square[i], square[i + 1], parity, lanes));
+      for (int i = 0; i < lanes; i += 2)
+        next.push_back(alternate(kernel, square[i], square[i + 1], parity, lanes, lanes));
     }
     square = std::move(next);
   }
@@ -58,10 +57,8 @@ Expr lane_sums(KernelBuilder& kernel, Vectors square) {
   for (int done = 1; done < lanes; done *= 2, square.resize(square.size() / 2)) {
     const int run = done < group ? 1 : group;
     const int span = done < group ? group : lanes;
-    for (std::size_t i = 0; i < square.size(); i += 2) {
-      const Expr even = alternate_runs(kernel, square[i], square[i + 1], 0, run, span);
-      square[i / 2] = kernel.let(even + alternate_runs(kernel, square[i], square[i + 1], 1, run, span));
-    }
+    for (std::size_t i = 0; i < square.size(); i += 2)
+      square[i / 2] = add_runs(kernel, square[i], square[i + 1], lanes, span, run);
   }
   return square[0];
 }

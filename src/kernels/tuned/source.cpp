@@ -19,11 +19,11 @@ Staging::Staging(const Problem& problem) {
     channel_stride = stride_of(problem.channel.at, true);
     // Channels far apart take a cache line each, which only a short reduction can afford.
     const bool is_compact =
-        channel_stride.defined() && (channel_stride.is(1) || channel_stride.is(0) || estimate(problem.steps()) <= 64);
+        channel_stride.defined() && (channel_stride.is(1) || channel_stride.is(0) || estimate(problem.length()) <= 64);
     is_staged = !y_stride.defined() || !x_stride.defined() || !is_compact;
-    if (problem.factors.dot && !is_staged) {
-      const bool has_words = channel_stride.is(1) && (problem.channel.extent % problem.factors.per_word()).is(0);
-      is_staged = !has_words || input.dtype() != problem.factors.input;
+    if (problem.step.is_narrow() && !is_staged) {
+      const bool has_words = channel_stride.is(1) && (problem.channel.extent % problem.step.per_word()).is(0);
+      is_staged = !has_words || input.dtype() != problem.step.input;
     }
   }
   is_staged = is_staged || !may_rewrite<"product-direct">();
@@ -37,8 +37,8 @@ Source::Source(KernelBuilder& kernel, const Problem& problem, Staging staging, c
   if (!is_staged) return;
   const Expr rows = problem_.y.reach(bands.band_rows);
   const Expr width = problem_.x.reach(bands.band_width);
-  const int per_word = problem_.factors.per_word();
-  staged_ = kernel_.scratch(rows * width * problem_.words() * per_word, problem_.factors.input);
+  const int per_word = problem_.step.per_word();
+  staged_ = kernel_.scratch(rows * width * problem_.words() * per_word, problem_.step.input);
   channel_stride = is_planar ? rows * width : 1;
   x_stride = (is_planar ? 1 : problem_.words()) * per_word;
   y_stride = x_stride * width;
@@ -48,7 +48,7 @@ std::vector<ReductionAxis> Source::reduction() const {
   std::vector<ReductionAxis> axes{{problem_.y.tap, y_stride * problem_.y.dilation},
                                   {problem_.x.tap, x_stride * problem_.x.dilation}};
   axes.insert(is_planar ? axes.begin() : axes.end(),
-              {Axis(problem_.words()), channel_stride * problem_.factors.per_word(), true});
+              {Axis(problem_.words()), channel_stride * problem_.step.per_word(), true});
   return axes;
 }
 
@@ -96,7 +96,7 @@ void Source::fill(const Expr& row, const Expr& first, const Expr& limit,
   const Expr pixel = row * y_stride + (first + x.at) * x_stride;
   const Expr& channels = problem_.channel.extent;
   const auto element = [&](const Expr& channel) { return cast(staged_.dtype, input(first + x.at, channel)); };
-  const int per_word = problem_.factors.per_word();
+  const int per_word = problem_.step.per_word();
   if (is_planar) {
     const Axis word(problem_.words());
     const Expr value = per_word == 1 ? element(word.at) : word_of(staged_.dtype, word.at, channels, element);

@@ -7,7 +7,7 @@
 
 namespace isomorph {
 
-/// One axis of a reduction, and how far one step along it moves in the source. Channels step a word at a time.
+/// One axis of a reduction, and how far each move along it goes in the source. Channels move a word at a time.
 struct ReductionAxis {
   Axis axis;
   Expr stride;

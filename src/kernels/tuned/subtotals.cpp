@@ -25,11 +25,11 @@ Subtotals::Subtotals(KernelBuilder& kernel, std::vector<Register> sums, const Ex
 void Subtotals::loop(const Expr& counter, const Expr& first, const Expr& limit, const Expr& terms_per_trip,
                      const KernelBuilder::Body& body) {
   const bool is_short = is_long_.is(0) || provably(counter.extent() * terms_per_trip <= most_terms);
-  // If one trip may be too long, a loop inside it makes the blocks.
+  // If one trip may be too long, a loop inside it makes the chunks.
   if (is_short || !provably(terms_per_trip <= most_terms)) return kernel_.loop(counter, first, limit, body);
   const std::int64_t trips = most_terms / std::clamp<std::int64_t>(terms_per_trip.bounds().high, 1, most_terms);
-  kernel_.loop(ceil_div(limit - first, trips), [&](const Expr& block) {
-    const Expr start = first + block * trips;
+  kernel_.loop(ceil_div(limit - first, trips), [&](const Expr& chunk) {
+    const Expr start = first + chunk * trips;
     kernel_.loop(counter, start, trips == 1 ? start + 1 : min(start + trips, limit), body);
     for_each_sum([&](Register sum, const Expr& at) {
       kernel_.store(totals_, at, totals_[at] + cast(DType::f64, kernel_.read(sum)));

@@ -17,23 +17,24 @@ double pieces(const Expr& size, int piece) {
   return size.as_integer() ? std::ceil(whole) : whole + (0.5 * (piece - 1) / piece);
 }
 
-double cost_of(const Tile& tile, const TileRequest& request) {
+double cost_of(const Tile& tile, const MultiplyStep& step, const TileRequest& request) {
   constexpr double latency = 9;  // Two units of four cycles each need this many independent sums.
   const double products = tile.rows * tile.vectors;
   const double loads = tile.rows + tile.vectors;
   const double weights_from_cache = 3.0 * tile.vectors;
-  // A step takes as long as its scarcest resource, and a little more for its loads and its loop.
-  const double step = std::max({products, 1.1 * loads, latency, weights_from_cache}) + (0.1 * loads) + 0.3;
-  // Setting up, and writing the sums, which must first be added in pairs if steps share a vector.
+  const double multiplying = std::max(products, latency) * step.cost / step.words;
+  // A word takes as long as its scarcest resource, and a little more for its loads and its loop.
+  const double word = std::max({multiplying, 1.1 * loads, weights_from_cache}) + (0.1 * loads) + 0.3;
+  // Setting up, and writing the sums, which must first be added in pairs if words share a vector.
   const double ends = 24 + (products * (tile.depth > 1 ? 3 : 1));
   return pieces(request.rows, tile.rows) * pieces(request.columns, tile.columns) *
-         ((step / tile.depth) + (ends / request.steps));
+         ((word / tile.depth) + (ends / request.length));
 }
 
-/// Joins levels that together step evenly, and drops those of one step.
-std::vector<Steps> merged(const std::vector<Steps>& levels) {
-  std::vector<Steps> result;
-  for (const Steps& level : levels) {
+/// Joins levels that together advance evenly, and drops those of one trip.
+std::vector<SumLoop> merged(const std::vector<SumLoop>& levels) {
+  std::vector<SumLoop> result;
+  for (const SumLoop& level : levels) {
     if (level.packed.is(1) && level.count.is(1)) continue;
     const bool is_whole = level.count.same_as(level.packed);
     if (!result.empty() && is_whole && result.back().stride.same_as(level.count * level.stride)) {
@@ -65,21 +66,18 @@ class TileEmitter {
       : kernel_(kernel),
         tile_(tile),
         operands_(operands),
-        levels_(merged(operands.steps)),
-        lanes_(kernel.machine().lanes) {
-    if (2 * tile.rows * tile.vectors > kernel.machine().registers) kernel.evict();
-    for (int i = 0; i < tile.rows * tile.vectors; ++i)
-      sums_.push_back(kernel.declare(constant(operands.factors.sum, 0), lanes_));
-  }
+        levels_(merged(operands.loops)),
+        lanes_(kernel.machine().lanes),
+        microkernel_(kernel, operands.step, tile.rows, tile.vectors, lanes_) {}
 
   std::vector<std::vector<Sums>> emit() {
-    Subtotals subtotals(kernel_, sums_, terms_from(0));
+    Subtotals subtotals(kernel_, microkernel_.sums(), terms_from(0));
     descend(subtotals, 0, 0, 0);
     subtotals.finish();
     std::vector<std::vector<Sums>> rows(tile_.rows);
     for (int row = 0; row < tile_.rows; ++row) {
       for (int vector = 0; vector < tile_.vectors; ++vector) {
-        rows[row].push_back({kernel_.read(sum(row, vector)), vector * lanes_, lanes_});
+        rows[row].push_back({kernel_.read(microkernel_.sum(row, vector)), vector * lanes_, lanes_});
       }
       for (int depth = tile_.depth; depth > 1; depth /= 2) rows[row] = add_pairs(kernel_, rows[row]);
     }
@@ -87,77 +85,73 @@ class TileEmitter {
   }
 
  private:
-  Register sum(int row, int vector) const { return sums_[(row * tile_.vectors) + vector]; }
-
   /// That each lane takes in the loops from `level` inward.
   Expr terms_from(std::size_t level) const {
-    Expr steps = 1;
-    for (const Steps& inner : std::span(levels_).subspan(level)) steps = steps * inner.packed;
-    return steps / tile_.depth;
+    Expr words = 1;
+    for (const SumLoop& inner : std::span(levels_).subspan(level)) words = words * inner.packed;
+    return words / tile_.depth;
   }
 
-  /// `step` counts the steps of the levels above; `shift` is how far they have moved the left operand.
-  void descend(Subtotals& subtotals, std::size_t level, const Expr& step, const Expr& shift) {
-    const Steps& steps = levels_[level];
+  /// `above` counts the trips of the levels above; `shift` is how far they have moved the left operand.
+  void descend(Subtotals& subtotals, std::size_t level, const Expr& above, const Expr& shift) {
+    const SumLoop& here = levels_[level];
+    const Expr start = above * here.packed;
     const auto loop = [&](const Expr& trips, const Expr& terms_per_trip, const KernelBuilder::LoopBody& body) {
       const Expr trip = counter("index", trips);
       subtotals.loop(trip, 0, trips, terms_per_trip, [&] { body(trips.is(1) ? 0 : trip); });
     };
     if (level + 1 < levels_.size()) {
-      return loop(steps.count, terms_from(level + 1), [&](const Expr& i) {
-        descend(subtotals, level + 1, step * steps.packed + i, shift + i * steps.stride);
-      });
+      return loop(here.count, terms_from(level + 1),
+                  [&](const Expr& i) { descend(subtotals, level + 1, start + i, shift + i * here.stride); });
     }
-    const int at_once = tile_.depth * unrolling(steps.count / tile_.depth);
-    loop(steps.count / at_once, at_once / tile_.depth, [&](const Expr& i) {
-      const Expr first = step * steps.packed + i * at_once;
-      const Stream here = operands_.stream.after(first);
-      const int touches = here.bytes_per_step.as_integer()
-                              ? static_cast<int>(ceil_div(here.bytes_per_step.payload() * at_once, cache_line))
-                              : here.touches * at_once / tile_.depth;
-      for (int touch = 0; touch < touches; ++touch) {
-        kernel_.prefetch(here.buffer, here.start + kernel_.let(here.bytes_per_step * at_once * touch / touches), 2);
-      }
-      for (int part = 0; part < at_once; part += tile_.depth)
-        multiply(first + part, shift + (i * at_once + part) * steps.stride);
-    });
-  }
-
-  /// Small tiles take several steps a trip, or the loop's own instructions would show.
-  int unrolling(const Expr& count) const {
-    const int products = tile_.rows * tile_.vectors;
-    if (count.is(3) && products <= 24) return 3;
-    return products <= 16 && (count % 2).is(0) ? 2 : 1;
-  }
-
-  void multiply(const Expr& step, const Expr& shift) {
-    const Factors& factors = operands_.factors;
-    const auto input = [&](int row) {
-      const Expr few =
-          kernel_.let(operands_.left[operands_.rows[row] + shift + kernel_.lane(tile_.depth * factors.per_word())]);
-      const Expr words = factors.dot ? kernel_.reinterpret(DType::i32, few) : few;
-      std::vector<std::int32_t> repeated;
-      for (int lane = 0; lane < lanes_; ++lane) repeated.push_back(lane % tile_.depth);
-      return kernel_.shuffle(words, words, repeated);
+    // The microkernel counts the words of one lane, which lie `depth` apart.
+    const auto input = [&](int row, const Expr& word) { return spread(row, shift + word * tile_.depth * here.stride); };
+    const auto weights = [&](int vector, const Expr& word) {
+      const Expr offset = (start + word * tile_.depth) * tile_.columns + vector * lanes_;
+      return read_weights(kernel_, operands_.panel, offset, operands_.step);
     };
-    std::vector<Expr> held;
-    for (int vector = 0; vector < tile_.vectors; ++vector)
-      held.push_back(read_weights(kernel_, operands_.panel, step * tile_.columns + vector * lanes_, factors));
-    for (int row = 0; row < tile_.rows; ++row) {
-      const Expr spread = input(row);
-      for (int vector = 0; vector < tile_.vectors; ++vector) {
-        kernel_.write(sum(row, vector),
-                      factors.multiply_add(kernel_, spread, held[vector], kernel_.read(sum(row, vector))));
-      }
-    }
+    const auto fetching_loop = [&](const Expr& trips, int words, const KernelBuilder::LoopBody& body) {
+      loop(trips, words, [&](const Expr& trip) {
+        prefetch(operands_.stream.after(start + trip * words * tile_.depth), words);
+        body(trip);
+      });
+    };
+    const Expr length = here.count / tile_.depth;
+    microkernel_.loop(length, input, weights, unrolling(length / operands_.step.words), fetching_loop);
+  }
+
+  /// Small tiles take several of their `steps` a trip, or the loop's own instructions would show.
+  int unrolling(const Expr& steps) const {
+    const int products = tile_.rows * tile_.vectors;
+    if (steps.is(3) && products <= 24) return 3;
+    return products <= 16 && (steps % 2).is(0) ? 2 : 1;
+  }
+
+  /// The share of a trip in which each lane takes `words`.
+  void prefetch(const Stream& stream, int words) {
+    const Expr bytes = stream.bytes_per_word * words * tile_.depth;
+    const auto touches = bytes.as_integer() ? ceil_div(bytes.payload(), cache_line) : stream.touches * words;
+    for (int touch = 0; touch < touches; ++touch)
+      kernel_.prefetch(stream.buffer, stream.start + kernel_.let(bytes * touch / touches), 2);
+  }
+
+  /// The `depth` words of a row at `shift`, repeated to fill a vector.
+  Expr spread(int row, const Expr& shift) {
+    const MultiplyStep& step = operands_.step;
+    const Expr few =
+        kernel_.let(operands_.left[operands_.rows[row] + shift + kernel_.lane(tile_.depth * step.per_word())]);
+    const Expr words = step.is_narrow() ? kernel_.reinterpret(DType::i32, few) : few;
+    std::vector<std::int32_t> repeated;
+    for (int lane = 0; lane < lanes_; ++lane) repeated.push_back(lane % tile_.depth);
+    return kernel_.shuffle(words, words, repeated);
   }
 
   KernelBuilder& kernel_;
   const Tile& tile_;
   const TileOperands& operands_;
-  std::vector<Steps> levels_;
+  std::vector<SumLoop> levels_;
   int lanes_;
-  std::vector<Register> sums_;
+  Microkernel microkernel_;
 };
 
 }  // namespace
@@ -172,14 +166,15 @@ Stream spread_stream(KernelBuilder& kernel, const Buffer& panel, const Tile& til
   return {panel, 0, kernel.let(ceil_div(bytes, tiles)), static_cast<int>(ceil_div(most, cache_line))};
 }
 
-Tile choose_tile(const Machine& machine, const TileRequest& request) {
+Tile choose_tile(const Machine& machine, const MultiplyStep& step, const TileRequest& request) {
   Tile best{.cost = HUGE_VAL};
   for (int depth = 1; depth <= std::min(request.most_depth, machine.lanes); depth *= 2) {
     for (int vectors = 1; vectors <= 8; ++vectors) {
       // Besides the sums, registers hold one step of weights and one input.
-      for (int rows = 1; rows <= request.most_rows && (rows + 1) * vectors + 1 <= machine.registers; ++rows) {
+      const int most_rows = ((machine.registers - 1 - step.spare_registers) / vectors) - step.words;
+      for (int rows = 1; rows <= std::min(request.most_rows, most_rows); ++rows) {
         Tile tile{rows, vectors, depth, vectors * machine.lanes / depth};
-        tile.cost = cost_of(tile, request);
+        tile.cost = cost_of(tile, step, request);
         if (tile.cost < best.cost) best = tile;
       }
     }
@@ -187,14 +182,15 @@ Tile choose_tile(const Machine& machine, const TileRequest& request) {
   return best;
 }
 
-Expr read_weights(KernelBuilder& kernel, const Buffer& panel, const Expr& offset, const Factors& factors) {
+Expr read_weights(KernelBuilder& kernel, const Buffer& panel, const Expr& offset, const MultiplyStep& step) {
   const Expr stored = panel[offset + kernel.lane(kernel.machine().lanes)];
-  if (!factors.dot) return kernel.let(cast(DType::f32, stored));
+  if (!step.is_narrow()) return kernel.let(cast(DType::f32, stored));
   // Pairs of weights that are multiplied in 16 bits are stored in 8.
   return kernel.let(panel.dtype == DType::i16 ? cast(DType::i16, kernel.reinterpret(DType::i8, stored)) : stored);
 }
 
 std::vector<std::vector<Sums>> multiply_tile(KernelBuilder& kernel, const Tile& tile, const TileOperands& operands) {
+  if (2 * tile.rows * tile.vectors > kernel.machine().registers) kernel.evict();
   return TileEmitter(kernel, tile, operands).emit();
 }
 

@@ -1,22 +1,22 @@
 #pragma once
 
-#include <functional>
 #include <string>
+#include <type_traits>
 #include <vector>
 
-#include "kernels/tuned/factors.h"
+#include "kernels/tuned/microkernel.h"
 
-// The inner loop of every dense contraction: a tile of sums that stay in registers.
+// The microkernel on rows in memory and a packed panel of weights: its size, its loops and what they prefetch.
 
 namespace isomorph {
 
 struct Tile {
   int rows = 1;
   int vectors = 1;
-  /// Steps of the reduction that share a vector. More than one keeps the lanes busy when there are few columns.
+  /// Words of a sum that share a vector. More than one keeps the lanes busy when there are few columns.
   int depth = 1;
   int columns = 0;  ///< vectors * lanes / depth: the width of a panel of weights.
-  /// Expected time for one step of the reduction over the whole problem, counted in vector multiply-adds.
+  /// Expected time for one word of the sums over the whole problem, counted in vector multiply-adds.
   double cost = 0;
 
   std::string name() const;
@@ -25,28 +25,28 @@ struct Tile {
 struct TileRequest {
   Expr rows;
   Expr columns;
-  double steps = 1;
+  double length = 1;  ///< Of the sums, in words.
   int most_depth = 1;
   int most_rows = 8;  ///< A row that needs its own address takes a general register.
 };
 
-Tile choose_tile(const Machine& machine, const TileRequest& request);
+Tile choose_tile(const Machine& machine, const MultiplyStep& step, const TileRequest& request);
 
 /// One level of the reduction's loops; the left operand advances by `stride`.
-struct Steps {
+struct SumLoop {
   Expr count;
   Expr stride;
   Expr packed = count;  ///< How many the panel holds, if some are left out.
 };
 
-/// Memory that a tile's loop fetches into the cache as it goes: `touches` places on each trip of `depth` steps.
+/// Memory that a tile's loop fetches into the cache as it goes: `touches` places on each trip of `depth` words.
 struct Stream {
   Buffer buffer;
   Expr start = 0;  ///< In bytes.
-  Expr bytes_per_step = 0;
+  Expr bytes_per_word = 0;
   int touches = 0;
 
-  Stream after(const Expr& steps) const { return {buffer, start + steps * bytes_per_step, bytes_per_step, touches}; }
+  Stream after(const Expr& words) const { return {buffer, start + words * bytes_per_word, bytes_per_word, touches}; }
 };
 
 /// The panel to fetch while `panel` is in use. The first follows the last: memory beyond that may have no pages, and
@@ -58,10 +58,10 @@ Stream spread_stream(KernelBuilder& kernel, const Buffer& panel, const Tile& til
 
 struct TileOperands {
   Buffer left;
-  std::vector<Expr> rows;    ///< Where each row starts in `left`.
-  std::vector<Steps> steps;  ///< Outermost first.
-  Buffer panel;              ///< As `pack_panel` lays it out.
-  Factors factors;
+  std::vector<Expr> rows;      ///< Where each row starts in `left`.
+  std::vector<SumLoop> loops;  ///< Outermost first.
+  Buffer panel;                ///< As `pack_panels` lays it out.
+  MultiplyStep step;
   Stream stream;
 };
 
@@ -72,8 +72,8 @@ struct Sums {
   int lanes;
 };
 
-/// One vector of a panel, as `factors` multiply it.
-Expr read_weights(KernelBuilder& kernel, const Buffer& panel, const Expr& offset, const Factors& factors);
+/// One vector of a panel, as `step` multiplies it.
+Expr read_weights(KernelBuilder& kernel, const Buffer& panel, const Expr& offset, const MultiplyStep& step);
 
 /// The sums, for each row.
 std::vector<std::vector<Sums>> multiply_tile(KernelBuilder& kernel, const Tile& tile, const TileOperands& operands);
@@ -82,17 +82,25 @@ std::vector<std::vector<Sums>> multiply_tile(KernelBuilder& kernel, const Tile& 
 void store_sums(KernelBuilder& kernel, const std::vector<std::vector<Sums>>& sums, const Buffer& to,
                 std::int64_t pitch);
 
-/// Writes the panel whose first column is `first`, as [step / depth][column][step % depth].
-/// `weight(step, column)` is not asked for columns from `columns` on, which are zero.
-template <class Element, class Weight>
-Element* pack_panel(Element* to, const Tile& tile, std::int64_t steps, std::int64_t first, std::int64_t columns,
-                    const Weight& weight) {
-  for (std::int64_t step = 0; step < steps; step += tile.depth) {
-    for (std::int64_t column = first; column < first + tile.columns; ++column) {
-      for (int part = 0; part < tile.depth; ++part) *to++ = column < columns ? weight(step + part, column) : Element{};
+/// Lays weights out as [set][panel][word / depth][column][word % depth], in `dtype`, which has the size of what
+/// `weight(start, word, column)` gives. Each set has one of `starts`. The last panel is filled up with zeros.
+template <class Weight>
+Tensor pack_panels(DType dtype, const Tile& tile, const std::vector<std::int64_t>& starts, std::int64_t words,
+                   std::int64_t columns, const Weight& weight) {
+  using Element = std::invoke_result_t<Weight, std::int64_t, std::int64_t, std::int64_t>;
+  Tensor packed = Tensor::allocate(dtype, {std::ssize(starts), ceil_div(columns, tile.columns), words, tile.columns});
+  Element* to = packed.mutable_elements<Element>().data();
+  for (const std::int64_t start : starts) {
+    for (std::int64_t first = 0; first < columns; first += tile.columns) {
+      for (std::int64_t word = 0; word < words; word += tile.depth) {
+        for (std::int64_t column = first; column < first + tile.columns; ++column) {
+          for (int part = 0; part < tile.depth; ++part)
+            *to++ = column < columns ? weight(start, word + part, column) : Element{};
+        }
+      }
     }
   }
-  return to;
+  return packed;
 }
 
 }  // namespace isomorph

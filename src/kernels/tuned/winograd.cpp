@@ -2,8 +2,6 @@
 // inside the cache: transform their inputs, multiply each point of the transform by one panel of weights, and
 // transform back. A patch that the transforms would spoil is computed directly.
 
-#include "kernels/tuned/winograd.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -25,8 +23,7 @@ std::int64_t pitch_for(std::int64_t floats) { return (ceil_div(floats, floats_pe
 
 class Winograd {
  public:
-  Winograd(KernelBuilder& kernel, const Problem& problem, const WinogradPlan& plan, const WinogradWeights& weights,
-           const WinogradLimits& limits)
+  Winograd(KernelBuilder& kernel, const Problem& problem, const WinogradPlan& plan)
       : kernel_(kernel),
         problem_(problem),
         plan_(plan),
@@ -41,10 +38,11 @@ class Winograd {
                                                                        : plan_.band_patches),
         input_pitch_(pitch_for(plan_.points() * channels_)),
         product_pitch_(pitch_for(plan_.points() * tile_.columns)),
-        weights_(weights),
-        guard_(kernel, plan_, limits, source_width(bands_.band_width)) {}
+        weights_(kernel, problem, plan) {}
 
-  void emit() {
+  void emit(const WinogradLimits& limits) {
+    weights_.lay_out();
+    guard_.emplace(kernel_, plan_, limits, source_width(bands_.band_width));
     const Expr patches = ceil_div(bands_.band_rows * bands_.band_width, tile_.rows) * tile_.rows;
     inputs_ = kernel_.scratch(patches * input_pitch_);
     products_ = kernel_.scratch(patches * product_pitch_);
@@ -61,7 +59,7 @@ class Winograd {
       const Band band = bands_.at(kernel_, position.end()[-3], position.end()[-2]);
       const Expr& panel = position.back();
       kernel_.branch(is_first || panel == 0, [&] { transform_inputs(part, band); });
-      kernel_.branch(best_score_[0] >= guard_.least_score(panel), [&] { multiply(part, band, panel); });
+      kernel_.branch(best_score_[0] >= guard_->least_score(panel), [&] { multiply(part, band, panel); });
       transform_outputs(part, band, panel);
     });
   }
@@ -94,7 +92,7 @@ class Winograd {
     kernel_.store(best_score_, 0, constant(DType::f32, 0) - 1);
     kernel_.loop(band.rows, [&](const Expr& row) {
       const Expr top = down_.start(band.y + row) * part.y.stride - part.y.pad;
-      guard_.measure(part, top, left, source_width(band.width), down_.size(kernel_, down_.start(band.y + row)));
+      guard_->measure(part, top, left, source_width(band.width), down_.size(kernel_, down_.start(band.y + row)));
       kernel_.for_vectors(channels_, lanes_, [&](const Expr& channels) {
         kernel_.loop(source_width(band.width), [&](const Expr& position) {
           std::vector<Expr> window;
@@ -120,7 +118,7 @@ class Winograd {
       kernel_.loop(band.width, [&](const Expr& patch) {
         const Expr start = kernel_.let(across_.start(band.x + patch));
         const Expr score =
-            kernel_.let(guard_.score(part, (start - first) * part.x.stride, across_.size(kernel_, start)));
+            kernel_.let(guard_->score(part, (start - first) * part.x.stride, across_.size(kernel_, start)));
         kernel_.store(scores_, row * band.width + patch, score);
         kernel_.store(best_score_, 0, max(best_score_[0], score));
       });
@@ -151,9 +149,9 @@ class Winograd {
           outputs.fetch(point * tiles + tile);
           TileOperands operands;
           operands.left = inputs_.from(tile * tile_.rows * input_pitch_ + point * channels_);
-          operands.steps = {{channels_, 1}};
+          operands.loops = {{channels_, 1}};
           operands.panel = weights;
-
+          operands.step = problem_.step;
           if (streams) {
             operands.stream =
                 weights_.upcoming(panel, point, weights, std::llround(usual_tiles)).after(tile * channels_);
@@ -180,9 +178,7 @@ class Winograd {
   }
 
   void transform_outputs(const Problem& part, const Band& band, const Expr& panel) {
-    const Expr& columns = part.column.extent;
-    const bool is_even = (columns % tile_.columns).is(0);
-    const Expr count = is_even ? tile_.columns : kernel_.let(min(columns - panel * tile_.columns, tile_.columns));
+    const Expr count = kernel_.let(piece_of(part.column.extent, tile_.columns, panel));
     kernel_.loop(band.rows, [&](const Expr& row) {
       kernel_.loop(band.width, [&](const Expr& patch) {
         const Buffer products = products_.from((row * band.width + patch) * product_pitch_);
@@ -190,7 +186,7 @@ class Winograd {
         const Expr left = kernel_.let(across_.start(band.x + patch));
         const Band results{top, left, down_.size(kernel_, top), across_.size(kernel_, left)};
         const Register is_spoilt =
-            kernel_.declare(!(scores_[row * band.width + patch] >= guard_.least_score(panel)), 1);
+            kernel_.declare(!(scores_[row * band.width + patch] >= guard_->least_score(panel)), 1);
         kernel_.branch(!kernel_.read(is_spoilt), [&] {
           kernel_.for_vectors(count, lanes_, [&](const Expr& column) {
             const Expr probe = transform_patch(part, results, products.from(column), panel * tile_.columns + column);
@@ -253,7 +249,7 @@ class Winograd {
       const Expr first = kernel_.let(min(number * tile.rows, pixels - tile.rows), pixels);
       TileOperands operands;
       operands.left = window_;
-      operands.steps = {{part.y.taps(), row_pitch}, {part.x.taps() * channels_, 1}};
+      operands.loops = {{part.y.taps(), row_pitch}, {part.x.taps() * channels_, 1}};
       operands.panel = weights_.plain(panel);
       for (int row = 0; row < tile.rows; ++row) {
         const Expr pixel = first + row;
@@ -288,8 +284,8 @@ class Winograd {
   Bands bands_;  ///< Of patches.
   std::int64_t input_pitch_;
   std::int64_t product_pitch_;
-  const WinogradWeights& weights_;
-  WinogradGuard guard_;
+  WinogradWeights weights_;
+  std::optional<WinogradGuard> guard_;
   Buffer inputs_;    ///< [patch][point][channel]
   Buffer products_;  ///< [patch][point][column of the panel]
   Buffer halfway_;
@@ -301,24 +297,20 @@ class Winograd {
 std::optional<KernelPlan> settle(const Problem& problem, const WinogradPlan& plan, const Constants& constants) {
   const auto limits = winograd_limits(problem, KnownWeights(problem, constants), constants);
   if (!limits || !may_rewrite<"winograd">()) return std::nullopt;
-  const auto emit = [problem, plan, limits](KernelBuilder& kernel) {
-    WinogradWeights weights(kernel, problem, plan.tile, plan.y, plan.x);
-    weights.lay_out(KnownWeights(problem, kernel.constants()));
-    Winograd(kernel, problem, plan, weights, *limits).emit();
-  };
-  return KernelPlan{fmt::format("winograd {}x{} {}", plan.y.outputs(), plan.x.outputs(), plan.tile.name()), emit};
+  return KernelPlan{fmt::format("winograd {}x{} {}", plan.y.outputs(), plan.x.outputs(), plan.tile.name()),
+                    [=](KernelBuilder& kernel) { Winograd(kernel, problem, plan).emit(*limits); }};
 }
 
 }  // namespace
 
 std::optional<Proposal> plan_winograd(const Problem& problem, const Machine& machine, const Constants& constants) {
   const bool has_taps = problem.y.taps() * problem.x.taps() > 1;
-  if (!has_taps || problem.is_depthwise || problem.factors.dot || problem.is_exact) return std::nullopt;
+  if (!has_taps || problem.is_depthwise || problem.step.is_narrow() || problem.is_exact) return std::nullopt;
   const KnownWeights known(problem, constants);
-  if (known.tensor == nullptr || known.starts.size() != 1) return std::nullopt;
+  if (!known.tensor || known.starts.size() != 1) return std::nullopt;
   // An image that arrives plane by plane would have to be gathered.
   if (stride_along(problem.input, problem.channel.at) != 1) return std::nullopt;
-  const bool is_narrow = storage_for(known.tensor->elements<float>(), machine) != DType::f32;
+  const bool is_narrow = storage_for(known.tensor.elements<float>(), machine) != DType::f32;
   const auto plan = cheapest_transform(problem, machine, is_narrow);
   if (!plan) return std::nullopt;
   // The direct method rounds less, so this one asks more than it takes, and loses a near tie.

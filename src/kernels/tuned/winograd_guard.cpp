@@ -12,10 +12,6 @@ namespace {
 /// The least Q of a pixel that is not all zeros. Smaller inputs would vanish when squared, so they fail the test.
 constexpr double least_squares = 0x1p-90;
 
-Buffer table_of(KernelBuilder& kernel, const std::vector<float>& values) {
-  return kernel.constants().add(Tensor::of(DType::f32, {std::ssize(values)}, values));
-}
-
 std::vector<float> largest_of_each(const std::vector<float>& values, std::size_t run) {
   std::vector<float> largest((values.size() + run - 1) / run);
   for (std::size_t i = 0; i < values.size(); ++i) largest[i / run] = std::max(largest[i / run], values[i]);

@@ -105,7 +105,7 @@ class Survey {
 
   /// Fills `filter_`, as [channel][tap], with each weight times `factor(channel)`.
   void read(std::int64_t column, const auto& factor) {
-    const float* weights = &known_.tensor->elements<float>()[known_.starts[0] + (column * known_.column)];
+    const float* weights = &known_.tensor.elements<float>()[known_.starts[0] + (column * known_.column)];
     for (std::int64_t channel = 0; channel < channels_; ++channel) {
       const double scale = factor(channel);
       std::ranges::transform(taps_, taps_of(channel).begin(), [&](std::int64_t tap) {

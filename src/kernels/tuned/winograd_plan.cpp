@@ -39,8 +39,8 @@ class Planner {
         l2_bytes_(static_cast<double>(machine.l2_bytes)) {
     const Expr patches = Patches(problem.y, height).count() * Patches(problem.x, width).count();
     patches_ = estimate(patches);
-    plan_.tile =
-        choose_tile(machine, {patches, problem.column.extent, channels_, problem.most_tile_depth(), most_tile_rows});
+    plan_.tile = choose_tile(machine, problem.step,
+                             {patches, problem.column.extent, channels_, problem.most_tile_depth(), most_tile_rows});
     plan_.band_patches = band_patches();
     plan_.cost = cost();
   }

@@ -2,7 +2,6 @@
 
 #include <optional>
 #include "kernels/tuned/problem.h"
-#include "kernels/tuned/tile.h"
 #include "kernels/tuned/toom_cook.h"
 
 namespace isomorph {

@@ -7,42 +7,23 @@
 
 namespace isomorph {
 
-WinogradWeights::WinogradWeights(KernelBuilder& kernel, const Problem& problem, const Tile& tile, const ToomCook& down,
-                                 const ToomCook& across)
+WinogradWeights::WinogradWeights(KernelBuilder& kernel, const Problem& problem, const WinogradPlan& plan)
     : kernel_(kernel),
       problem_(problem),
-      tile_(tile),
-      down_(down),
-      across_(across),
-      size_(problem.channel.extent.payload() * tile.columns) {}
+      tile_(plan.tile),
+      down_(plan.y),
+      across_(plan.x),
+      size_(problem.channel.extent.payload() * plan.tile.columns) {}
 
-void WinogradWeights::lay_out(const KnownWeights& known) {
-  const Tensor taps = pack_taps(known);
+void WinogradWeights::lay_out() {
+  const Tensor taps = KnownWeights::to_pack(problem_, kernel_.constants()).packed(problem_, tile_);
   taps_ = kernel_.constants().add(in_fewest_bits(taps, kernel_.machine()));
   points_ = are_made_by_tasks() ? kernel_.scratch(size_) : kernel_.constants().add(transform(taps));
   if (are_made_by_tasks()) row_ = kernel_.scratch(size_ * problem_.x.taps());
 }
 
-Tensor WinogradWeights::pack_taps(const KnownWeights& known) const {
-  const std::int64_t columns = problem_.column.extent.payload();
-  const std::vector<std::int64_t> starts =
-      stepped(stepped(known.starts, problem_.y.taps(), known.y), problem_.x.taps(), known.x);
-  Tensor taps = Tensor::allocate(DType::f32, {ceil_div(columns, tile_.columns), tap_count(), size_});
-  const std::span<const float> weights = known.tensor->elements<float>();
-  float* to = taps.mutable_elements<float>().data();
-  for (std::int64_t first = 0; first < columns; first += tile_.columns) {
-    for (const std::int64_t start : starts) {
-      to = pack_panel(to, tile_, problem_.channel.extent.payload(), first, columns,
-                      [&](std::int64_t channel, std::int64_t column) {
-                        return problem_.flushed(weights[start + (channel * known.channel) + (column * known.column)]);
-                      });
-    }
-  }
-  return taps;
-}
-
 Tensor WinogradWeights::transform(const Tensor& taps) const {
-  const std::int64_t panels = taps.shape()[0];
+  const std::int64_t panels = taps.shape()[1];
   const std::int64_t x_taps = problem_.x.taps();
   Tensor points =
       Tensor::allocate(DType::f32, {panels, std::ssize(down_.weights()), std::ssize(across_.weights()), size_});
@@ -57,19 +38,18 @@ Tensor WinogradWeights::transform(const Tensor& taps) const {
           const double factor = down[tap / x_taps] * across[tap % x_taps];
           for (std::int64_t i = 0; i < size_ && factor != 0; ++i) sums[i] += factor * from[(tap * size_) + i];
         }
-        to =
-            std::ranges::transform(sums, to, [&](double sum) { return problem_.flushed(static_cast<float>(sum)); }).out;
+        to = std::ranges::transform(sums, to, [](double sum) { return static_cast<float>(sum); }).out;
       }
     }
   }
-  return points;
+  return problem_.flushed(points);
 }
 
-Buffer WinogradWeights::table_of(const ToomCook& transform) const {
+Buffer WinogradWeights::factors_of(const ToomCook& transform) const {
   std::vector<float> factors;
   for (const std::vector<double>& weight : transform.weights())
     factors.insert(factors.end(), weight.begin(), weight.end());
-  return kernel_.constants().add(Tensor::of(DType::f32, {std::ssize(factors)}, factors));
+  return table_of(kernel_, factors);
 }
 
 void WinogradWeights::combine(const Buffer& to, const Buffer& from, const Buffer& factors, std::int64_t taps,
@@ -87,7 +67,7 @@ void WinogradWeights::prepare_row(const Expr& panel, const Expr& y) const {
   if (!are_made_by_tasks()) return;
   kernel_.branch(y == 0 || down_.weight_of(y) != down_.weight_of(y - 1), [&] {
     const std::int64_t taps = problem_.y.taps();
-    combine(row_, plain(panel), table_of(down_).from(down_.weight_of(y) * taps), taps, problem_.x.taps() * size_);
+    combine(row_, plain(panel), factors_of(down_).from(down_.weight_of(y) * taps), taps, problem_.x.taps() * size_);
   });
 }
 
@@ -109,7 +89,7 @@ Buffer WinogradWeights::at(const Expr& panel, const Expr& y, const Expr& x) cons
   start = kernel_.let(start);
   kernel_.branch(start == points_.start && (x == 0 || weight != across_.weight_of(x - 1)), [&] {
     const std::int64_t taps = problem_.x.taps();
-    combine(points_, row_, table_of(across_).from(weight * taps), taps, size_);
+    combine(points_, row_, factors_of(across_).from(weight * taps), taps, size_);
   });
   return {.start = start};
 }

@@ -1,8 +1,6 @@
 #pragma once
 
-#include "kernels/tuned/problem.h"
-#include "kernels/tuned/tile.h"
-#include "kernels/tuned/toom_cook.h"
+#include "kernels/tuned/winograd_plan.h"
 
 namespace isomorph {
 
@@ -10,11 +8,10 @@ namespace isomorph {
 /// the taps fit 16 bits: transformed, they would take up to eighteen times the room, so each task then makes its own.
 class WinogradWeights {
  public:
-  WinogradWeights(KernelBuilder& kernel, const Problem& problem, const Tile& tile, const ToomCook& down,
-                  const ToomCook& across);
+  WinogradWeights(KernelBuilder& kernel, const Problem& problem, const WinogradPlan& plan);
 
   /// Packs the taps, and transforms them or makes room to. Call it before what follows.
-  void lay_out(const KnownWeights& known);
+  void lay_out();
   /// Call it before `at` for the points of row `y`.
   void prepare_row(const Expr& panel, const Expr& y) const;
   Buffer at(const Expr& panel, const Expr& y, const Expr& x) const;
@@ -26,9 +23,8 @@ class WinogradWeights {
  private:
   bool are_made_by_tasks() const { return taps_.dtype != DType::f32; }
   std::int64_t tap_count() const { return problem_.y.taps() * problem_.x.taps(); }
-  Tensor pack_taps(const KnownWeights& known) const;
   Tensor transform(const Tensor& taps) const;
-  Buffer table_of(const ToomCook& transform) const;
+  Buffer factors_of(const ToomCook& transform) const;
   /// to[i] = sum of factors[t] * from[t * count + i]
   void combine(const Buffer& to, const Buffer& from, const Buffer& factors, std::int64_t taps,
                std::int64_t count) const;

@@ -68,12 +68,12 @@ BUGS = {
         "constant(DType::f32, 0)",
     ),
     "a dilated depthwise filter skips a row too many": (
-        "kernels/tuned/depthwise.cpp",
-        "ceil_div(y.source.extent - top, y.dilation)",
-        "(y.source.extent - top) / y.dilation",
+        "kernels/tuned/borders.cpp",
+        "ceil_div(slide.source.extent + slide.pad - low * slide.stride, slide.dilation)",
+        "(slide.source.extent + slide.pad - low * slide.stride) / slide.dilation",
     ),
     "the exponential of sigmoids is off in the fourth digit": (
-        "kernels/maths/basics.cpp",
+        "kernels/maths/exponential.cpp",
         "0.240164444",
         "0.241164444",
     ),

@@ -1,13 +1,8 @@
 #pragma once
 
-#include "kernels/tuned/plan.h"
 #include "kernels/tuned/source.h"
-#include "kernels/tuned/tile.h"
 
 namespace isomorph {
-
-/// Takes any dense problem.
-std::optional<Proposal> plan_product(const Problem& problem, const Machine& machine, const Constants& constants);
 
 struct ProductPlan {
   Problem problem;
