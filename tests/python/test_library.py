@@ -195,6 +195,7 @@ X = ir.var("x", shape=[1, 2, 4])
         (lambda: library.relu([X, X]), isomorph.Error, "takes tensor for `x`"),
         (lambda: library.flatten(X, axis=0.5), isomorph.Error, "takes int for `axis`"),
         (lambda: library.resize_by(X, 2, filter="lanczos"), isomorph.Error, "'nearest' . 'linear' . 'cubic'"),
+        (lambda: library.random_normal("float32", [2, -1]).checked_type, isomorph.Error, "size of -1"),
         (lambda: library.lp_norm(X, p=3).checked_type, isomorph.Error, "(?s)library_lp_norm.*p is 3"),
         (
             lambda: ir.Call(ir.op.get("library_relu"), [X], {"operands": []}).checked_type,

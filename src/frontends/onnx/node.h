@@ -97,8 +97,8 @@ struct Outputs {
   Outputs(std::vector<Value> values) : values(std::move(values)) {}  // NOLINT(google-explicit-constructor)
   Outputs(std::initializer_list<Value> values) : values(values) {}
   template <std::size_t Count>
-  Outputs(const std::array<Value, Count>& all)
-      : values(all.begin(), all.end()) {}  // NOLINT(google-explicit-constructor)
+  Outputs(const std::array<Value, Count>& all)  // NOLINT(google-explicit-constructor)
+      : values(all.begin(), all.end()) {}
   std::vector<Value> values;
 };
 

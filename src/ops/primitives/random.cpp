@@ -6,6 +6,7 @@
 #include "ops/axes.h"
 #include "ops/define.h"
 #include "ops/positions.h"
+#include "ops/primitives/check.h"
 #include "ops/primitives/conversion.h"
 #include "ops/primitives/elementwise.h"
 
@@ -67,6 +68,7 @@ Value next_key(const Seed& seed) {
 }  // namespace
 
 Value random_uniform(DType dtype, const Shape& shape, const Seed& seed) {
+  for (const Expr& size : shape) require_that(size >= 0, "a tensor cannot have a size of {}", {size});
   return emit(Uniform{dtype == DType::f64 ? dtype : DType::f32, shape}, {next_key(seed)});
 }
 
