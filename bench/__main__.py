@@ -5,16 +5,16 @@ import shlex
 import sys
 
 from bench import models
-from bench.calls import calls_table
+from bench.calls import print_calls_table
 from bench.chart import chart
 from bench.decoding import decoding_table
 from bench.drift import drift_table
 from bench.exact import exact_table
-from bench.forests import forest_table
-from bench.graph_sizes import graph_size_table
-from bench.loading import load_table
+from bench.forests import print_forest_table
+from bench.graph_sizes import print_graph_size_table
+from bench.loading import print_load_table
 from bench.report import DOCS, Table, setting, write_section
-from bench.sizes import scaling_table, stream_table
+from bench.sizes import print_scaling_table, print_stream_table
 from bench.speed import speed_table
 from bench.start import start_table
 
@@ -28,7 +28,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--only", action="append", choices=PARTS, help="measure this part alone; may be repeated")
     parser.add_argument("--threads", action="append", type=int, help="may be repeated (default: 1 and 2)")
     parser.add_argument("--rounds", type=int, default=15, help="turns for each engine; fewer than 15 are noisy")
-    parser.add_argument("--write", action="store_true", help="put the tables and the chart in docs/")
+    parser.add_argument("--write", action="store_true", help="put the main tables and the chart in docs/")
     parser.add_argument("--list", action="store_true", help="print the models' names and stop")
     arguments = parser.parse_args()
     arguments.threads = arguments.threads or [1, 2]
@@ -56,8 +56,8 @@ def main() -> int:
         table, results = speed_table(floats, arguments.threads, rounds)
         all_right = all(result.is_right for result in results)
         publish(f"speed {subject}", table)
-        if arguments.write:
-            (DOCS / f"speed-{'-'.join(arguments.names)}.svg").write_text(chart(results, setting()))
+        if arguments.write and subject == "vision":
+            (DOCS / "speed-vision.svg").write_text(chart(results, setting()))
     for part, members, marker in [("speed", quantised, "quantised"), ("bf16", floats, "bf16")]:
         if members and part in (arguments.only or ["speed"]):
             table, results = drift_table(members, arguments.threads, rounds)
@@ -66,25 +66,23 @@ def main() -> int:
     if "start" in parts:
         publish(f"start {subject}", start_table(names, most_threads, rounds))
     if "load" in parts:
-        publish(f"load {subject}", load_table(names, most_threads, rounds))
+        print_load_table(names, most_threads, rounds)
     if "stream" in parts and "ocr-rec" in names:
-        publish("stream", stream_table(min(arguments.threads), rounds))
+        print_stream_table(min(arguments.threads), rounds)
     if "scaling" in parts and {"ocr-det", "ocr-rec"} & set(names):
-        publish("scaling", scaling_table(min(arguments.threads), rounds))
+        print_scaling_table(min(arguments.threads), rounds)
     if "decoding" in parts and "smollm2" in names:
         table, tokens_are_right = decoding_table(arguments.threads, rounds)
         all_right &= tokens_are_right
         publish("decoding", table)
     if "calls" in parts and "silero-vad" in names:
-        publish("calls", calls_table(rounds))
+        print_calls_table(rounds)
     if "forests" in (arguments.only or []):
-        table, forests_are_right = forest_table(arguments.threads, rounds)
-        all_right &= forests_are_right
-        publish("forests", table)
+        all_right &= print_forest_table(arguments.threads, rounds)
     if "exact" in (arguments.only or []):
         publish("exact", exact_table(names, arguments.threads, rounds))
     if "graphs" in (arguments.only or []):
-        publish("graphs", graph_size_table())
+        print_graph_size_table()
     return 0 if all_right else 1
 
 

@@ -22,7 +22,7 @@ def repeat(run: Run, feeds: Feeds) -> None:
         run(feeds)
 
 
-def calls_table(rounds: int) -> Table:
+def print_calls_table(rounds: int) -> None:
     table = Table("Model", "isomorph µs", "With 2 threads", "ONNX Runtime µs", "With 2 threads")
     with tempfile.TemporaryDirectory() as folder:
         one_node = Path(folder, "one.onnx")
@@ -36,4 +36,3 @@ def calls_table(rounds: int) -> Table:
             ]
             seconds = race([partial(repeat, run, feeds) for run in runs], rounds)
             table.add(name, *(f"{each / CALLS * 1e6:.1f}" for each in seconds))
-    return table

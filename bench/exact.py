@@ -9,7 +9,7 @@ from bench.report import Table
 
 
 def exact_table(names: list[str], thread_counts: list[int], rounds: int) -> Table:
-    table = Table("Model", "Threads", "Default ms", "Exact ms", f"{ONNX_RUNTIME} ms", "Speed of exact")
+    table = Table("Model", "Threads", "Default ms", "Exact ms", f"{ONNX_RUNTIME} ms", "Speed")
     for threads in thread_counts:
         for name in names:
             feeds = next(iter(models.cases(name).values()))

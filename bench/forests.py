@@ -40,7 +40,7 @@ def trained_forests() -> Iterator[tuple[str, bytes, Any]]:
         yield name, to_onnx(estimator, rows[:1], options=options).SerializeToString(), rows[TRAINING_ROWS:]
 
 
-def forest_table(thread_counts: list[int], rounds: int) -> tuple[Table, bool]:
+def print_forest_table(thread_counts: list[int], rounds: int) -> bool:
     """The table, and whether every result was right."""
     table = Table("Ensemble", "Rows", "Threads", f"{OURS} µs", f"{ONNX_RUNTIME} µs", "Speed", "Error")
     all_right = True
@@ -57,4 +57,4 @@ def forest_table(thread_counts: list[int], rounds: int) -> tuple[Table, bool]:
                     ours, theirs = race([partial(run, feeds) for run in runs], rounds)
                     times = f"{ours * 1e6:.1f}", f"{theirs * 1e6:.1f}"
                     table.add(name, str(batch), str(threads), *times, f"{theirs / ours:.2f}", f"{error:.0e}")
-    return table, all_right
+    return all_right

@@ -181,11 +181,10 @@ def first_result(model: onnx.ModelProto) -> tuple[float, float]:
     return time.process_time() - start, max(b - a for a, b in pairwise([*heard, time.thread_time()]))
 
 
-def graph_size_table() -> Table:
+def print_graph_size_table() -> None:
     first_result(weights(1))  # Loads the code generator.
     table = Table("Graph", "Size", "Seconds", "At ten times the size", "Ratio", "Longest wait for Ctrl-C")
     for name, (make, size) in CASES.items():
         small = statistics.median(first_result(model)[0] for model in [make(size)] * 3)
         large, wait = first_result(make(10 * size))
         table.add(name, f"{size:,}", f"{small:.2f}", f"{large:.2f}", f"{large / small:.1f}", f"{wait:.2f}")
-    return table

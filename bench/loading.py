@@ -20,7 +20,7 @@ def milliseconds_to_open(open_model: Callable[[], object]) -> float:
     return elapsed * 1e3
 
 
-def load_table(names: list[str], threads: int, rounds: int) -> Table:
+def print_load_table(names: list[str], threads: int, rounds: int) -> None:
     import isomorph
 
     table = Table("Model", "ONNX MB", ".iso MB", "ONNX Runtime ms", "Our ms", "Ratio")
@@ -33,4 +33,3 @@ def load_table(names: list[str], threads: int, rounds: int) -> Table:
             peer, ours = map(statistics.median, zip(*turns, strict=True))
             sizes = [f"{path.stat().st_size / 1e6:.1f}" for path in (source, saved)]
         table.add(name, *sizes, f"{peer:.1f}", f"{ours:.1f}", f"{ours / peer:.2f}")
-    return table

@@ -16,15 +16,32 @@ class Table:
 
     def __init__(self, *headings: str) -> None:
         self._widths = [NAME_WIDTH, *(max(CELL_WIDTH, len(heading)) for heading in headings[1:])]
-        self.lines: list[str] = []
+        self._headings = headings
+        self._rows: list[tuple[str, ...]] = []
         print()
-        self.add(*headings)
-        self.add("-" * NAME_WIDTH, *("-" * (width - 1) + ":" for width in self._widths[1:]))
+        self._print(*headings)
+        self._print("-" * NAME_WIDTH, *("-" * (width - 1) + ":" for width in self._widths[1:]))
 
-    def add(self, name: str, *cells: str) -> None:
+    def add(self, *cells: str) -> None:
+        self._rows.append(cells)
+        self._print(*cells)
+
+    def _print(self, name: str, *cells: str) -> None:
         padded = [cell.rjust(width) for cell, width in zip(cells, self._widths[1:], strict=True)]
-        self.lines.append(f"| {' | '.join([name.ljust(NAME_WIDTH), *padded])} |")
-        print(self.lines[-1], flush=True)
+        print(f"| {' | '.join([name.ljust(NAME_WIDTH), *padded])} |", flush=True)
+
+    def for_the_manual(self) -> list[str]:
+        """One line for each case: the figures for the first count of threads, and the speed alone for the others."""
+        rows: dict[tuple[str, ...], dict[str, str]] = {}
+        label = self._headings.index("Threads") if "Threads" in self._headings else 1
+        for cells in self._rows:
+            row = dict(zip(self._headings, cells, strict=True))
+            threads = row.pop("Threads", "")
+            speed = {f"Speed on {threads}": row.pop("Speed")} if threads else {}
+            rows.setdefault(cells[:label], row).update(speed)
+        headings = list(next(iter(rows.values())))
+        lines = [headings, ["---", *["--:"] * (len(headings) - 1)], *(row.values() for row in rows.values())]
+        return [f"| {' | '.join(line)} |" for line in lines]
 
 
 def setting() -> str:
@@ -37,7 +54,8 @@ def setting() -> str:
 def write_section(marker: str, table: Table, command: str) -> None:
     """Replaces what stands between `<!-- marker -->` and `<!-- end -->` in docs/benchmarks.md."""
     page = DOCS / "benchmarks.md"
-    section = "\n".join([f"<!-- {marker} -->", *table.lines, "", f"`{command}` on {setting()}.", "<!-- end -->"])
+    lines = [f"<!-- {marker} -->", *table.for_the_manual(), "", f"`{command}` on {setting()}.", "<!-- end -->"]
+    section = "\n".join(lines)
     text, count = re.subn(
         f"<!-- {re.escape(marker)} -->.*?<!-- end -->", lambda _: section, page.read_text(), flags=re.S
     )

@@ -18,7 +18,7 @@ def pages(batch: int, height: int, width: int) -> Feeds:
     return {"x": np.repeat(page(width, height), batch, axis=0)}
 
 
-def stream_table(threads: int, rounds: int) -> Table:
+def print_stream_table(threads: int, rounds: int) -> None:
     """Lines of random widths, each timed in turn with a line of the mean width."""
     usual_width = (NARROWEST + WIDEST) // 2
     usual = pages(1, LINE_HEIGHT, usual_width)
@@ -39,10 +39,9 @@ def stream_table(threads: int, rounds: int) -> Table:
     halfway = memory[len(memory) // 2]
     gains = [f"{gain:.1f}" for gain in (halfway - memory[0], memory[-1] - halfway)]
     table.add("ocr-rec", str(len(widths)), f"{NARROWEST}-{WIDEST}", f"{ratio:.2f}", *gains)
-    return table
 
 
-def scaling_table(threads: int, rounds: int) -> Table:
+def print_scaling_table(threads: int, rounds: int) -> None:
     """Ten times the batch, and ten times the pixels."""
     table = Table("Model", "Batch x height x width", "Ten times as large", "Small ms", "Large ms", "Ratio")
     for name, small, large in [
@@ -55,4 +54,3 @@ def scaling_table(threads: int, rounds: int) -> Table:
         before, after = race([partial(run, pages(*size)) for size in (small, large)], rounds)
         sizes = [" x ".join(map(str, size)) for size in (small, large)]
         table.add(name, *sizes, f"{before * 1e3:.2f}", f"{after * 1e3:.2f}", f"{after / before:.1f}")
-    return table

@@ -14,6 +14,7 @@ ROOT = Path(__file__).resolve().parents[2]
 SANITIZED = "ISOMORPH_TEST_SANITIZED" in os.environ
 BUILD = ROOT / "build" / ("sanitize" if SANITIZED else "default")
 PACKAGES = (BUILD if SANITIZED else ROOT) / "python"
+ENVIRONMENTS = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "isomorph-dev"
 
 
 def build(graph, opset=21, **weights):

@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 
-from graphs import ROOT, run_python
+from commands import command, output_of
+from graphs import ENVIRONMENTS, ROOT, run_python
 
 PAGES = [path for pattern in ("*.md", "docs/*.md") for path in sorted(ROOT.glob(pattern))]
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -56,3 +57,20 @@ def test_the_example_writes_the_files_that_are_kept_beside_it(tmp_path):
     assert "0.2" in run_python(ROOT / "examples" / "edges.py", tmp_path)
     for name in ("edges.onnx", "square.npy"):
         assert (tmp_path / name).read_bytes() == (ROOT / "examples" / name).read_bytes()
+
+
+@pytest.mark.parametrize("exported", [False, pytest.param(True, marks=pytest.mark.models)])
+def test_the_tutorial_can_be_followed(exported, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (_, export), *steps = re.findall(r"^```(\w+)\n(.*?)^```$", (ROOT / "docs/tutorial.md").read_text(), re.M | re.S)
+    if exported:
+        output_of(ENVIRONMENTS / "exporter/bin/python", "-c", export)
+    else:
+        shutil.copy(ROOT / "examples/edges.onnx", "model.onnx")
+    assert steps
+    for language, code in steps:
+        if language == "py":
+            assert run_python("-c", code).splitlines() == PROMISE.findall(code)
+        else:
+            for line in code.splitlines():
+                command(*line.split()[1:])

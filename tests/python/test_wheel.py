@@ -13,12 +13,11 @@ import numpy as np
 import pytest
 
 import isomorph
-from graphs import ROOT
+from graphs import ENVIRONMENTS, ROOT
 
 pytestmark = pytest.mark.wheel
 
 EXAMPLE = ROOT / "examples" / "edges.onnx"
-OTHERS = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "isomorph-dev"
 SCRIPT = f"""
 import isomorph, numpy as np
 assert "site-packages" in isomorph.__file__
@@ -89,7 +88,9 @@ def test_the_wheel_compiles_with_its_own_libraries(installed):
 # Each comes first once, and each pair meets in both orders.
 @pytest.mark.parametrize("order", list(permutations(USES))[::7], ids="-".join)
 def test_it_shares_a_process_with_other_frameworks(installed, order):
-    folders = [str(folder) for name in ["exporter", "tvm"] for folder in OTHERS.glob(f"{name}/lib/*/site-packages")]
+    folders = [
+        str(folder) for name in ["exporter", "tvm"] for folder in ENVIRONMENTS.glob(f"{name}/lib/*/site-packages")
+    ]
     lines = [f"import sys; sys.path += {folders}", *(USES[name] for name in order), USES["tvm"], SCRIPT]
     printed = installed("python", "-c", "\n".join(lines))
     assert [json.loads(line) for line in printed.splitlines()] == [expected().tolist()] * 2
