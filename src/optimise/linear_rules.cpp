@@ -220,8 +220,9 @@ std::optional<Value> absorb_input_affine(const Call& call, const RewriteContext&
   const Value scale = peel(Op::multiply);
   // A shift alone may be there to centre the data, and moving it would cost digits for little gain.
   if (!scale || layer->fits_16_bits() || !layer->may_merge()) return std::nullopt;
-  if (shift && std::abs(shift.constant()->real_at(0)) > 16 * std::abs(scale.constant()->real_at(0)))
-    return std::nullopt;
+  const double gain = std::abs(scale.constant()->real_at(0));
+  // An input that a growing scale takes to infinity would stay finite.
+  if (gain > 1 || (shift && std::abs(shift.constant()->real_at(0)) > 16 * gain)) return std::nullopt;
   if (shift) layer->bias = pointwise_of_constant(shift, layer->weights);
   const Value plain = std::exchange(layer->weights, layer->weights * scale);
   return keeps_range(plain, layer->weights) && (!shift || is_finite_constant(layer->bias))

@@ -106,6 +106,13 @@ def test_exact_flushes_no_factor(mode, is_wrong):
     assert is_refused("y = MatMul(x, w)", f32([[1e30, 0]]), [[0]], mode, w=f32([[1e-39], [0.5]])) == is_wrong
 
 
+@pytest.mark.parametrize(("second", "is_wrong"), [(1.00003, False), (1.001, True)])
+def test_near_values_may_tie(second, is_wrong):
+    body = "a = MatMul(x, w) b = Concat<axis=0>(a, a) values, y = TopK<axis=0>(b, k)"
+    x = f32([[second], [1], [0], [0], [0], [0]])
+    assert is_refused(body, x, [[0], [1]], w=f32([[0.3]]), k=np.int64([2])) == is_wrong
+
+
 def test_terms_of_one_sign_do_not_overflow_to_nan():
     assert is_refused("a = MatMul(x, w) y = Sigmoid(a)", f32([[3e38, 3e38]]), [[np.nan]], w=f32([[1.5], [1.5]]))
 

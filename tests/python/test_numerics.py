@@ -250,6 +250,16 @@ def test_joined_layers_put_nan_and_infinity_where_the_plain_ones_do(signs):
     np.testing.assert_allclose(run(source, x), interpret(source, {"x": x})["y"], atol=1e-4)
 
 
+@pytest.mark.parametrize("scale", [-1.3, 0.7])
+def test_a_scaled_input_overflows_where_the_plain_one_does(scale):
+    graph = "(float[1,8,4,4] x) => (float y) { a = Mul(x, c)  y = Conv(a, w) }"
+    source = build(graph, c=f32(scale), w=normal(8, 8, 1, 1) / 10)
+    x = normal(1, 8, 4, 4)
+    x[0, 2, 1, 1] = 3e38
+    np.testing.assert_allclose(run(source, x), interpret(source, {"x": x})["y"], rtol=1e-4, atol=1e-5)
+    assert ("absorb-input-affine" in rewrites(source)) == (abs(scale) < 1)
+
+
 def test_pooling_first_does_not_overflow():
     graph = "(float[1,8,16,16] x) => (float y) { a = Conv(x, w)  y = GlobalAveragePool(a) }"
     source = build(graph, w=normal(8, 8, 1, 1) / 1000)

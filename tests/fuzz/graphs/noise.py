@@ -231,12 +231,14 @@ class NoisyRun:
 
     def shake(self, array, allowed):
         """Moves each element by up to its share of what is `allowed`, and leaves the rest bit for bit."""
-        # A scale that has been rounded moves all elements the same way, so at times the noise is common to them.
-        if self.random.random() < 0.2:
-            direction = np.where(array < 0, -1, 1) * self.random.choice((-1, 1))
+        exact, reach, kind = array.astype(float), allowed * (self.strength / MARGIN), self.random.random()
+        if kind < 0.2:  # A scale that has been rounded moves all elements the same way.
+            moved = exact + np.where(array < 0, -1, 1) * self.random.choice((-1, 1)) * reach
+        elif kind < 0.3:  # Near values may round to one, which is a tie that chance would miss.
+            grid, phase = 2 * 2 ** np.floor(np.log2(reach)), self.random.random()
+            moved = np.where(reach > 0, (np.round(exact / grid + phase) - phase) * grid, exact)
         else:
-            direction = np.clip(self.random.uniform(-3, 3, array.shape), -1, 1)
-        moved = array.astype(float) + direction * (allowed * (self.strength / MARGIN))
+            moved = exact + np.clip(self.random.uniform(-3, 3, array.shape), -1, 1) * reach
         return np.where(allowed > 0, moved.astype(array.dtype), array)
 
     def round(self, result, cancelled=0):
