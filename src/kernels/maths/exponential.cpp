@@ -1,3 +1,4 @@
+#include <array>
 #include <cmath>
 #include <numbers>
 
@@ -47,10 +48,13 @@ Expr exp_tail(const Expr& rest, int terms) {
 
 Expr expm1_of_rest(const Expr& rest) { return rest + exp_tail(rest, is_single(rest) ? 6 : 12); }
 
-Expr exp_of_rest(const Expr& rest) {
-  if (!is_single(rest)) return expm1_of_rest(rest) + 1;
-  return polynomial(rest, {1, 0.999999702, 0.499991506, 0.166676372, 0.0418979637, 0.0082903076});
+/// exp(rest * unit), where that product is within ln 2 / 2 of zero. Every f32 exponential ends here.
+Expr single_exp_of_rest(const Expr& rest, double unit) {
+  static constexpr std::array fit{1.0, 0.999999702, 0.499991506, 0.166676372, 0.0418979637, 0.0082903076};
+  return series(rest, fit.size(), [&](int power) { return fit[power] * std::pow(unit, power); });
 }
+
+Expr exp_of_rest(const Expr& rest) { return is_single(rest) ? single_exp_of_rest(rest, 1) : expm1_of_rest(rest) + 1; }
 
 /// Finite even where exp(x) is not.
 Expr half_exp(const Expr& x) {
@@ -162,10 +166,10 @@ Expr exp(const Expr& x) {
   return scale(exp_of_rest(reduced.rest), reduced.doublings);
 }
 
-Expr exp2_single(const Expr& x) {
-  // A fraction takes one instruction fewer than the rest of `reduce`, but its polynomial is not centred, and errs more.
-  const Expr rest = apply(Op::fraction, {x});
-  return scale(polynomial(rest, {1, 0.693151295, 0.240164444, 0.0557999127, 0.00901702978, 0.00186713017}), x);
+Expr quick_exp(const Expr& x, double sign) {
+  // Both `fraction` and `scale` round down, so the half makes them round to nearest.
+  const Expr doublings = fma(x, sign * log2e, 0.5);
+  return scale(single_exp_of_rest(apply(Op::fraction, {doublings}) - 0.5, ln2), doublings);
 }
 
 Expr expm1(const Expr& x) {
@@ -206,17 +210,16 @@ Expr sigmoid(const Expr& x) {
     const Expr small = exp(-abs(x));
     return select(x < 0, small, 1) / (small + 1);
   }
-  // Rounding this product is like rounding `x`, and spares the exact reduction of `exp`.
-  return 1 / (exp2_single(x * -log2e) + 1);
+  return 1 / (quick_exp(x, -1) + 1);
 }
 
 Expr sigmoid_without_scale(const Expr& x) {
   // Adding `shifter` leaves the nearest integer, plus the exponent's bias, in the low bits. The ends give 0 and
   // infinity.
   constexpr double shifter = 0x1.8p23 + 127;
-  const Expr bounded = clamp(x, -128 * ln2, 127 * ln2);
-  const Expr shifted = fma(bounded, -log2e, shifter);
-  const Expr mantissa = exp_of_rest(fma(shifted - shifter, -ln2, -bounded));
+  const Expr doublings = clamp(x * -log2e, -127, 128);
+  const Expr shifted = doublings + shifter;
+  const Expr mantissa = single_exp_of_rest(doublings - (shifted - shifter), ln2);
   return 1 / fma(mantissa, bitcast(DType::f32, bitcast(DType::u32, shifted) << 23), 1);
 }
 

@@ -7,9 +7,8 @@
 namespace isomorph::maths {
 
 Expr exp(const Expr& x);
-/// 2^x for an f32, to within two units in the last place. Quicker than `exp`, for a caller that can afford to round
-/// its argument.
-Expr exp2_single(const Expr& x);
+/// exp(sign * x) in f32, with a shorter reduction that errs about as much as rounding `x` does.
+Expr quick_exp(const Expr& x, double sign = 1);
 Expr expm1(const Expr& x);
 Expr log(const Expr& x);
 Expr log1p(const Expr& x);

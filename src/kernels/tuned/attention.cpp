@@ -6,7 +6,6 @@
 #include "kernels/tuned/attention.h"
 
 #include <cmath>
-#include <numbers>
 #include <numeric>
 
 #include "ir/rewrite_log.h"
@@ -73,9 +72,8 @@ class AttentionKernel {
   /// exp(x) for x up to 0, which needs no guard against overflow. Hidden keys would leave denormals, which some CPUs
   /// multiply many times slower.
   Expr weight_of(const Expr& x) const {
-    const Expr doublings = x * std::numbers::log2e;
-    return is_exact_ ? maths::exp2_single(doublings)
-                     : select(doublings < -126, 0, maths::exp2_single(max(doublings, -126)));
+    constexpr double least = -87.3365;  // Just above the logarithm of the least normal float.
+    return is_exact_ ? maths::quick_exp(x) : select(x < least, 0, maths::quick_exp(max(x, least)));
   }
   Index row_at(const Expr& row) const { return {head_[0], head_[1], row}; }
   Expr bound(Attention::Operand which, const Index& row) const { return Attention::bound(operands_, which, row); }

@@ -72,10 +72,10 @@ BUGS = {
         "ceil_div(slide.source.extent + slide.pad - low * slide.stride, slide.dilation)",
         "(slide.source.extent + slide.pad - low * slide.stride) / slide.dilation",
     ),
-    "the exponential of sigmoids is off in the fourth digit": (
+    "the exponential is off in the fourth digit": (
         "kernels/maths/exponential.cpp",
-        "0.240164444",
-        "0.241164444",
+        "0.499991506",
+        "0.501991506",
     ),
     "the last part of a run of tasks is dropped": (
         "kernels/loop_nest.cpp",
