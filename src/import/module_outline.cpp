@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 
 #include "ir/node_list.h"
@@ -29,6 +30,8 @@ bool is_comparable(const Type& type) {
   return is<TupleType>(type) ? std::ranges::all_of(type.as<TupleType>()->fields, is_comparable)
                              : is<TensorType, IndexType, SequenceType, MapType>(type);
 }
+
+bool has_main(const ImportedModel& model) { return model.module.as<Module>()->functions.contains("main"); }
 
 /// `main`, with a name for each value.
 struct NamedMain {
@@ -130,7 +133,7 @@ std::string write_excerpt(const NamedMain& named, const Excerpt& excerpt) {
 }  // namespace
 
 void label_nodes_and_choose_outputs(ImportedModel& model, const std::vector<std::string>& outputs) {
-  if (!model.module.as<Module>()->functions.contains("main")) return;
+  if (!has_main(model)) return;
   NamedMain named(model);
   for (Binding& binding : named.bindings) binding.value = labelled(binding.value, named.describe(binding));
   if (outputs.empty()) {
@@ -145,6 +148,7 @@ void label_nodes_and_choose_outputs(ImportedModel& model, const std::vector<std:
 }
 
 Outline outline_of_module(const ImportedModel& model) {
+  if (!has_main(model)) return {};
   const auto named = std::make_shared<const NamedMain>(model);
   Outline outline{.write = [named](const Excerpt& excerpt) { return write_excerpt(*named, excerpt); }};
   // Whoever uses a symbol reads the variable from which it is bound, so that an excerpt can bind it too.

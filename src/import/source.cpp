@@ -124,7 +124,7 @@ bool ModelSource::is_compiled() const { return files_ ? files_->is_compiled : is
 const FrontEnd& ModelSource::front_end() const {
   if (!is_compiled()) return *front_end_;
   fail({.code = ErrorCode::bad_file,
-        .cause = "the file is a compiled model, which no longer holds the graph",
+        .cause = "the file is a compiled model, not an ONNX one or a program",
         .remedy = "open it with load, or give the ONNX file or the program that it came from",
         .where = path()});
 }

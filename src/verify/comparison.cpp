@@ -127,23 +127,40 @@ class Comparer {
   Comparer(Comparison& result, Rounding rounding, const Tolerance& tolerance)
       : result_(result), rounding_(rounding), tolerance_(tolerance) {}
 
-  void add(const std::string& part, const Object& actual, const Object& expected) {
+  /// A list may be too long to recurse over.
+  void add(const std::string& name, const Object& actual, const Object& expected) {
+    for (pending_ = {{name, actual, expected}}; !pending_.empty();) {
+      const Pair next = std::move(pending_.back());
+      pending_.pop_back();
+      add_part(next.part, next.actual, next.expected);
+    }
+  }
+
+ private:
+  struct Pair {
+    std::string part;
+    Object actual;
+    Object expected;
+  };
+
+  void add_part(const std::string& part, const Object& actual, const Object& expected) {
     const bool is_tensor = actual.kind() == Object::Kind::tensor;
     if (actual.kind() != expected.kind() && (is_tensor || expected.kind() != Object::Kind::tuple))
       return mismatch(part, "it is another kind of value than the expected one");
     if (is_tensor) return add_tensors(part, actual.tensor(), expected.tensor());
-    if (actual.kind() == Object::Kind::closure) return;  // What one captures is the compiler's choice.
+    // What a closure captures is the compiler's choice, and references may form a cycle.
+    if (actual.kind() == Object::Kind::closure || actual.kind() == Object::Kind::reference) return;
     if (expected.kind() == Object::Kind::data && actual.tag() != expected.tag())
       return mismatch(part, "it has another constructor than the expected one");
     const std::size_t count = actual.fields().size();
     if (count != expected.fields().size())
       return mismatch(part, fmt::format("it has {} parts instead of {}", count, expected.fields().size()));
     if (actual.kind() == Object::Kind::map) return add_maps(part, actual, expected);
-    for (std::size_t i = 0; i < count; ++i)
-      add(fmt::format("{}.{}", part, i), actual.fields()[i], expected.fields()[i]);
+    const bool is_data = actual.kind() == Object::Kind::data;
+    for (std::size_t i = count; i-- > 0;)
+      pending_.push_back({is_data ? part : fmt::format("{}.{}", part, i), actual.fields()[i], expected.fields()[i]});
   }
 
- private:
   void complain(const std::string& part, const std::string& problem) {
     if (result_.agrees()) result_.problem = part == result_.name ? problem : fmt::format("in {}, {}", part, problem);
   }
@@ -243,6 +260,7 @@ class Comparer {
   Comparison& result_;
   Rounding rounding_;
   const Tolerance& tolerance_;
+  std::vector<Pair> pending_;
 };
 
 }  // namespace

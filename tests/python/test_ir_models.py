@@ -202,6 +202,21 @@ def test_results_of_every_kind_are_checked():
     assert "another constructor" in isomorph.check(module, passes=[lambda _: other]).outputs["output0"].problem
 
 
+def test_a_long_list_is_checked():
+    module = program("""type Chain { End(), Link(f32[], Chain) }
+      def grow(left: f32[], chain: Chain) -> Chain {
+        return if less(left, f32(1)) { return chain } else { return @grow(subtract(left, f32(1)), Link(left, chain)) } }
+      def main(length: f32[]) { return @grow(length, End()) }""")
+    assert isomorph.check(module, {"length": 30_000}).outputs["output"].elements == 30_000
+
+
+def test_only_a_module_with_main_is_checked():
+    module = program("def other(x: f32[]) { return x }")
+    for judge in isomorph.check, isomorph.diff:
+        assert_refused(lambda judge=judge: judge(module), "main")
+    assert_refused(lambda: isomorph.compile(module, outputs=["x"]), "main")
+
+
 def test_a_result_that_is_no_tuple_is_judged_by_its_coarsest_rounding():
     module = program("""def halved(x: f32[64]) { return cast(exp(cast(x, dtype=f16)), dtype=f32) }
       def main(x: f32[64]) { return @halved(x) }""")
