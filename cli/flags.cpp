@@ -61,18 +61,25 @@ Tensor parse_constant(const std::string& text) {
   return integers ? integers : parse_numbers<double>(DType::f64, text);
 }
 
-auto pass_dumper(const Arguments& arguments) {
+void add_dumps(CompileOptions& options, const Arguments& arguments) {
   const std::vector<std::string_view> known = pass_names();
   for (const std::string& name : arguments.dumps) {
     if (name == "all" || std::ranges::count(known, name) > 0) continue;
     bad_option(fmt::format("there is no pass \"{}\"", name),
                fmt::format("give --dump-after all, or one of {}", fmt::join(known, ", ")));
   }
-  return [dumps = arguments.dumps, json = arguments.json](std::string_view pass, const Term& module) {
-    if (std::ranges::count(dumps, pass) + std::ranges::count(dumps, "all") == 0) return;
-    // A report in JSON has standard output to itself.
-    (json ? print_note : print_line)(fmt::format("// After {}\n{}", pass, print(module, {.elide_tensors = true})));
+  const auto is_wanted = [dumps = arguments.dumps](std::string_view pass) {
+    return std::ranges::count(dumps, pass) + std::ranges::count(dumps, "all") > 0;
   };
+  const auto dump = [json = arguments.json](std::string_view pass, std::string_view text) {
+    // A report in JSON has standard output to itself.
+    (json ? print_note : print_line)(fmt::format("// After {}\n{}", pass, text));
+  };
+  options.after_pass = [=](std::string_view pass, const Term& module) {
+    if (is_wanted(pass)) dump(pass, print(module, {.elide_tensors = true}));
+  };
+  if (is_wanted("schedule")) options.after_schedule = [=](std::string_view plan) { dump("schedule", plan); };
+  options.progress = {};
 }
 
 }  // namespace
@@ -91,10 +98,7 @@ CompileOptions options_of(const Arguments& arguments) {
                          .cache = !arguments.no_cache && !arguments.passes,
                          .cache_weights = arguments.cache == "weights",
                          .progress = terminal_progress()};
-  if (!arguments.dumps.empty()) {
-    options.after_pass = pass_dumper(arguments);
-    options.progress = {};
-  }
+  if (!arguments.dumps.empty()) add_dumps(options, arguments);
   for (const std::string& flag : arguments.shapes) {
     const auto [name, sizes] = split_assignment(flag);
     std::vector<Dimension>& shape = options.shapes[name] = {};

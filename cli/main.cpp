@@ -55,7 +55,7 @@ void add_compile_flags(CLI::App& command, Arguments& arguments) {
   command.add_option("--cache", arguments.cache, "Let the disk cache take the weights in --constant too")
       ->check(CLI::IsMember({"weights"}))
       ->excludes("--no-cache");
-  add_list(command, "--dump-after", arguments.dumps, "PASS", "Print the IR after this pass, or after all");
+  add_list(command, "--dump-after", arguments.dumps, "PASS", "Print the IR after this pass, the schedule, or all");
 }
 
 void add_run_flags(CLI::App& command, Arguments& arguments) {

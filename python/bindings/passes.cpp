@@ -2,9 +2,11 @@
 
 #include "optimise/passes.h"
 #include "bindings.h"
+#include "driver/pipeline.h"
 #include "eval/interpreter.h"
 #include "ir/adt.h"
 #include "ir/prelude.h"
+#include "ir/rewrite_log.h"
 #include "ir/text.h"
 #include "ir/traverse.h"
 #include "ir/verify.h"
@@ -91,11 +93,25 @@ void bind_pass(nb::module_& module, const char* name, Term (*pass)(const Term&))
   });
 }
 
+/// The stages of the pipeline, one at a time, for their text tests.
+void bind_stages(nb::module_& module) {
+  module.def("pass_names", [] { return list_of(pass_names(), to_text); });
+  module.def("run_pass", [](nb::handle name, const Term& term, const CompileOptions& options) {
+    const RewriteScope scope(options.rewrites.get());
+    return to_node(run_pass(from_text(name), module_of(term), options));
+  });
+  module.def("print_plan", [](const Term& term, const CompileOptions& options) {
+    const RewriteScope scope(options.rewrites.get());
+    return to_text(to_string(plan_module(module_of(term), plan_options(options))));
+  });
+}
+
 }  // namespace
 
 void bind_passes(nb::module_& module) {
   bind_identity(module);
   bind_analyses(module);
+  bind_stages(module);
   bind_pass(module, "with_prelude", with_prelude);
   bind_pass(module, "infer_types", infer_types);
   bind_pass(module, "normalize", normalize);

@@ -13,15 +13,6 @@ std::int32_t append(std::vector<T>& items, T item) {
   return static_cast<std::int32_t>(items.size() - 1);
 }
 
-vm::Buffer::Kind kind_of(const Storage& storage) {
-  switch (storage.kind) {
-    case Storage::Kind::result: return vm::Buffer::Kind::result;
-    case Storage::Kind::updated: return vm::Buffer::Kind::updated;
-    case Storage::Kind::temporary: return vm::Buffer::Kind::temporary;
-    default: return vm::Buffer::Kind::input;
-  }
-}
-
 }  // namespace
 
 vm::Operand Assembler::constant(const Term& term) {
@@ -46,22 +37,22 @@ std::int32_t Assembler::calculation(vm::Calculation calculation) {
   return append(bytecode_.program.calculations, std::move(calculation));
 }
 
-std::int32_t Assembler::schedule(LoweredRegion region, const SymbolSlots& slots,
+std::int32_t Assembler::schedule(EmittedSchedule emitted, const SymbolSlots& slots,
                                  const std::function<vm::Operand(const Term&)>& place) {
   ScalarCompiler scalars(slots);
   vm::Schedule schedule;
-  for (const Storage& storage : region.storage) {
-    const TensorType& type = storage.type;
-    schedule.buffers.push_back({.kind = kind_of(storage),
+  for (const RegionBuffer& buffer : emitted.buffers) {
+    const TensorType& type = buffer.type;
+    schedule.buffers.push_back({.kind = buffer.kind,
                                 .bytes = scalars.value(product(type.shape) * size_of(type.dtype)),
-                                .place = storage.term ? place(storage.term) : 0,
+                                .place = buffer.term ? place(buffer.term) : 0,
                                 .dtype = type.dtype,
                                 .shape = scalars.values(type.shape)});
   }
-  for (Launch& launch : region.launches) {
+  for (Launch& launch : emitted.launches) {
     std::vector<vm::Argument> arguments;
-    for (const auto& [value, storage] : launch.arguments) {
-      arguments.push_back({scalars.argument(value), static_cast<std::int32_t>(storage)});
+    for (const auto& [value, buffer] : launch.arguments) {
+      arguments.push_back({scalars.argument(value), static_cast<std::int32_t>(buffer)});
     }
     schedule.launches.push_back({kernel(std::move(launch.kernel)),
                                  std::move(arguments),

@@ -18,7 +18,7 @@ class Assembler {
   std::int32_t builtin(const std::string& name);
   std::int32_t calculation(vm::Calculation calculation);
   /// `place` gives the operand that holds an input, a constant or a result.
-  std::int32_t schedule(LoweredRegion region, const SymbolSlots& slots,
+  std::int32_t schedule(EmittedSchedule emitted, const SymbolSlots& slots,
                         const std::function<vm::Operand(const Term&)>& place);
 
   Bytecode finish(std::vector<vm::Function> functions);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "bytecode/function_writer.h"
 #include "eval/operators.h"
@@ -12,7 +13,6 @@
 #include "ir/functional.h"
 #include "ops/primitives/movement.h"
 #include "runtime/object.h"
-#include "schedule/regions.h"
 #include "support/error.h"
 #include "support/interrupt.h"
 
@@ -20,6 +20,7 @@ namespace isomorph {
 namespace {
 
 using vm::Opcode;
+using Blocks = std::span<PlannedBlock>;
 using Registers = std::vector<std::int32_t>;
 
 /// The values of an attribute that is a dimension or a list of them, if any is symbolic.
@@ -43,7 +44,7 @@ class Translator {
              Assembler& assembler, FunctionWriter& writer)
       : module_(module), names_(names), options_(options), assembler_(assembler), writer_(writer) {}
 
-  void function(const std::string& name, const Function& function) {
+  void function(const std::string& name, const Function& function, PlannedBlock& stages) {
     std::vector<Expectation> expectations;
     for (const Term& parameter : function.params) {
       const Var& variable = *parameter.as<Var>();
@@ -51,24 +52,23 @@ class Translator {
           {writer_.place(parameter), variable.type, fmt::format("parameter \"{}\" of {}", variable.name, name)});
     }
     writer_.expect(expectations, function.symbols, options_.parameters_are_assumed && name == "main");
-    const Let& body = *function.body.as<Let>();
-    run_stages(cut_into_stages(body, function.params));
-    writer_.emit({Opcode::give, {}, {writer_.place(body.body)}});
+    run_stages(stages);
+    writer_.emit({Opcode::give, {}, {writer_.place(function.body.as<Let>()->body)}});
   }
 
  private:
-  void run_stages(std::span<const Stage> stages) {
-    for (const Stage& stage : stages) {
+  void run_stages(std::span<PlannedStage> stages) {
+    for (PlannedStage& stage : stages) {
       check_interrupt();
       const auto* call = stage.binding.value.as<Call>();
-      if (!stage.binding.var) {
-        writer_.run(options_.lower(stage.region));
+      if (stage.schedule) {
+        writer_.run(options_.emit(*std::exchange(stage.schedule, nullptr)));
       } else if (const auto check = match<Check>(call)) {
         writer_.check(*check, call->origin);
         if (!stage.last_uses.empty()) continue;
         make(writer_.place(stage.binding.var), Object::Kind::tuple, {});
       } else {
-        bind(stage.binding);
+        bind(stage.binding, stage.blocks);
       }
       release(stage.last_uses);
     }
@@ -78,26 +78,26 @@ class Translator {
     if (!variables.empty()) writer_.emit({Opcode::release, writer_.places(variables)});
   }
 
-  void block(const Term& term, std::int32_t result) {
+  void block(const Term& term, PlannedBlock& stages, std::int32_t result) {
     const Let& let = *term.as<Let>();
-    run_stages(cut_into_stages(let, {}));
+    run_stages(stages);
     writer_.emit({Opcode::move, {result}, {writer_.place(let.body)}});
     if (std::ranges::count(let.bindings, let.body, &Binding::var) > 0) release({let.body});
   }
 
-  void bind(const Binding& binding) {
+  void bind(const Binding& binding, Blocks blocks) {
     const std::int32_t result = writer_.place(binding.var);
-    evaluate(binding.value, result);
+    evaluate(binding.value, blocks, result);
     if (!binding.checked) return;
     const auto* call = binding.value.as<Call>();
     writer_.expect({{result, binding.var.as<Var>()->type, call != nullptr ? call->origin : ""}}, binding.symbols);
   }
 
-  void evaluate(const Term& value, std::int32_t result) {
+  void evaluate(const Term& value, Blocks blocks, std::int32_t result) {
     if (const auto* node = value.as<Call>()) return call(*node, result);
-    if (const auto* node = value.as<If>()) return branch(*node, result);
-    if (const auto* node = value.as<Loop>()) return loop(*node, result);
-    if (const auto* node = value.as<Match>()) return choose(*node, result);
+    if (const auto* node = value.as<If>()) return branch(*node, blocks, result);
+    if (const auto* node = value.as<Loop>()) return loop(*node, blocks[0], result);
+    if (const auto* node = value.as<Match>()) return choose(*node, blocks, result);
     if (const auto* node = value.as<Closure>()) return closure(*node, result);
     if (const auto* node = value.as<Tuple>()) return make(result, Object::Kind::tuple, writer_.places(node->fields));
     if (const auto* node = value.as<RefCreate>())
@@ -163,16 +163,16 @@ class Translator {
     return writer_.sizes(*values, std::holds_alternative<Attr::List>(attr.value) ? 1 : 0);
   }
 
-  void branch(const If& node, std::int32_t result) {
+  void branch(const If& node, Blocks blocks, std::int32_t result) {
     const std::int32_t to_else = writer_.emit({Opcode::jump_unless, {}, {writer_.place(node.condition)}});
-    block(node.then_branch, result);
+    block(node.then_branch, blocks[0], result);
     const std::int32_t to_end = writer_.emit({Opcode::jump});
     writer_.land(to_else);
-    block(node.else_branch, result);
+    block(node.else_branch, blocks[1], result);
     writer_.land(to_end);
   }
 
-  void loop(const Loop& node, std::int32_t result) {
+  void loop(const Loop& node, PlannedBlock& stages, std::int32_t result) {
     const Registers carried = writer_.places(node.carried);
     writer_.emit({Opcode::move, carried, writer_.places(node.initial)});
     const std::int32_t head = writer_.here();
@@ -188,7 +188,7 @@ class Translator {
     }
     writer_.expect(expectations, node.symbols);
     const std::int32_t to_end = writer_.emit({Opcode::jump_unless, {}, {carried[0]}});
-    trip(*node.body.as<Let>(), carried);
+    trip(*node.body.as<Let>(), stages, carried);
     writer_.emit({.opcode = Opcode::jump, .index = head});
     writer_.land(to_end);
     make(result, Object::Kind::tuple, carried);
@@ -196,8 +196,7 @@ class Translator {
   }
 
   /// A body that ends by making its tuple hands over the fields instead.
-  void trip(const Let& body, const Registers& carried) {
-    const std::vector<Stage> stages = cut_into_stages(body, {});
+  void trip(const Let& body, PlannedBlock& stages, const Registers& carried) {
     const bool makes_result =
         !stages.empty() && stages.back().binding.var == body.body && !stages.back().binding.checked;
     if (const auto* tuple = makes_result ? stages.back().binding.value.as<Tuple>() : nullptr) {
@@ -211,12 +210,12 @@ class Translator {
     writer_.emit({Opcode::move, carried, fields});
   }
 
-  void choose(const Match& node, std::int32_t result) {
+  void choose(const Match& node, Blocks blocks, std::int32_t result) {
     std::vector<std::int32_t> to_end;
-    for (const Clause& clause : node.clauses) {
+    for (auto stages = blocks.begin(); const Clause& clause : node.clauses) {
       std::vector<std::int32_t> to_next;
       test(clause.pattern, writer_.place(node.value), to_next);
-      block(clause.body, result);
+      block(clause.body, *stages++, result);
       to_end.push_back(writer_.emit({Opcode::jump}));
       for (const std::int32_t jump : to_next) writer_.land(jump);
     }
@@ -253,15 +252,16 @@ class Translator {
 
 }  // namespace
 
-Bytecode compile_bytecode(const Term& module, const BytecodeOptions& options) {
+Bytecode compile_bytecode(Plan plan, const BytecodeOptions& options) {
+  const Module& module = as_module(plan.module);
   Assembler assembler;
   std::vector<std::string_view> names;
-  for (const auto& [name, term] : module.as<Module>()->functions) names.emplace_back(name);
+  for (const auto& [name, term] : module.functions) names.emplace_back(name);
   std::vector<vm::Function> functions;
-  for (const auto& [name, term] : module.as<Module>()->functions) {
+  for (const auto& [name, term] : module.functions) {
     const Function& function = *term.as<Function>();
     FunctionWriter writer(assembler, name, function.params);
-    Translator(*module.as<Module>(), names, options, assembler, writer).function(name, function);
+    Translator(module, names, options, assembler, writer).function(name, function, plan.functions.at(name));
     functions.push_back(writer.finish());
   }
   return assembler.finish(std::move(functions));

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "runtime/program.h"
-#include "schedule/lower_region.h"
+#include "schedule/plan.h"
 
 namespace isomorph {
 
@@ -16,12 +16,12 @@ struct Bytecode {
 };
 
 struct BytecodeOptions {
-  std::function<LoweredRegion(const Region&)> lower;
+  /// Called for one schedule at a time, so that equal kernels and packed weights are merged as they come.
+  std::function<EmittedSchedule(Schedule&)> emit;
   /// Whether an argument of `main` that does not fit its parameter's shape breaks an assumption, and is no mistake.
   bool parameters_are_assumed = false;
 };
 
-/// `module` is in Form::lifted, and has no composites and no formulas on strings.
-Bytecode compile_bytecode(const Term& module, const BytecodeOptions& options);
+Bytecode compile_bytecode(Plan plan, const BytecodeOptions& options);
 
 }  // namespace isomorph

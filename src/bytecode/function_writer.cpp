@@ -60,12 +60,12 @@ std::int32_t FunctionWriter::calculation(std::span<const Expr> results) {
   return assembler_.calculation({.scalars = scalars.program(), .results = std::move(steps)});
 }
 
-void FunctionWriter::run(LoweredRegion region) {
-  for (const Storage& storage : region.storage) {
-    if (storage.becomes) emit({Opcode::move, {place(storage.becomes)}, {place(storage.term)}});
+void FunctionWriter::run(EmittedSchedule emitted) {
+  for (const RegionBuffer& buffer : emitted.buffers) {
+    if (buffer.becomes) emit({Opcode::move, {place(buffer.becomes)}, {place(buffer.term)}});
   }
   const auto locate = [&](const Term& atom) { return place(atom); };
-  emit({.opcode = Opcode::run, .index = assembler_.schedule(std::move(region), slots_, locate)});
+  emit({.opcode = Opcode::run, .index = assembler_.schedule(std::move(emitted), slots_, locate)});
 }
 
 void FunctionWriter::check(const Check& check, const std::string& origin) {

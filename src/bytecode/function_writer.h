@@ -39,7 +39,7 @@ class FunctionWriter {
   /// An i64 tensor of rank 0 or 1.
   vm::Operand sizes(std::span<const Expr> values, int rank);
   std::int32_t calculation(std::span<const Expr> results);
-  void run(LoweredRegion region);
+  void run(EmittedSchedule emitted);
   /// Checks that follow each other share one instruction.
   void check(const Check& check, const std::string& origin);
   /// Binds `symbols` from the values' sizes, and checks all their other sizes.

@@ -49,10 +49,12 @@ struct CompileOptions {
   /// Of what one run of the compiler writes to the disk. Not the user's to set: it follows from the source.
   Audience audience = Audience::process;
 
-  // With either of these the compiler really runs: no executable is read from the cache, or written to it.
+  // With any of these the compiler really runs: no executable is read from the cache, or written to it.
   std::shared_ptr<RewriteLog> rewrites;
-  /// Sees the module after each pass of `pass_names()`.
+  /// Sees the module after the import, and after each graph pass.
   std::function<void(std::string_view pass, const Term& module)> after_pass;
+  /// Sees the plan, as text.
+  std::function<void(std::string_view plan)> after_schedule;
 };
 
 /// The options that a front end reads.

@@ -7,15 +7,10 @@
 
 #include "cache/disk_cache.h"
 #include "cache/executable_cache.h"
-#include "import/front_end.h"
-#include "ir/nodes.h"
-#include "language/normalize.h"
-#include "optimise/passes.h"
 #include "os/pages.h"
 #include "runtime/host.h"
 #include "runtime/parse_target.h"
 #include "support/bad_option.h"
-#include "support/comma_list.h"
 #include "support/error.h"
 #include "support/plain_integer.h"
 
@@ -61,20 +56,10 @@ bool is_setting(const Tensor& constant) {
 /// Empty if the executable is not to be cached.
 std::string cache_key(const ModelSource& source, const ImportFacts& facts, const CompileOptions& options) {
   if (!options.cache || options.audience == Audience::process) return "";
-  if (!options.passes.empty() || options.rewrites || options.after_pass) return "";
+  if (!options.passes.empty() || options.rewrites || options.after_pass || options.after_schedule) return "";
   // Every level above 0 gives the same code.
   return fmt::format("{} {} {} {} {}\n{}", options.opt_level > 0, options.exact, options.precision,
                      parse_target(options.target).describe(), source.digest(), encode(facts));
-}
-
-/// The kinds and data types of the inputs and outputs.
-std::string kinds_in_main(const Term& module) {
-  const auto kind_of = [](Port port) {
-    port.shape.reset();
-    return to_string(info_of(port));
-  };
-  const ImportedModel model = model_of(module);
-  return fmt::format("({}) -> ({})", comma_list(model.inputs, kind_of), comma_list(model.outputs, kind_of));
 }
 
 }  // namespace
@@ -88,17 +73,9 @@ Variant VariantCompiler::compile(const ModelSource& source, const ImportFacts& f
     return load(facts, std::move(*cached));
 
   Compilation compilation(options);
-  compilation.begin("import");
-  ModelSource copy = source.kept();
-  ImportedModel imported = import_model(copy, facts);
-  Signature signature = with_warnings(signature_of(imported), options_);
-  if (!imported.structural_inputs.empty())
-    return {.facts = facts, .signature = std::move(signature), .needs = imported.structural_inputs, .source = copy};
-  copy = {};
-  Term module = after_user_passes(compilation, std::move(imported.module));
-  if (imported.casts_are_explicit) module = make_casts_explicit(module);
-  Executable executable = compilation.build(std::move(module), !facts.general);
-  executable.signature = std::move(signature);
+  auto [executable, needs, kept] = run_pipeline(source, facts, compilation);
+  executable.signature = with_warnings(std::move(executable.signature), options_);
+  if (!needs.empty()) return {.facts = facts, .signature = executable.signature, .needs = needs, .source = kept};
   if (!key.empty()) {
     compilation.begin("write-cache");
     store_executable(key, options.audience, executable);
@@ -115,21 +92,6 @@ CompileOptions VariantCompiler::options_for(const Readers& readers, const Import
   if (!std::ranges::all_of(std::views::values(facts.constants), is_setting)) options.audience = Audience::process;
   if (options.cache_weights) options.audience = std::max(options.audience, Audience::user);
   return options;
-}
-
-Term VariantCompiler::after_user_passes(Compilation& compilation, Term module) const {
-  for (const UserPass& pass : options_.passes) {
-    compilation.begin(pass.name);
-    const std::string before = kinds_in_main(module);
-    module = pass.run(module, options_);
-    if (module.as<Module>() == nullptr) bad_option(fmt::format("the pass {} gave no module", pass.name), "return one");
-    module = normalize(module);
-    if (const std::string after = kinds_in_main(module); after != before) {
-      bad_option(fmt::format("the pass {} changed main from {} to {}", pass.name, before, after),
-                 "keep the inputs and outputs of main");
-    }
-  }
-  return module;
 }
 
 Variant VariantCompiler::load(const ImportFacts& facts, Executable executable) const {

@@ -28,7 +28,6 @@ class VariantCompiler {
  private:
   /// The options, with the audience of what comes from files with those readers.
   CompileOptions options_for(const Readers& readers, const ImportFacts& facts) const;
-  Term after_user_passes(Compilation& compilation, Term module) const;
   Variant load(const ImportFacts& facts, Executable executable) const;
   void record(Compilation& compilation);
 

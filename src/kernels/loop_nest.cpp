@@ -58,6 +58,10 @@ std::vector<Expr> outermost_folds(const Expr& value) {
   return folds;
 }
 
+bool all_mention(const std::vector<Expr>& folds, const Expr& axis) {
+  return std::ranges::all_of(folds, [&](const Expr& fold) { return mentions(fold, axis); });
+}
+
 class LoopNest {
  public:
   LoopNest(KernelBuilder& kernel, Assignment assignment) : kernel_(kernel), nest_(std::move(assignment)) {
@@ -65,16 +69,12 @@ class LoopNest {
     merge_axes();
     // Axes that a fold ignores (the row of a softmax) go inside, so that the fold is computed once for them.
     const std::vector<Expr> folds = outermost_folds(nest_.value);
-    const auto rows = std::ranges::stable_partition(nest_.counters, [&](const Expr& axis) {
-      return std::ranges::all_of(folds, [&](const Expr& fold) { return mentions(fold, axis); });
-    });
+    const auto rows = std::ranges::stable_partition(nest_.counters, std::bind_front(all_mention, folds));
     first_row_axis_ = nest_.counters.size() - rows.size();
     for (const Expr& axis : rows) row_size_ *= estimate(axis.extent());
     choose_vector_axis(!folds.empty());
     if (folds.empty()) keep_gathered_lines();
   }
-
-  double operations_per_element() const { return operations_in(nest_.value, row_size_); }
 
   void emit_loops() { descend(0, nest_.offset, nest_.value); }
 
@@ -86,7 +86,7 @@ class LoopNest {
                            [&](const Expr&, const Expr&) { emit_loops(); });
     }
     std::size_t split = first_row_axis_ - 1;
-    double work = operations_per_element() * row_size_;
+    double work = operations_in(nest_.value, row_size_) * row_size_;
     const auto keeps_vectors = [&] { return nest_.counters[split].same_as(vector_axis_); };
     while (split > 0 && work * estimate(nest_.counters[split].extent()) < operations_per_task) {
       work *= estimate(nest_.counters[split--].extent());
@@ -255,11 +255,16 @@ double typical_stride(const Expr& offset, const Expr& variable) {
 
 }  // namespace
 
-double emit_kernel(KernelBuilder& kernel, Assignment assignment) {
-  LoopNest nest(kernel, std::move(assignment));
-  nest.emit_tasks();
-  return nest.operations_per_element();
+double operations_per_element(const Assignment& assignment) {
+  const std::vector<Expr> folds = outermost_folds(assignment.value);
+  double row_size = 1;
+  for (const Expr& axis : assignment.counters) {
+    if (axis.op() == Op::variable && !all_mention(folds, axis)) row_size *= estimate(axis.extent());
+  }
+  return operations_in(assignment.value, row_size);
 }
+
+void emit_kernel(KernelBuilder& kernel, Assignment assignment) { LoopNest(kernel, std::move(assignment)).emit_tasks(); }
 
 void emit_loops(KernelBuilder& kernel, Assignment assignment) { LoopNest(kernel, std::move(assignment)).emit_loops(); }
 

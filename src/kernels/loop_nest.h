@@ -17,8 +17,10 @@ struct Assignment {
   Expr value;
 };
 
-/// As a whole kernel, split into tasks. Returns roughly the operations that an element takes.
-double emit_kernel(KernelBuilder& kernel, Assignment assignment);
+/// Roughly, with each fold computed once for its row.
+double operations_per_element(const Assignment& assignment);
+/// As a whole kernel, split into tasks.
+void emit_kernel(KernelBuilder& kernel, Assignment assignment);
 /// As loops inside a task.
 void emit_loops(KernelBuilder& kernel, Assignment assignment);
 

@@ -43,19 +43,19 @@ View view_of(const Destination& place, const TensorType& type) {
   return {type, [place](const Index& at) { return place.buffer[place.offset(at)]; }};
 }
 
-Buffer Buffers::add(Storage storage) {
-  storage_.push_back(std::move(storage));
-  places_.push_back({storage_.size() - 1, 0});
-  return {std::ssize(places_) - 1, storage_.back().type.dtype};
+Buffer Buffers::add(RegionBuffer buffer) {
+  buffers_.push_back(std::move(buffer));
+  places_.push_back({buffers_.size() - 1, 0});
+  return {std::ssize(places_) - 1, buffers_.back().type.dtype};
 }
 
 Buffer Buffers::add(const Tensor& tensor) {
   const Value value(tensor);
-  return add({Storage::Kind::constant, value.term(), value.tensor_type()});
+  return add({RegionBuffer::Kind::input, value.term(), value.tensor_type()});
 }
 
-const Tensor* Buffers::find(std::int64_t buffer) const {
-  const auto* constant = storage_[places_.at(buffer).storage].term.as<Constant>();
+const Tensor* Buffers::find(std::int64_t id) const {
+  const auto* constant = buffers_[places_.at(id).buffer].term.as<Constant>();
   return constant != nullptr ? &constant->tensor : nullptr;
 }
 
@@ -67,21 +67,18 @@ View Buffers::view_of(const Term& atom) {
     return {type, [immediate](const Index&) { return immediate; }};
   }
   const auto [entry, is_new] = outside_.try_emplace(atom.node());
-  if (is_new) {
-    const auto kind = value.constant() != nullptr ? Storage::Kind::constant : Storage::Kind::input;
-    entry->second = add({kind, atom, type});
-  }
+  if (is_new) entry->second = add({RegionBuffer::Kind::input, atom, type});
   return isomorph::view_of({entry->second, dense_offsets(type.shape, axis_range(0, value.rank()))}, type);
 }
 
 Destination Buffers::allocate(const TensorType& type, const Axes& order, const Term& result) {
-  const auto kind = result ? Storage::Kind::result : Storage::Kind::temporary;
+  const auto kind = result ? RegionBuffer::Kind::result : RegionBuffer::Kind::temporary;
   return {add({kind, result, type}), dense_offsets(type.shape, order)};
 }
 
 Destination Buffers::take_over(const Term& input, const Term& result) {
   const TensorType type = Value(input).tensor_type();
-  return {add({Storage::Kind::updated, input, type, result}),
+  return {add({RegionBuffer::Kind::updated, input, type, result}),
           dense_offsets(type.shape, axis_range(0, std::ssize(type.shape)))};
 }
 
@@ -89,32 +86,32 @@ Destination Buffers::part_of(const Destination& whole, std::size_t rank, std::in
   // The start goes into the pointer, so that kernels that write different parts are the same.
   const Expr skipped = whole.offset(with(Index(rank, 0), axis, start));
   const Place outer = places_.at(whole.buffer.id);
-  places_.push_back({outer.storage, outer.bytes + skipped * size_of(whole.buffer.dtype)});
+  places_.push_back({outer.buffer, outer.bytes + skipped * size_of(whole.buffer.dtype)});
   return {{std::ssize(places_) - 1, whole.buffer.dtype},
           [=](const Index& at) { return whole.offset(with(at, axis, at[axis] + start)) - skipped; }};
 }
 
-LoweredRegion Buffers::finish(std::vector<Launch> launches) {
-  LoweredRegion region{.launches = std::move(launches)};
-  std::vector<std::int64_t> numbers(storage_.size(), -1);
-  const auto keep = [&](std::size_t storage) {
-    if (numbers[storage] < 0) {
-      numbers[storage] = std::ssize(region.storage);
-      region.storage.push_back(storage_[storage]);
+EmittedSchedule Buffers::finish(std::vector<Launch> launches) {
+  EmittedSchedule emitted{.launches = std::move(launches)};
+  std::vector<std::int64_t> numbers(buffers_.size(), -1);
+  const auto keep = [&](std::size_t buffer) {
+    if (numbers[buffer] < 0) {
+      numbers[buffer] = std::ssize(emitted.buffers);
+      emitted.buffers.push_back(buffers_[buffer]);
     }
-    return numbers[storage];
+    return numbers[buffer];
   };
-  for (Launch& launch : region.launches) {
+  for (Launch& launch : emitted.launches) {
     for (Launch::Argument& argument : launch.arguments) {
       if (argument.storage < 0) continue;
       const Place& place = places_[argument.storage];
-      argument = {place.bytes, keep(place.storage)};
+      argument = {place.bytes, keep(place.buffer)};
     }
   }
-  for (std::size_t i = 0; i < storage_.size(); ++i) {
-    if (storage_[i].kind == Storage::Kind::result || storage_[i].kind == Storage::Kind::updated) keep(i);
+  for (std::size_t i = 0; i < buffers_.size(); ++i) {
+    if (buffers_[i].kind == RegionBuffer::Kind::result || buffers_[i].kind == RegionBuffer::Kind::updated) keep(i);
   }
-  return region;
+  return emitted;
 }
 
 }  // namespace isomorph

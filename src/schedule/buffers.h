@@ -5,15 +5,30 @@
 
 #include "kernels/tuned/contraction.h"
 #include "ops/primitives/movement.h"
-#include "schedule/lowered_region.h"
+#include "runtime/program.h"
 
 namespace isomorph {
 
-/// The memory of one region. A buffer is a place in a storage; kernels name buffers.
+/// The memory that a kernel's argument names.
+struct RegionBuffer {
+  using Kind = vm::Buffer::Kind;
+
+  Kind kind;
+  Term term;  ///< The Var of an input or a result, or a Constant such as packed weights. A temporary has none.
+  TensorType type;
+  Term becomes;  ///< The result that an updated input is afterwards.
+};
+
+struct EmittedSchedule {
+  std::vector<RegionBuffer> buffers;
+  std::vector<Launch> launches;
+};
+
+/// The buffers of one region. The id of a `Buffer` stands for a place in one: its start, or that of a piece.
 class Buffers final : public Constants {
  public:
   Buffer add(const Tensor& tensor) override;
-  const Tensor* find(std::int64_t buffer) const override;
+  const Tensor* find(std::int64_t id) const override;
 
   /// Of a constant, or of a variable from outside the region.
   View view_of(const Term& atom);
@@ -24,18 +39,18 @@ class Buffers final : public Constants {
   /// The part of `whole` from `start` on along `axis`.
   Destination part_of(const Destination& whole, std::size_t rank, std::int64_t axis, const Expr& start);
 
-  /// Makes the launches name storage, and gives just the storage that is needed.
-  LoweredRegion finish(std::vector<Launch> launches);
+  /// Makes the launches name buffers instead of places, and gives just the buffers that are needed.
+  EmittedSchedule finish(std::vector<Launch> launches);
 
  private:
   struct Place {
-    std::size_t storage;
+    std::size_t buffer;
     Expr bytes;
   };
 
-  Buffer add(Storage storage);
+  Buffer add(RegionBuffer buffer);
 
-  std::vector<Storage> storage_;
+  std::vector<RegionBuffer> buffers_;
   std::vector<Place> places_;
   std::unordered_map<const Node*, Buffer> outside_;
 };

@@ -48,7 +48,6 @@ Term group_function(const Region& region, const std::vector<FusedCall>& calls, s
 }  // namespace
 
 std::map<std::uint64_t, Term> extract_fused_functions(const Term& module) {
-  constexpr int opt_level = 3;
   const Term simplified =
       simplify_graph(merge_common_subexpressions(fold_constants(inline_composites(normalize(module)))));
   std::unordered_set<StructuralKey> seen;
@@ -60,7 +59,7 @@ std::map<std::uint64_t, Term> extract_fused_functions(const Term& module) {
   for (const auto& [name, function] : as_module(simplified).functions) {
     for (const Let* block : blocks_in(function)) {
       for (const Stage& stage : cut_into_stages(*block, {})) {
-        const std::vector<FusedCall> calls = fuse(stage.region, opt_level);
+        const std::vector<FusedCall> calls = fuse(stage.region, /*optimises=*/true);
         for (std::size_t root = 0; root < calls.size(); ++root) {
           if (calls[root].is_stored) add(group_function(stage.region, calls, root));
         }

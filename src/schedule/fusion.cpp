@@ -283,7 +283,7 @@ class Fuser {
 
 bool is_invertible(const Call& call) { return call.op() == op_of<Reshape>() || call.op() == op_of<Transpose>(); }
 
-std::vector<FusedCall> fuse(const Region& region, int opt_level) {
+std::vector<FusedCall> fuse(const Region& region, bool optimises) {
   std::vector<FusedCall> calls;
   TermMap<std::size_t> numbers;
   for (const Binding& binding : region.bindings) {
@@ -295,7 +295,7 @@ std::vector<FusedCall> fuse(const Region& region, int opt_level) {
       std::vector<std::size_t>& users = calls[found->second].users;
       if (users.empty() || users.back() != calls.size()) users.push_back(calls.size());
     }
-    if (opt_level > 0 && call.call->args.size() >= 2 && call.call->op()->access == Access::window) {
+    if (optimises && call.call->args.size() >= 2 && call.call->op()->access == Access::window) {
       call.kind = classify(*call.call, tensor_type_of(call.call->args[0]), tensor_type_of(call.call->args[1]));
       if (call.kind != ContractionKind::none && !may_use_generator(*call.call, call.kind))
         call.kind = ContractionKind::none;
@@ -305,7 +305,7 @@ std::vector<FusedCall> fuse(const Region& region, int opt_level) {
     calls.push_back(std::move(call));
   }
   for (const Term& result : region.results) calls[numbers.at(result)].is_result = true;
-  if (opt_level > 0) Fuser(calls).run();
+  if (optimises) Fuser(calls).run();
   return calls;
 }
 

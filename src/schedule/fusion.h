@@ -33,13 +33,18 @@ struct FusedCall {
   bool is_concat() const { return call->op() == op_of<Concat>(); }
 };
 
-/// Decides which values are stored. At level 0 all are, and no call gets a tuned kernel.
-std::vector<FusedCall> fuse(const Region& region, int opt_level);
+/// Decides which values are stored. Unless it `optimises` all are, and no call gets a tuned kernel.
+std::vector<FusedCall> fuse(const Region& region, bool optimises);
 
 /// Whether the call only rearranges all of its operand, which can therefore be written where its result belongs.
 bool is_invertible(const Call& call);
 
 /// The calls that the kernel of the stored call `root` computes, ascending. A view may be in several kernels.
 std::vector<std::size_t> group_of(const std::vector<FusedCall>& calls, std::size_t root);
+
+/// The node that the rewrite log names for the choices of that kernel.
+inline const std::string& node_of(const std::vector<FusedCall>& calls, std::size_t root) {
+  return calls[calls[root].anchor.value_or(root)].call->origin;
+}
 
 }  // namespace isomorph

@@ -32,6 +32,11 @@ class Layouts {
   /// Empty until it is assigned.
   const std::optional<Destination>& place_of(std::size_t i) const { return values_[i].place; }
 
+  /// The assembled value that this one is written into, if any.
+  std::optional<std::size_t> whole_of(std::size_t i) const {
+    const std::optional<Home>& home = values_[i].home;
+    return home && is_filled(home->whole, home->piece) ? std::optional(home->whole) : std::nullopt;
+  }
   /// Where one operand of an assembled value belongs.
   Destination piece_of(std::size_t whole, std::size_t piece);
   /// Whether the operand's own kernel writes it there.

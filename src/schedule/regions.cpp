@@ -18,12 +18,6 @@ bool is_formula(const Term& value) {
   return call != nullptr && call->op() != nullptr && call->op()->builtin.empty();
 }
 
-template <class O>
-bool calls(const Binding& binding) {
-  const auto* call = binding.value.as<Call>();
-  return call != nullptr && call->op() == op_of<O>();
-}
-
 /// The variables that `value` mentions, its own included.
 std::vector<Term> variables_in(const Term& value) {
   std::vector<Term> variables;
@@ -64,7 +58,7 @@ class Cutter {
   }
 
   void add_other(const Binding& binding) {
-    const bool is_check = calls<Check>(binding);
+    const bool is_check = match<Check>(binding.value.as<Call>()).has_value();
     const bool goes_first = is_check ? !open_->waiting_decides_sizes
                                      : open_->waiting.empty() && !any_in(variables_in(binding.value), open_->variables);
     (goes_first ? stages_ : open_->waiting).push_back({binding});
@@ -114,8 +108,9 @@ class Liveness {
     for (const Binding& binding : region.bindings) inner.insert(binding.var);
     // A reshape that only passes a tensor from outside to outside needs no copy.
     for (const Binding& binding : region.bindings | std::views::reverse) {
-      if (live_.contains(binding.var) && calls<Reshape>(binding) && !any_in(arguments(binding), inner) &&
-          may_rewrite<"reshape-without-copy">(binding.value.as<Call>()->origin)) {
+      const Call& call = *binding.value.as<Call>();
+      if (live_.contains(binding.var) && call.op() == op_of<Reshape>() && !any_in(arguments(binding), inner) &&
+          may_rewrite<"reshape-without-copy">(call.origin)) {
         prepend(binding);
         live_.erase(binding.var);
       }

@@ -3,20 +3,21 @@
 
 #include <fmt/core.h>
 
+#include "bytecode/bytecode.h"
 #include "driver/pipeline.h"
 #include "import/front_end.h"
 #include "ir/structural.h"
-#include "runtime/parse_target.h"
 
 namespace isomorph {
 namespace {
 
 void dump_lowering(const char* path, const char* target) {
-  const Term module = import_model(ModelSource::open(path)).module;
+  Term module = import_model(ModelSource::open(path)).module;
   fmt::print("module {}\n", StructuralKey(module).digest().hex());
 
-  const CompileOptions options;
-  const Bytecode bytecode = Compilation(options).to_bytecode(module, parse_target(target).machine, true);
+  const CompileOptions options{.target = target};
+  for (const std::string_view name : pass_names()) module = run_pass(name, module, options);
+  const Bytecode bytecode = compile_bytecode(plan_module(module, plan_options(options)), {emit_kernels, true});
   fmt::print("{}", to_string(Executable{.program = bytecode.program, .constants = bytecode.constants}));
   for (const Tensor& constant : bytecode.constants) fmt::print("constant {}\n", constant.digest().hex());
   for (const Kernel& kernel : bytecode.kernels) {

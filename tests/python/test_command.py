@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -329,6 +330,14 @@ def test_the_ir_is_printed_after_a_pass_even_when_the_cache_is_warm():
     assert json.loads(quiet.stdout)["file"] == "model.iso"
     assert quiet.stderr.count("conv(") == 2 * quiet.stderr.count("// After raise-attention\n") > 0
     assert "compiled already" in command("run", "model.iso", "--dump-after", "import", status=1).stderr
+
+
+def test_the_schedule_is_printed_the_same_each_time():
+    printed = [command("compile", "model.onnx", "--json", "--dump-after", "schedule").stderr for _ in range(2)]
+    assert printed[0] == printed[1]
+    assert printed[0].startswith("// After schedule\ndef main\n")
+    assert re.search(r"= conv\(.*\)  // Conv .*\n", printed[0])
+    assert re.search(r'kernel ".*" by (product|winograd), \d+ cycles\n', printed[0])
 
 
 def test_an_unknown_pass_lists_those_that_can_be_dumped():

@@ -15,11 +15,6 @@ namespace {
 
 bool has_bindings(const Term& term) { return is<Let>(term) && !term.as<Let>()->bindings.empty(); }
 
-std::string as_comment(std::string text) {
-  std::ranges::replace_if(text, [](char letter) { return letter < ' ' || letter > '~'; }, '?');
-  return "  // " + text;
-}
-
 }  // namespace
 
 std::string print(const Term& term, PrintOptions options) { return Printer(options).run(term).text; }

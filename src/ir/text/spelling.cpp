@@ -78,6 +78,11 @@ std::string spell_name(std::string_view name) {
   return is_identifier(name) ? std::string(name) : "%" + in_quotes(name);
 }
 
+std::string as_comment(std::string text) {
+  std::ranges::replace_if(text, [](char letter) { return letter < ' ' || letter > '~'; }, '?');
+  return "  // " + text;
+}
+
 std::int64_t canonical_bits(double value) {
   return std::isnan(value) ? 0x7ff8000000000000 : std::bit_cast<std::int64_t>(value);
 }

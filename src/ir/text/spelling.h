@@ -30,6 +30,8 @@ std::optional<DType> dtype_named(std::string_view name);
 std::string in_quotes(std::string_view text);
 /// `name` itself if it is an identifier, else as `%"name"`.
 std::string spell_name(std::string_view name);
+/// To end a line with. Whatever `text` holds stays in the comment.
+std::string as_comment(std::string text);
 
 /// The bits of `value`, which are the same for every NaN.
 std::int64_t canonical_bits(double value);

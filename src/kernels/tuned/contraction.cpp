@@ -9,6 +9,7 @@
 #include "ops/arithmetic.h"
 #include "ops/axes.h"
 #include "ops/broadcast.h"
+#include "ops/layers.h"
 #include "ops/primitives/quantized.h"
 #include "support/error.h"
 
@@ -183,11 +184,7 @@ ContractionKind classify(const Call& call, const TensorType& left, const TensorT
     return ContractionKind::none;
   }
   if (is_depthwise(*conv, right)) return left.dtype == DType::bf16 ? ContractionKind::none : ContractionKind::depthwise;
-  for (std::size_t i = 0; i < conv->space.size(); ++i) {
-    const bool keeps_pixels = conv->strides[i] == 1 && conv->pads[i].is(0) && conv->space[i].same_as(left.shape[i + 2]);
-    if (!keeps_pixels || !right.shape[i + 2].is(1) || conv->groups != 1) return ContractionKind::general;
-  }
-  return ContractionKind::pointwise;
+  return is_pointwise(*conv, left.shape, right.shape) ? ContractionKind::pointwise : ContractionKind::general;
 }
 
 std::size_t vector_axis_of(const FusedContraction& fused, const Constants& constants) {

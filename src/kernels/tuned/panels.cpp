@@ -7,19 +7,12 @@
 
 #include "ir/rewrite_log.h"
 #include "kernels/loop_nest.h"
+#include "ops/layers.h"
 
 namespace isomorph {
 namespace {
 
-bool fits_bf16(float weight) { return (std::bit_cast<std::uint32_t>(weight) & 0xffffU) == 0; }
 std::uint16_t bf16_bits(float weight) { return std::bit_cast<std::uint32_t>(weight) >> 16U; }
-
-/// Eleven significant bits, and a whole number of f16's smallest steps.
-bool fits_f16(float weight) {
-  const float steps = weight * 0x1p24F;
-  return (std::bit_cast<std::uint32_t>(weight) & 0x1fffU) == 0 && std::abs(weight) <= 65504 &&
-         steps == static_cast<float>(static_cast<std::int64_t>(steps));
-}
 
 std::uint16_t f16_bits(float weight) {
   const std::uint32_t sign = std::signbit(weight) ? 0x8000 : 0;
@@ -29,13 +22,6 @@ std::uint16_t f16_bits(float weight) {
 }
 
 }  // namespace
-
-DType storage_for(std::span<const float> weights, const Machine& machine) {
-  constexpr std::size_t least_worth_narrowing = 1024;
-  if (weights.size() < least_worth_narrowing) return DType::f32;
-  if (std::ranges::all_of(weights, fits_bf16)) return DType::bf16;
-  return machine.converts_f16 && std::ranges::all_of(weights, fits_f16) ? DType::f16 : DType::f32;
-}
 
 double with_weight_traffic(double multiply_adds, double count, const Machine& machine) {
   const double bytes_per_multiply_add = 3.0 * machine.lanes / 16;
@@ -48,7 +34,7 @@ bool streams_from_memory(double count, const Machine& machine) {
 }
 
 Tensor in_fewest_bits(const Tensor& weights, const Machine& machine) {
-  const DType dtype = storage_for(weights.elements<float>(), machine);
+  const DType dtype = storage_for(weights.elements<float>(), machine.converts_f16);
   if (dtype == DType::f32 || !may_rewrite<"narrow-weights">()) return weights;
   Tensor narrow = Tensor::allocate(dtype, weights.shape());
   std::ranges::transform(weights.elements<float>(), narrow.mutable_elements<std::uint16_t>().begin(),
@@ -105,7 +91,7 @@ Tensor Panels::pack(const KnownWeights& known) const {
   if (per_word == 4) return of_words(DType::i32, std::uint32_t{}, given.elements<std::int8_t>());
   if (per_word == 2) return of_words(DType::i16, std::uint16_t{}, given.elements<std::int8_t>());
   const std::span<const float> weights = given.elements<float>();
-  const DType dtype = storage_for(weights, kernel_.machine());
+  const DType dtype = storage_for(weights, kernel_.machine().converts_f16);
   if (dtype == DType::f32) return panels(dtype, [&](std::int64_t at, std::int64_t) { return weights[at]; });
   if (dtype == DType::f16) return panels(dtype, [&](std::int64_t at, std::int64_t) { return f16_bits(weights[at]); });
   return panels(dtype, [&](std::int64_t at, std::int64_t) { return bf16_bits(weights[at]); });

@@ -37,8 +37,6 @@ class Panels {
   Buffer totals_;  ///< Of each column's weights; times the zero point unless only the weights are known.
 };
 
-/// Weights that were trained in 16 bits lose nothing when stored so again, and take half the room and traffic.
-DType storage_for(std::span<const float> weights, const Machine& machine);
 /// f32 weights in the type that `storage_for` gives.
 Tensor in_fewest_bits(const Tensor& weights, const Machine& machine);
 

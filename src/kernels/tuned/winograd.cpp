@@ -14,6 +14,7 @@
 #include "kernels/tuned/panels.h"
 #include "kernels/tuned/winograd_guard.h"
 #include "kernels/tuned/winograd_weights.h"
+#include "ops/layers.h"
 
 namespace isomorph {
 namespace {
@@ -310,7 +311,7 @@ std::optional<Proposal> plan_winograd(const Problem& problem, const Machine& mac
   if (!known.tensor || known.starts.size() != 1) return std::nullopt;
   // An image that arrives plane by plane would have to be gathered.
   if (stride_along(problem.input, problem.channel.at) != 1) return std::nullopt;
-  const bool is_narrow = storage_for(known.tensor.elements<float>(), machine) != DType::f32;
+  const bool is_narrow = storage_for(known.tensor.elements<float>(), machine.converts_f16) != DType::f32;
   const auto plan = cheapest_transform(problem, machine, is_narrow);
   if (!plan) return std::nullopt;
   // The direct method rounds less, so this one asks more than it takes, and loses a near tie.

@@ -11,6 +11,7 @@
 #include "ops/primitives/contraction.h"
 #include "ops/primitives/indexing.h"
 #include "ops/primitives/movement.h"
+#include "ops/primitives/quantized.h"
 #include "support/comma_list.h"
 
 namespace isomorph {
@@ -46,6 +47,7 @@ std::vector<Value> broadcast_operands(const Call& call, std::vector<Value> opera
       return as_tensor(operand.type()) != nullptr && operand.shape().size() >= least;
     };
   };
+  if (call.op() == op_of<LookUp>()) return operands;  // Its table is indexed by the codes, and not read beside them.
   const bool is_elementwise = call.op()->element && call.op()->access == Access::elementwise;
   if (is_elementwise && std::ranges::all_of(operands, has_rank(0))) return broadcast(std::move(operands));
   if (call.op() != op_of<MatMul>() || operands.size() != 2 || !std::ranges::all_of(operands, has_rank(2)))
