@@ -89,7 +89,10 @@ class PlanPrinter {
     return spell_name(name);
   }
 
-  void line(int depth, std::string_view content) { text_ += fmt::format("{:{}}{}\n", "", 2 * depth, content); }
+  void line(int depth, std::string content) {
+    std::ranges::replace(content, '\n', '?');  // The name of a size may hold one.
+    text_ += fmt::format("{:{}}{}\n", "", 2 * depth, content);
+  }
 
   std::string& text_;
   TermMap<std::string> names_;
