@@ -100,7 +100,7 @@ class KernelBuilder {
   /// Whether `condition` holds in any lane.
   Expr any(const Expr& condition);
 
-  /// Arguments name buffers where a Launch names storage.
+  /// Its arguments name buffers by the ids of `Buffer`, which the schedule then renumbers.
   Launch finish();
 
  private:

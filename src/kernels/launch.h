@@ -10,10 +10,10 @@ namespace isomorph {
 
 /// A kernel and how to call it. Every Expr here depends on symbols alone.
 struct Launch {
-  /// `value` itself (a float by its bits) or, if `storage` is not negative, the address `value` bytes into it.
+  /// `value` itself (a float by its bits) or, if `buffer` is not negative, the address `value` bytes into it.
   struct Argument {
     Expr value;
-    std::int64_t storage = -1;
+    std::int64_t buffer = -1;
   };
 
   Kernel kernel;

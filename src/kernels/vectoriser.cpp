@@ -210,7 +210,7 @@ Vectoriser::Id Vectoriser::pointer(std::int64_t buffer) {
   const auto [entry, is_new] = pointers_.try_emplace(buffer);
   if (is_new) {
     entry->second = buffer == Buffer::scratch ? add({.step = Step::scratch})
-                                              : argument({.value = 0, .storage = buffer}, Step::pointer, DType::index);
+                                              : argument({.value = 0, .buffer = buffer}, Step::pointer, DType::index);
   }
   return entry->second;
 }

@@ -103,8 +103,8 @@ EmittedSchedule Buffers::finish(std::vector<Launch> launches) {
   };
   for (Launch& launch : emitted.launches) {
     for (Launch::Argument& argument : launch.arguments) {
-      if (argument.storage < 0) continue;
-      const Place& place = places_[argument.storage];
+      if (argument.buffer < 0) continue;
+      const Place& place = places_[argument.buffer];
       argument = {place.bytes, keep(place.buffer)};
     }
   }

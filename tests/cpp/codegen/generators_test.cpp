@@ -23,7 +23,7 @@ struct Memory final : Constants {
     const Launch launch = kernel.finish();
     std::vector<std::int64_t> arguments;
     for (const auto& argument : launch.arguments)
-      arguments.push_back(address_of(find(argument.storage)->bytes().data()));
+      arguments.push_back(address_of(find(argument.buffer)->bytes().data()));
     EXPECT_EQ(Library({launch.kernel}, parse_target(target).cpu).run(0, arguments), 0);
   }
 
