@@ -9,7 +9,7 @@
 #include "driver/spill.h"
 #include "import/front_end.h"
 #include "ir/rewrite_log.h"
-#include "kernels/tuned/bf16.h"
+#include "kernels/tuned/contraction.h"
 #include "language/blocks.h"
 #include "language/lift_lambdas.h"
 #include "optimise/passes.h"

@@ -1,8 +1,9 @@
 #include "kernels/builder.h"
 
 #include <algorithm>
+#include <unordered_map>
+#include <utility>
 
-#include "expr/analysis.h"
 #include "kernels/vectoriser.h"
 
 namespace isomorph {
@@ -119,39 +120,29 @@ Launch KernelBuilder::finish() {
   return launch;
 }
 
-namespace {
-
-/// `of` estimates an operand.
-double estimate_from(const Expr& size, const auto& of) {
-  constexpr double typical_symbol = 384;
-  if (const auto integer = size.as_integer()) return static_cast<double>(*integer);
-  if (size.dtype() != DType::index) return size.op() == Op::cast ? of(0) : typical_symbol;
-  switch (size.op()) {
-    case Op::add: return of(0) + of(1);
-    case Op::multiply: return of(0) * of(1);
-    case Op::divide: return std::max(1.0, of(0) / std::max(1.0, of(1)));
-    case Op::min: return std::min(of(0), of(1));
-    case Op::max: return std::max(of(0), of(1));
-    case Op::select: return std::max(of(1), of(2));
-    default: return std::min(typical_symbol, static_cast<double>(size.bounds().high));
-  }
-}
-
-/// A size may use one part many times over.
-double estimate_once(const Expr& size, std::unordered_map<const ExprNode*, double>& known) {
-  if (const auto found = known.find(size.node()); found != known.end()) return found->second;
-  const std::function<double(std::size_t)> of = [&](std::size_t k) { return estimate_once(size.operand(k), known); };
-  const double typical = estimate_from(size, of);
-  return known[size.node()] = typical;
-}
-
-}  // namespace
-
 double estimate(const Expr& size) {
-  std::unordered_map<const ExprNode*, double> known;
-  const double typical = estimate_once(size, known);
+  constexpr double typical_symbol = 384;
+  std::unordered_map<const ExprNode*, double> known;  // A size may use one part many times over.
+  const std::function<double(const Expr&)> guess = [&](const Expr& part) {
+    const auto of = [&](std::size_t k) {
+      const Expr& operand = part.operand(k);
+      if (!known.contains(operand.node())) known.emplace(operand.node(), guess(operand));
+      return known.at(operand.node());
+    };
+    if (const auto integer = part.as_integer()) return static_cast<double>(*integer);
+    if (part.dtype() != DType::index) return part.op() == Op::cast ? of(0) : typical_symbol;
+    switch (part.op()) {
+      case Op::add: return of(0) + of(1);
+      case Op::multiply: return of(0) * of(1);
+      case Op::divide: return std::max(1.0, of(0) / std::max(1.0, of(1)));
+      case Op::min: return std::min(of(0), of(1));
+      case Op::max: return std::max(of(0), of(1));
+      case Op::select: return std::max(of(1), of(2));
+      default: return std::min(typical_symbol, static_cast<double>(part.bounds().high));
+    }
+  };
   // A difference of guesses may come out empty, and callers divide by sizes.
-  return size.as_integer() ? typical : std::max(typical, 1.0);
+  return size.as_integer() ? guess(size) : std::max(guess(size), 1.0);
 }
 
 }  // namespace isomorph

@@ -112,6 +112,13 @@ class KernelBuilder {
   Expr scratch_count_ = 0;
 };
 
+/// The list of `element(0)` to `element(count - 1)`, which are made in that order.
+auto unrolled(std::int64_t count, const auto& element) {
+  std::vector<decltype(element(0))> list;
+  for (int i = 0; i < count; ++i) list.push_back(element(i));
+  return list;
+}
+
 /// A typical value of a size, for choices that must be made before it is known.
 double estimate(const Expr& size);
 

@@ -2,7 +2,6 @@
 
 #include "expr/op_table.h"
 #include "kernels/maths/functions.h"
-#include "kernels/maths/narrow.h"
 #include "support/error.h"
 #include "support/narrow_float.h"
 

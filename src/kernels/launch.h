@@ -28,7 +28,7 @@ struct Launch {
   /// whether a second thread is worth waking.
   Expr flops = 0;
   Expr bytes = 0;
-  std::string method;                ///< Such as "winograd4 6x4".
+  std::string method;                ///< Such as "winograd 4x4 6x4".
   std::vector<std::string> origins;  ///< Of the calls that it computes; those that may fault come first.
 };
 

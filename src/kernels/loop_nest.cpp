@@ -105,20 +105,18 @@ class LoopNest {
     const Expr is_filled = min(product(std::span(all).subspan(split + 1)), 1);
     kernel_.tasks(product(grid) * is_filled, [&](const Expr& task, const Expr&) {
       const Index position = split_position(kernel_, task, grid);
+      for (std::size_t i = 0; i < split; ++i) share_.emplace_back(position[i], position[i] + 1);
       const Expr first = position.back() * run;
-      bind_outer(0, split, position, nest_.offset, nest_.value, [&](const Expr& offset, const Expr& value) {
-        loop_over(split, first, keeps_vectors() ? first + run : min(first + run, axis.extent()), offset, value);
-      });
+      share_.emplace_back(first, keeps_vectors() ? first + run : min(first + run, axis.extent()));
+      emit_loops();
     });
   }
 
  private:
-  using Rest = std::function<void(const Expr& offset, const Expr& value)>;
+  using Range = std::pair<Expr, Expr>;
 
   Shape extents(std::size_t count) const {
-    Shape result;
-    for (std::size_t i = 0; i < count; ++i) result.push_back(nest_.counters[i].extent());
-    return result;
+    return unrolled(count, [&](int i) { return nest_.counters[i].extent(); });
   }
 
   void merge_axes() {
@@ -189,32 +187,14 @@ class LoopNest {
     std::rotate(along_lines, along_lines + 1, nest_.counters.end());
   }
 
-  /// Gives the axes [level, end) the one value that the task names.
-  void bind_outer(std::size_t level, std::size_t end, const Index& position, const Expr& offset, const Expr& value,
-                  const Rest& rest) {
-    if (level == end) return rest(offset, value);
-    const Expr& axis = nest_.counters[level];
-    const Expr& at = position[level];
-    if (!axis.same_as(vector_axis_)) {
-      return kernel_.loop(axis, at, at + 1, [&] { bind_outer(level + 1, end, position, offset, value, rest); });
-    }
-    kernel_.for_vectors(axis.extent(), lanes_, at, at + 1, [&](const Expr& lanes) {
-      bind_outer(level + 1, end, position, substitute(offset, {{axis, lanes}}), substitute(value, {{axis, lanes}}),
-                 rest);
-    });
-  }
-
   void descend(std::size_t level, const Expr& offset, const Expr& value) {
     if (level == nest_.counters.size()) return kernel_.store(nest_.target, offset, value);
-    const Expr& extent = nest_.counters[level].extent();
-    loop_over(level, 0, nest_.counters[level].same_as(vector_axis_) ? extent / lanes_ + 1 : extent, offset, value);
-  }
-
-  void loop_over(std::size_t level, const Expr& first, const Expr& limit, const Expr& offset, const Expr& value) {
     const Expr& axis = nest_.counters[level];
+    const bool is_vector = axis.same_as(vector_axis_);
+    const Range whole{0, is_vector ? axis.extent() / lanes_ + 1 : axis.extent()};
+    const auto& [first, limit] = level < share_.size() ? share_[level] : whole;
     if (level >= first_row_axis_) kernel_.hoist_folds(value, std::span(nest_.counters).subspan(level));
-    if (!axis.same_as(vector_axis_))
-      return kernel_.loop(axis, first, limit, [&] { descend(level + 1, offset, value); });
+    if (!is_vector) return kernel_.loop(axis, first, limit, [&] { descend(level + 1, offset, value); });
     kernel_.for_vectors(axis.extent(), lanes_, first, limit, [&](const Expr& lanes) {
       descend(level + 1, substitute(offset, {{axis, lanes}}), substitute(value, {{axis, lanes}}));
     });
@@ -226,6 +206,7 @@ class LoopNest {
   double row_size_ = 1;
   Expr vector_axis_;
   int lanes_ = 1;
+  std::vector<Range> share_;  ///< What a task takes of each outer axis: [first, limit), in values or vectors.
 };
 
 /// An index expression with each symbol at a typical size, `variable` at `position` and everything else at 0.

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <numeric>
 
 #include "expr/analysis.h"
 #include "kernels/builder.h"
@@ -67,12 +66,11 @@ Vectoriser::Id Vectoriser::emit_fold_across_lanes(const Expr& expr) {
   const auto term_at = [&](const Expr& position) { return substitute(expr.operand(1), {{variable, position}}); };
   const auto halve_to = [&](Id vector, int lanes) {
     for (int half = at(vector).lanes / 2; half >= lanes; half /= 2) {
-      std::vector<std::int32_t> low(half);
-      std::vector<std::int32_t> high(half);
-      std::iota(low.begin(), low.end(), 0);
-      std::iota(high.begin(), high.end(), half);
-      const Expr lower = pin(shuffle(vector, vector, low));
-      vector = emit(combine(combiner, lower, pin(shuffle(vector, vector, high))));
+      const auto half_from = [&](int first) {
+        return pin(shuffle(vector, vector, unrolled(half, [&](int i) { return first + i; })));
+      };
+      const Expr lower = half_from(0);
+      vector = emit(combine(combiner, lower, half_from(half)));
     }
     return vector;
   };

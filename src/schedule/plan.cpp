@@ -6,7 +6,6 @@
 #include "ir/rewrite_log.h"
 #include "kernels/loop_nest.h"
 #include "kernels/tuned/attention.h"
-#include "kernels/tuned/epilogue.h"
 #include "language/blocks.h"
 #include "ops/positions.h"
 #include "ops/primitives/append.h"

@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <limits>
-#include <span>
 #include <vector>
 
 #include "expr/expr.h"

@@ -2,7 +2,8 @@
 
 #include "expr/expr.h"
 
-// The functions of f32 and f64 as branch-free formulas of native operations. docs/numerics.md has their errors.
+// The functions of f32 and f64, and the casts of narrow types, as branch-free formulas of native operations.
+// docs/numerics.md has their errors.
 
 namespace isomorph::maths {
 
@@ -34,5 +35,10 @@ Expr atan(const Expr& x);
 
 /// Exact, with the sign of `a`.
 Expr remainder(const Expr& a, const Expr& b);
+
+/// The value of a narrow type, from its carrier, as f32, i8 or u8.
+Expr widen(DType narrow, const Expr& carrier);
+/// The carrier of a native value cast to a narrow type.
+Expr narrow_to(DType narrow, const Expr& value);
 
 }  // namespace isomorph::maths

@@ -1,9 +1,8 @@
-#include "kernels/maths/narrow.h"
-
 #include <cmath>
 
 #include "kernels/expand.h"
 #include "kernels/maths/basics.h"
+#include "kernels/maths/functions.h"
 #include "support/narrow_format.h"
 
 // These give the same bits as support/narrow_float. No f32 denormal is computed with, which some CPUs are slow at.

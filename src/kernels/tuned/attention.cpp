@@ -27,22 +27,27 @@ constexpr std::int64_t widest_head = 1024;
 constexpr MultiplyStep multiply_step;
 constexpr float lowest = std::numeric_limits<float>::lowest();
 
+Tile wide_tile(const Machine& machine) { return {.rows = 6, .vectors = machine.registers / 8}; }
+
+/// The queries take a scale that shrinks, so that a product which it would bring back into range does not overflow.
+std::vector<View> scaled_early(const AttentionProblem& problem) {
+  std::vector<View> operands = problem.operands;
+  const auto& steps = problem.op.steps;
+  if (problem.is_exact || steps.empty() || steps[0] != Op::multiply || !product(operands[extras].shape()).is(1))
+    return operands;
+  const Expr scale = operands[extras](Index(operands[extras].shape().size(), 0));
+  const Expr shrinks = apply(Op::abs, {scale}) <= 1;
+  operands[queries].read = [=, plain = operands[queries]](const Index& at) {
+    return plain(at) * select(shrinks, scale, 1);
+  };
+  operands[extras].read = [=](const Index&) { return select(shrinks, 1, scale); };
+  return operands;
+}
+
 class AttentionKernel {
  public:
-  AttentionKernel(KernelBuilder& kernel, const Attention& op, Views operands, const Destination& destination,
-                  bool is_exact, const Tile& wide)
-      : kernel_(kernel),
-        op_(op),
-        operands_(operands),
-        destination_(destination),
-        is_exact_(is_exact),
-        lanes_(kernel.machine().lanes),
-        wide_(wide),
-        bundle_size_(wide_.vectors * lanes_),
-        row_count_(operands[queries].shape()[2]),
-        key_count_(operands[keys].shape()[2]),
-        key_width_(operands[keys].shape()[3].payload()),
-        value_width_(operands[values].shape()[3].payload()) {}
+  AttentionKernel(KernelBuilder& kernel, const AttentionProblem& problem, const Destination& destination)
+      : kernel_(kernel), problem_(problem), destination_(destination) {}
 
   void emit() {
     const Shape grid{operands_[queries].shape()[0], operands_[queries].shape()[1], ceil_div(row_count_, bundle_size_)};
@@ -73,7 +78,7 @@ class AttentionKernel {
   /// multiply many times slower.
   Expr weight_of(const Expr& x) const {
     constexpr double least = -87.3365;  // Just above the logarithm of the least normal float.
-    return is_exact_ ? maths::quick_exp(x) : select(x < least, 0, maths::quick_exp(max(x, least)));
+    return problem_.is_exact ? maths::quick_exp(x) : select(x < least, 0, maths::quick_exp(max(x, least)));
   }
   Index row_at(const Expr& row) const { return {head_[0], head_[1], row}; }
   Expr bound(Attention::Operand which, const Index& row) const { return Attention::bound(operands_, which, row); }
@@ -129,20 +134,18 @@ class AttentionKernel {
   void multiply_row(const Index& row, const Expr& start, const Expr& count, const Buffer& products) {
     const int lanes = lanes_across(key_width_);
     const Expr lane = kernel_.lane(lanes);
-    Vectors query;
-    for (std::int64_t column = 0; column < key_width_; column += lanes) {
-      query.push_back(kernel_.let(operands_[queries](joined({row, {column + lane}}))));
-    }
+    const Vectors query = unrolled(key_width_ / lanes, [&](int part) {
+      return kernel_.let(operands_[queries](joined({row, {part * lanes + lane}})));
+    });
     kernel_.loop(ceil_div(count, lanes), [&](const Expr& group) {
-      Vectors sums;
-      for (int i = 0; i < lanes; ++i) {
+      const Vectors sums = unrolled(lanes, [&](int i) {
         const Expr key = kernel_.let(start + min(group * lanes + i, count - 1), key_count_);
         Expr sum = query[0] * shared(keys, key, lane);
         for (std::int64_t part = 1; part < std::ssize(query); ++part) {
           sum = fma(query[part], shared(keys, key, part * lanes + lane), sum);
         }
-        sums.push_back(kernel_.let(sum));
-      }
+        return kernel_.let(sum);
+      });
       kernel_.store(products, group * lanes + lane, lane_sums(kernel_, sums));
     });
   }
@@ -199,11 +202,10 @@ class AttentionKernel {
     const Expr lane = kernel_.lane(lanes);
     kernel_.loop(ceil_div(bundle.rows, lanes), [&](const Expr& down) {
       kernel_.loop(key_width_ / lanes, [&](const Expr& across) {
-        Vectors square;
-        for (int i = 0; i < lanes; ++i) {
+        const Vectors square = unrolled(lanes, [&](int i) {
           const Expr row = kernel_.let(bundle.top + min(down * lanes + i, bundle.rows - 1), row_count_);
-          square.push_back(kernel_.let(operands_[queries](joined({row_at(row), {across * lanes + lane}}))));
-        }
+          return kernel_.let(operands_[queries](joined({row_at(row), {across * lanes + lane}})));
+        });
         for (int i = 0; const Expr& column : transposed(kernel_, square)) {
           kernel_.store(bundle.queries, (across * lanes + i++) * bundle_size_ + down * lanes + lane, column);
         }
@@ -236,18 +238,14 @@ class AttentionKernel {
     if (kernel_.lanes_of(queries) > lanes_) kernel_.evict();
     const Microkernel sums(kernel_, multiply_step, rows, 1, kernel_.lanes_of(queries));
     sums.loop(length, factor, [&](int, const Expr& i) { return panel[i * bundle_size_ + queries]; });
-    Vectors totals;
-    for (const Register sum : sums.sums()) totals.push_back(kernel_.read(sum));
-    return totals;
+    return unrolled(rows, [&](int row) { return kernel_.read(sums.sum(row)); });
   }
 
   void multiply_keys(const Bundle& bundle, const Tile& tile, const Expr& left, const Expr& first_key,
                      const Expr& count) {
     kernel_.loop(ceil_div(count, tile.rows), [&](const Expr& group) {
-      Index chosen;
-      for (int i = 0; i < tile.rows; ++i) {
-        chosen.push_back(kernel_.let(first_key + min(group * tile.rows + i, count - 1), key_count_));
-      }
+      const Index chosen = unrolled(
+          tile.rows, [&](int i) { return kernel_.let(first_key + min(group * tile.rows + i, count - 1), key_count_); });
       kernel_.loop(tile.rows, [&](const Expr& i) {
         prefetch(keys, first_key + (group + 1) * tile.rows + i);
         prefetch(values, first_key + group * tile.rows + i);
@@ -318,11 +316,9 @@ class AttentionKernel {
       const Expr total = kernel_.let(bundle.total[at]);
       const Expr factor = kernel_.let(1.0 / total);
       kernel_.loop(value_width_ / lanes, [&](const Expr& across) {
-        Vectors square;
-        for (int i = 0; i < lanes; ++i) {
-          square.push_back(
-              kernel_.let(op_.unless_blind(bundle.sums[(across * lanes + i) * bundle_size_ + at] * factor, total)));
-        }
+        Vectors square = unrolled(lanes, [&](int i) {
+          return kernel_.let(op_.unless_blind(bundle.sums[(across * lanes + i) * bundle_size_ + at] * factor, total));
+        });
         // Lanes beyond the last row hold leftovers.
         const Expr all = std::accumulate(square.begin() + 1, square.end(), square.front());
         const Expr is_row = cast(DType::i32, at) < cast(DType::i32, bundle.rows);
@@ -339,35 +335,19 @@ class AttentionKernel {
   }
 
   KernelBuilder& kernel_;
-  const Attention& op_;
-  Views operands_;
+  const AttentionProblem& problem_;
   const Destination& destination_;
-  bool is_exact_;
-  int lanes_;
-  Tile wide_;
-  int bundle_size_;
-  Expr row_count_;
-  Expr key_count_;
-  std::int64_t key_width_;
-  std::int64_t value_width_;
+  const Attention& op_ = problem_.op;
+  std::vector<View> operands_ = scaled_early(problem_);
+  int lanes_ = kernel_.machine().lanes;
+  Tile wide_ = wide_tile(kernel_.machine());
+  int bundle_size_ = wide_.vectors * lanes_;
+  Expr row_count_ = operands_[queries].shape()[2];
+  Expr key_count_ = operands_[keys].shape()[2];
+  std::int64_t key_width_ = operands_[keys].shape()[3].payload();
+  std::int64_t value_width_ = operands_[values].shape()[3].payload();
   Index head_;  ///< The task's batch and head.
 };
-
-void emit_attention(KernelBuilder& kernel, const AttentionProblem& problem, const Destination& destination,
-                    const Tile& wide) {
-  const Attention& op = problem.op;
-  const Views operands = problem.operands;
-  std::vector<View> given = problem.operands;
-  if (!problem.is_exact && !op.steps.empty() && op.steps[0] == Op::multiply &&
-      product(operands[extras].shape()).is(1)) {
-    // The queries take a scale that shrinks, so that a product which it would bring back into range does not overflow.
-    const Expr scale = operands[extras](Index(operands[extras].shape().size(), 0));
-    const Expr shrinks = apply(Op::abs, {scale}) <= 1;
-    given[queries].read = [=](const Index& at) { return operands[queries](at) * select(shrinks, scale, 1); };
-    given[extras].read = [=](const Index&) { return select(shrinks, 1, scale); };
-  }
-  AttentionKernel(kernel, op, given, destination, problem.is_exact, wide).emit();
-}
 
 }  // namespace
 
@@ -378,11 +358,10 @@ std::optional<KernelPlan> plan_attention(const AttentionProblem& problem, const 
     if (width <= 0 || width > widest_head || product(shape).is(0)) return std::nullopt;
   }
   if (!may_rewrite<"attention">()) return std::nullopt;
-  const Tile wide{.rows = 6, .vectors = machine.registers / 8};
   const double steps = estimate(attention_flops(problem.operands)) / 2 / machine.lanes / multiply_step.terms();
-  return KernelPlan{"attention " + wide.name(),
-                    [problem, wide, destination = problem.place_result()](KernelBuilder& kernel) {
-                      emit_attention(kernel, problem, destination, wide);
+  return KernelPlan{"attention " + wide_tile(machine).name(),
+                    [problem, destination = problem.place_result()](KernelBuilder& kernel) {
+                      AttentionKernel(kernel, problem, destination).emit();
                     },
                     {"attention", cycles_per_multiply_add * multiply_step.cost * steps}};
 }

@@ -6,8 +6,6 @@
 namespace isomorph {
 namespace {
 
-constexpr int reciprocal_bits = 32;
-
 /// Two threads share an even number of bands equally.
 Expr even_unless_one(const Expr& count) { return min(count + count % 2, count * 2 - 1); }
 
@@ -56,15 +54,15 @@ Band Bands::after(KernelBuilder& kernel, const Band& band) const {
           band_rows, band_width};
 }
 
-PixelFinder::PixelFinder(KernelBuilder& kernel, const Band& band) : kernel_(kernel), width_(band.width) {
+PixelFinder pixel_finder(KernelBuilder& kernel, const Band& band) {
+  if (band.rows.is(1)) return [](const Expr& pixel) { return std::pair(Expr(0), pixel); };
   // Bands are small, so a multiply and a shift divide exactly.
-  if (!band.rows.is(1)) reciprocal_ = kernel.let((std::int64_t{1} << reciprocal_bits) / width_ + 1);
-}
-
-std::pair<Expr, Expr> PixelFinder::operator()(const Expr& pixel) const {
-  if (!reciprocal_.defined()) return {0, pixel};
-  const Expr row = kernel_.let((pixel * reciprocal_) >> reciprocal_bits);
-  return {row, pixel - row * width_};
+  constexpr int reciprocal_bits = 32;
+  const Expr reciprocal = kernel.let((std::int64_t{1} << reciprocal_bits) / band.width + 1);
+  return [=, &kernel](const Expr& pixel) {
+    const Expr row = kernel.let((pixel * reciprocal) >> reciprocal_bits);
+    return std::pair(row, pixel - row * band.width);
+  };
 }
 
 }  // namespace isomorph

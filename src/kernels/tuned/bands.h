@@ -34,16 +34,8 @@ struct Bands {
   Expr across;
 };
 
-/// The row and position in `band`, counted from its corner, of its pixel number `pixel`.
-class PixelFinder {
- public:
-  PixelFinder(KernelBuilder& kernel, const Band& band);
-  std::pair<Expr, Expr> operator()(const Expr& pixel) const;
-
- private:
-  KernelBuilder& kernel_;
-  Expr width_;
-  Expr reciprocal_;
-};
+/// The row and position in a band, counted from its corner, of its pixel number `pixel`.
+using PixelFinder = std::function<std::pair<Expr, Expr>(const Expr& pixel)>;
+PixelFinder pixel_finder(KernelBuilder& kernel, const Band& band);
 
 }  // namespace isomorph

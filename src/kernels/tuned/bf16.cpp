@@ -1,5 +1,3 @@
-#include "kernels/tuned/bf16.h"
-
 #include "kernels/tuned/contraction.h"
 #include "ops/primitives/contraction.h"
 

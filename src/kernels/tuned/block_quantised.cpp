@@ -53,21 +53,7 @@ MultiplyStep step_for(const Problem& problem, const Machine& machine) {
 
 class BlockQuantisedProduct {
  public:
-  BlockQuantisedProduct(KernelBuilder& kernel, const Problem& problem, const MultiplyStep& step)
-      : kernel_(kernel),
-        problem_(problem),
-        step_(step),
-        weights_(*problem.quantised),
-        bits_(weights_.bits),
-        lanes_(kernel.machine().lanes),
-        width_(vectors * lanes_),
-        columns_(problem.column.extent.payload()),
-        blocks_(weights_.block.extent.payload()),
-        words_(weights_.codes.shape()[2] / word_bytes),
-        block_(words_ * 32 / bits_),
-        panels_(ceil_div(columns_, width_)),
-        is_integral_(step.is_narrow()),
-        row_shape_(problem.outer_extents()) {}
+  BlockQuantisedProduct(KernelBuilder& kernel, const Problem& problem) : kernel_(kernel), problem_(problem) {}
 
   void emit(int height) {
     pack();
@@ -231,10 +217,7 @@ class BlockQuantisedProduct {
   }
 
   std::vector<Expr> read_words(const Expr& block, const Expr& word) {
-    std::vector<Expr> words;
-    for (int vector = 0; vector < vectors; ++vector)
-      words.push_back(kernel_.let(read_columns(Part::codes, block, vector, word)));
-    return words;
+    return unrolled(vectors, [&](int vector) { return kernel_.let(read_columns(Part::codes, block, vector, word)); });
   }
 
   void add_integers(const Microkernel& sums, const Expr& input, const Expr& block, const Expr& first, int run) {
@@ -266,8 +249,7 @@ class BlockQuantisedProduct {
 
   void add_floats(const Microkernel& sums, const Expr& input, const Expr& block, const Expr& word) {
     const std::vector<Expr> words = read_words(block, word);
-    std::vector<Expr> centres;
-    for (int vector = 0; vector < vectors; ++vector) centres.push_back(kernel_.let(zeros_at(block, vector)));
+    const auto centres = unrolled(vectors, [&](int vector) { return kernel_.let(zeros_at(block, vector)); });
     sums.add(
         0, 32 / bits_, [&](int row, const Expr& i) { return staged_[input + row * blocks_ * block_ + i]; },
         [&](int vector, const Expr& i) {
@@ -278,18 +260,18 @@ class BlockQuantisedProduct {
 
   KernelBuilder& kernel_;
   const Problem& problem_;
-  MultiplyStep step_;
-  const BlockQuantised& weights_;
-  int bits_;
-  int lanes_;
-  int width_;  ///< Of a panel.
-  std::int64_t columns_;
-  std::int64_t blocks_;
-  std::int64_t words_;  ///< Of one column in one block.
-  std::int64_t block_;
-  std::int64_t panels_;
-  bool is_integral_;
-  Shape row_shape_;
+  MultiplyStep step_ = step_for(problem_, kernel_.machine());
+  const BlockQuantised& weights_ = *problem_.quantised;
+  int bits_ = weights_.bits;
+  int lanes_ = kernel_.machine().lanes;
+  int width_ = vectors * lanes_;  ///< Of a panel.
+  std::int64_t columns_ = problem_.column.extent.payload();
+  std::int64_t blocks_ = weights_.block.extent.payload();
+  std::int64_t words_ = weights_.codes.shape()[2] / word_bytes;  ///< Of one column in one block.
+  std::int64_t block_ = words_ * 32 / bits_;
+  std::int64_t panels_ = ceil_div(columns_, width_);
+  bool is_integral_ = step_.is_narrow();
+  Shape row_shape_ = problem_.outer_extents();
 
   std::vector<Buffer> parts_;  ///< Where each Part of the first record starts.
   std::int64_t record_bytes_ = 0;
@@ -307,10 +289,10 @@ std::optional<Proposal> plan_block_quantised(const Problem& problem, const Machi
   const int height = std::min(6, (machine.registers - 4) / (2 * vectors));  // Each row has two sets of sums.
   const MultiplyStep step = step_for(problem, machine);
   KernelPlan plan{fmt::format("{}-bit blocks {}x{} {}", problem.quantised->bits, height, vectors, name_of(step.sum)),
-                  [=](KernelBuilder& kernel) { BlockQuantisedProduct(kernel, problem, step).emit(height); }};
+                  [=](KernelBuilder& kernel) { BlockQuantisedProduct(kernel, problem).emit(height); }};
   const Expr steps = ceil_div(problem.quantised->block.extent * problem.channel.extent, step.terms());
-  return Proposal{problem.cycles(step.cost * estimate(steps * ceil_div(problem.column.extent, machine.lanes))),
-                  [plan = std::move(plan)] { return plan; }};
+  const double work = step.cost * estimate(steps * ceil_div(problem.column.extent, machine.lanes));
+  return Proposal{{"block-quantised", problem.cycles(work)}, [plan = std::move(plan)] { return plan; }};
 }
 
 }  // namespace isomorph

@@ -16,33 +16,21 @@
 namespace isomorph {
 namespace {
 
-struct Generator {
-  std::string_view name;
-  std::optional<Proposal> (*plan)(const Problem&, const Machine&, const Constants&);
-};
-
 /// The earlier one wins a tie.
-constexpr std::array generators{
-    Generator{"product", plan_product},
-    Generator{"winograd", plan_winograd},
-    Generator{"depthwise", plan_depthwise},
-    Generator{"block-quantised", plan_block_quantised},
-};
+constexpr std::array generators{plan_product, plan_winograd, plan_depthwise, plan_block_quantised};
 
 KernelPlan cheapest_plan(const Problem& problem, const Machine& machine, const Constants& constants) {
-  std::vector<std::pair<Candidate, Proposal>> offers;
-  for (const auto& [name, plan] : generators) {
-    if (const auto proposal = plan(problem, machine, constants))
-      offers.emplace_back(Candidate{name, proposal->cycles}, *proposal);
+  std::vector<Proposal> offers;
+  for (const auto generator : generators) {
+    if (const auto offer = generator(problem, machine, constants)) offers.push_back(*offer);
   }
-  std::ranges::stable_sort(offers, {}, [](const auto& offer) { return offer.first.cycles; });
-  for (const auto& [candidate, proposal] : offers) {
-    std::optional<KernelPlan> plan = proposal.settle();
+  std::ranges::stable_sort(offers, {}, &Proposal::cycles);
+  for (auto offer = offers.begin(); offer != offers.end(); ++offer) {
+    std::optional<KernelPlan> plan = offer->settle();
     if (!plan) continue;
-    plan->chosen = candidate;
-    for (const auto& offer : offers) {
-      if (offer.first.generator != candidate.generator) plan->losers.push_back(offer.first);
-    }
+    plan->chosen = {offer->generator, offer->cycles};
+    offers.erase(offer);
+    plan->losers.assign(offers.begin(), offers.end());
     return *plan;
   }
   internal_error("no generator takes a contraction");

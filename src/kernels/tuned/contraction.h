@@ -43,6 +43,12 @@ enum class ContractionKind : std::uint8_t {
 
 ContractionKind classify(const Call& call, const TensorType& left, const TensorType& right);
 
+/// Whether the generators would compute an f32 Conv or MatMul faster from factors in bf16.
+bool gains_from_bf16(const Call& call);
+
+/// `value` with its sigmoids in fewer instructions, and within the same bounds.
+Expr shorten_epilogue(const Expr& value, const Machine& machine);
+
 /// The axis of the result that the kernel's vectors run along, and that should be innermost in memory.
 std::size_t vector_axis_of(const FusedContraction& fused, const Constants& constants);
 

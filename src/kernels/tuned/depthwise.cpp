@@ -1,11 +1,10 @@
 // Depthwise convolution. Vectors run along the channels; a tile is a run of pixels in one row, so that each input
 // vector is loaded once for all the taps of a kernel row that use it.
 
-#include "kernels/tuned/depthwise.h"
-
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <ranges>
 
 #include "kernels/loop_nest.h"
 #include "kernels/tuned/borders.h"
@@ -22,22 +21,15 @@ int choose_run(const Problem& problem, const Machine& machine, const Expr& width
   const int most =
       std::min<int>(10, machine.registers - 2 - static_cast<int>(std::min(problem.x.taps(), most_held_taps)));
   if (!width.as_integer()) return std::min(most, 8);
-  int best = 1;
   // Fewer than six sums leave the multipliers waiting, and a tile has a fixed cost of about two more.
   const auto cost = [&](int run) { return std::ceil(estimate(width) / run) * (std::max(run, 6) + 2); };
-  for (int run = 2; run <= most; ++run) {
-    if (cost(run) < cost(best)) best = run;
-  }
-  return best;
+  return std::ranges::min(std::views::iota(1, most + 1), {}, cost);
 }
 
 class DepthwiseTile {
  public:
   DepthwiseTile(KernelBuilder& kernel, const Problem& problem, int run)
-      : kernel_(kernel),
-        problem_(problem),
-        run_(run),
-        skips_padding_(has_finite_weights(problem, kernel.constants())) {}
+      : kernel_(kernel), problem_(problem), run_(run) {}
 
   /// The pixels from `first` on in result row `row`, as far as they are below `limit`.
   void emit(const Expr& row, const Expr& first, const Expr& limit, bool is_interior) {
@@ -45,13 +37,10 @@ class DepthwiseTile {
     const Expr top = row * y.stride - y.pad;
     const LiveTaps live = skips_padding_ ? LiveTaps(kernel_, y, row, row) : LiveTaps(y);
     const Expr tap_limit = kernel_.let(live.limit);
-    const std::int64_t channels = problem_.column.extent.payload();
-    const int machine_lanes = kernel_.machine().lanes;
-    kernel_.for_vectors(channels, machine_lanes, [&](const Expr& columns) {
+    kernel_.for_vectors(problem_.column.extent, kernel_.machine().lanes, [&](const Expr& columns) {
       const Expr tap = counter("tap", y.taps());
-      std::vector<Register> sums;
-      for (int i = 0; i < run_; ++i)
-        sums.push_back(kernel_.declare(constant(problem_.step.sum, 0), kernel_.lanes_of(columns)));
+      const Expr zero = constant(problem_.step.sum, 0);
+      const auto sums = unrolled(run_, [&](int) { return kernel_.declare(zero, kernel_.lanes_of(columns)); });
       Subtotals subtotals(kernel_, sums, y.taps() * problem_.x.taps());
       subtotals.loop(tap, live.first, tap_limit, problem_.x.taps(), [&] {
         add_kernel_row(sums, subtotals, top + tap * y.dilation, tap, first, columns, is_interior);
@@ -80,11 +69,10 @@ class DepthwiseTile {
     const Expr trip = counter("tap", x.taps() / held);
     subtotals.loop(trip, 0, trip.extent(), held, [&] {
       const Expr first_tap = held == x.taps() ? 0 : trip;
-      std::vector<Expr> weights;
-      for (std::int64_t tap = 0; tap < held; ++tap) {
-        weights.push_back(kernel_.let(substitute(
-            weight(), {{problem_.y.tap.at, y_tap}, {x.tap.at, first_tap + tap}, {problem_.column.at, columns}})));
-      }
+      const auto weights = unrolled(held, [&](int tap) {
+        return kernel_.let(substitute(
+            weight(), {{problem_.y.tap.at, y_tap}, {x.tap.at, first_tap + tap}, {problem_.column.at, columns}}));
+      });
       std::map<std::int64_t, std::vector<std::pair<int, std::int64_t>>> uses;  // By distance: pixel and tap.
       for (int i = 0; i < run_; ++i) {
         for (std::int64_t tap = 0; tap < held; ++tap) uses[(i * x.stride) + (tap * x.dilation)].emplace_back(i, tap);
@@ -109,7 +97,7 @@ class DepthwiseTile {
   KernelBuilder& kernel_;
   const Problem& problem_;
   int run_;
-  bool skips_padding_;
+  bool skips_padding_ = has_finite_weights(problem_, kernel_.constants());
 };
 
 void emit_depthwise(KernelBuilder& kernel, const Problem& problem) {
@@ -149,10 +137,9 @@ std::optional<Proposal> plan_depthwise(const Problem& problem, const Machine& ma
   const Expr vectors =
       problem.y.result.extent * problem.x.result.extent * ceil_div(problem.column.extent, machine.lanes);
   // Each tap has about one load beside its step.
-  return Proposal{problem.cycles((problem.step.cost + 1) * estimate(vectors * problem.length())), [&problem] {
-                    return KernelPlan{"depthwise",
-                                      [problem](KernelBuilder& kernel) { emit_depthwise(kernel, problem); }};
-                  }};
+  const double work = (problem.step.cost + 1) * estimate(vectors * problem.length());
+  const KernelPlan plan{"depthwise", [problem](KernelBuilder& kernel) { emit_depthwise(kernel, problem); }};
+  return Proposal{{"depthwise", problem.cycles(work)}, [plan] { return plan; }};
 }
 
 }  // namespace isomorph

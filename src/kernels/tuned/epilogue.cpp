@@ -1,9 +1,8 @@
-#include "kernels/tuned/epilogue.h"
-
 #include <unordered_map>
 
 #include "expr/analysis.h"
 #include "kernels/maths/functions.h"
+#include "kernels/tuned/contraction.h"
 
 namespace isomorph {
 

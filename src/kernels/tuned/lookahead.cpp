@@ -17,7 +17,7 @@ void Lookahead::add(const Expr& formula, const Axis& y, const Axis& x, const Axi
     }
     return false;
   });
-  if (!loads.empty()) areas_.push_back({std::move(loads), y.at, x.at, band, count, PixelFinder(kernel_, band)});
+  if (!loads.empty()) areas_.push_back({std::move(loads), y.at, x.at, band, count, pixel_finder(kernel_, band)});
 }
 
 void Lookahead::add_input(const Problem& problem, const Axis& channel, const Band& band) {

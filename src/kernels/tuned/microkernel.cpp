@@ -54,13 +54,10 @@ Microkernel::Microkernel(KernelBuilder& kernel, const MultiplyStep& step, int ro
 void Microkernel::add(const Expr& first, int count, const Operand& input, const Operand& weights) const {
   for (int done = 0; done < count; done += step_.words) {
     const auto read = [&](const auto& operand, int which) {
-      std::vector<Expr> words;
-      for (int i = done; i < std::min(count, done + step_.words); ++i) words.push_back(operand(which, first + i));
-      return words;
+      return unrolled(std::min(count - done, step_.words), [&](int i) { return operand(which, first + (done + i)); });
     };
     const auto hold = [&](int vector, const Expr& word) { return kernel_.let(weights(vector, word)); };
-    std::vector<std::vector<Expr>> held;
-    for (int vector = 0; vector < vectors_; ++vector) held.push_back(read(hold, vector));
+    const auto held = unrolled(vectors_, [&](int vector) { return read(hold, vector); });
     for (int row = 0; row < rows(); ++row) {
       const std::vector<Expr> inputs = read(input, row);
       for (int vector = 0; vector < vectors_; ++vector)

@@ -42,13 +42,6 @@ Tensor in_fewest_bits(const Tensor& weights, const Machine& machine) {
   return narrow;
 }
 
-Panels::Panels(KernelBuilder& kernel, const Problem& problem, const Tile& tile, std::vector<ReductionAxis> reduction)
-    : kernel_(kernel),
-      problem_(problem),
-      tile_(tile),
-      reduction_(std::move(reduction)),
-      count_(ceil_div(problem.column.extent, tile.columns)) {}
-
 void Panels::lay_out() {
   const auto known = KnownWeights::to_pack(problem_, kernel_.constants());
   if (!known.tensor) {

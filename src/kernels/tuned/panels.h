@@ -10,7 +10,8 @@ namespace isomorph {
 /// read. Known weights are packed when compiling; others by each task, for itself.
 class Panels {
  public:
-  Panels(KernelBuilder& kernel, const Problem& problem, const Tile& tile, std::vector<ReductionAxis> reduction);
+  Panels(KernelBuilder& kernel, const Problem& problem, const Tile& tile, std::vector<ReductionAxis> reduction)
+      : kernel_(kernel), problem_(problem), tile_(tile), reduction_(std::move(reduction)) {}
 
   /// Packs known weights, or makes room for a task's panel. Call it before `prepare`.
   void lay_out();
@@ -32,7 +33,7 @@ class Panels {
   const Problem& problem_;
   Tile tile_;
   std::vector<ReductionAxis> reduction_;
-  Expr count_;
+  Expr count_ = ceil_div(problem_.column.extent, tile_.columns);
   Buffer buffer_;  ///< An element is one word of one column.
   Buffer totals_;  ///< Of each column's weights; times the zero point unless only the weights are known.
 };

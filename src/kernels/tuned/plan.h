@@ -35,8 +35,7 @@ struct KernelPlan {
 };
 
 /// What a generator offers for a problem, which it refers to.
-struct Proposal {
-  double cycles = 0;
+struct Proposal : Candidate {
   /// Called only once no cheaper proposal is left, so this is the place to ask `may_rewrite`, and for any close look
   /// at the weights. Gives `method` and `emit`, or withdraws.
   std::function<std::optional<KernelPlan>()> settle;

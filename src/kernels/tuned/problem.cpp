@@ -8,9 +8,7 @@
 namespace isomorph {
 
 Shape Problem::outer_extents() const {
-  Shape extents;
-  for (const Axis& axis : outer) extents.push_back(axis.extent);
-  return extents;
+  return unrolled(std::ssize(outer), [&](int i) { return outer[i].extent; });
 }
 
 double Problem::cycles(double multiply_adds) const {

@@ -3,9 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
-#include "ir/rewrite_log.h"
 #include "kernels/loop_nest.h"
 #include "kernels/tuned/borders.h"
 #include "kernels/tuned/panels.h"
@@ -16,14 +14,7 @@ namespace {
 
 class Product {
  public:
-  Product(KernelBuilder& kernel, const ProductPlan& plan)
-      : kernel_(kernel),
-        plan_(plan),
-        problem_(plan.problem),
-        tile_(plan.tile),
-        bands_(plan.bands),
-        source_(kernel, problem_, plan.staging, bands_),
-        panels_(kernel, problem_, tile_, source_.reduction()) {}
+  Product(KernelBuilder& kernel, const ProductPlan& plan) : kernel_(kernel), plan_(plan) {}
 
   void emit() {
     panels_.lay_out();
@@ -58,18 +49,15 @@ class Product {
   }
 
  private:
-  /// The row and position in its band of a tile's pixel.
-  using Finder = std::function<std::pair<Expr, Expr>(const Expr&)>;
   struct Task {
     Index position;
     Problem problem;
     Band band;
-    Finder find;
+    PixelFinder find;
     Expr pixels;
     Expr panel;
     Buffer weights;
   };
-  using TileSums = std::vector<std::vector<Sums>>;
 
   /// While the tiles pass over one panel, they fetch the next.
   Stream stream_for(const Task& task, const Expr& tiles) const {
@@ -82,8 +70,8 @@ class Product {
     return spread_stream(kernel_, next, tile_, count);
   }
 
-  Finder finder_for(const Band& band, const Expr& number) const {
-    const PixelFinder in_rows(kernel_, band);
+  PixelFinder finder_for(const Band& band, const Expr& number) const {
+    PixelFinder in_rows = pixel_finder(kernel_, band);
     if (!orders_) return in_rows;
     const Expr size = bands_.band_rows * bands_.band_width;
     return [this, in_rows, size, order = orders_->from(number * size)](const Expr& pixel) {
@@ -118,10 +106,7 @@ class Product {
   }
 
   TileSums multiply(const Task& task, int rows, const std::function<Expr(int)>& pixel, const Stream& stream) {
-    TileOperands operands;
-    operands.left = source_.buffer();
-    operands.panel = task.weights;
-    operands.step = problem_.step;
+    TileOperands operands{.left = source_.buffer(), .panel = task.weights, .step = problem_.step};
     // One row is bound by memory already.
     if (rows > 1) operands.stream = stream;
     for (const auto& [axis, stride, is_channel] : source_.reduction()) operands.loops.push_back({axis.extent, stride});
@@ -137,9 +122,7 @@ class Product {
       skip_padding(operands, 0, problem_.y, ys, problem_.x.taps() * problem_.words());
       if (orders_) skip_padding(operands, 1, problem_.x, xs, problem_.words());
     }
-    Tile tile = tile_;
-    tile.rows = rows;
-    return multiply_tile(kernel_, tile, operands);
+    return multiply_tile(kernel_, tile_, operands);
   }
 
   /// Leaves out the taps of a level that meet only padding for all of `results`. Each tap has `words` in the panel.
@@ -169,8 +152,7 @@ class Product {
       for (const Sums& part : sums[row]) {
         const int lanes = static_cast<int>(std::min<std::int64_t>(part.lanes, columns - part.first));
         if (lanes <= 0) continue;
-        std::vector<std::int32_t> leading(lanes);
-        std::iota(leading.begin(), leading.end(), 0);
+        const auto leading = unrolled(lanes, [](int lane) { return lane; });
         finish(task, place, part.first + kernel_.lane(lanes),
                lanes == part.lanes ? part.value : kernel_.shuffle(part.value, part.value, leading));
       }
@@ -204,11 +186,11 @@ class Product {
 
   KernelBuilder& kernel_;
   const ProductPlan& plan_;
-  const Problem& problem_;
-  const Tile& tile_;
-  const Bands& bands_;
-  Source source_;
-  Panels panels_;
+  const Problem& problem_ = plan_.problem;
+  const Tile& tile_ = plan_.tile;
+  const Bands& bands_ = plan_.bands;
+  Source source_{kernel_, problem_, plan_.staging, bands_};
+  Panels panels_{kernel_, problem_, tile_, source_.reduction()};
   Buffer spill_;
   std::optional<Buffer> orders_;  ///< See `borders_first`.
 };

@@ -119,7 +119,7 @@ std::optional<Proposal> plan_product(const Problem& problem, const Machine& mach
   const double work = (plan_tile(problem, machine, true).cost * length) + (staging_cost * estimate(staged));
   double cycles = problem.cycles(with_weight_traffic(work, length * estimate(problem.column.extent), machine));
   if (problem.producer) cycles += plan_depthwise(*problem.producer, machine, constants)->cycles;
-  return Proposal{cycles, [&] { return settle(problem, machine, constants); }};
+  return Proposal{{"product", cycles}, [&] { return settle(problem, machine, constants); }};
 }
 
 }  // namespace isomorph

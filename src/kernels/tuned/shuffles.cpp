@@ -8,11 +8,10 @@ namespace {
 /// For each `span` of lanes: the even or the odd runs of `a` there, and then those of `b`. Gives the first `count`.
 Expr alternate(KernelBuilder& kernel, const Expr& a, const Expr& b, int parity, int count, int span, int run = 1) {
   const int lanes = kernel.lanes_of(a);
-  std::vector<std::int32_t> pattern;
-  for (int lane = 0; lane < count; ++lane) {
+  const auto pattern = unrolled(count, [&](int lane) {
     const int source = (((2 * (lane % span / run)) + parity) * run) + (lane % run);
-    pattern.push_back((source / span * lanes) + (lane / span * span) + (source % span));
-  }
+    return (source / span * lanes) + (lane / span * span) + (source % span);
+  });
   return kernel.shuffle(a, b, pattern);
 }
 

@@ -2,7 +2,6 @@
 
 #include "ir/rewrite_log.h"
 #include "kernels/loop_nest.h"
-#include "kernels/tuned/depthwise.h"
 
 namespace isomorph {
 

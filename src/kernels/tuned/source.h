@@ -3,7 +3,6 @@
 #include <vector>
 
 #include "kernels/tuned/lookahead.h"
-#include "kernels/tuned/problem.h"
 
 namespace isomorph {
 

@@ -63,25 +63,19 @@ std::vector<Sums> add_pairs(KernelBuilder& kernel, const std::vector<Sums>& vect
 class TileEmitter {
  public:
   TileEmitter(KernelBuilder& kernel, const Tile& tile, const TileOperands& operands)
-      : kernel_(kernel),
-        tile_(tile),
-        operands_(operands),
-        levels_(merged(operands.loops)),
-        lanes_(kernel.machine().lanes),
-        microkernel_(kernel, operands.step, tile.rows, tile.vectors, lanes_) {}
+      : kernel_(kernel), tile_(tile), operands_(operands) {}
 
-  std::vector<std::vector<Sums>> emit() {
+  TileSums emit() {
     Subtotals subtotals(kernel_, microkernel_.sums(), terms_from(0));
     descend(subtotals, 0, 0, 0);
     subtotals.finish();
-    std::vector<std::vector<Sums>> rows(tile_.rows);
-    for (int row = 0; row < tile_.rows; ++row) {
-      for (int vector = 0; vector < tile_.vectors; ++vector) {
-        rows[row].push_back({kernel_.read(microkernel_.sum(row, vector)), vector * lanes_, lanes_});
-      }
-      for (int depth = tile_.depth; depth > 1; depth /= 2) rows[row] = add_pairs(kernel_, rows[row]);
-    }
-    return rows;
+    return unrolled(microkernel_.rows(), [&](int row) {
+      std::vector<Sums> sums = unrolled(tile_.vectors, [&](int vector) {
+        return Sums{kernel_.read(microkernel_.sum(row, vector)), vector * lanes_, lanes_};
+      });
+      for (int depth = tile_.depth; depth > 1; depth /= 2) sums = add_pairs(kernel_, sums);
+      return sums;
+    });
   }
 
  private:
@@ -122,7 +116,7 @@ class TileEmitter {
 
   /// Small tiles take several of their `steps` a trip, or the loop's own instructions would show.
   int unrolling(const Expr& steps) const {
-    const int products = tile_.rows * tile_.vectors;
+    const std::size_t products = microkernel_.sums().size();
     if (steps.is(3) && products <= 24) return 3;
     return products <= 16 && (steps % 2).is(0) ? 2 : 1;
   }
@@ -141,17 +135,15 @@ class TileEmitter {
     const Expr few =
         kernel_.let(operands_.left[operands_.rows[row] + shift + kernel_.lane(tile_.depth * step.per_word())]);
     const Expr words = step.is_narrow() ? kernel_.reinterpret(DType::i32, few) : few;
-    std::vector<std::int32_t> repeated;
-    for (int lane = 0; lane < lanes_; ++lane) repeated.push_back(lane % tile_.depth);
-    return kernel_.shuffle(words, words, repeated);
+    return kernel_.shuffle(words, words, unrolled(lanes_, [&](int lane) { return lane % tile_.depth; }));
   }
 
   KernelBuilder& kernel_;
   const Tile& tile_;
   const TileOperands& operands_;
-  std::vector<SumLoop> levels_;
-  int lanes_;
-  Microkernel microkernel_;
+  std::vector<SumLoop> levels_ = merged(operands_.loops);
+  int lanes_ = kernel_.machine().lanes;
+  Microkernel microkernel_{kernel_, operands_.step, static_cast<int>(operands_.rows.size()), tile_.vectors, lanes_};
 };
 
 }  // namespace
@@ -189,13 +181,12 @@ Expr read_weights(KernelBuilder& kernel, const Buffer& panel, const Expr& offset
   return kernel.let(panel.dtype == DType::i16 ? cast(DType::i16, kernel.reinterpret(DType::i8, stored)) : stored);
 }
 
-std::vector<std::vector<Sums>> multiply_tile(KernelBuilder& kernel, const Tile& tile, const TileOperands& operands) {
-  if (2 * tile.rows * tile.vectors > kernel.machine().registers) kernel.evict();
+TileSums multiply_tile(KernelBuilder& kernel, const Tile& tile, const TileOperands& operands) {
+  if (2 * std::ssize(operands.rows) * tile.vectors > kernel.machine().registers) kernel.evict();
   return TileEmitter(kernel, tile, operands).emit();
 }
 
-void store_sums(KernelBuilder& kernel, const std::vector<std::vector<Sums>>& sums, const Buffer& to,
-                std::int64_t pitch) {
+void store_sums(KernelBuilder& kernel, const TileSums& sums, const Buffer& to, std::int64_t pitch) {
   for (std::int64_t row = 0; row < std::ssize(sums); ++row) {
     for (const Sums& part : sums[row]) kernel.store(to, row * pitch + part.first + kernel.lane(part.lanes), part.value);
   }

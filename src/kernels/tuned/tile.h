@@ -75,12 +75,14 @@ struct Sums {
 /// One vector of a panel, as `step` multiplies it.
 Expr read_weights(KernelBuilder& kernel, const Buffer& panel, const Expr& offset, const MultiplyStep& step);
 
-/// The sums, for each row.
-std::vector<std::vector<Sums>> multiply_tile(KernelBuilder& kernel, const Tile& tile, const TileOperands& operands);
+/// For each row.
+using TileSums = std::vector<std::vector<Sums>>;
+
+/// With as many rows as `operands` has, which may be fewer than those of `tile`.
+TileSums multiply_tile(KernelBuilder& kernel, const Tile& tile, const TileOperands& operands);
 
 /// Stores a tile's sums in rows that lie `pitch` apart.
-void store_sums(KernelBuilder& kernel, const std::vector<std::vector<Sums>>& sums, const Buffer& to,
-                std::int64_t pitch);
+void store_sums(KernelBuilder& kernel, const TileSums& sums, const Buffer& to, std::int64_t pitch);
 
 /// Lays weights out as [set][panel][word / depth][column][word % depth], in `dtype`, which has the size of what
 /// `weight(start, word, column)` gives. Each set has one of `starts`. The last panel is filled up with zeros.

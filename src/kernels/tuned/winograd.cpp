@@ -4,7 +4,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -25,21 +24,7 @@ std::int64_t pitch_for(std::int64_t floats) { return (ceil_div(floats, floats_pe
 class Winograd {
  public:
   Winograd(KernelBuilder& kernel, const Problem& problem, const WinogradPlan& plan)
-      : kernel_(kernel),
-        problem_(problem),
-        plan_(plan),
-        tile_(plan_.tile),
-        lanes_(kernel.machine().lanes),
-        channels_(problem.channel.extent.payload()),
-        panels_(ceil_div(problem.column.extent.payload(), tile_.columns)),
-        down_(problem.y, plan_.y.outputs()),
-        across_(problem.x, plan_.x.outputs()),
-        bands_(down_.count(), across_.count(), plan_.band_patches, tile_.rows,
-               provably(across_.count() * 2 <= plan_.band_patches * 3) ? across_.count().bounds().high
-                                                                       : plan_.band_patches),
-        input_pitch_(pitch_for(plan_.points() * channels_)),
-        product_pitch_(pitch_for(plan_.points() * tile_.columns)),
-        weights_(kernel, problem, plan) {}
+      : kernel_(kernel), problem_(problem), plan_(plan) {}
 
   void emit(const WinogradLimits& limits) {
     weights_.lay_out();
@@ -96,19 +81,18 @@ class Winograd {
       guard_->measure(part, top, left, source_width(band.width), down_.size(kernel_, down_.start(band.y + row)));
       kernel_.for_vectors(channels_, lanes_, [&](const Expr& channels) {
         kernel_.loop(source_width(band.width), [&](const Expr& position) {
-          std::vector<Expr> window;
-          for (int i = 0; i < plan_.y.inputs(); ++i) {
-            window.push_back(kernel_.let(padded_input(part, top + i * part.y.dilation, left + position, channels)));
-          }
+          const auto window = unrolled(plan_.y.inputs(), [&](int i) {
+            return kernel_.let(padded_input(part, top + i * part.y.dilation, left + position, channels));
+          });
           for (int i = 0; const Expr& value : plan_.y.input(window))
             kernel_.store(halfway_, halfway_at(position, i++, channels), value);
         });
         kernel_.loop(band.width, [&](const Expr& patch) {
           const Expr start = kernel_.let((across_.start(band.x + patch) - first) * part.x.stride);
           kernel_.loop(plan_.y.products(), [&](const Expr& y) {
-            std::vector<Expr> window;
-            for (int i = 0; i < plan_.x.inputs(); ++i)
-              window.push_back(kernel_.let(halfway_[halfway_at(start + i * part.x.dilation, y, channels)]));
+            const auto window = unrolled(plan_.x.inputs(), [&](int i) {
+              return kernel_.let(halfway_[halfway_at(start + i * part.x.dilation, y, channels)]);
+            });
             const Buffer to =
                 inputs_.from((row * band.width + patch) * input_pitch_ + y * plan_.x.products() * channels_);
             for (int x = 0; const Expr& value : plan_.x.input(window))
@@ -148,11 +132,8 @@ class Winograd {
         kernel_.loop(tiles, [&](const Expr& tile) {
           inputs.fetch((panel * plan_.points() + point) * tiles + tile);
           outputs.fetch(point * tiles + tile);
-          TileOperands operands;
-          operands.left = inputs_.from(tile * tile_.rows * input_pitch_ + point * channels_);
-          operands.loops = {{channels_, 1}};
-          operands.panel = weights;
-          operands.step = problem_.step;
+          const Buffer first = inputs_.from(tile * tile_.rows * input_pitch_ + point * channels_);
+          TileOperands operands{.left = first, .loops = {{channels_, 1}}, .panel = weights, .step = problem_.step};
           if (streams) {
             operands.stream =
                 weights_.upcoming(panel, point, weights, std::llround(usual_tiles)).after(tile * channels_);
@@ -169,10 +150,8 @@ class Winograd {
   void multiply_rows(TileOperands operands, const Buffer& to, const Expr& left, int rows) {
     const int fewer = rows - ((tile_.rows + 2) / 3);
     const auto emit_tile = [&] {
-      Tile tile = tile_;
-      tile.rows = rows;
       for (int row = 0; row < rows; ++row) operands.rows.emplace_back(row * input_pitch_);
-      store_sums(kernel_, multiply_tile(kernel_, tile, operands), to, product_pitch_);
+      store_sums(kernel_, multiply_tile(kernel_, tile_, operands), to, product_pitch_);
     };
     kernel_.branch(fewer < 1 ? boolean(true) : left > fewer, emit_tile,
                    [&, operands] { multiply_rows(operands, to, left, fewer); });
@@ -243,21 +222,18 @@ class Winograd {
 
     const int width = plan_.x.outputs();
     const int pixels = plan_.y.outputs() * width;
-    Tile tile = tile_;
-    tile.rows = static_cast<int>(ceil_div(pixels, ceil_div(pixels, tile_.rows)));
-    kernel_.loop(ceil_div(results.rows * width, tile.rows), [&](const Expr& number) {
+    const std::int64_t rows = ceil_div(pixels, ceil_div(pixels, tile_.rows));
+    kernel_.loop(ceil_div(results.rows * width, rows), [&](const Expr& number) {
       // The last tile overlaps the one before it.
-      const Expr first = kernel_.let(min(number * tile.rows, pixels - tile.rows), pixels);
-      TileOperands operands;
-      operands.left = window_;
+      const Expr first = kernel_.let(min(number * rows, pixels - rows), pixels);
+      TileOperands operands{.left = window_, .panel = weights_.plain(panel)};
       operands.loops = {{part.y.taps(), row_pitch}, {part.x.taps() * channels_, 1}};
-      operands.panel = weights_.plain(panel);
-      for (int row = 0; row < tile.rows; ++row) {
+      for (int row = 0; row < rows; ++row) {
         const Expr pixel = first + row;
         operands.rows.push_back(
             kernel_.let(pixel / width * part.y.stride * row_pitch + pixel % width * part.x.stride * channels_));
       }
-      store_sums(kernel_, multiply_tile(kernel_, tile, operands), sums.from(first * tile_.columns), tile_.columns);
+      store_sums(kernel_, multiply_tile(kernel_, tile_, operands), sums.from(first * tile_.columns), tile_.columns);
     });
 
     // Narrow vectors that divide the columns keep this rare code to one copy.
@@ -276,16 +252,19 @@ class Winograd {
   KernelBuilder& kernel_;
   const Problem& problem_;
   const WinogradPlan& plan_;
-  Tile tile_;
-  int lanes_;
-  std::int64_t channels_;
-  std::int64_t panels_;
-  Patches down_;
-  Patches across_;
-  Bands bands_;  ///< Of patches.
-  std::int64_t input_pitch_;
-  std::int64_t product_pitch_;
-  WinogradWeights weights_;
+  const Tile& tile_ = plan_.tile;
+  int lanes_ = kernel_.machine().lanes;
+  std::int64_t channels_ = problem_.channel.extent.payload();
+  std::int64_t panels_ = ceil_div(problem_.column.extent.payload(), tile_.columns);
+  Patches down_{problem_.y, plan_.y.outputs()};
+  Patches across_{problem_.x, plan_.x.outputs()};
+  /// Of patches.
+  Bands bands_{
+      down_.count(), across_.count(), plan_.band_patches, tile_.rows,
+      provably(across_.count() * 2 <= plan_.band_patches * 3) ? across_.count().bounds().high : plan_.band_patches};
+  std::int64_t input_pitch_ = pitch_for(plan_.points() * channels_);
+  std::int64_t product_pitch_ = pitch_for(plan_.points() * tile_.columns);
+  WinogradWeights weights_{kernel_, problem_, plan_};
   std::optional<WinogradGuard> guard_;
   Buffer inputs_;    ///< [patch][point][channel]
   Buffer products_;  ///< [patch][point][column of the panel]
@@ -296,7 +275,7 @@ class Winograd {
 };
 
 std::optional<KernelPlan> settle(const Problem& problem, const WinogradPlan& plan, const Constants& constants) {
-  const auto limits = winograd_limits(problem, KnownWeights(problem, constants), constants);
+  const auto limits = winograd_limits(problem, constants);
   if (!limits || !may_rewrite<"winograd">()) return std::nullopt;
   return KernelPlan{fmt::format("winograd {}x{} {}", plan.y.outputs(), plan.x.outputs(), plan.tile.name()),
                     [=](KernelBuilder& kernel) { Winograd(kernel, problem, plan).emit(*limits); }};
@@ -315,7 +294,8 @@ std::optional<Proposal> plan_winograd(const Problem& problem, const Machine& mac
   const auto plan = cheapest_transform(problem, machine, is_narrow);
   if (!plan) return std::nullopt;
   // The direct method rounds less, so this one asks more than it takes, and loses a near tie.
-  return Proposal{problem.cycles(plan->cost / 0.9), [&, plan] { return settle(problem, *plan, constants); }};
+  const double cycles = problem.cycles(plan->cost / 0.9);
+  return Proposal{{"winograd", cycles}, [&, plan] { return settle(problem, *plan, constants); }};
 }
 
 }  // namespace isomorph

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "kernels/tuned/shuffles.h"
 
@@ -37,13 +36,8 @@ WinogradGuard::WinogradGuard(KernelBuilder& kernel, const WinogradPlan& plan, co
       square_scales_(table_of(kernel, limits.square_scales)),
       least_scores_(table_of(kernel, largest_of_each(limits.least_scores, plan.tile.columns))),
       enough_spread_(table_of(kernel, {limits.enough_spread, limits.most_squares})),
-      most_squares_(enough_spread_.from(1)),
       // Whole vectors run past a row's end.
-      pitch_((ceil_div(widest, floats_per_line) + 1) * floats_per_line),
-      sums_(kernel.scratch(pitch_ * (plan.y.inputs() + 1))),
-      squares_(kernel.scratch(pitch_ * (plan.y.inputs() + 1))),
-      least_(kernel.scratch(pitch_)),
-      column_squares_(kernel.scratch(pitch_)) {}
+      pitch_((ceil_div(widest, floats_per_line) + 1) * floats_per_line) {}
 
 void WinogradGuard::measure(const Problem& part, const Expr& top, const Expr& left, const Expr& width,
                             const Expr& rows) const {
@@ -81,8 +75,7 @@ void WinogradGuard::measure_pixels(const Problem& part, const Expr& y, const Exp
     kernel_.for_vectors(part.channel.extent, lanes, [&](const Expr& channels) {
       // A narrow last vector is filled up with zeros.
       const int count = kernel_.lanes_of(channels);
-      std::vector<std::int32_t> filled;
-      for (int lane = 0; lane < lanes; ++lane) filled.push_back(std::min(lane, count));
+      const auto filled = unrolled(lanes, [&](int lane) { return std::min(lane, count); });
       const auto whole = [&](const Expr& x) {
         return count == lanes ? kernel_.let(x) : kernel_.shuffle(x, constant(DType::f32, 0), filled);
       };
@@ -96,13 +89,9 @@ void WinogradGuard::measure_pixels(const Problem& part, const Expr& y, const Exp
       }
     });
 
-    Vectors square;
-    for (const Register total : totals) square.push_back(kernel_.read(total));
-    const Expr both = lane_sums(kernel_, square);
+    const Expr both = lane_sums(kernel_, unrolled(lanes, [&](int i) { return kernel_.read(totals[i]); }));
     const auto half = [&](int start) {
-      std::vector<std::int32_t> pattern(pixels);
-      std::iota(pattern.begin(), pattern.end(), start);
-      return kernel_.shuffle(both, both, pattern);
+      return kernel_.shuffle(both, both, unrolled(pixels, [&](int i) { return start + i; }));
     };
     const Expr lane = kernel_.lane(pixels);
     const Expr is_inside = cast(DType::u32, cast(DType::i32, first) + cast(DType::i32, lane)) <= cast(DType::u32, last);
@@ -119,12 +108,10 @@ void WinogradGuard::measure_windows(const Problem& part, const Expr& width, cons
   kernel_.loop(ceil_div(width, lanes), [&](const Expr& vector) {
     const Expr at = vector * lanes + kernel_.lane(lanes);
     const auto across = [&](const Buffer& totals) {
-      Vectors each;
-      for (int row = 0; row < plan_.y.inputs(); ++row) {
+      return unrolled(plan_.y.inputs(), [&](int row) {
         const auto tap = [&](std::int64_t x) { return totals[row * pitch_ + at + x * part.x.dilation]; };
-        each.push_back(kernel_.let(sum_of(part.x.taps(), tap)));
-      }
-      return each;
+        return kernel_.let(sum_of(part.x.taps(), tap));
+      });
     };
     const Vectors sums = across(sums_);
     const Vectors squares = across(squares_);

@@ -1,10 +1,10 @@
-#include "kernels/tuned/winograd_limits.h"
-
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
 #include <numeric>
+
+#include "kernels/tuned/winograd_guard.h"
 
 namespace isomorph {
 namespace {
@@ -60,17 +60,7 @@ bool is_whole(std::span<const float> weights) {
 
 class Survey {
  public:
-  Survey(const Problem& problem, const KnownWeights& known)
-      : known_(known),
-        channels_(problem.channel.extent.payload()),
-        taps_(stepped(stepped({0}, problem.y.taps(), known.y), problem.x.taps(), known.x)),
-        // Each phase of a strided convolution sees only part of the patch.
-        growth_(1 / std::sqrt(problem.y.stride * problem.x.stride)),
-        filter_(channels_ * taps_.size()) {
-    limits_.sum_scales.resize(channels_);
-    limits_.square_scales.resize(channels_);
-    limits_.most_squares = 0x1p100F;
-  }
+  Survey(const Problem& problem, const Constants& constants) : problem_(problem), known_(problem, constants) {}
 
   std::optional<WinogradLimits> run(const std::vector<double>& biases) {
     if (!scale_channels(biases)) return std::nullopt;
@@ -212,21 +202,25 @@ class Survey {
     return needed;
   }
 
-  const KnownWeights& known_;
-  std::int64_t channels_;
-  std::vector<std::int64_t> taps_;  ///< Their offsets.
-  double growth_;
-  std::vector<float> filter_;
+  const Problem& problem_;
+  KnownWeights known_;
+  std::int64_t channels_ = problem_.channel.extent.payload();
+  /// Their offsets.
+  std::vector<std::int64_t> taps_ = stepped(stepped({0}, problem_.y.taps(), known_.y), problem_.x.taps(), known_.x);
+  /// Each phase of a strided convolution sees only part of the patch.
+  double growth_ = 1 / std::sqrt(problem_.y.stride * problem_.x.stride);
+  std::vector<float> filter_ = std::vector<float>(channels_ * taps_.size());
   std::vector<Column> live_;
   std::int64_t live_channels_ = 0;
-  WinogradLimits limits_;
+  WinogradLimits limits_{.sum_scales = std::vector<float>(channels_),
+                         .square_scales = std::vector<float>(channels_),
+                         .most_squares = 0x1p100F};
 };
 
 }  // namespace
 
-std::optional<WinogradLimits> winograd_limits(const Problem& problem, const KnownWeights& known,
-                                              const Constants& constants) {
-  return Survey(problem, known).run(biases_of(problem, constants));
+std::optional<WinogradLimits> winograd_limits(const Problem& problem, const Constants& constants) {
+  return Survey(problem, constants).run(biases_of(problem, constants));
 }
 
 }  // namespace isomorph

@@ -24,89 +24,62 @@ bool can_transform(const Slide& slide, int outputs) {
          (outputs == 1 || slide.taps() > slide.stride);
 }
 
-/// Works out the plan for patches of one size.
-class Planner {
- public:
-  Planner(const Problem& problem, const Machine& machine, bool is_narrow, int height, int width)
-      : problem_(problem),
-        machine_(machine),
-        is_narrow_(is_narrow),
-        plan_{along(problem.y, height), along(problem.x, width)},
-        channels_(estimate(problem.channel.extent)),
-        columns_(estimate(problem.column.extent)),
-        points_(static_cast<double>(plan_.points())),
-        weight_count_(static_cast<double>(plan_.weight_points()) * channels_ * columns_),
-        l2_bytes_(static_cast<double>(machine.l2_bytes)) {
-    const Expr patches = Patches(problem.y, height).count() * Patches(problem.x, width).count();
-    patches_ = estimate(patches);
-    plan_.tile = choose_tile(machine, problem.step,
-                             {patches, problem.column.extent, channels_, problem.most_tile_depth(), most_tile_rows});
-    plan_.band_patches = band_patches();
-    plan_.cost = cost();
-  }
+ToomCook along(const Slide& slide, int outputs) {
+  return {outputs, static_cast<int>(slide.taps()), static_cast<int>(slide.stride)};
+}
 
-  const WinogradPlan& plan() const { return plan_; }
+/// Weights that stay in cache beside a short band are best; otherwise a long band pays for fetching them again.
+std::int64_t tiles_in_band(int rows, double patch_bytes, double weight_bytes, double l2_bytes) {
+  constexpr double least_to_fetch_weights = 18;
+  constexpr int most_tiles = 8;
+  const double tile_bytes = patch_bytes * rows;
+  const double beside_weights = (0.6 * l2_bytes) - weight_bytes;
+  const double tiles = beside_weights > 0.7 * tile_bytes
+                           ? std::min(beside_weights, 0.15 * l2_bytes) / tile_bytes
+                           : std::max(0.75 * l2_bytes / tile_bytes, least_to_fetch_weights / rows);
+  return std::clamp<std::int64_t>(std::llround(tiles), 1, most_tiles);
+}
 
- private:
-  static ToomCook along(const Slide& slide, int outputs) {
-    return {outputs, static_cast<int>(slide.taps()), static_cast<int>(slide.stride)};
-  }
+/// For patches of `height` x `width` results.
+WinogradPlan plan_for(const Problem& problem, const Machine& machine, bool is_narrow, int height, int width) {
+  WinogradPlan plan{along(problem.y, height), along(problem.x, width)};
+  const double channels = estimate(problem.channel.extent);
+  const double columns = estimate(problem.column.extent);
+  const auto points = static_cast<double>(plan.points());
+  const double weights = static_cast<double>(plan.weight_points()) * channels * columns;  // After the transform.
+  const auto l2_bytes = static_cast<double>(machine.l2_bytes);
+  const Expr patch_count = Patches(problem.y, height).count() * Patches(problem.x, width).count();
+  const double patches = estimate(patch_count);
+  plan.tile = choose_tile(machine, problem.step,
+                          {patch_count, problem.column.extent, channels, problem.most_tile_depth(), most_tile_rows});
 
-  /// What one patch keeps in cache: its transformed inputs and products, its source twice over, and its results.
-  double patch_bytes() const {
-    const int results = plan_.y.outputs() * plan_.x.outputs();
-    const double pixels = results * static_cast<double>(problem_.y.stride * problem_.x.stride);
-    return float_bytes *
-           ((points_ * (channels_ + plan_.tile.columns)) + (2 * pixels * channels_) + (results * columns_));
-  }
+  // What one patch keeps in cache: its transformed inputs and products, its source twice over, and its results.
+  const int results = height * width;
+  const double pixels = results * static_cast<double>(problem.y.stride * problem.x.stride);
+  const double kept = (points * (channels + plan.tile.columns)) + (2 * pixels * channels) + (results * columns);
+  const int rows = plan.tile.rows;
+  plan.band_patches = tiles_in_band(rows, float_bytes * kept, float_bytes * weights, l2_bytes) * rows;
+  constexpr std::int64_t least_to_transform_weights = 48;
+  if (is_narrow) plan.band_patches = std::max(plan.band_patches, least_to_transform_weights / rows * rows);
+  // With one panel, only bands give a second thread work.
+  if (columns <= plan.tile.columns)
+    plan.band_patches = std::min<std::int64_t>(plan.band_patches, std::llround(std::ceil(patches / 2)));
 
-  /// Weights that stay in cache beside a short band are best; otherwise a long band pays for fetching them again.
-  std::int64_t band_patches() const {
-    constexpr double least_to_fetch_weights = 18;
-    constexpr int least_to_transform_weights = 48;
-    constexpr int most_tiles = 8;
-    const int rows = plan_.tile.rows;
-    const double tile_bytes = patch_bytes() * rows;
-    const double beside_weights = (0.6 * l2_bytes_) - (float_bytes * weight_count_);
-    const double tiles = beside_weights > 0.7 * tile_bytes
-                             ? std::min(beside_weights, 0.15 * l2_bytes_) / tile_bytes
-                             : std::max(0.75 * l2_bytes_ / tile_bytes, least_to_fetch_weights / rows);
-    std::int64_t patches = std::clamp<std::int64_t>(std::llround(tiles), 1, most_tiles) * rows;
-    if (is_narrow_) patches = std::max<std::int64_t>(patches, least_to_transform_weights / rows * rows);
-    // With one panel, only bands give a second thread work.
-    if (columns_ <= plan_.tile.columns)
-      patches = std::min<std::int64_t>(patches, std::llround(std::ceil(patches_ / 2)));
-    return patches;
-  }
+  const auto vectors = [&](double count) { return std::ceil(count / machine.lanes); };
+  const double halfway_in = plan.y.products() * width * static_cast<double>(problem.x.stride);
+  const double halfway_out = height * plan.x.products();
+  const double forward = input_transform_cost * (points + halfway_in) * vectors(channels);
+  const double backward = output_transform_cost * (points + halfway_out) * vectors(columns);
+  const double work = (plan.tile.cost * points * channels) + (patches * (forward + backward));
+  const double bands = std::ceil(patches / static_cast<double>(std::max<std::int64_t>(plan.band_patches, 1)));
+  plan.cost = is_narrow ? work + (weight_transform_cost * bands * vectors(weights))
+                        : with_weight_traffic(work, weights, machine);
 
-  double cost() const {
-    const auto vectors = [&](double count) { return std::ceil(count / machine_.lanes); };
-    const double halfway_in = plan_.y.products() * plan_.x.outputs() * static_cast<double>(problem_.x.stride);
-    const double halfway_out = plan_.y.outputs() * plan_.x.products();
-    const double forward = input_transform_cost * (points_ + halfway_in) * vectors(channels_);
-    const double backward = output_transform_cost * (points_ + halfway_out) * vectors(columns_);
-    const double work = (plan_.tile.cost * points_ * channels_) + (patches_ * (forward + backward));
-    const double bands = std::ceil(patches_ / static_cast<double>(std::max<std::int64_t>(plan_.band_patches, 1)));
-    const double total = is_narrow_ ? work + (weight_transform_cost * bands * vectors(weight_count_))
-                                    : with_weight_traffic(work, weight_count_, machine_);
-    if (problem_.y.taps() > 1 || float_bytes * weight_count_ <= l2_bytes_) return total;
-
-    // Along one direction the plans are close in speed, so large weights should not double for a few percent.
-    const double growth = static_cast<double>(plan_.weight_points()) / static_cast<double>(problem_.x.taps());
-    return total * (1 + (0.15 * (growth - 1)));
-  }
-
-  const Problem& problem_;
-  const Machine& machine_;
-  bool is_narrow_;
-  WinogradPlan plan_;
-  double channels_;
-  double columns_;
-  double points_;
-  double weight_count_;  ///< After the transform.
-  double l2_bytes_;
-  double patches_ = 0;
-};
+  // Along one direction the plans are close in speed, so large weights should not double for a few percent.
+  const double growth = static_cast<double>(plan.weight_points()) / static_cast<double>(problem.x.taps());
+  if (problem.y.taps() == 1 && float_bytes * weights > l2_bytes) plan.cost *= 1 + (0.15 * (growth - 1));
+  return plan;
+}
 
 }  // namespace
 
@@ -115,8 +88,8 @@ std::optional<WinogradPlan> cheapest_transform(const Problem& problem, const Mac
   for (int height = 1; height <= most_outputs; ++height) {
     for (int width = 1; width <= most_outputs; ++width) {
       if (height * width == 1 || !can_transform(problem.y, height) || !can_transform(problem.x, width)) continue;
-      const Planner planner(problem, machine, is_narrow, height, width);
-      if (!best || planner.plan().cost < best->cost) best = planner.plan();
+      WinogradPlan plan = plan_for(problem, machine, is_narrow, height, width);
+      if (!best || plan.cost < best->cost) best = std::move(plan);
     }
   }
   return best;

@@ -7,14 +7,6 @@
 
 namespace isomorph {
 
-WinogradWeights::WinogradWeights(KernelBuilder& kernel, const Problem& problem, const WinogradPlan& plan)
-    : kernel_(kernel),
-      problem_(problem),
-      tile_(plan.tile),
-      down_(plan.y),
-      across_(plan.x),
-      size_(problem.channel.extent.payload() * plan.tile.columns) {}
-
 void WinogradWeights::lay_out() {
   const Tensor taps = KnownWeights::to_pack(problem_, kernel_.constants()).packed(problem_, tile_);
   taps_ = kernel_.constants().add(in_fewest_bits(taps, kernel_.machine()));
@@ -54,8 +46,7 @@ Buffer WinogradWeights::factors_of(const ToomCook& transform) const {
 
 void WinogradWeights::combine(const Buffer& to, const Buffer& from, const Buffer& factors, std::int64_t taps,
                               std::int64_t count) const {
-  std::vector<Expr> held;
-  for (std::int64_t tap = 0; tap < taps; ++tap) held.push_back(kernel_.let(factors[tap]));
+  const auto held = unrolled(taps, [&](int tap) { return kernel_.let(factors[tap]); });
   kernel_.for_vectors(count, 2 * kernel_.machine().lanes, [&](const Expr& i) {
     Expr sum = held[0] * cast(DType::f32, from[i]);
     for (std::int64_t tap = 1; tap < taps; ++tap) sum = fma(held[tap], cast(DType::f32, from[i + tap * count]), sum);

@@ -8,7 +8,8 @@ namespace isomorph {
 /// the taps fit 16 bits: transformed, they would take up to eighteen times the room, so each task then makes its own.
 class WinogradWeights {
  public:
-  WinogradWeights(KernelBuilder& kernel, const Problem& problem, const WinogradPlan& plan);
+  WinogradWeights(KernelBuilder& kernel, const Problem& problem, const WinogradPlan& plan)
+      : kernel_(kernel), problem_(problem), tile_(plan.tile), down_(plan.y), across_(plan.x) {}
 
   /// Packs the taps, and transforms them or makes room to. Call it before what follows.
   void lay_out();
@@ -34,10 +35,11 @@ class WinogradWeights {
   Tile tile_;
   const ToomCook& down_;
   const ToomCook& across_;
-  std::int64_t size_;  ///< Of one panel.
-  Buffer taps_;        ///< [panel][tap][the panel's own layout]
-  Buffer points_;      ///< Likewise for each point or, if tasks make them, the one in use.
-  Buffer row_;         ///< Transformed downward only.
+  std::int64_t size_ = problem_.channel.extent.payload() * tile_.columns;  ///< Of one panel.
+
+  Buffer taps_;    ///< [panel][tap][the panel's own layout]
+  Buffer points_;  ///< Likewise for each point or, if tasks make them, the one in use.
+  Buffer row_;     ///< Transformed downward only.
 };
 
 }  // namespace isomorph
