@@ -7,6 +7,7 @@ from .builder import BF16, FLOATS, HALVES, largest
 from .case import CONTROL, attributes_of, evaluate
 from .liberties import EXTREMES, MOVES, NEVER_ROUND, ROUND_ONCE, is_whole
 from .sums import CONTRACTIONS, SUMS
+from .unrolling import Unrolling
 
 # Several times the error of one step, over its result's size.
 NOISE = dict(zip(FLOATS, (4e-6, 1e-13, 2**-9, 2**-6), strict=True))
@@ -43,7 +44,7 @@ def sizes(array):
     return np.where(magnitudes < np.inf, magnitudes, 0)
 
 
-class NoisyRun:
+class NoisyRun(Unrolling):
     """Each call of `sample` is one way in which the compiler might have rounded."""
 
     def __init__(self, liberties):
@@ -86,8 +87,7 @@ class NoisyRun:
 
     def step(self, node, values):
         if node.op_type in CONTROL:
-            control = {"If": self.branch, "Loop": self.loop, "Scan": self.scan}[node.op_type]
-            return control(values, *(values[name] for name in node.input), **attributes_of(node))
+            return self.unroll(node, values)
         operands = [values.get(name) for name in node.input]
         dtype = self.case.dtypes[node.output[0]]
         is_rounded = node.output[0] in self.liberties.rounded and node.op_type not in NEVER_ROUND | EXTREMES
@@ -247,27 +247,3 @@ class NoisyRun:
     def either_zero(self, array):
         is_zero = array == 0
         return np.where(is_zero & (self.random.random(array.shape) < 0.5), -array, array) if is_zero.any() else array
-
-    # Control flow
-
-    def call(self, body, values, *arguments):
-        given = {port.name: np.asarray(x) for port, x in zip(body.input, arguments, strict=True)}
-        values = self.run(body.node, values | given)
-        return [values[port.name] for port in body.output]
-
-    def branch(self, values, condition, then_branch, else_branch):
-        return self.call(then_branch if condition else else_branch, values)
-
-    def loop(self, values, count, goes_on, *carried, body):
-        rows = []
-        while len(rows) < count and goes_on:
-            goes_on, *results = self.call(body, values, len(rows), goes_on, *carried)
-            carried, rows = results[: len(carried)], [*rows, results[len(carried) :]]
-        return [*carried, *map(np.stack, zip(*rows, strict=True))]
-
-    def scan(self, values, state, x, body, scan_input_axes, scan_input_directions, scan_output_axes, **_):
-        rows = []
-        for row in np.moveaxis(x, scan_input_axes[0], 0)[:: -1 if scan_input_directions[0] else 1]:
-            state, result = self.call(body, values, state, row)
-            rows.append(result)
-        return [state, np.stack(rows, scan_output_axes[0])]

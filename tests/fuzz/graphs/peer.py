@@ -5,15 +5,15 @@ import warnings
 
 import numpy as np
 import onnxruntime
-from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
 from isomorph.testing import interpret
 
 from .builder import FLOATS, INTEGERS, is_moderate
-from .case import alone, bodies, reads, walk
+from .case import alone, bodies, reads
 from .noise import NOISE, sizes
 from .rounding import distance
+from .unrolling import Unrolling
 
 onnxruntime.set_default_logger_severity(4)
 
@@ -73,8 +73,6 @@ def is_left_open(node, operands, results):
     if node.op_type == "Cast" and operands[0].dtype in FLOATS and results[0].dtype in INTEGERS:
         whole, limits = np.trunc(operands[0].astype(float)), np.iinfo(results[0].dtype)
         return not ((whole >= limits.min) & (whole < float(limits.max + 1))).all()
-    if bodies(node):  # What the nodes inside were given is not known.
-        return any(inner.op_type in {"Cast", *SILENT_ON_NAN, *SILENT_ON_INFINITY} for inner in walk([node]))
     if node.op_type == "MatMulNBits":  # Its accuracy level is a least one.
         return any(attribute.name == "accuracy_level" and attribute.i == 4 for attribute in node.attribute)
     if node.op_type in SILENT_ON_INFINITY:
@@ -84,25 +82,47 @@ def is_left_open(node, operands, results):
 
 def with_unsigned_weights(case, node, values):
     """Without VNNI, its sums of signed weights saturate. The reference cannot scale each channel of one dimension."""
-    known = case.constants | values
-    moved = {name: (known[name].astype(int) + 128).astype(np.uint8) for name in (node.input[3], node.input[5])}
+    moved = {name: (values[name].astype(int) + 128).astype(np.uint8) for name in (node.input[3], node.input[5])}
     model, feeds = alone(node, values | moved, {name: x for name, x in case.constants.items() if name not in moved})
-    return onnxruntime_runner(model)(feeds) if known[node.input[3]].dtype == np.int8 else None
+    return onnxruntime_runner(model)(feeds) if values[node.input[3]].dtype == np.int8 else None
 
 
-def steps(case, nodes, values):
-    """The nodes that ran, with an If's own in its place. Their results are added to `values`."""
-    for node in nodes:
-        if node.output[0] not in values:  # It is inside an If, which the interpreter has run whole.
-            values |= interpret(*alone(node, values, case.constants))
-        if node.op_type != "If":
-            yield node
-            continue
-        taken = "then_branch" if (case.constants | values)[node.input[0]] else "else_branch"
-        branch = next(attribute.g for attribute in node.attribute if attribute.name == taken)
-        yield from steps(case, branch.node, values)
-        for port, name in zip(branch.output, node.output, strict=True):
-            yield helper.make_node("Identity", [port.name], [name])
+class Consultation(Unrolling):
+    """Gives each node to ONNX Runtime alone, with our operands, so that no difference can grow over steps or trips."""
+
+    def __init__(self, case, verdict):
+        self.case, self.verdict, self.complaint = case, verdict, None
+
+    def run(self, nodes, values):
+        for node in nodes:
+            if node.output[0] not in values:  # It is inside a body, which the interpreter has run whole.
+                values |= interpret(*alone(node, values, self.case.constants))
+            ours = [values[name] for name in node.output]
+            if not bodies(node):
+                self.judge(node, values, ours)
+            elif not agree(self.unroll(node, values), ours):
+                self.complaint = self.complaint or f"{node.output[0]} = {node.op_type} differs from its own steps"
+        return values
+
+    def judge(self, node, values, ours):
+        operands = [values[name] for name in reads(node)]
+        if not all(map(is_moderate, operands)):  # No operator's text says what overflow or cancellation does to it.
+            return
+        model, feeds = alone(node, values, self.case.constants)
+        theirs = onnxruntime_runner(model)(feeds)
+        leeway = operands[0], int(node.op_type in QUANTISE)
+        if theirs is None or agree(theirs, ours, *leeway):
+            return
+        if agree(reference_outputs(model, feeds), ours, *leeway):
+            self.verdict = f"differs from the specification's reference in {node.op_type}"
+        elif node.op_type == "QLinearConv" and agree(with_unsigned_weights(self.case, node, values), ours, *leeway):
+            self.verdict = "saturates in QLinearConv, and agrees when the weights are unsigned"
+        elif is_left_open(node, operands, ours):
+            self.verdict = f"differs where the specification leaves {node.op_type} open"
+        elif node.op_type == "Attention" and not all(np.isfinite(x).all() for x in operands[:2]):
+            self.verdict = "lets a hidden score that is not finite spoil a row, which docs/numerics.md rules out"
+        elif not self.complaint:
+            self.complaint = f"{node.output[0]} = {node.op_type} differs, and the reference does not side with us"
 
 
 @np.errstate(all="ignore")
@@ -111,24 +131,6 @@ def consult(case, whole, values):
     if agree(whole, [values[name] for name in case.outputs]):
         return "agrees", None
     verdict = "differs by rounding, and agrees node by node" if whole else "agrees on the nodes that it can run"
-    values = dict(values)
-    for node in steps(case, case.nodes, values):
-        operands = [(case.constants | values)[name] for name in reads(node)]
-        if not all(map(is_moderate, operands)):  # No operator's text says what overflow or cancellation does to it.
-            continue
-        (model, feeds), ours = alone(node, values, case.constants), [values[name] for name in node.output]
-        theirs = onnxruntime_runner(model)(feeds)
-        leeway = operands[0], int(node.op_type in QUANTISE)
-        if theirs is None or agree(theirs, ours, *leeway):
-            continue
-        if agree(reference_outputs(model, feeds), ours, *leeway):
-            verdict = f"differs from the specification's reference in {node.op_type}"
-        elif node.op_type == "QLinearConv" and agree(with_unsigned_weights(case, node, values), ours, *leeway):
-            verdict = "saturates in QLinearConv, and agrees when the weights are unsigned"
-        elif is_left_open(node, operands, ours):
-            verdict = f"differs where the specification leaves {node.op_type} open"
-        elif node.op_type == "Attention" and not all(np.isfinite(x).all() for x in operands[:2]):
-            verdict = "lets a hidden score that is not finite spoil a row, which docs/numerics.md rules out"
-        else:
-            return "differs", f"{node.output[0]} = {node.op_type} differs, and the reference does not side with us"
-    return verdict, None
+    consultation = Consultation(case, verdict)
+    consultation.run(case.nodes, case.constants | values)
+    return consultation.verdict, consultation.complaint
