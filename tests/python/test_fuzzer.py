@@ -113,8 +113,16 @@ def test_near_values_may_tie(second, is_wrong):
     assert is_refused(body, x, [[0], [1]], w=f32([[0.3]]), k=np.int64([2])) == is_wrong
 
 
-def test_terms_of_one_sign_do_not_overflow_to_nan():
-    assert is_refused("a = MatMul(x, w) y = Sigmoid(a)", f32([[3e38, 3e38]]), [[np.nan]], w=f32([[1.5], [1.5]]))
+@pytest.mark.parametrize("total", ["MatMul(x, w)", "ReduceSum(x)"])
+@pytest.mark.parametrize("last", ["Identity", "Sigmoid"])
+@pytest.mark.parametrize(("other", "is_wrong"), [(0, True), (-1, True), (-3e38, False)])
+def test_only_terms_that_overflow_both_ways_give_nan(total, last, other, is_wrong):
+    x, w = f32([[3e38, other] * 2]), np.full((4, 1), 1.5, f32)
+    assert is_refused(f"a = {total} y = {last}(a)", x, [[np.nan]], w=w) == is_wrong
+
+
+def test_positive_terms_do_not_overflow_downwards():
+    assert is_refused("y = MatMul(x, w)", f32([[3e38, 3e38]]), [[-np.inf]], w=f32([[1.5], [1.5]]))
 
 
 def test_a_score_that_overflows_excuses_no_other_batch():

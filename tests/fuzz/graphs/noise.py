@@ -44,6 +44,11 @@ def sizes(array):
     return np.where(magnitudes < np.inf, magnitudes, 0)
 
 
+def signed_parts(array):
+    """The sizes of the positive elements and those of the negative ones."""
+    return [np.where(is_kept, sizes(array), 0).astype(array.dtype) for is_kept in (array > 0, array < 0)]
+
+
 class NoisyRun(Unrolling):
     """Each call of `sample` is one way in which the compiler might have rounded."""
 
@@ -138,11 +143,13 @@ class NoisyRun(Unrolling):
         least = np.finfo(factors[0].dtype).tiny
         return [np.where(np.abs(x) < least, 0, x) if self.random.random() < 0.5 else x for x in factors]
 
-    def overflowed(self, result, terms):
-        """Where the terms' magnitudes overflow, the order decides whether the sum does."""
-        if not np.isinf(terms).any():
-            return result
-        return np.where(np.isinf(terms), result.dtype.type(self.random.choice((np.inf, -np.inf, 0))), result)
+    def overflowed(self, result, rising, falling):
+        """Given the totals of a sum's positive and negative terms. If one overflows, the order or a merged scale
+        decides whether the sum does. NaN takes both."""
+        up, down = np.isinf(rising), np.isinf(falling)
+        outcome = self.random.integers(4, size=result.shape if self.random.random() < 0.5 else ())
+        is_possible = np.choose(outcome, (up, down, up & down, up | down))
+        return np.where(is_possible, np.array((np.inf, -np.inf, np.nan, 0), result.dtype)[outcome], result)
 
     def factors_and_bias(self, node, operands):
         return *self.flushed(operands[:2]), sums.bias(node, operands)
@@ -160,10 +167,11 @@ class NoisyRun(Unrolling):
         count = sums.term_count(node, operands, result)
         share = BOUND[dtype] if self.liberties.may_transform(node) else in_any_order(count, dtype)
         noisy = self.total(result, share, terms, count, sizes(bias))
-        if np.isinf(terms).any() and self.random.random() < 0.25:  # Only terms of both signs can overflow to NaN.
-            signs = np.sign(left), np.sign(right)
-            is_mixed = np.abs(sums.products(node, *signs)) < np.abs(sums.products(node, *map(np.abs, signs)))
-            noisy = np.where(np.isinf(terms) & is_mixed, dtype.type(np.nan), noisy)
+        if np.isinf(terms).any():
+            (plus, minus), (gain, loss) = signed_parts(left), signed_parts(right)
+            rising = sums.products(node, plus, gain) + sums.products(node, minus, loss)
+            falling = sums.products(node, plus, loss) + sums.products(node, minus, gain)
+            noisy = self.overflowed(noisy, rising, falling)
         if self.mode.narrows_factors or self.case.dtypes[node.output[0]] in HALVES or not is_whole(right):
             return noisy
         # An element whose own terms are whole is exact, whatever its neighbours' are.
@@ -176,11 +184,14 @@ class NoisyRun(Unrolling):
         magnitudes = [sizes(x).astype(x.dtype) if x.dtype in FLOATS else x for x in operands]
         (terms,) = evaluate(node, magnitudes, self.case.constants)
         count = sums.term_count(node, operands, result)
-        return self.total(result, in_any_order(count, result.dtype), terms, count)
+        noisy = self.total(result, in_any_order(count, result.dtype), terms, count)
+        if not np.isinf(terms).any():
+            return noisy
+        sides = zip(*(signed_parts(x) if x.dtype in FLOATS else (x, x) for x in operands), strict=True)
+        return self.overflowed(noisy, *(evaluate(node, side, self.case.constants)[0] for side in sides))
 
     def total(self, result, share, terms, count, bias=0):
         """A sum of zeros stays zero."""
-        result = self.overflowed(result, terms)
         flushed = np.where(terms > 0, count * float(np.finfo(terms.dtype).tiny), 0)
         return self.shake(result, share * (sizes(terms) + bias) + flushed)
 
@@ -201,8 +212,8 @@ class NoisyRun(Unrolling):
         results = list(self.evaluate(node, operands))
         if node.op_type == "Attention":
             keys = sizes(operands[1]).repeat(operands[0].shape[1] // max(operands[1].shape[1], 1), 1)
-            terms = (sizes(operands[0]) @ keys.swapaxes(2, 3)).max(3, keepdims=True, initial=0)
-            results[0] = self.overflowed(results[0], terms.astype(dtype))
+            terms = (sizes(operands[0]) @ keys.swapaxes(2, 3)).max(3, keepdims=True, initial=0).astype(dtype)
+            results[0] = self.overflowed(results[0], terms, terms)
         # The formula of a function may give 0 for a denormal.
         cancelled = self.cancelled(node, operands, share) + 4 * float(np.finfo(dtype).tiny) / NOISE[dtype]
         summed = in_any_order(sums.term_count(node, operands, results[0]), dtype)

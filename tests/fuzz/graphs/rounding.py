@@ -67,9 +67,17 @@ def complaint(case, actual, expected, mode):
                 raise
             continue  # An index or a divisor has become invalid.
         for name, excess in unexplained.items():
-            unexplained[name] = np.where(excess <= MARGIN * distance(sample[name], expected[name]), 0, excess)
+            unexplained[name] = np.where(excuses(sample[name], actual[name], expected[name], excess), 0, excess)
         unexplained = {name: excess for name, excess in unexplained.items() if excess.any()}
     return next((describe(name, actual[name], expected[name], excess) for name, excess in unexplained.items()), None)
+
+
+def excuses(sample, actual, expected, excess):
+    is_as_far = excess <= MARGIN * distance(sample, expected)
+    if expected.dtype not in FLOATS:
+        return is_as_far
+    # That an infinity might have been a number does not make it NaN, or the other infinity.
+    return is_as_far & (~np.isfinite(sample) | np.isfinite(actual) | np.isfinite(expected))
 
 
 def describe(name, actual, expected, excess):

@@ -11,9 +11,9 @@ from isomorph.testing import compile_logged, interpret
 
 from . import peer, rounding
 from .case import Case
-from .codes import is_right_between_roundings
 from .generate import generate_with_values
 from .liberties import Mode
+from .stretches import is_right_between_roundings
 
 GENERATOR, INTERPRETER, PEER = "generator", "interpreter", "ONNX Runtime"
 OPTIMISED, PLAIN, EXACT = "opt_level 3", "opt_level 0", "exact"
