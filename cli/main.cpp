@@ -7,8 +7,8 @@
 #include "commands.h"
 #include "import/front_end.h"
 #include "os/atomic_file.h"
-#include "os/exhaustion.h"
 #include "os/library.h"
+#include "os/pages.h"
 #include "report.h"
 
 namespace isomorph::cli {

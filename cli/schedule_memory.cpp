@@ -1,7 +1,5 @@
 #include "schedule_memory.h"
 
-#include <fmt/core.h>
-
 #include "runtime/tensor.h"
 
 namespace isomorph::cli {
@@ -37,9 +35,6 @@ std::vector<const vm::Launch*> ScheduleMemory::writers_of(std::int32_t buffer) c
 }
 
 std::string ScheduleMemory::shape_text(const vm::Buffer& buffer) const {
-  const std::int64_t bytes = scalars_[buffer.bytes];
-  // Older files give only the size of a buffer that is no result.
-  if (buffer.shape.empty() && bytes != size_of(buffer.dtype)) return fmt::format("{} bytes", bytes);
   Extents shape;
   for (const vm::Scalar extent : buffer.shape) shape.push_back(scalars_[extent]);
   return describe(buffer.dtype, shape);

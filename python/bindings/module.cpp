@@ -2,8 +2,8 @@
 #include <utility>
 
 #include "bindings.h"
-#include "os/exhaustion.h"
-#include "os/fork_barrier.h"
+#include "os/fork_safe.h"
+#include "os/pages.h"
 #include "os/process.h"
 #include "support/error.h"
 #include "support/interrupt.h"

@@ -1,5 +1,4 @@
 add_layer(cache USES isomorph_import)
-target_compile_definitions(cache_objects PRIVATE ISOMORPH_VERSION="${PROJECT_VERSION}")
 
 file(GLOB_RECURSE all_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*)
 add_custom_command(

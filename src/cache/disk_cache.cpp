@@ -11,7 +11,6 @@
 #include <vector>
 
 #include "os/atomic_file.h"
-#include "os/file.h"
 #include "os/pages.h"
 #include "os/permissions.h"
 #include "support/bad_option.h"

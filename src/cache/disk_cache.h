@@ -2,13 +2,12 @@
 
 #include <functional>
 #include <memory>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "import/audience.h"
-#include "runtime/executable_file.h"
+#include "os/mapped_file.h"
 
 namespace isomorph {
 

@@ -1,4 +1,4 @@
-#include "codegen/dot.h"
+#include "codegen/operations.h"
 
 #include <algorithm>
 #include <array>

@@ -6,7 +6,6 @@
 #include <bit>
 #include <utility>
 
-#include "codegen/dot.h"
 #include "codegen/operations.h"
 #include "support/error.h"
 

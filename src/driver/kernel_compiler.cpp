@@ -12,10 +12,10 @@
 #include "codegen/print.h"
 #include "driver/share_out.h"
 #include "ir/structural.h"
-#include "os/exhaustion.h"
-#include "os/fork_barrier.h"
+#include "os/fork_safe.h"
 #include "os/library.h"
 #include "os/mapped_file.h"
+#include "os/pages.h"
 #include "runtime/thread_pool.h"
 #include "support/error.h"
 

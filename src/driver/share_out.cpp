@@ -5,7 +5,7 @@
 #include <future>
 
 #include "os/cpus.h"
-#include "os/fork_barrier.h"
+#include "os/fork_safe.h"
 #include "support/interrupt.h"
 
 namespace isomorph {

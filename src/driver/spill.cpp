@@ -7,7 +7,6 @@
 #include "language/blocks.h"
 #include "os/mapped_file.h"
 #include "os/pages.h"
-#include "os/scratch_file.h"
 
 namespace isomorph {
 namespace {

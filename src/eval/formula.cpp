@@ -8,7 +8,7 @@
 #include "eval/strided_copy.h"
 #include "expr/analysis.h"
 #include "ops/positions.h"
-#include "runtime/fault.h"
+#include "runtime/kernel_abi.h"
 #include "support/error.h"
 #include "support/interrupt.h"
 

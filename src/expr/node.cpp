@@ -1,5 +1,5 @@
 #include "expr/node.h"
-#include "os/fork_barrier.h"
+#include "os/fork_safe.h"
 #include "support/limits.h"
 
 #include <algorithm>

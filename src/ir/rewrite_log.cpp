@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "os/fork_barrier.h"
+#include "os/fork_safe.h"
 
 namespace isomorph {
 namespace {

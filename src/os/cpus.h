@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <thread>
+#include <vector>
 
 namespace isomorph {
 
@@ -24,5 +25,8 @@ std::int64_t cpu_quota(const std::string& root = "");
 
 /// Of the cache at level 1 or 2. Not positive if the system does not tell it.
 std::int64_t data_cache_bytes(int level);
+
+/// Those features of this CPU that kernels can use, by LLVM's names and sorted. Any maker's CPU is asked alike.
+const std::vector<std::string>& host_features();
 
 }  // namespace isomorph

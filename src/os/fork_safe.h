@@ -5,11 +5,31 @@
 #include <mutex>
 #include <thread>
 
-#include "os/fork_barrier.h"
-
-// Locks that a forked child never finds held by a thread that it lacks.
+// What keeps a forked child from finding work half done, or a lock held by a thread that it lacks.
 
 namespace isomorph {
+
+/// While any thread has one, a fork waits, so that a child never finds that work half done. They may nest. The work
+/// must not wait for a thread that has none, nor for Python's lock, which the thread that forks may hold.
+class ForkBarrier {
+ public:
+  ForkBarrier() { raise(); }
+  ForkBarrier(const ForkBarrier&) = delete;
+  ForkBarrier& operator=(const ForkBarrier&) = delete;
+  ~ForkBarrier() { lower(); }
+
+  /// For what has no scope.
+  static void raise();
+  static void lower();
+  /// By this thread.
+  static bool is_raised();
+};
+
+/// 1 in the first process, and one more in each child than in its parent.
+std::uint32_t process_generation();
+
+/// Makes forks heed the above. The runtime calls it as it loads.
+bool watch_forks();
 
 /// For brief work, which a fork waits for. Its holder has a ForkBarrier, and must keep to the rules of one.
 class ForkSafeMutex {

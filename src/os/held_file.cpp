@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <vector>
 
-#include "os/file.h"
 #include "os/fork_safe.h"
+#include "os/mapped_file.h"
 #include "os/pages.h"
-#include "os/scratch_file.h"
 #include "support/interrupt.h"
 
 namespace isomorph {

@@ -10,8 +10,6 @@
 
 namespace isomorph {
 
-class File;
-
 /// Somebody else's file, which they may rename, delete or write over at any time. This gives the bytes that the file
 /// had when it was opened, or an Error. It needs no descriptor, of which a model of many files would run out, and keeps
 /// none of the bytes in memory.

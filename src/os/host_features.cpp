@@ -1,4 +1,4 @@
-#include "os/host_features.h"
+#include "os/cpus.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>      // NOLINT(portability-restrict-system-includes): the compiler's own.

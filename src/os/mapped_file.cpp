@@ -6,7 +6,6 @@
 #include <mutex>
 #include <vector>
 
-#include "os/file.h"
 #include "os/fork_safe.h"
 #include "os/pages.h"
 #include "support/interrupt.h"

@@ -6,11 +6,10 @@
 #include <span>
 #include <string>
 
+#include "os/file.h"
 #include "support/digest.h"
 
 namespace isomorph {
-
-class File;
 
 /// A whole file, mapped for reading. Pass it as the owner to Tensor::borrow. Its bytes change with the file's, and to
 /// read beyond a file that has been cut short ends the process.
@@ -48,5 +47,18 @@ constexpr std::size_t file_piece_bytes = 4 << 20;
 void for_each_piece(std::span<const std::byte> bytes, const ByteSink& visit);
 /// A digest that is made in that way.
 Digest digest_of_pieces(std::span<const std::byte> bytes);
+
+/// A file without a name under $TMPDIR, or else /var/tmp. Nobody else can open it, and it goes with its mapping.
+class ScratchFile {
+ public:
+  ScratchFile();
+
+  /// False if there is no room, or no such file could be made.
+  bool write(std::size_t offset, std::span<const std::byte> bytes) const;
+  std::shared_ptr<const MappedFile> map() const;
+
+ private:
+  Descriptor descriptor_;
+};
 
 }  // namespace isomorph

@@ -29,16 +29,6 @@ IdlePages& idle() {
 
 }  // namespace
 
-Pages::Pages(Pages&& other) noexcept { *this = std::move(other); }
-
-Pages& Pages::operator=(Pages&& other) noexcept {
-  std::swap(mapping_, other.mapping_);
-  std::swap(mapped_, other.mapped_);
-  std::swap(data_, other.data_);
-  std::swap(size_, other.size_);
-  return *this;
-}
-
 Pages take_pages(std::size_t bytes) {
   const std::scoped_lock lock(fork_safe_mutex<IdlePages>());
   const auto fits = [&](const Pages& pages) { return pages.size() >= bytes && pages.size() / 2 <= bytes; };

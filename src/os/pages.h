@@ -4,6 +4,7 @@
 #include <memory>
 #include <string_view>
 
+#include "support/error.h"
 #include "support/integers.h"
 
 namespace isomorph {
@@ -18,9 +19,6 @@ bool fits_in_memory(std::size_t bytes);
 class Pages {
  public:
   Pages() = default;
-  Pages(Pages&& other) noexcept;
-  Pages& operator=(Pages&& other) noexcept;
-  ~Pages();
 
   /// On 2 MB pages as far as they are filled.
   static Pages reserved(std::size_t bytes);
@@ -33,10 +31,14 @@ class Pages {
   std::size_t size() const { return size_; }
 
  private:
+  struct Unmap {
+    std::size_t bytes;
+    void operator()(std::byte* start) const;
+  };
+
   Pages(std::size_t bytes, std::size_t margin);
 
-  std::byte* mapping_ = nullptr;
-  std::size_t mapped_ = 0;
+  std::unique_ptr<std::byte, Unmap> mapping_;
   std::byte* data_ = nullptr;
   std::size_t size_ = 0;
 };
@@ -53,5 +55,15 @@ void trim_heap();
 void prefer_huge_pages(const std::byte* start, std::size_t bytes);
 /// A copy of `image`, which must not be empty, that starts a page. It can be run, and never written.
 std::shared_ptr<const char> executable_copy(std::string_view image);
+
+/// What users are told of a std::bad_alloc.
+inline Error out_of_memory() {
+  return Error({.code = ErrorCode::out_of_memory,
+                .cause = "the process ran out of memory",
+                .remedy = "give it more memory, or use smaller inputs or a smaller model"});
+}
+
+/// Throws `out_of_memory` unless the process could have `bytes` more. For use before code that aborts when it cannot.
+void expect_spare_memory(std::size_t bytes);
 
 }  // namespace isomorph

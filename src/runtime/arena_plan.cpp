@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "os/pages.h"
+#include "support/integers.h"
 
 namespace isomorph {
 namespace {

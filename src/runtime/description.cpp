@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "os/pages.h"
 #include "support/error.h"
 #include "support/fields.h"
+#include "support/integers.h"
 
 namespace isomorph {
 namespace {

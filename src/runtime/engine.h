@@ -45,6 +45,9 @@ std::vector<Object> retrying_in_general(bool has_general, const auto& call) {
 }
 
 /// The outputs that a result of `main` stands for.
-std::vector<Object> outputs_of(const Object& result);
+inline std::vector<Object> outputs_of(const Object& result) {
+  if (result.kind() != Object::Kind::tuple) return {result};
+  return {result.fields().begin(), result.fields().end()};
+}
 
 }  // namespace isomorph

@@ -20,14 +20,12 @@ void gather_constants(Executable& executable) {
   }
   const auto pages = std::make_shared<Pages>(Pages::reserved(total));
   std::byte* next = pages->data();
-  for (Tensor* moved : moving) {
-    Tensor& constant = *moved;
+  for (Tensor* constant : moving) {
+    std::byte* end = next;
     // Piece by piece, so that a constant in a file is never resident twice.
-    for_each_piece(constant.bytes(),
-                   [&](std::span<const std::byte> piece) { next = std::ranges::copy(piece, next).out; });
-    const std::size_t size = constant.bytes().size();
-    constant = Tensor::borrow(constant.dtype(), constant.shape(), next - size, pages);
-    next += round_up(std::ssize(constant.bytes()), constant_alignment) - size;
+    for_each_piece(constant->bytes(), [&](auto piece) { end = std::ranges::copy(piece, end).out; });
+    *constant = Tensor::borrow(constant->dtype(), constant->shape(), next, pages);
+    next += round_up(end - next, constant_alignment);
     release_idle_pages();
   }
 }

@@ -8,7 +8,6 @@
 #include <bit>
 #include <cstring>
 
-#include "os/file.h"
 #include "os/pages.h"
 #include "runtime/description.h"
 #include "runtime/thread_pool.h"

@@ -7,10 +7,8 @@
 #include <ranges>
 
 #include "os/cpus.h"
-#include "os/host_features.h"
 #include "runtime/cpu_names.h"
 #include "support/bad_option.h"
-#include "support/error.h"
 
 namespace isomorph {
 namespace {

@@ -23,7 +23,7 @@ struct Buffer {
   Scalar bytes = 0;
   Operand place = 0;  ///< Of an input or a result.
   DType dtype = DType::u8;
-  std::vector<Scalar> shape;  ///< Only a result needs it. For the rest it serves profiles, and a file may lack it.
+  std::vector<Scalar> shape;  ///< Only a result needs it. For the rest it serves profiles.
 };
 
 /// `value` or, if `buffer` is not negative, the address `value` bytes into it.

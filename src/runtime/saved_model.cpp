@@ -5,12 +5,10 @@
 #include <algorithm>
 #include <mutex>
 
-#include "os/file.h"
 #include "os/fork_safe.h"
 #include "runtime/description.h"
 #include "runtime/executable_file.h"
 #include "runtime/host.h"
-#include "runtime/thread_pool.h"
 #include "support/error.h"
 
 namespace isomorph {

@@ -8,7 +8,6 @@
 #include <optional>
 #include <utility>
 
-#include "runtime/fault.h"
 #include "runtime/thread_pool.h"
 #include "support/error.h"
 #include "support/interrupt.h"

@@ -110,12 +110,6 @@ void State::Step::commit() noexcept {
   state_->overwritten_.forget();
 }
 
-std::vector<Object> State::run(std::span<const Feed> feeds) {
-  Step step = begin_step(feeds);
-  step.commit();
-  return std::move(step.outputs_);
-}
-
 bool State::carries_output(std::size_t position) const {
   return std::ranges::find(slots_, position, &Slot::output) != slots_.end();
 }

@@ -41,8 +41,6 @@ class State {
   const Engine& model() const { return *model_; }
   /// A carried input is set by feeding it.
   Step begin_step(std::span<const Feed> feeds);
-  /// The outputs of a step that is committed at once.
-  std::vector<Object> run(std::span<const Feed> feeds);
   bool carries_output(std::size_t position) const;
 
   /// The names of the carried inputs.

@@ -14,7 +14,9 @@
 
 #include "os/mapped_file.h"
 #include "os/pages.h"
+#include "support/comma_list.h"
 #include "support/error.h"
+#include "support/integers.h"
 #include "support/narrow_float.h"
 
 namespace isomorph {
@@ -208,9 +210,7 @@ std::int64_t saturate_to_integer(double value) {
 }
 
 std::string describe(DType dtype, const Extents& shape) {
-  std::string text = fmt::format("{}[", name_of(dtype));
-  for (const std::int64_t& extent : shape) text += fmt::format("{}{}", &extent == shape.data() ? "" : ", ", extent);
-  return text + "]";
+  return fmt::format("{}[{}]", name_of(dtype), comma_list(shape, [](auto extent) { return std::to_string(extent); }));
 }
 
 }  // namespace isomorph

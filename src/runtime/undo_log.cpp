@@ -5,7 +5,7 @@
 #include <ranges>
 #include <utility>
 
-#include "os/fork_barrier.h"
+#include "os/fork_safe.h"
 
 namespace isomorph {
 namespace {

@@ -6,7 +6,7 @@
 
 namespace isomorph {
 
-/// In bytes. Tensors, scratch and the blocks of an arena start at multiples of it.
+/// In bytes. Tensors, scratch and the buffers of an arena start at multiples of it.
 constexpr int cache_line = 64;
 
 /// For a `value` that is not negative.

@@ -6,7 +6,6 @@
 #include <limits>
 
 #include "support/error.h"
-#include "support/narrow_format.h"
 
 namespace isomorph {
 

@@ -3,7 +3,7 @@
 #include "kernels/expand.h"
 #include "kernels/maths/basics.h"
 #include "kernels/maths/functions.h"
-#include "support/narrow_format.h"
+#include "support/narrow_float.h"
 
 // These give the same bits as support/narrow_float. No f32 denormal is computed with, which some CPUs are slow at.
 

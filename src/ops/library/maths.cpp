@@ -6,7 +6,6 @@
 #include "ops/library/parts.h"
 #include "ops/primitives/rounding.h"
 #include "support/narrow_float.h"
-#include "support/narrow_format.h"
 
 namespace isomorph {
 namespace {

@@ -12,7 +12,6 @@
 #include <filesystem>
 #include <random>
 
-#include "os/file.h"
 #include "os/pages.h"
 #include "support/error.h"
 #include "support/interrupt.h"

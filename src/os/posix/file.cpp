@@ -12,9 +12,8 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "os/exhaustion.h"
 #include "os/mapped_file.h"
-#include "os/scratch_file.h"
+#include "os/pages.h"
 #include "support/limits.h"
 
 namespace isomorph {

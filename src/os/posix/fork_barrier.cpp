@@ -1,4 +1,4 @@
-#include "os/fork_barrier.h"
+#include "os/fork_safe.h"
 
 #include <pthread.h>
 

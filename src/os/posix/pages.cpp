@@ -9,7 +9,6 @@
 #include <cerrno>
 #include <cstring>
 
-#include "os/exhaustion.h"
 #include "os/file.h"
 
 namespace isomorph {
@@ -58,19 +57,16 @@ Pages::Pages(std::size_t bytes, std::size_t margin) : size_(bytes) {
           .cause = fmt::format("{} bytes of working memory are too large to allocate", bytes),
           .remedy = "check the values that decide the sizes, or use smaller inputs"});
   }
-  mapping_ = static_cast<std::byte*>(address);
-  mapped_ = length;
+  data_ = static_cast<std::byte*>(address);
+  mapping_ = {data_, Unmap{length}};
 }
 
-Pages::~Pages() {
-  if (mapping_ != nullptr) munmap(mapping_, mapped_);
-}
+void Pages::Unmap::operator()(std::byte* start) const { munmap(start, bytes); }
 
 Pages Pages::reserved(std::size_t bytes) {
   Pages pages(bytes, bytes < huge_page ? page_size() : huge_page);
-  pages.data_ = pages.mapping_;
   if (bytes < huge_page) return pages;
-  pages.data_ += padding_to(huge_page, reinterpret_cast<std::uintptr_t>(pages.mapping_));
+  pages.data_ += padding_to(huge_page, reinterpret_cast<std::uintptr_t>(pages.data_));
   prefer_huge_pages(pages.data_, bytes);
   return pages;
 }
@@ -84,10 +80,10 @@ Pages Pages::resident(std::size_t bytes) {
 Pages Pages::guarded(std::size_t bytes, bool at_end) {
   const std::size_t page = page_size();
   Pages pages(bytes, 2 * page);
-  std::byte* const last = pages.mapping_ + pages.mapped_ - page;
-  mprotect(pages.mapping_, page, PROT_NONE);
+  std::byte* const last = pages.data_ + pages.mapping_.get_deleter().bytes - page;
+  mprotect(pages.data_, page, PROT_NONE);
   mprotect(last, page, PROT_NONE);
-  pages.data_ = at_end ? last - bytes : pages.mapping_ + page;
+  pages.data_ = at_end ? last - bytes : pages.data_ + page;
   return pages;
 }
 

@@ -5,7 +5,6 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "os/file.h"
 #include "support/error.h"
 
 namespace isomorph {

@@ -3,8 +3,7 @@
 #include <cstring>
 
 #include "runtime/builtins/arguments.h"
-#include "runtime/builtins/combine.h"
-#include "runtime/fault.h"
+#include "runtime/kernel_abi.h"
 
 // The routines of ops/primitives/accumulate.h.
 

@@ -12,11 +12,6 @@ namespace {
 /// Doubling keeps the copies down to one for each element, on average.
 std::int64_t room_for(std::int64_t length) { return (2 * length) + 256; }
 
-Extents extents_in(const Object& attribute) {
-  const auto sizes = attribute.tensor().elements<std::int64_t>();
-  return {sizes.begin(), sizes.end()};
-}
-
 /// `attributes` are (axis, shape, length). Rows will be written from `first` on, or from the shape's end if that is
 /// less.
 Object make_room(const Object& value, Arguments attributes, std::int64_t first) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -20,6 +22,11 @@ const T& only(const Object& argument) {
 
 inline bool flag_of(const Object& argument) { return only<std::int64_t>(argument) != 0; }
 
+inline Extents extents_in(const Object& attribute) {
+  const auto sizes = attribute.tensor().elements<std::int64_t>();
+  return {sizes.begin(), sizes.end()};
+}
+
 inline Tensor vector_of(const std::vector<std::int64_t>& values) {
   return Tensor::of(DType::i64, {std::ssize(values)}, values);
 }
@@ -34,6 +41,16 @@ Object with_number_type(DType dtype, const Routine& routine) {
     case DType::u64: return routine(std::uint64_t{});
     default: internal_error("a builtin got numbers that were not widened");
   }
+}
+
+/// Calls `routine` with the function that the Combiner of this name stands for. Integers wrap, and NaN spreads.
+template <class T, class Routine>
+Object with_combiner(std::string_view name, const Routine& routine) {
+  using Wrapping = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
+  if (name == "sum") return routine([](T a, T b) { return static_cast<T>(Wrapping(a) + Wrapping(b)); });
+  if (name == "product") return routine([](T a, T b) { return static_cast<T>(Wrapping(a) * Wrapping(b)); });
+  if (name == "min") return routine([](T a, T b) { return std::isnan(b) ? b : std::min(a, b); });
+  return routine([](T a, T b) { return std::isnan(b) ? b : std::max(a, b); });
 }
 
 /// The tensor of `function` of each element of `x`.

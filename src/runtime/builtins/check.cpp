@@ -2,7 +2,6 @@
 
 #include <vector>
 
-#include "runtime/builtin.h"
 #include "runtime/builtins/arguments.h"
 #include "support/error.h"
 

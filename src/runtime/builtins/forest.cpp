@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "runtime/builtins/arguments.h"
-#include "runtime/builtins/combine.h"
 #include "runtime/builtins/context.h"
 #include "support/integers.h"
 

@@ -7,7 +7,6 @@
 #include <numeric>
 #include <string>
 
-#include "runtime/builtin.h"
 #include "runtime/builtins/arguments.h"
 #include "support/error.h"
 
@@ -108,10 +107,7 @@ void interleave(std::span<const Object> pieces, std::int64_t rows, Tensor& resul
 /// (sequence, axis, stack, dtype, empty shape)
 Object join_sequence(Arguments arguments) {
   const auto pieces = elements_of(arguments[0]);
-  if (pieces.empty()) {
-    const auto shape = arguments[4].tensor().elements<std::int64_t>();
-    return Tensor::zeros(static_cast<DType>(integer(arguments[3])), {shape.begin(), shape.end()});
-  }
+  if (pieces.empty()) return Tensor::zeros(static_cast<DType>(integer(arguments[3])), extents_in(arguments[4]));
   std::int64_t axis = integer(arguments[1]);
   const Extents shape = joined_shape(pieces, axis, integer(arguments[2]) != 0);
   Tensor result = Tensor::allocate(pieces.front().tensor().dtype(), shape);

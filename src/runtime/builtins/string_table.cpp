@@ -15,13 +15,11 @@ Object tabulate_strings(std::span<const Object> arguments) {
   std::vector<Object> results{table};
   std::unordered_map<std::string_view, std::int64_t> known{{"", 0}};
   for (const Object& argument : arguments) {
-    Tensor positions = Tensor::allocate(DType::i64, argument.tensor().shape());
-    for (std::size_t i = 0; const std::string& text : argument.tensor().elements<std::string>()) {
+    results.emplace_back(map_elements<std::string>(argument.tensor(), DType::i64, [&](const std::string& text) {
       const auto [entry, is_new] = known.try_emplace(text, std::ssize(known));
       if (is_new) table.mutable_elements<std::string>()[entry->second] = text;
-      positions.mutable_elements<std::int64_t>()[i++] = entry->second;
-    }
-    results.emplace_back(std::move(positions));
+      return entry->second;
+    }));
   }
   return {Object::Kind::tuple, std::move(results)};
 }

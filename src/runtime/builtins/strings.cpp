@@ -2,12 +2,10 @@
 #include <re2/re2.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cmath>
 #include <functional>
 #include <list>
-#include <memory>
 #include <utility>
 
 #include "os/letter_case.h"

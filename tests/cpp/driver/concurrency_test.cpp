@@ -109,10 +109,10 @@ TEST(Concurrency, CompilesShareTheCache) {
 TEST(Concurrency, CallsOnOneStateTakeTurns) {
   State state(vector_addition().engine(), {{"a", "sum"}});
   const Feed ones{"b", filled({9}, 1)};
-  state.run(std::array{Feed{"a", filled({9}, 0)}, ones});
+  state.begin_step(std::array{Feed{"a", filled({9}, 0)}, ones}).commit();
   all_at_once([&](int /*caller*/) {
-    for (int call = 0; call < 50; ++call) state.run({&ones, 1});
-    State(state).run({&ones, 1});
+    for (int call = 0; call < 50; ++call) state.begin_step({&ones, 1}).commit();
+    State(state).begin_step({&ones, 1}).commit();
   });
   EXPECT_TRUE(state.get("a").same_content(filled({9}, 1 + 50 * callers)));
 }

@@ -1,4 +1,4 @@
-#include "runtime/fault.h"
+#include "runtime/kernel_abi.h"
 
 #include <utility>
 
