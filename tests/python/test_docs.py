@@ -38,6 +38,14 @@ def test_the_sources_that_a_page_names_exist(page):
     assert [name for name in names if not (ROOT / name).exists() and not (ROOT / "src" / name).exists()] == []
 
 
+@pytest.mark.parametrize("page", ["CONTRIBUTING.md", "docs/extending.md"])
+def test_a_guide_quotes_real_code(page):
+    sources = " ".join(word for path in (ROOT / "src").rglob("*.[hc]*") for word in path.read_text().split())
+    quotes = re.findall(r"^```cpp\n(.*?)^```$", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+    assert quotes
+    assert [quote for quote in quotes if " ".join(quote.split()) not in sources] == []
+
+
 def test_the_readme_leads_to_every_page():
     linked = {ROOT / path for path, _ in LINK.findall(prose_of(ROOT / "README.md"))}
     assert set(PAGES) - linked == {ROOT / "README.md"}
