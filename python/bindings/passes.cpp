@@ -10,9 +10,7 @@
 #include "ir/text.h"
 #include "ir/traverse.h"
 #include "ir/verify.h"
-#include "language/infer_types.h"
-#include "language/lift_lambdas.h"
-#include "language/normalize.h"
+#include "language/passes.h"
 #include "schedule/extract_fused_functions.h"
 #include "support/error.h"
 

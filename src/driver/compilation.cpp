@@ -7,7 +7,7 @@
 
 #include "import/imported_model.h"
 #include "ir/nodes.h"
-#include "language/normalize.h"
+#include "language/passes.h"
 #include "support/bad_option.h"
 #include "support/comma_list.h"
 #include "support/interrupt.h"

@@ -11,7 +11,7 @@
 #include "ir/rewrite_log.h"
 #include "kernels/tuned/contraction.h"
 #include "language/blocks.h"
-#include "language/lift_lambdas.h"
+#include "language/passes.h"
 #include "optimise/passes.h"
 #include "runtime/parse_target.h"
 

@@ -4,7 +4,6 @@
 #include <functional>
 #include <numeric>
 
-#include "eval/formula.h"
 #include "expr/analysis.h"
 #include "ops/positions.h"
 #include "support/error.h"

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "eval/formula.h"
-#include "eval/integer_folding.h"
 #include "eval/operators.h"
 #include "ir/dimensions.h"
 #include "ops/primitives/dims.h"

@@ -13,6 +13,11 @@ namespace isomorph {
 /// expressions.
 std::optional<Value> fold_call(const Call& call, const Type& type);
 
+/// A small integer or bool result as index expressions, if dimensions and constants decide it. Where the two agree
+/// only for sizes of ordinary magnitude, as after a cast to i32 or f32, that is assumed and checked (see
+/// ops/primitives/check.h).
+std::optional<Value> fold_to_dimensions(const Call& call, const TensorType& type);
+
 /// Folds as `fold_call` does. That lets a result be twice its operands, so a short chain of calls could fill any
 /// memory: this refuses to make far more than the weights that it has been given.
 class BoundedFolder {

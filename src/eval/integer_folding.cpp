@@ -1,10 +1,9 @@
-#include "eval/integer_folding.h"
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <numeric>
 
+#include "eval/fold.h"
 #include "eval/formula.h"
 #include "expr/analysis.h"
 #include "expr/op_table.h"

@@ -61,11 +61,6 @@ Expr make_variable(std::string name, DType dtype, Interval bounds, bool is_symbo
   return Expr(std::move(node));
 }
 
-template <class T>
-int three_way(const T& a, const T& b) {
-  return a < b ? -1 : static_cast<int>(b < a);
-}
-
 }  // namespace
 
 Expr intern(Op op, DType dtype, std::vector<Expr> operands, std::int64_t payload) {
@@ -97,16 +92,12 @@ Expr intern(Op op, DType dtype, std::vector<Expr> operands, std::int64_t payload
   return Expr(std::move(node));
 }
 
-int compare(const Expr& a, const Expr& b) {
-  if (a.same_as(b)) return 0;
-  if (a.is_static() != b.is_static()) return a.is_static() ? -1 : 1;
-  if (a.op() != b.op()) return three_way(a.op(), b.op());
-  if (a.payload() != b.payload()) return three_way(a.payload(), b.payload());
-  if (a.dtype() != b.dtype()) return three_way(a.dtype(), b.dtype());
-  for (std::size_t i = 0; i < a.operands().size(); ++i) {
-    if (const int order = compare(a.operand(i), b.operand(i)); order != 0) return order;
-  }
-  return 0;
+std::strong_ordering compare(const Expr& a, const Expr& b) {
+  if (a.same_as(b)) return std::strong_ordering::equal;
+  const auto head = [](const Expr& x) { return std::tuple(!x.is_static(), x.op(), x.payload(), x.dtype()); };
+  std::strong_ordering order = head(a) <=> head(b);
+  for (std::size_t i = 0; order == 0 && i < a.operands().size(); ++i) order = compare(a.operand(i), b.operand(i));
+  return order;
 }
 
 Expr symbol(std::string name, Interval bounds) {
@@ -146,8 +137,6 @@ std::optional<double> Expr::as_real() const {
   return std::bit_cast<double>(payload());
 }
 
-bool same(std::span<const Expr> a, std::span<const Expr> b) {
-  return std::ranges::equal(a, b, [](const Expr& x, const Expr& y) { return x.same_as(y); });
-}
+bool same(std::span<const Expr> a, std::span<const Expr> b) { return std::ranges::equal(a, b, &Expr::same_as); }
 
 }  // namespace isomorph

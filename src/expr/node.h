@@ -25,7 +25,7 @@ Expr intern(Op op, DType dtype, std::vector<Expr> operands, std::int64_t payload
 Interval bounds_of(const ExprNode& node);
 
 /// A total order that does not depend on addresses. Symbols come before other variables, and older before newer.
-int compare(const Expr& a, const Expr& b);
+std::strong_ordering compare(const Expr& a, const Expr& b);
 
 /// `op` on index operands, in canonical form.
 Expr apply_to_indices(Op op, std::vector<Expr> operands);

@@ -14,8 +14,7 @@ Type map_own_dimensions(const Type& type, const Transform& transform) {
   if (const auto* tensor = type.as<TensorType>()) {
     Shape shape(tensor->shape.size());
     std::ranges::transform(tensor->shape, shape.begin(), transform);
-    return std::ranges::equal(shape, tensor->shape, &Expr::same_as) ? type
-                                                                    : TensorType{tensor->dtype, std::move(shape)};
+    return same(shape, tensor->shape) ? type : TensorType{tensor->dtype, std::move(shape)};
   }
   if (const auto* index = type.as<IndexType>()) {
     Expr value = transform(index->value);

@@ -25,6 +25,12 @@ const Let& as_block(const Term& term) {
   return *term.as<Let>();
 }
 
+/// Visits each operand of the block's own bindings, and its result.
+void for_each_use(const Let& block, const auto& visit) {
+  for (const Binding& binding : block.bindings) std::ranges::for_each(parts_of(binding.value).operands, visit);
+  visit(block.body);
+}
+
 }  // namespace
 
 Parts parts_of(const Term& value) {
@@ -67,12 +73,7 @@ std::vector<const Let*> blocks_in(const Term& function) {
 }
 
 UseCounts::UseCounts(const Term& function) {
-  for (const Let* block : blocks_in(function)) {
-    for (const Binding& binding : block->bindings) {
-      for (const Term& atom : parts_of(binding.value).operands) ++(*this)[atom];
-    }
-    ++(*this)[block->body];
-  }
+  for (const Let* block : blocks_in(function)) for_each_use(*block, [&](const Term& atom) { ++(*this)[atom]; });
 }
 
 void for_each_block(const Term& module, const std::function<void(const Let&)>& visit) {
@@ -93,14 +94,10 @@ bool any_call(const Term& module, const std::function<bool(const Call&)>& holds)
 }
 
 void for_each_constant(const Term& module, const std::function<void(const Term&)>& visit) {
-  for_each_block(module, [&](const Let& block) {
-    for (const Binding& binding : block.bindings) {
-      for (const Term& atom : parts_of(binding.value).operands) {
-        if (is<Constant>(atom)) visit(atom);
-      }
-    }
-    if (is<Constant>(block.body)) visit(block.body);
-  });
+  const auto visit_constant = [&](const Term& atom) {
+    if (is<Constant>(atom)) visit(atom);
+  };
+  for_each_block(module, [&](const Let& block) { for_each_use(block, visit_constant); });
 }
 
 Term limit_nesting(const Term& module) {

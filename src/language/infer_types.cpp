@@ -1,11 +1,10 @@
-#include "language/infer_types.h"
-
 #include <algorithm>
 
 #include "ir/dimensions.h"
 #include "ir/node_list.h"
 #include "ir/traverse.h"
 #include "language/blocks.h"
+#include "language/passes.h"
 #include "language/typing/checker.h"
 #include "language/typing/sequence.h"
 

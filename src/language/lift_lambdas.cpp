@@ -1,13 +1,10 @@
-#include "language/lift_lambdas.h"
-
 #include <fmt/core.h>
-
-#include <algorithm>
 
 #include "ir/node_list.h"
 #include "ir/structural.h"
 #include "ir/traverse.h"
 #include "language/blocks.h"
+#include "language/passes.h"
 
 namespace isomorph {
 namespace {
@@ -46,7 +43,7 @@ class Lifter final : public BlockRebuilder {
       return Term(std::move(named));
     };
     // The name depends on the function, which cannot yet mention it.
-    const auto [entry, is_new] = names_.try_emplace(StructuralKey(with_name(placeholder_name())));
+    const auto [entry, is_new] = names_.try_emplace(StructuralKey(with_name(free_name("lifted"))));
     if (is_new) {
       entry->second = free_name("lifted_" + entry->first.digest().hex().substr(0, 16));
       lifted.emplace(entry->second, with_name(entry->second));
@@ -54,8 +51,6 @@ class Lifter final : public BlockRebuilder {
     binding.value = Closure{GlobalVar{entry->second}, free.symbols, free.vars};
     return std::nullopt;
   }
-
-  std::string placeholder_name() const { return free_name("lifted"); }
 
   std::string free_name(const std::string& wanted) const {
     std::string name = wanted;

@@ -6,7 +6,7 @@
 #include "ir/structural.h"
 #include "ir/traverse.h"
 #include "language/blocks.h"
-#include "language/normalize.h"
+#include "language/passes.h"
 #include "optimise/passes.h"
 #include "schedule/fusion.h"
 #include "schedule/regions.h"

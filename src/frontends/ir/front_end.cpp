@@ -9,7 +9,7 @@
 #include "ir/op.h"
 #include "ir/text.h"
 #include "ir/traverse.h"
-#include "language/normalize.h"
+#include "language/passes.h"
 #include "support/bad_option.h"
 
 namespace isomorph {

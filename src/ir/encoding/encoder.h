@@ -7,10 +7,20 @@
 
 #include "ir/adt.h"
 #include "ir/encoding/record_writer.h"
-#include "ir/encoding/symbol_order.h"
 #include "ir/occurrences.h"
 
 namespace isomorph {
+
+/// A dimension that has free symbols, met during a walk.
+struct Mention {
+  Expr dimension;
+  std::vector<Expr> free;
+  std::vector<Expr> bound;  ///< In the order of their binding.
+};
+
+/// Orders free symbols by the parts that they play in `mentions`, and not by their age: of two, the first mention
+/// that treats them differently decides. Only those that every mention treats alike stay in the order of their age.
+std::vector<Expr> order_by_role(const std::vector<Mention>& mentions);
 
 /// The walk behind `encode`. Opening a node writes its payload and plans a task for each child; a task leaves one
 /// number in the open record. encoder.cpp runs tasks and keeps the scopes; encoder_nodes.cpp opens each kind of node.

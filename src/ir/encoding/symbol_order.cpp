@@ -1,9 +1,8 @@
-#include "ir/encoding/symbol_order.h"
-
 #include <algorithm>
 #include <map>
 
 #include "expr/analysis.h"
+#include "ir/encoding/encoder.h"
 
 namespace isomorph {
 namespace {

@@ -1,10 +1,9 @@
-#include "ir/text/formula.h"
-
 #include <algorithm>
 #include <unordered_map>
 
 #include "expr/analysis.h"
 #include "expr/print.h"
+#include "ir/text/spelling.h"
 
 namespace isomorph {
 namespace {

@@ -46,10 +46,7 @@ Token Lexer::take_name(std::string_view what) {
 Token Lexer::take_literal() {
   const std::size_t begin = peek().begin;
   const bool is_negative = accept("-");
-  if (peek().kind != Token::Kind::number && !peek().is("inf") && !peek().is("nan") && !peek().is("true") &&
-      !peek().is("false")) {
-    unexpected("a number");
-  }
+  if (!peek().is_literal()) unexpected("a number");
   Token token = take();
   token.begin = begin;
   if (is_negative) token.text.insert(0, 1, '-');

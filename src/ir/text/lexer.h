@@ -19,6 +19,7 @@ struct Token {
     return (kind == Kind::word || kind == Kind::punctuation) && text == spelling;
   }
   bool is_name() const { return kind == Kind::word || kind == Kind::quoted_name; }
+  bool is_literal() const { return kind == Kind::number || is("inf") || is("nan") || is("true") || is("false"); }
 };
 
 /// The tokens of a text, with a short look ahead. Every failure is a syntax Error with line and column.

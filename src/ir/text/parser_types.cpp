@@ -30,11 +30,6 @@ constexpr auto infixes = std::to_array<Infix>({{"==", 0, operator==},
                                                {"/", 2, operator/},
                                                {"%", 2, operator%}});
 
-bool is_literal(const Token& token) {
-  return token.kind == Token::Kind::number || token.is("inf") || token.is("nan") || token.is("true") ||
-         token.is("false");
-}
-
 }  // namespace
 
 Recursion<Term> Parser::type() {
@@ -214,7 +209,7 @@ Expr Parser::operation(std::size_t level) {
 }
 
 Expr Parser::factor() {
-  if (is_literal(in_.peek(in_.peek().is("-") ? 1 : 0))) return literal();
+  if (in_.peek(in_.peek().is("-") ? 1 : 0).is_literal()) return literal();
   deepen();
   Expr result;
   if (in_.accept("-")) {

@@ -62,35 +62,40 @@ Recursion<> Printer::module(const Module& module) {
 }
 
 Recursion<> Printer::term(const Term& term, Sort expected) {
+  constexpr std::array wrappers{"$expr(", "$type(", "$pattern(", "$attr("};
   const Page::Field field(page_, &term);
   now_.occurrences.count_step();
   if (!term) {
     page_ << (expected == Sort::pattern ? "$expr(_)" : "_");
   } else if (const Sort sort = sort_of(term); sort != expected) {
-    co_await wrapped(term);
-  } else if (!leaf(term) && !refer_back(term)) {
+    co_await enclosed(term, sort, wrappers[static_cast<std::size_t>(sort)], ")");
+  } else if (sort == Sort::pattern) {
+    co_await pattern(term);  // It binds anew each time, and its variables outlive it.
+  } else if (leaf(term) || refer_back(term)) {
+    co_return;
+  } else if (is<Let>(term)) {
+    co_await block(term);  // Its occurrence starts at its first statement.
+  } else {
     const std::size_t scopes = now_.occurrences.open_scopes();
     const Occurrences::Number number = start_occurrence(term);
     co_await compound(term, sort);
-    if (sort != Sort::pattern) now_.occurrences.close_scopes(scopes);
-    end_occurrence(number);
+    now_.printed[number - 1].size = page_.position() - now_.printed[number - 1].begin;
+    now_.occurrences.close_scopes(scopes);
+    now_.occurrences.leave(number);
   }
 }
 
 Recursion<> Printer::compound(const Term& term, Sort sort) {
   if (sort == Sort::expression) return expression(term);
   if (sort == Sort::type) return type(term);
-  if (sort == Sort::pattern) return pattern(term);
   const auto* map = term.as<Dict>();
   return map != nullptr && map->keys.size() == map->values.size() ? dict(*map) : generic(term);
 }
 
-Recursion<> Printer::wrapped(const Term& term) {
-  constexpr std::array openings{"$expr(", "$type(", "$pattern(", "$attr("};
-  const Sort sort = sort_of(term);
-  page_ << openings[static_cast<std::size_t>(sort)];
-  co_await this->term(term, sort);
-  page_ << ")";
+Recursion<> Printer::enclosed(const Term& inner, Sort expected, std::string_view open, std::string_view close) {
+  page_ << open;
+  co_await term(inner, expected);
+  page_ << close;
 }
 
 Recursion<> Printer::terms(const std::vector<Term>& terms, Sort expected, std::string_view open,
@@ -136,7 +141,6 @@ bool Printer::leaf(const Term& term) {
 /// Prints the label of an earlier occurrence, unless it is a short one whose sharing does not count.
 bool Printer::refer_back(const Term& term) {
   constexpr std::size_t short_text = 60;
-  if (sort_of(term) == Sort::pattern) return false;
   const Occurrences::Number number = now_.occurrences.find(occurrence_key(term));
   if (number == 0) return false;
   Printed& first = now_.printed[number - 1];
@@ -150,32 +154,23 @@ bool Printer::refer_back(const Term& term) {
   return true;
 }
 
-/// Gives 0 for what is not remembered here: a pattern binds anew each time, and a block starts at its first statement.
 Occurrences::Number Printer::start_occurrence(const Term& term) {
-  if (is<Let>(term) || sort_of(term) == Sort::pattern) return 0;
   now_.occurrences.enter(occurrence_key(term));
   now_.printed.push_back({page_.position()});
   return now_.printed.size();
 }
 
-void Printer::end_occurrence(Occurrences::Number number) {
-  if (number == 0) return;
-  now_.printed[number - 1].size = page_.position() - now_.printed[number - 1].begin;
-  now_.occurrences.leave(number);
-}
-
 Recursion<> Printer::expression(const Term& term) {
   if (const auto* node = term.as<Call>()) return call(*node);
-  if (is<Let>(term)) return block(term);
   if (const auto* node = term.as<Tuple>())
     return terms(node->fields, Sort::expression, "(", node->fields.size() == 1 ? ",)" : ")");
   if (const auto* node = term.as<If>()) return branches(*node);
   if (const auto* node = term.as<Loop>()) return loop(*node);
   if (const auto* node = term.as<Match>()) return match(*node);
   if (const auto* node = term.as<Closure>()) return closure(*node);
-  if (const auto* node = term.as<RefCreate>()) return keyword("ref", node->value);
-  if (const auto* node = term.as<RefRead>()) return keyword("read", node->ref);
-  if (const auto* node = term.as<RefWrite>()) return keyword("write", node->ref, &node->value);
+  if (const auto* node = term.as<RefCreate>()) return enclosed(node->value, Sort::expression, "ref(", ")");
+  if (const auto* node = term.as<RefRead>()) return enclosed(node->ref, Sort::expression, "read(", ")");
+  if (const auto* node = term.as<RefWrite>()) return write(*node);
   if (const auto* node = term.as<Module>()) return module(*node);
   if (const auto* node = term.as<TypeData>()) return type_data(*node);
   if (const auto* node = term.as<Binding>()) return binding(*node);
@@ -189,9 +184,7 @@ Recursion<> Printer::expression(const Term& term) {
 /// Something that a call or a field follows.
 Recursion<> Printer::operand(const Term& term) {
   const bool is_bare = is<Var, Operator, GlobalVar, Constructor>(term);
-  if (!is_bare) page_ << "(";
-  co_await this->term(term, Sort::expression);
-  if (!is_bare) page_ << ")";
+  return is_bare ? this->term(term, Sort::expression) : enclosed(term, Sort::expression, "(", ")");
 }
 
 Recursion<> Printer::field(const TupleGetItem& item) {
@@ -202,11 +195,7 @@ Recursion<> Printer::field(const TupleGetItem& item) {
 Recursion<> Printer::call(const Call& call) {
   co_await operand(call.callee);
   if (!call.type_args.empty()) co_await terms(call.type_args, Sort::type, "[", "]");
-  page_ << "(";
-  for (const Term& arg : call.args) {
-    if (&arg != call.args.data()) page_ << ", ";
-    co_await term(arg, Sort::expression);
-  }
+  co_await terms(call.args, Sort::expression, "(", "");
   if (!call.attrs.empty()) co_await attributes(call.attrs, !call.args.empty());
   page_ << ")";
 }
@@ -228,9 +217,7 @@ Recursion<> Printer::statements(const Term& body) {
   }
   const Page::Field field(page_, &body);
   const std::size_t scopes = now_.occurrences.open_scopes();
-  now_.occurrences.enter(occurrence_key(body));
-  now_.printed.push_back({page_.position()});
-  const Occurrences::Number number = has_bindings(body) ? now_.printed.size() : 0;
+  const Occurrences::Number number = start_occurrence(body);
   for (const Binding& item : let->bindings) {
     co_await binding(item);
     if (const auto* call = item.value.as<Call>(); call != nullptr && !call->origin.empty())
@@ -239,7 +226,7 @@ Recursion<> Printer::statements(const Term& body) {
   }
   co_await statements(let->body);
   now_.occurrences.close_scopes(scopes);
-  now_.occurrences.leave(number);
+  now_.occurrences.leave(has_bindings(body) ? number : 0);
 }
 
 Recursion<> Printer::binding(const Binding& binding) {
@@ -263,19 +250,14 @@ Recursion<> Printer::function(const Function& function) {
   if (!function.type_params.empty()) co_await declare_all(function.type_params, "[", "]");
   are_implied(function) ? bind_symbols(function.symbols) : declare_symbols(function.symbols);
   co_await declare_all(function.params, "(", ")");
-  if (function.result_type) {
-    page_ << " -> ";
-    co_await term(function.result_type, Sort::type);
-  }
+  if (function.result_type) co_await enclosed(function.result_type, Sort::type, " -> ", "");
   co_await with_attributes(function.attrs, " ");
   page_ << " ";
   co_await block(function.body);
 }
 
 Recursion<> Printer::branches(const If& node) {
-  page_ << "if ";
-  co_await term(node.condition, Sort::expression);
-  page_ << " ";
+  co_await enclosed(node.condition, Sort::expression, "if ", " ");
   co_await block(node.then_branch);
   page_ << " else ";
   co_await block(node.else_branch);
@@ -289,9 +271,8 @@ Recursion<> Printer::loop(const Loop& loop) {
 }
 
 Recursion<> Printer::match(const Match& match) {
-  page_ << (match.complete ? "match " : "partial match ");
-  co_await term(match.value, Sort::expression);
-  page_ << " ";
+  if (!match.complete) page_ << "partial ";
+  co_await enclosed(match.value, Sort::expression, "match ", " ");
   page_.open_brace();
   for (const Clause& item : match.clauses) {
     page_.new_line();
@@ -310,21 +291,14 @@ Recursion<> Printer::clause(const Clause& clause) {
 }
 
 Recursion<> Printer::closure(const Closure& closure) {
-  page_ << "closure(";
-  co_await term(closure.function, Sort::expression);
-  page_ << ", ";
+  co_await enclosed(closure.function, Sort::expression, "closure(", ", ");
   dimensions(closure.sizes);
   co_await terms(closure.captures, Sort::expression, closure.captures.empty() ? "" : ", ", ")");
 }
 
-Recursion<> Printer::keyword(std::string_view word, const Term& first, const Term* second) {
-  page_ << word << "(";
-  co_await term(first, Sort::expression);
-  if (second != nullptr) {
-    page_ << ", ";
-    co_await term(*second, Sort::expression);
-  }
-  page_ << ")";
+Recursion<> Printer::write(const RefWrite& node) {
+  co_await enclosed(node.ref, Sort::expression, "write(", ", ");
+  co_await enclosed(node.value, Sort::expression, "", ")");
 }
 
 Recursion<> Printer::constant(const Tensor& tensor) {

@@ -49,13 +49,12 @@ class Printer {
   Recursion<> type_data(const TypeData& data);
   Recursion<> term(const Term& term, Sort expected);
   Recursion<> compound(const Term& term, Sort sort);
-  Recursion<> wrapped(const Term& term);
+  Recursion<> enclosed(const Term& inner, Sort expected, std::string_view open, std::string_view close);
   Recursion<> terms(const std::vector<Term>& terms, Sort expected, std::string_view open, std::string_view close);
   Recursion<> generic(const Term& term);
   bool leaf(const Term& term);
   bool refer_back(const Term& term);
   Occurrences::Number start_occurrence(const Term& term);
-  void end_occurrence(Occurrences::Number number);
 
   Recursion<> expression(const Term& term);
   Recursion<> operand(const Term& term);
@@ -69,7 +68,7 @@ class Printer {
   Recursion<> match(const Match& match);
   Recursion<> clause(const Clause& clause);
   Recursion<> closure(const Closure& closure);
-  Recursion<> keyword(std::string_view word, const Term& first, const Term* second = nullptr);
+  Recursion<> write(const RefWrite& node);
   Recursion<> field(const TupleGetItem& item);
   Recursion<> constant(const Tensor& tensor);
 
@@ -85,7 +84,6 @@ class Printer {
   void use(const Term& variable);
 
   Recursion<> type(const Term& type);
-  Recursion<> wrapper_type(std::string_view open, const Type& content);
   Recursion<> type_call(const TypeCall& call);
   Recursion<> function_type(const FuncType& type);
   Recursion<> relation(const TypeRelation& relation);

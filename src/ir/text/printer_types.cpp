@@ -3,10 +3,8 @@
 #include <algorithm>
 
 #include "expr/analysis.h"
-#include "ir/dimensions.h"
 #include "ir/node_list.h"
 #include "ir/op.h"
-#include "ir/text/formula.h"
 #include "ir/text/printer.h"
 #include "ir/text/spelling.h"
 
@@ -193,11 +191,11 @@ Recursion<> Printer::type(const Term& type) {
   if (const auto* tuple = type.as<TupleType>())
     return terms(tuple->fields, Sort::type, "(", tuple->fields.size() == 1 ? ",)" : ")");
   if (const auto* node = type.as<FuncType>()) return function_type(*node);
-  if (const auto* node = type.as<RefType>()) return wrapper_type("ref[", node->value);
-  if (const auto* node = type.as<OptionalType>()) return wrapper_type("optional[", node->element);
+  if (const auto* node = type.as<RefType>()) return enclosed(node->value, Sort::type, "ref[", "]");
+  if (const auto* node = type.as<OptionalType>()) return enclosed(node->element, Sort::type, "optional[", "]");
   if (const auto* node = type.as<SequenceType>()) {
     page_ << "sequence[" << name_of(node->dtype);
-    return wrapper_type(", ", node->element);
+    return enclosed(node->element, Sort::type, ", ", "]");
   }
   if (const auto* node = type.as<TypeCall>(); node != nullptr && is_plain_name(node->callee)) return type_call(*node);
   if (const auto* node = type.as<TypeRelation>(); node != nullptr && is<EnvFunc>(node->relation) &&
@@ -206,12 +204,6 @@ Recursion<> Printer::type(const Term& type) {
     return relation(*node);
   }
   return generic(type);
-}
-
-Recursion<> Printer::wrapper_type(std::string_view open, const Type& content) {
-  page_ << open;
-  co_await term(content, Sort::type);
-  page_ << "]";
 }
 
 Recursion<> Printer::type_call(const TypeCall& call) {
@@ -225,8 +217,7 @@ Recursion<> Printer::function_type(const FuncType& type) {
   declare_symbols(type.symbols);
   co_await terms(type.params, Sort::type, "(", ")");
   if (!type.constraints.empty()) co_await terms(type.constraints, Sort::type, " where [", "]");
-  page_ << " -> ";
-  co_await term(type.result, Sort::type);
+  co_await enclosed(type.result, Sort::type, " -> ", "");
 }
 
 Recursion<> Printer::relation(const TypeRelation& relation) {

@@ -2,10 +2,12 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "expr/expr.h"
 #include "runtime/tensor.h"
 
 // How the text form spells its smallest parts.
@@ -42,5 +44,10 @@ std::string spell_real(double value);
 std::string spell_element(const Tensor& tensor, std::int64_t position);
 /// The bits of a numeric element; nothing if the type cannot hold what `text` says.
 std::optional<std::uint64_t> read_element(DType dtype, std::string_view text);
+
+/// Arithmetic on symbols, each shown as the stand-in that `named` gives. Written out in full it could be exponentially
+/// long, so large parts that occur twice get names from `new_name`, as in `with(d0=..., d0 * d0)`.
+std::string spell_formula(const Expr& formula, const std::function<Expr(const Expr&)>& named,
+                          const std::function<std::string()>& new_name);
 
 }  // namespace isomorph

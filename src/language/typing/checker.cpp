@@ -7,8 +7,6 @@
 #include "ir/text.h"
 #include "ir/text/spelling.h"
 #include "ir/traverse.h"
-#include "language/blocks.h"
-#include "language/typing/guarded_call.h"
 #include "support/comma_list.h"
 #include "support/interrupt.h"
 

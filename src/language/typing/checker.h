@@ -71,4 +71,8 @@ class Checker {
   std::unordered_map<const ExprNode*, const Let*> homes_;  ///< The block that binds each symbol.
 };
 
+/// The bindings of a hand-written call of an operator, whose own comes last. A primitive trusts its caller about
+/// symbolic sizes, so those before it broadcast its operands and check what it relies on.
+std::vector<Binding> guarded_call(const Call& call, std::vector<Value> operands);
+
 }  // namespace isomorph

@@ -4,8 +4,11 @@
 #include "ir/structural.h"
 #include "ir/text/spelling.h"
 #include "ir/traverse.h"
+#include "ir/verify.h"
 #include "language/blocks.h"
+#include "language/passes.h"
 #include "language/typing/checker.h"
+#include "language/typing/sequence.h"
 
 namespace isomorph {
 namespace {
@@ -25,6 +28,14 @@ bool repeats_check(const std::vector<Binding>& expansion, const std::vector<Bind
 }
 
 }  // namespace
+
+Term normalize(const Term& module) {
+  const Sequenced sequenced = sequence(module);
+  Term result = Checker(sequenced.module).elaborate();
+  // Inference can carry a symbol out of its scope, as through a reference.
+  verify(result, Form::normal);
+  return result;
+}
 
 Term Checker::elaborate() {
   Module result = module_;

@@ -1,11 +1,9 @@
-#include "language/typing/guarded_call.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "ir/text/spelling.h"
-#include "language/typing/solver.h"
+#include "language/typing/checker.h"
 #include "ops/broadcast.h"
 #include "ops/primitives/check.h"
 #include "ops/primitives/contraction.h"

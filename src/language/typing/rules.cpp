@@ -54,6 +54,30 @@ bool is_empty_sequence(const Type& type) {
 
 bool leave_to_run_time(bool* needs_check) { return needs_check != nullptr && (*needs_check = true); }
 
+bool fit_tensor(const TensorType& actual, const TensorType& expected, bool* needs_check) {
+  return are_alike(&actual, &expected) &&
+         std::ranges::equal(actual.shape, expected.shape, [&](const Expr& given, const Expr& wanted) {
+           if (!wanted.defined() || given.same_as(wanted)) return true;
+           return (!given.defined() || !provably(given != wanted)) && leave_to_run_time(needs_check);
+         });
+}
+
+void read_sizes(const Type& param, const Type& arg, Substitution& sizes) {
+  const auto read = [&](const Expr& wanted, const Expr& given) {
+    for (auto& [symbol, size] : sizes) {
+      if (symbol.same_as(wanted) && !size.defined()) size = given;
+    }
+  };
+  if (const auto [params, args] = paired_fields(param, arg); params != nullptr) {
+    for (std::size_t i = 0; i < params->size(); ++i) read_sizes((*params)[i], (*args)[i], sizes);
+  } else if (is<IndexType>(param) && is<IndexType>(arg)) {
+    read(param.as<IndexType>()->value, arg.as<IndexType>()->value);
+  } else if (are_alike(as_tensor(param), as_tensor(arg))) {
+    for (std::size_t axis = 0; axis < as_tensor(param)->shape.size(); ++axis)
+      read(as_tensor(param)->shape[axis], as_tensor(arg)->shape[axis]);
+  }
+}
+
 }  // namespace
 
 bool TypeRules::may_hold_reference(const Type& type) const {
@@ -102,27 +126,16 @@ bool TypeRules::fit_known(const Type& actual, const Type& expected, bool* needs_
     if (is_empty_sequence(actual)) return true;
     if (actual.as<SequenceType>()->dtype != expected.as<SequenceType>()->dtype) return false;
     fit(actual.as<SequenceType>()->element, expected.as<SequenceType>()->element);
-  } else if (is<FuncType>(actual) && is<FuncType>(expected)) {
-    if (actual.as<FuncType>()->params.size() != expected.as<FuncType>()->params.size()) return false;
-    fit_function(actual, *expected.as<FuncType>());
+  } else if (const auto* function = expected.as<FuncType>(); function != nullptr && is<FuncType>(actual)) {
+    if (actual.as<FuncType>()->params.size() != function->params.size()) return false;
+    if (!solver_.unknown_in(actual) && same_type(actual, expected)) return true;
+    // A function serves if calling it as `expected` allows gives what `expected` promises.
+    apply(actual, {}, function->params,
+          [this, promised = function->result](const Type& result) { fit(result, promised); });
   } else if (!only_forgets_sizes(actual, expected) || (!same_type(actual, expected) && may_hold_reference(actual))) {
     solver_.unify(actual, expected);
   }
   return true;
-}
-
-bool TypeRules::fit_tensor(const TensorType& actual, const TensorType& expected, bool* needs_check) {
-  return are_alike(&actual, &expected) &&
-         std::ranges::equal(actual.shape, expected.shape, [&](const Expr& given, const Expr& wanted) {
-           if (!wanted.defined() || given.same_as(wanted)) return true;
-           return (!given.defined() || !provably(given != wanted)) && leave_to_run_time(needs_check);
-         });
-}
-
-/// A function serves if calling it as `expected` allows gives what `expected` promises.
-void TypeRules::fit_function(const Type& actual, const FuncType& expected) {
-  if (!solver_.unknown_in(actual) && same_type(actual, expected)) return;
-  apply(actual, {}, expected.params, [this, promised = expected.result](const Type& result) { fit(result, promised); });
 }
 
 void TypeRules::may_fit(const Type& actual, const Type& expected) {
@@ -287,22 +300,6 @@ TypeRules::Instance TypeRules::pass(const FuncType& function, const std::vector<
   }
   for (const Type& constraint : function.constraints) relate(substitute(constraint, instance.types, instance.sizes));
   return instance;
-}
-
-void TypeRules::read_sizes(const Type& param, const Type& arg, Substitution& sizes) {
-  const auto read = [&](const Expr& wanted, const Expr& given) {
-    for (auto& [symbol, size] : sizes) {
-      if (symbol.same_as(wanted) && !size.defined()) size = given;
-    }
-  };
-  if (const auto [params, args] = paired_fields(param, arg); params != nullptr) {
-    for (std::size_t i = 0; i < params->size(); ++i) read_sizes((*params)[i], (*args)[i], sizes);
-  } else if (is<IndexType>(param) && is<IndexType>(arg)) {
-    read(param.as<IndexType>()->value, arg.as<IndexType>()->value);
-  } else if (are_alike(as_tensor(param), as_tensor(arg))) {
-    for (std::size_t axis = 0; axis < as_tensor(param)->shape.size(); ++axis)
-      read(as_tensor(param)->shape[axis], as_tensor(arg)->shape[axis]);
-  }
 }
 
 void TypeRules::deliver(const FuncType& function, const Instance& instance, const Receiver& receive) {

@@ -43,13 +43,10 @@ class TypeRules {
   };
 
   bool fit_known(const Type& actual, const Type& expected, bool* needs_check);
-  bool fit_tensor(const TensorType& actual, const TensorType& expected, bool* needs_check);
-  void fit_function(const Type& actual, const FuncType& expected);
   Type join_known(const Type& a, const Type& b);
   Type unknown_argument(const FuncType& function, const std::vector<Type>& args);
   Instance pass(const FuncType& function, const std::vector<Type>& type_args, const std::vector<Type>& args,
                 bool checks_at_entry);
-  void read_sizes(const Type& param, const Type& arg, Substitution& sizes);
   void deliver(const FuncType& function, const Instance& instance, const Receiver& receive);
   void relate(const Type& constraint);
 

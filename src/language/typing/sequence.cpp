@@ -15,6 +15,7 @@
 #include "language/typing/placement.h"
 #include "language/typing/solver.h"
 #include "support/interrupt.h"
+#include "support/limits.h"
 
 namespace isomorph {
 namespace {
@@ -121,8 +122,9 @@ class Sequencer {
     return dimension(source);
   }
 
+  /// Types, unlike expressions, are walked recursively, so their depth has a limit.
   Type type(const Type& source, int depth = 0) {
-    check_type_depth(depth);
+    limits::type_depth.check(depth);
     occurrences_.count_step();
     if (is<TypeVar, IncompleteType, MapType, ObjectType, EnvFunc>(source)) return variable(source);
     if (const auto* tensor = source.as<TensorType>(); tensor != nullptr && tensor->dtype == DType::index) {

@@ -41,8 +41,6 @@ void ill_typed(std::string cause, std::string remedy) {
   fail({.code = ErrorCode::type_mismatch, .cause = std::move(cause), .remedy = std::move(remedy)});
 }
 
-void check_type_depth(int depth) { limits::type_depth.check(depth); }
-
 Type name_unknown_sizes(const Type& type, std::vector<Expr>& symbols) {
   return map_readable_dimensions(
       type, [&](const Expr& size) { return size.defined() ? size : symbols.emplace_back(symbol("size")); });
@@ -120,7 +118,7 @@ Type Solver::head(Type type) {
 }
 
 Solver::Resolved Solver::resolve(const Type& type, int depth) {
-  check_type_depth(depth);
+  limits::type_depth.check(depth);
   const Type top = head(type);
   if (is<TensorType>(top)) return {top};
   if (is<IncompleteType>(top)) return is_finished_ ? Resolved{ObjectType{}} : Resolved{top, top};
@@ -135,7 +133,7 @@ Solver::Resolved Solver::resolve(const Type& type, int depth) {
     whole.size += resolved.size;
     limits::type_parts.check(whole.size);
   }
-  check_type_depth(whole.depth);
+  limits::type_depth.check(whole.depth);
   whole.type = with_children(top, parts);
   if (!whole.unknown) complete_.emplace(top, whole);
   return whole;

@@ -12,8 +12,6 @@
 namespace isomorph {
 
 [[noreturn]] void ill_typed(std::string cause, std::string remedy);
-/// Types, unlike expressions, are walked recursively, so their depth has a limit.
-void check_type_depth(int depth);
 
 /// Replaces each undefined dimension that a checked binding can read by a new symbol, which it adds to `symbols`.
 Type name_unknown_sizes(const Type& type, std::vector<Expr>& symbols);

@@ -4,7 +4,7 @@
 
 #include "harness.h"
 #include "ir/verify.h"
-#include "language/normalize.h"
+#include "language/passes.h"
 #include "support/error.h"
 
 namespace isomorph {
