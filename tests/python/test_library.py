@@ -92,6 +92,7 @@ LIKE_ONNX = {
         [IMAGE, f32(0.1, 0.2, 0.05, 1), np.int8([0, 1, -2, 3])],
         ("QuantizeLinear", [], {}),
     ),
+    "dequantize_linear": (library.dequantize_linear, [CODES, f32(0.1, 0.2, 0.05, 1)], ("DequantizeLinear", [], {})),
     "matmul_codes": (
         lambda a, b, zero: library.matmul_codes(a_codes=a, a_zero=zero, b_codes=b),
         [CODES, CODES.T.copy(), np.array(7, np.uint8)],
@@ -196,6 +197,11 @@ X = ir.var("x", shape=[1, 2, 4])
         (lambda: library.flatten(X, axis=0.5), isomorph.Error, "takes int for `axis`"),
         (lambda: library.resize_by(X, 2, filter="lanczos"), isomorph.Error, "'nearest' . 'linear' . 'cubic'"),
         (lambda: library.random_normal("float32", [2, -1]).checked_type, isomorph.Error, "size of -1"),
+        (lambda: library.sample_points(X, ir.var("at", shape=[3])).checked_type, isomorph.Error, "rank 2"),
+        (lambda: library.resize_by(X, 2, mapping="crop").checked_type, isomorph.Error, "needs a region"),
+        (lambda: library.lstm(X, X)[0].checked_type, isomorph.Error, "recurrence are needed"),
+        (lambda: library.gru(X, X, X, cell=X)[0].checked_type, isomorph.Error, "only an LSTM"),
+        (lambda: library.scaled_matmul(a_codes=X, b_codes=X).checked_type, isomorph.Error, "need a scale"),
         (lambda: library.lp_norm(X, p=3).checked_type, isomorph.Error, "(?s)library_lp_norm.*p is 3"),
         (
             lambda: ir.Call(ir.op.get("library_relu"), [X], {"operands": []}).checked_type,

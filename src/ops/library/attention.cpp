@@ -67,11 +67,12 @@ Value grouped_matmul(const Value& x, const Value& shared) {
 Value attention_scores(const Value& queries, const Value& keys, std::optional<double> scale) {
   const Value factor = scale_for(queries, scale);
   if (accumulator_of(queries.dtype()) == queries.dtype()) {
-    return grouped_matmul(queries, move_axis(keys, 2, 3)) * cast(queries.dtype(), factor);
+    return apply(Op::multiply, {grouped_matmul(queries, move_axis(keys, 2, 3)), cast(queries.dtype(), factor)});
   }
   // The bare product could overflow a narrow type, so each side takes half of the scale first.
   const Value root = cast(queries.dtype(), sqrt(factor));
-  return grouped_matmul(queries * root, move_axis(keys * root, 2, 3));
+  const Value scaled = queries * root;
+  return grouped_matmul(scaled, move_axis(keys * root, 2, 3));
 }
 
 void scale_scores(AttentionParts& parts, std::optional<double> scale) {
@@ -154,7 +155,7 @@ std::array<Value, 3> linear_attention(const Value& queries, const Value& keys, c
     const Value key = row_of(key_columns, time);
     Value state = decay ? carried[0] * row_of(kept, time) : carried[0];
     Value update = row_of(value_rows, time);
-    if (rates) update = row_of(corrected, time) * (update - matmul(row(key), state));
+    if (rates) update = apply(Op::multiply, {row_of(corrected, time), update - matmul(row(key), state)});
     state = require_shape(state + key * update, shape, "the state");
     Trip trip{{state}, {grouped_matmul(row_of(query_rows, time), state)}};
     if (keeps_states) trip.collected.push_back(cast(first.dtype(), state));
@@ -179,8 +180,8 @@ Value rotate_pairs(const Value& x, const Value& cosines, const Value& sines, boo
       reshape(turned, joined({part(x.shape(), 0, last), interleaved ? Shape{pairs, 2} : Shape{2, pairs}}));
   const Value a = squeeze(slice(paired, side, 0, 1), {side});
   const Value b = squeeze(slice(paired, side, 1, 1), {side});
-  const Value result =
-      concat({unsqueeze(a * cosines - b * sines, {side}), unsqueeze(a * sines + b * cosines, {side})}, side);
+  const Value first = unsqueeze(apply(Op::subtract, {a * cosines, b * sines}), {side});
+  const Value result = concat({first, unsqueeze(apply(Op::add, {a * sines, b * cosines}), {side})}, side);
   return concat({reshape(result, turned.shape()), slice(x, last, pairs * 2, x.shape()[last] - pairs * 2)}, last);
 }
 

@@ -87,7 +87,7 @@ Value deformable_convolution(const Value& x, const Value& weights, const Value& 
   for (std::int64_t axis = 0; axis < rank; ++axis) {
     const Value tap = along_axis(iota(real, window.taps[axis]), axis, 2 * rank) * double(window.dilations[axis]);
     const Value position = along_axis(iota(real, space[axis]), axis, rank) * double(window.strides[axis]);
-    const Value regular = tap + position - dimension(real, window.before[axis]);
+    const Value regular = apply(Op::subtract, {tap + position, dimension(real, window.before[axis])});
     coordinates.push_back(reshape(entry(moves, rank + 1, axis) + regular, {rows, points}));
   }
   const Value images = reshape(wide, joined({{rows, channels / offset_groups}, tail(x.shape(), 2)}));

@@ -116,6 +116,7 @@ Value numbers_of(const Quantized& x, std::int64_t axis, std::int64_t block) {
 }  // namespace
 
 Value checked_scale(const Value& scale) {
+  if (!scale) bad_argument("a scale is missing");
   if (!is_float(scale.dtype()) && scale.dtype() != DType::i32) {
     bad_argument(fmt::format("the scale holds {}, not floats", name_of(scale.dtype())));
   }
@@ -159,8 +160,9 @@ Quantized quantize_dynamically(const Value& x) {
   return {quantize(DType::u8, x / scale, zero), zero, scale};
 }
 
-Value dequantize_linear(const Quantized& x, std::int64_t axis, std::int64_t block, std::optional<DType> dtype) {
-  return cast(dtype.value_or(precision_of(x.scale)), numbers_of(x, axis, block));
+Value dequantize_linear(const Value& codes, const Value& scale, const Value& zero, std::int64_t axis,
+                        std::int64_t block, std::optional<DType> dtype) {
+  return cast(dtype.value_or(precision_of(scale)), numbers_of({codes, zero, scale}, axis, block));
 }
 
 Value matmul_codes(const Quantized& a, const Quantized& b) {
@@ -169,6 +171,7 @@ Value matmul_codes(const Quantized& a, const Quantized& b) {
 }
 
 Value scaled_matmul(const Quantized& a, const Quantized& b) {
+  if (!a.scale || !b.scale) bad_argument("both operands need a scale");
   const Value scale = a.scale * b.scale;
   return cast(DType::f32, exact_matmul(a, b)) * scale;
 }

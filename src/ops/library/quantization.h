@@ -22,7 +22,8 @@ Value quantize_tensor(const Value& x, const Value& scale, const Value& zero, DTy
 /// To u8, over the range of `x` and zero.
 Quantized quantize_dynamically(const Value& x);
 /// To `dtype`, or the scale's type.
-Value dequantize_linear(const Quantized& x, std::int64_t axis, std::int64_t block, std::optional<DType> dtype);
+Value dequantize_linear(const Value& codes, const Value& scale, const Value& zero, std::int64_t axis,
+                        std::int64_t block, std::optional<DType> dtype);
 
 /// The exact i32 sums of products of codes less their zero points, of which a vector runs along a's rows or b's
 /// columns.

@@ -82,6 +82,9 @@ class Recurrence {
         cell_(std::move(cell)),
         quantization_(std::move(quantization)),
         directions_(options.direction == Direction::bidirectional ? 2 : 1) {
+    if (!given_.x || !given_.weights || !given_.recurrence) bad_argument("x, weights and recurrence are needed");
+    if (cell_.state_count == 1 && (given_.cell || given_.peepholes))
+      bad_argument("only an LSTM has a cell or peepholes");
     for (const Value& x : {given_.x, given_.weights, given_.recurrence}) expect_rank(x.tensor_type(), 3, 3);
     x_ = widened(time_first(given_.x));
     hidden_ = options.hidden_size ? *options.hidden_size : depth_of(given_.recurrence);
@@ -177,7 +180,8 @@ class Recurrence {
     const Side side = side_of(which);
     const Quantized weights = matrix_of(false, which);
     const Value rows = reshape(x_, {steps() * batch(), x_.shape()[2]});
-    const Value projected = reshape(times(rows, weights) + cell_.bias(side), {steps(), batch(), hidden_ * cell_.gates});
+    const Value products = times(rows, weights);
+    const Value projected = reshape(products + cell_.bias(side), {steps(), batch(), hidden_ * cell_.gates});
     const bool reversed = options_.direction == Direction::reverse || which == 1;
     const auto step = [&](const Expr& trip, const Values& states) {
       const Expr time = reversed ? steps() - 1 - trip : trip;
@@ -226,12 +230,15 @@ std::array<Value, 2> gru(const RecurrentOperands& operands, const RecurrentOptio
   const auto step = [=](const Side& d, const Value& x, const Values& states) {
     const Value& h = states[0];
     const Value recurrent = matmul(h, d.gate(d.recurrence.codes, 0, reset_last ? 3 : 2));
-    const Value update = d.activate(0, d.gate(x, 0) + d.gate(recurrent, 0));
-    const Value reset = d.activate(0, d.gate(x, 1) + d.gate(recurrent, 1));
-    const Value past = reset_last ? reset * (d.gate(recurrent, 2) + d.gate(d.recurrence_bias, 2))
-                                  : matmul(reset * h, d.gate(d.recurrence.codes, 2));
+    const auto sum = [&](const Value& a, const Value& b, std::int64_t gate) {
+      return apply(Op::add, {d.gate(a, gate), d.gate(b, gate)});
+    };
+    const Value update = d.activate(0, sum(x, recurrent, 0));
+    const Value reset = d.activate(0, sum(x, recurrent, 1));
+    const Value gated = reset * (reset_last ? sum(recurrent, d.recurrence_bias, 2) : h);
+    const Value past = reset_last ? gated : matmul(gated, d.gate(d.recurrence.codes, 2));
     const Value candidate = d.activate(1, d.gate(x, 2) + past);
-    return Values{(1.0 - update) * candidate + update * h};
+    return Values{apply(Op::add, {(1.0 - update) * candidate, update * h})};
   };
   return Recurrence(operands, options, {3, 1, {Activation::sigmoid, Activation::tanh}, bias, step}).results<2>();
 }
@@ -242,12 +249,13 @@ std::array<Value, 3> lstm(const RecurrentOperands& operands, const RecurrentOpti
   const auto step = [=](const Side& d, const Value& x, const Values& states) {
     const Value sums = x + times(states[0], d.recurrence);
     const auto open = [&](std::int64_t gate, const Value& cell) {
-      return d.activate(0, d.peepholes ? d.gate(sums, gate) + d.gate(d.peepholes, gate) * cell : d.gate(sums, gate));
+      const Value own = d.gate(sums, gate);
+      return d.activate(0, d.peepholes ? own + d.gate(d.peepholes, gate) * cell : own);
     };
     const Value input = open(0, states[1]);
     const Value forget = coupled ? 1.0 - input : open(2, states[1]);
-    const Value cell = forget * states[1] + input * d.activate(1, d.gate(sums, 3));
-    return Values{open(1, cell) * d.activations[2](cell), cell};
+    const Value cell = apply(Op::add, {forget * states[1], input * d.activate(1, d.gate(sums, 3))});
+    return Values{apply(Op::multiply, {open(1, cell), d.activations[2](cell)}), cell};
   };
   const Cell cell{4, 2, {Activation::sigmoid, Activation::tanh, Activation::tanh}, both_biases, step};
   return Recurrence(operands, options, cell, quantization).results<3>();

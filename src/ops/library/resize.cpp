@@ -120,6 +120,7 @@ Value resize_axis(const ResizeOptions& options, const Stretch& stretch, const Va
 
 Value resize(const ResizeOptions& options, const Value& input, std::vector<Stretch> stretches) {
   if (options.mapping == Mapping::crop) {
+    if (!options.region) bad_argument("cropping needs a region");
     const std::int64_t count = std::ssize(stretches);
     const Value region = require_shape(widened(options.region), {2 * count}, "the region to crop");
     for (std::int64_t i = 0; i < count; ++i) {

@@ -60,6 +60,7 @@ Value crossed(Op op, const Value& a, const Value& b) {
 Value terms_at(const Value& x, const Values& coordinates, const Sampler& sampler) {
   expect_rank(x.tensor_type(), 3);
   expect_rank(x.tensor_type(), std::ssize(coordinates) + 2, std::ssize(coordinates) + 2);
+  for (const Value& along : coordinates) expect_rank(along.tensor_type(), 2, 2);
   const Shape space = tail(x.shape(), 2);
   require_that(product(space) > 0, "an image without pixels is sampled");
   Taps taps = taps_along(sampler, coordinates[0], space[0]);

@@ -38,8 +38,9 @@ Value stft(const Value& x, const Expr& step, const Value& window, std::optional<
   if (!length) length = window ? product(window.shape()) : samples;
   require_that(step > 0 && *length > 0 && *length <= samples, "frames of {} with a step of {} do not fit {} samples",
                {*length, step, samples});
-  const Value starts = iota(DType::i64, (samples - *length) / step + 1) * dimension(DType::i64, step);
-  Value frames = take(signal, unsqueeze(starts, {1}) + iota(DType::i64, *length), 1);
+  const Value starts =
+      apply(Op::multiply, {iota(DType::i64, (samples - *length) / step + 1), dimension(DType::i64, step)});
+  Value frames = take(signal, apply(Op::add, {unsqueeze(starts, {1}), iota(DType::i64, *length)}), 1);
   if (window) frames = frames * unsqueeze(require_shape(window, {*length}, "the window"), {1});
   return fourier_transform(frames, onesided ? *length / 2 + 1 : *length, false);
 }

@@ -133,7 +133,7 @@ void offer_layers() {
         {"x", "scale", {"zero", none}, {"axis", 1}, {"block", 0}, dtype, {"precision", none}, {"saturate", true}});
   offer("quantize_tensor", quantize_tensor, {"x", "scale", {"zero", none}, {"dtype", DType::u8}});
   offer("quantize_dynamically", quantize_dynamically, {"x"});
-  offer("dequantize_linear", dequantize_linear, {"", {"axis", 1}, {"block", 0}, dtype});
+  offer("dequantize_linear", dequantize_linear, {"codes", "scale", {"zero", none}, {"axis", 1}, {"block", 0}, dtype});
   offer("matmul_codes", matmul_codes, {"a_", "b_"});
   offer("scaled_matmul", scaled_matmul, {"a_", "b_"});
   offer("quantized_matmul", quantized_matmul, {"a_", "b_", "scale", "zero"});

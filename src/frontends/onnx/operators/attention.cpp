@@ -79,7 +79,8 @@ Value rotary_embedding(const OnnxNode& node) {
     expect_rank(rows.tensor_type(), 3, 3);
     return unsqueeze(require_shape(rows, {rows.shape()[0], x.shape()[2], pairs}, "the cosines or sines"), {1});
   };
-  const Value result = rotate_pairs(x, angles(node.input(1)), angles(node.input(2)), node.flag("interleaved"));
+  const Value cosines = angles(node.input(1));
+  const Value result = rotate_pairs(x, cosines, angles(node.input(2)), node.flag("interleaved"));
   return node.input(0).rank() == 3 ? merge_heads(result) : result;
 }
 

@@ -11,8 +11,8 @@ Value import_quantize(const OnnxNode& node) {
 }
 
 Value import_dequantize(const OnnxNode& node) {
-  return dequantize_linear(quantized_input(node, 0, 1, 2), node.integer("axis", 1), node.integer("block_size", 0),
-                           node.optional_dtype("output_dtype"));
+  return dequantize_linear(node.input(0), node.input(1), node.optional_input(2), node.integer("axis", 1),
+                           node.integer("block_size", 0), node.optional_dtype("output_dtype"));
 }
 
 /// An operand of MatMulInteger or ConvInteger.
