@@ -124,17 +124,17 @@ void set_node_class(const nb::str& name, nb::handle node_class) {
 }
 
 /// Its name, its parameters, the length of its tuple, and what checks the arguments of a call.
-nb::object describe_function(const LibraryFunction* function) {
+nb::object describe_function(const LibraryFunction& function) {
   const auto describe = [](const LibraryParameter& parameter) {
     const nb::object defaults = parameter.fallback ? nb::make_tuple(from_attr(*parameter.fallback)) : nb::make_tuple();
     return nb::make_tuple(to_text(parameter.name), to_text(parameter.sort), defaults);
   };
-  const auto check = [function](const Term& term) {
+  const auto check = [&function](const Term& term) {
     const auto* call = term.as<Call>();
     ensure(call != nullptr, "only a call has arguments");
-    function->arguments(call->attrs, std::vector<Term>(call->args.size(), Var{}));
+    function.arguments(call->attrs, std::vector<Term>(call->args.size(), Var{}));
   };
-  return nb::make_tuple(to_text(function->name), list_of(function->parameters, describe), function->result_count,
+  return nb::make_tuple(to_text(function.name), list_of(function.parameters, describe), function.result_count,
                         nb::cpp_function(check));
 }
 

@@ -9,8 +9,8 @@
 // Turns an operator's struct (see ir/op_fields.h) into an OpDef. The struct has a type rule, `infer`, and one of:
 //
 //   a formula     Expr element(const Index&, const View&...) const, with `static constexpr Access access`
-//   a builtin     static constexpr std::string_view builtin, perhaps with `static constexpr bool has_effect`
 //   a body        Value body(const Value&...) const, from which `infer` follows if there is none
+//   a builtin     neither: the runtime has a routine of its name. It may say `static constexpr bool has_effect`
 //
 // Each method takes its operands one by one or as a span; `infer` takes TensorTypes or Types, and returns either.
 // Register it once, in its own file: `const bool registered = define_ops<Reshape, Slice>();`
@@ -87,10 +87,10 @@ OpDef definition_of() {
   if constexpr (requires { &O::element; }) {
     def.element = element_of<O>;
     def.access = O::access;
-  } else if constexpr (requires { O::builtin; }) {
-    def.builtin = O::builtin;
-  } else {
+  } else if constexpr (requires { &O::body; }) {
     def.body = emit_body<O>;
+  } else {
+    def.builtin = O::name;
   }
   if constexpr (requires { O::has_effect; }) def.has_effect = O::has_effect;
   return def;

@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "language/blocks.h"
+#include "ops/primitives/conversion.h"
 #include "ops/primitives/elementwise.h"
 #include "ops/primitives/reduce.h"
-#include "ops/primitives/rounding.h"
 #include "ops/primitives/window.h"
 #include "optimise/passes.h"
 #include "optimise/rewriter.h"

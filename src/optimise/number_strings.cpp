@@ -11,7 +11,6 @@ namespace {
 
 struct TabulateStrings {
   static constexpr std::string_view name = "tabulate_strings";
-  static constexpr std::string_view builtin = name;
 
   Type infer(std::span<const TensorType> texts) const {
     Expr capacity = 1;
@@ -24,7 +23,6 @@ struct TabulateStrings {
 
 struct LookUpStrings {
   static constexpr std::string_view name = "look_up_strings";
-  static constexpr std::string_view builtin = name;
 
   TensorType infer(const TensorType& /*table*/, const TensorType& positions) const {
     return {DType::string, positions.shape};

@@ -102,6 +102,10 @@ std::vector<Expr> OnnxNode::integer_input(std::size_t position) const {
   return read_integers(input(position));
 }
 
+std::optional<Expr> OnnxNode::optional_size(std::size_t position) const {
+  return optional_input(position) ? std::optional(read_integer(input(position))) : std::nullopt;
+}
+
 const AttributeProto* OnnxNode::find(std::string_view name) const {
   const auto found = std::ranges::find(proto_.attributes, name, &AttributeProto::name);
   if (found == proto_.attributes.end()) return nullptr;
@@ -120,10 +124,6 @@ const T* OnnxNode::single(std::string_view name, std::vector<T> AttributeProto::
   if (values.size() != 1) invalid(fmt::format("the attribute \"{}\" should have one value", name));
   return &values.front();
 }
-
-bool OnnxNode::has(std::string_view name) const { return find(name) != nullptr; }
-
-void OnnxNode::ignore(std::string_view name) const { find(name); }
 
 std::int64_t OnnxNode::integer(std::string_view name, std::optional<std::int64_t> fallback) const {
   const std::int64_t* value = single(name, &AttributeProto::integers, !fallback);
@@ -180,9 +180,9 @@ std::vector<float> OnnxNode::reals(std::string_view name, std::vector<float> fal
   return only(*attribute, name, &AttributeProto::reals);
 }
 
-std::vector<std::string> OnnxNode::texts(std::string_view name, std::vector<std::string> fallback) const {
+std::vector<std::string> OnnxNode::texts(std::string_view name) const {
   const AttributeProto* attribute = find(name);
-  if (attribute == nullptr) return fallback;
+  if (attribute == nullptr) return {};
   const auto& texts = only(*attribute, name, &AttributeProto::texts);
   return {texts.begin(), texts.end()};
 }

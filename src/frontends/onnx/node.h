@@ -1,13 +1,6 @@
 #pragma once
 
 #include <array>
-#include <cstdint>
-#include <functional>
-#include <initializer_list>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
 
 #include "frontends/onnx/proto.h"
 #include "ir/builder.h"
@@ -42,9 +35,11 @@ class OnnxNode {
   Extents constant_shape(std::size_t position) const;
   /// The elements of an integer input, which may be known only at run time.
   std::vector<Expr> integer_input(std::size_t position) const;
+  /// The one integer of an input that may be left out.
+  std::optional<Expr> optional_size(std::size_t position) const;
 
   // Attributes. Those without a fallback are required.
-  bool has(std::string_view name) const;
+  bool has(std::string_view name) const { return find(name) != nullptr; }
   std::int64_t integer(std::string_view name, std::optional<std::int64_t> fallback = {}) const;
   bool flag(std::string_view name, bool fallback = false) const;
   double real(std::string_view name, std::optional<double> fallback = {}) const;
@@ -58,12 +53,12 @@ class OnnxNode {
   /// A list that is absent gives `fallback`.
   std::vector<std::int64_t> integers(std::string_view name, std::vector<std::int64_t> fallback = {}) const;
   std::vector<float> reals(std::string_view name, std::vector<float> fallback = {}) const;
-  std::vector<std::string> texts(std::string_view name, std::vector<std::string> fallback = {}) const;
+  std::vector<std::string> texts(std::string_view name) const;
   Tensor tensor(std::string_view name) const;
   const GraphProto& graph(std::string_view name) const;
   const TypeProto& type(std::string_view name) const;
   /// Accepts an attribute that cannot change the result.
-  void ignore(std::string_view name) const;
+  void ignore(std::string_view name) const { find(name); }
 
   /// Emits a subgraph into the current Builder and gives its outputs. It sees the values of the enclosing graphs.
   /// It may be imported any number of times.

@@ -1,14 +1,8 @@
 // Operators that people write by hand, under the names and attributes that TVM gives them. Axes may be negative.
 
-#include <algorithm>
-
 #include "ops/define.h"
 #include "ops/library/activations.h"
-#include "ops/primitives/check.h"
-#include "ops/primitives/contraction.h"
-#include "ops/primitives/dims.h"
-#include "ops/primitives/elementwise.h"
-#include "ops/primitives/rounding.h"
+#include "ops/library/parts.h"
 #include "ops/primitives/window.h"
 
 namespace isomorph {

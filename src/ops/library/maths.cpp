@@ -4,7 +4,6 @@
 
 #include "ops/library/activations.h"
 #include "ops/library/parts.h"
-#include "ops/primitives/rounding.h"
 #include "support/narrow_float.h"
 
 namespace isomorph {

@@ -1,22 +1,12 @@
 #include "ops/library/offer.h"
 
-#include <deque>
-
 #include "ir/dimensions.h"
 #include "ops/control.h"
 #include "ops/library/parts.h"
 
 namespace isomorph {
-namespace {
 
 constexpr std::string_view operand_names = "operands";
-
-std::deque<LibraryFunction>& functions() {
-  static std::deque<LibraryFunction> all;
-  return all;
-}
-
-}  // namespace
 
 std::vector<Attr> LibraryFunction::arguments(const Attrs& attrs, std::span<const Term> operands) const {
   const auto refuse = [&](std::string_view fault) {
@@ -48,14 +38,13 @@ std::vector<Attr> LibraryFunction::arguments(const Attrs& attrs, std::span<const
   return found;
 }
 
-std::vector<const LibraryFunction*> library_functions() {
-  std::vector<const LibraryFunction*> all;
-  for (const LibraryFunction& function : functions()) all.push_back(&function);
+std::deque<LibraryFunction>& library_functions() {
+  static std::deque<LibraryFunction> all;
   return all;
 }
 
 void detail::add_to_library(LibraryFunction function, bool has_effect, std::function<Value(const Attr*)> emit) {
-  const LibraryFunction& kept = functions().emplace_back(std::move(function));
+  const LibraryFunction& kept = library_functions().emplace_back(std::move(function));
   OpDef def{.name = "library_" + kept.name, .has_effect = has_effect, .fields = {operand_names}};
   for (const LibraryParameter& parameter : kept.parameters) def.fields.emplace_back(parameter.name);
   def.body = [&kept, emit = std::move(emit)](const Attrs& attrs, std::span<const Value> operands) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <deque>
 #include <tuple>
 
 #include "ir/builder.h"
@@ -35,7 +36,7 @@ struct LibraryFunction {
 };
 
 /// In the order of their registration.
-std::vector<const LibraryFunction*> library_functions();
+std::deque<LibraryFunction>& library_functions();
 
 /// May be specialised for a struct that has no `fields`.
 template <class T>
@@ -56,14 +57,11 @@ const char* spelled() {
   return __PRETTY_FUNCTION__;
 }
 
-template <class E, int... Numbers>
-std::vector<std::string> enumerators(std::integer_sequence<int, Numbers...> /*numbers*/) {
-  return enumerators_in({spelled<static_cast<E>(Numbers)>()...});
-}
-
 template <class E>
 std::vector<std::string> enumerators() {
-  return enumerators<E>(std::make_integer_sequence<int, 16>());
+  return []<int... Numbers>(std::integer_sequence<int, Numbers...>) {
+    return enumerators_in({spelled<static_cast<E>(Numbers)>()...});
+  }(std::make_integer_sequence<int, 16>());
 }
 
 template <class T>

@@ -39,7 +39,9 @@ inline Value entry(const Value& x, std::int64_t axis, std::int64_t position) {
 
 /// `y` plus a vector along `axis`, if there is one.
 inline Value plus_bias(const Value& y, const Value& bias, std::int64_t axis) {
-  return bias ? y + along_axis(widened(require_shape(bias, {y.shape()[axis]}, "the bias")), axis, y.rank()) : y;
+  if (!bias) return y;
+  const Expr& extent = y.shape()[normalize_axis(axis, y.rank())];
+  return y + along_axis(widened(require_shape(bias, {extent}, "the bias")), axis, y.rank());
 }
 
 }  // namespace isomorph

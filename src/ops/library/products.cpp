@@ -44,11 +44,9 @@ struct Factor {
     return extents;
   }
 
-  Value arranged(std::initializer_list<Labels> groups) const {
+  Value arranged(const Labels& order) const {
     Axes axes;
-    for (const Labels& group : groups) {
-      for (const std::int64_t label : group) axes.push_back(position_in(labels, label));
-    }
+    for (const std::int64_t label : order) axes.push_back(position_in(labels, label));
     return transpose(x, axes);
   }
 
@@ -98,8 +96,8 @@ Factor contract(Factor a, Factor b, const Labels& kept) {
     const Shape outer = part(x.shape(), 0, std::ssize(batch));
     return reshape(broadcast_to(x, joined({outer, height, width})), joined({outer, {product(height), product(width)}}));
   };
-  const Value left = matrices(a.arranged({batch, rows, summed}), a.extents_of(rows), depth);
-  const Value right = matrices(b.arranged({batch, summed, columns}), depth, b.extents_of(columns));
+  const Value left = matrices(a.arranged(chained({batch, rows, summed})), a.extents_of(rows), depth);
+  const Value right = matrices(b.arranged(chained({batch, summed, columns})), depth, b.extents_of(columns));
   const Value y = summed.empty() ? left * right : matmul(left, right);
   return {reshape(y, joined({part(y.shape(), 0, std::ssize(batch)), a.extents_of(rows), b.extents_of(columns)})),
           chained({batch, rows, columns})};
@@ -180,7 +178,7 @@ Value einsum(std::string equation, const Values& operands) {
     result = contract(result, factors[next], kept);
   }
   result.sum_all_but(wanted);
-  return cast(operands[0].dtype(), result.arranged({wanted}));
+  return cast(operands[0].dtype(), result.arranged(wanted));
 }
 
 }  // namespace isomorph

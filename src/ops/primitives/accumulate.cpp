@@ -14,7 +14,6 @@ namespace {
 struct RunningTotal {
   static constexpr std::string_view name = "running_total";
   static constexpr std::array fields{"combiner"};
-  static constexpr std::string_view builtin = name;
   Combiner combiner;
 
   TensorType infer(const TensorType& x) const {
@@ -26,7 +25,6 @@ struct RunningTotal {
 
 struct ReplaceRows {
   static constexpr std::string_view name = "replace_rows";
-  static constexpr std::string_view builtin = name;
 
   TensorType infer(const TensorType& table, const TensorType& rows, const TensorType& updates) const {
     if (table.dtype == DType::string) bad_type("only rows of numbers can be updated");
@@ -41,7 +39,6 @@ struct ReplaceRows {
 struct CombineRows {
   static constexpr std::string_view name = "combine_rows";
   static constexpr std::array fields{"combiner"};
-  static constexpr std::string_view builtin = name;
   Combiner combiner;
 
   TensorType infer(const TensorType& table, const TensorType& rows, const TensorType& updates) const {
@@ -52,7 +49,6 @@ struct CombineRows {
 
 struct Determinant {
   static constexpr std::string_view name = "determinant";
-  static constexpr std::string_view builtin = name;
 
   TensorType infer(const TensorType& x) const {
     expect_dtype(x, DType::f64);

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "ir/builder.h"
 
 // Operations whose steps depend on those before.

@@ -1,6 +1,5 @@
 #include "ops/primitives/append.h"
 
-#include "ops/axes.h"
 #include "ops/broadcast.h"
 #include "ops/define.h"
 #include "ops/primitives/movement.h"

@@ -34,7 +34,6 @@ struct Append {
 struct Reserve {
   static constexpr std::string_view name = "reserve";
   static constexpr std::array fields{"axis", "shape", "length"};
-  static constexpr std::string_view builtin = name;
   std::int64_t axis;
   Shape shape;
   Expr length;
@@ -46,7 +45,6 @@ struct Reserve {
 struct ReserveFrom {
   static constexpr std::string_view name = "reserve_from";
   static constexpr std::array fields{"axis", "shape", "length"};
-  static constexpr std::string_view builtin = name;
   std::int64_t axis;
   Shape shape;
   Expr length;
@@ -58,7 +56,6 @@ struct ReserveFrom {
 struct CutCorner {
   static constexpr std::string_view name = "cut_corner";
   static constexpr std::array fields{"shape"};
-  static constexpr std::string_view builtin = name;
   Shape shape;
 
   TensorType infer(const TensorType& whole) const;

@@ -12,7 +12,6 @@ namespace isomorph {
 struct Check {
   static constexpr std::string_view name = "check";
   static constexpr std::array fields{"condition", "assumed", "message", "sizes"};
-  static constexpr std::string_view builtin = "check";
   static constexpr bool has_effect = true;
   Expr condition;
   /// A broken assumption (ErrorCode::broken_assumption) is no fault of the caller: the general variant takes over.

@@ -13,7 +13,6 @@ namespace {
 struct CouplePairs {
   static constexpr std::string_view name = "couple_pairs";
   static constexpr std::array fields{"classes"};
-  static constexpr std::string_view builtin = name;
   std::int64_t classes;
 
   TensorType infer(const TensorType& chances) const {
@@ -29,7 +28,6 @@ struct CouplePairs {
 struct CountNgrams {
   static constexpr std::string_view name = "count_ngrams";
   static constexpr std::array fields{"radix", "width", "most_skipped"};
-  static constexpr std::string_view builtin = name;
   std::int64_t radix;
   std::int64_t width;
   std::int64_t most_skipped;
@@ -43,7 +41,6 @@ struct CountNgrams {
 
 struct ZipMaps {
   static constexpr std::string_view name = "zip_maps";
-  static constexpr std::string_view builtin = name;
 
   Type infer(const TensorType& keys, const TensorType& values) const {
     expect_builtin_number(values);
@@ -55,7 +52,6 @@ struct ZipMaps {
 
 struct UnzipMap {
   static constexpr std::string_view name = "unzip_map";
-  static constexpr std::string_view builtin = name;
 
   Type infer(const Type& type) const {
     const auto* map = type.as<MapType>();

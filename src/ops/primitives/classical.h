@@ -1,11 +1,8 @@
 #pragma once
 
-#include <cstdint>
-#include <vector>
-
 #include "ir/builder.h"
 
-// What classical machine learning needs beyond formulas. Forests are in ops/forest.h.
+// What classical machine learning needs beyond formulas. Forests are in forest.h.
 
 namespace isomorph {
 

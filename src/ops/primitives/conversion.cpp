@@ -25,7 +25,17 @@ struct Bitcast {
   Expr element(const Index& at, const View& x) const { return bitcast(dtype, x(at)); }
 };
 
-const bool registered = define_ops<Bitcast>();
+struct RoundTo {
+  static constexpr std::string_view name = "round_to";
+  static constexpr std::array fields{"dtype"};
+  static constexpr Access access = Access::elementwise;
+  DType dtype;
+
+  TensorType infer(const TensorType& x) const { return Cast{dtype}.infer(x); }
+  Expr element(const Index& at, const View& x) const { return cast(dtype, x(at)); }
+};
+
+const bool registered = define_ops<Bitcast, RoundTo>();
 
 template <class T>
 Value vector_of(DType dtype, const std::vector<T>& values) {
@@ -40,6 +50,13 @@ Value bitcast(DType dtype, const Value& x) {
   if (dtype == DType::boolean) return cast(dtype, bitcast(DType::u8, x));
   return x.dtype() == dtype ? x : emit(Bitcast{dtype}, {x});
 }
+
+Value explicit_cast(DType dtype, const Value& x) {
+  const bool rounds = is_half(dtype) || (is_half(x.dtype()) && x.constant() == nullptr);
+  return rounds && x.dtype() != dtype ? emit(RoundTo{dtype}, {x}) : cast(dtype, x);
+}
+
+bool is_explicit_cast(const Call& call) { return call.op() == op_of<RoundTo>(); }
 
 DType builtin_number_of(DType dtype) {
   if (is_float(dtype)) return accumulator_of(dtype);

@@ -21,7 +21,6 @@ namespace {
 struct ScoreForest {
   static constexpr std::string_view name = "forest";
   static constexpr std::array fields{"combiner", "targets"};
-  static constexpr std::string_view builtin = name;
   Combiner combiner;
   std::int64_t targets;
 

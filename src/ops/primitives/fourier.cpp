@@ -1,7 +1,5 @@
 #include "ops/primitives/fourier.h"
 
-#include <array>
-
 #include "ops/define.h"
 #include "ops/primitives/check.h"
 #include "ops/primitives/elementwise.h"
@@ -13,7 +11,6 @@ namespace {
 struct FourierTransform {
   static constexpr std::string_view name = "fourier_transform";
   static constexpr std::array fields{"bins", "inverse"};
-  static constexpr std::string_view builtin = name;
   Expr bins;
   bool inverse;
 

@@ -16,7 +16,6 @@ namespace {
 struct RandomKey {
   static constexpr std::string_view name = "random_key";
   static constexpr std::array fields{"seed"};
-  static constexpr std::string_view builtin = name;
   static constexpr bool has_effect = true;
   std::vector<std::int64_t> seed;
 
@@ -26,7 +25,6 @@ struct RandomKey {
 struct StreamKey {
   static constexpr std::string_view name = "stream_key";
   static constexpr std::array fields{"seed"};
-  static constexpr std::string_view builtin = name;
   static constexpr bool has_effect = true;
   std::int64_t seed;
 

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
-
 #include "ir/builder.h"
 
 // Random tensors. Each element is a hash of one key and its position, so that they fuse and vectorise like any other

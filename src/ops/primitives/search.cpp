@@ -14,7 +14,6 @@ namespace {
 
 struct NonZero {
   static constexpr std::string_view name = "nonzero";
-  static constexpr std::string_view builtin = name;
 
   TensorType infer(const TensorType& mask) const {
     expect_dtype(mask, DType::boolean);
@@ -27,7 +26,6 @@ struct NonZero {
 struct Smallest {
   static constexpr std::string_view name = "smallest";
   static constexpr std::array fields{"count"};
-  static constexpr std::string_view builtin = name;
   Expr count;
 
   TensorType infer(const TensorType& keys) const {
@@ -40,7 +38,6 @@ struct Smallest {
 struct DistinctRows {
   static constexpr std::string_view name = "distinct_rows";
   static constexpr std::array fields{"sorted"};
-  static constexpr std::string_view builtin = name;
   bool sorted;
 
   Type infer(const TensorType& keys) const {
@@ -53,7 +50,6 @@ struct DistinctRows {
 
 struct FindSorted {
   static constexpr std::string_view name = "find_sorted";
-  static constexpr std::string_view builtin = name;
 
   TensorType infer(const TensorType& sorted, const TensorType& wanted) const {
     if (sorted.dtype != DType::string) expect_dtype(sorted, DType::i64);
@@ -64,7 +60,6 @@ struct FindSorted {
 
 struct SuppressBoxes {
   static constexpr std::string_view name = "suppress_boxes";
-  static constexpr std::string_view builtin = name;
 
   TensorType infer(const TensorType& boxes, const TensorType& scores, const TensorType& count,
                    const TensorType& overlap, const TensorType& score) const {
@@ -79,19 +74,18 @@ struct SuppressBoxes {
 
 const bool registered = define_ops<NonZero, Smallest, DistinctRows, FindSorted, SuppressBoxes>();
 
-Value integer(DType dtype, std::int64_t value) { return dims(dtype, {}, {value}); }
-
 /// An i64 for each element, in the elements' order.
 Value sort_keys(const Value& x) {
   if (x.dtype() == DType::string) return rank_strings(x);
   if (x.dtype() == DType::u64) {
-    return apply(Op::bit_xor, {bitcast(DType::i64, x), integer(DType::i64, std::numeric_limits<std::int64_t>::min())});
+    return apply(Op::bit_xor,
+                 {bitcast(DType::i64, x), dimension(DType::i64, std::numeric_limits<std::int64_t>::min())});
   }
   if (!is_float(x.dtype())) return cast(DType::i64, x);
   const Value real = widened(x);
   const DType word = real.dtype() == DType::f32 ? DType::i32 : DType::i64;
   const Value size = bitcast(word, abs(real));
-  const Value beyond = integer(word, Interval::infinity >> (64 - bits_of(word)));
+  const Value beyond = dimension(word, Interval::infinity >> (64 - bits_of(word)));
   return cast(DType::i64, select(equal(real, real), select(less(real, 0.0), -size, size), beyond));
 }
 

@@ -1,7 +1,6 @@
 #include "ops/primitives/sequence.h"
 
 #include <algorithm>
-#include <array>
 
 #include "ops/control.h"
 #include "ops/define.h"
@@ -30,7 +29,6 @@ Type with_element(const SequenceType& sequence, const Type& element) {
 struct MakeSequence {
   static constexpr std::string_view name = "make_sequence";
   static constexpr std::array fields{"dtype"};
-  static constexpr std::string_view builtin = name;
   DType dtype;
 
   Type infer(std::span<const Type> elements) const {
@@ -42,7 +40,6 @@ struct MakeSequence {
 
 struct SequenceLength {
   static constexpr std::string_view name = "sequence_length";
-  static constexpr std::string_view builtin = name;
 
   Type infer(const Type& sequence) const {
     as_sequence(sequence);
@@ -54,7 +51,6 @@ struct SequenceLength {
 struct SequenceAt {
   static constexpr std::string_view name = "sequence_at";
   static constexpr std::array fields{"position"};
-  static constexpr std::string_view builtin = name;
   Expr position;
 
   Type infer(const Type& sequence) const {
@@ -66,7 +62,6 @@ struct SequenceAt {
 struct SequenceInsert {
   static constexpr std::string_view name = "sequence_insert";
   static constexpr std::array fields{"position"};
-  static constexpr std::string_view builtin = name;
   Expr position;
 
   Type infer(const Type& sequence, const Type& element) const { return with_element(as_sequence(sequence), element); }
@@ -75,7 +70,6 @@ struct SequenceInsert {
 struct SequenceErase {
   static constexpr std::string_view name = "sequence_erase";
   static constexpr std::array fields{"position"};
-  static constexpr std::string_view builtin = name;
   Expr position;
 
   Type infer(const Type& sequence) const { return as_sequence(sequence); }
@@ -85,7 +79,6 @@ struct SequenceErase {
 struct JoinSequence {
   static constexpr std::string_view name = "join_sequence";
   static constexpr std::array fields{"axis", "stack", "dtype", "empty_shape"};
-  static constexpr std::string_view builtin = name;
   std::int64_t axis;
   bool stack;
   DType dtype;
@@ -100,35 +93,30 @@ struct JoinSequence {
 /// An empty chain is an empty optional.
 struct Chain {
   static constexpr std::string_view name = "chain";
-  static constexpr std::string_view builtin = name;
 
   Type infer(const Type& /*links*/, const Type& /*element*/) const { return ObjectType{}; }
 };
 
 struct Unchain {
   static constexpr std::string_view name = "unchain";
-  static constexpr std::string_view builtin = name;
 
   Type infer(const Type& /*links*/) const { return ObjectType{}; }
 };
 
 struct Nothing {
   static constexpr std::string_view name = "nothing";
-  static constexpr std::string_view builtin = name;
 
   Type infer() const { return ObjectType{}; }
 };
 
 struct HasContent {
   static constexpr std::string_view name = "has_content";
-  static constexpr std::string_view builtin = name;
 
   Type infer(const Type& /*optional*/) const { return TensorType{DType::boolean, {}}; }
 };
 
 struct ContentOf {
   static constexpr std::string_view name = "content_of";
-  static constexpr std::string_view builtin = name;
 
   Type infer(const Type& /*optional*/) const { return ObjectType{}; }
 };
@@ -143,6 +131,12 @@ std::optional<std::int64_t> known_position(const Expr& position, std::int64_t co
 }
 
 Value sequence_of(DType dtype, const std::vector<Value>& elements) { return emit(MakeSequence{dtype}, elements); }
+
+std::optional<std::vector<Value>> known_elements(const Value& sequence) {
+  const Call* call = Builder::current().producer(sequence);
+  if (!match<MakeSequence>(call)) return std::nullopt;
+  return std::vector<Value>(call->args.begin(), call->args.end());
+}
 
 /// `length` is undefined unless the elements are stacked.
 Value join_sequence(const Value& sequence, std::int64_t axis, const Expr& length) {
@@ -172,12 +166,6 @@ Value empty_sequence(DType dtype) { return sequence_of(dtype, {}); }
 Value make_sequence(const std::vector<Value>& elements) {
   if (elements.empty()) bad_type("a sequence needs an element to take its type from");
   return sequence_of(elements.front().dtype(), elements);
-}
-
-std::optional<std::vector<Value>> known_elements(const Value& sequence) {
-  const Call* call = Builder::current().producer(sequence);
-  if (!match<MakeSequence>(call)) return std::nullopt;
-  return std::vector<Value>(call->args.begin(), call->args.end());
 }
 
 Expr sequence_length(const Value& sequence) {

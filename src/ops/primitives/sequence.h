@@ -1,8 +1,5 @@
 #pragma once
 
-#include <optional>
-#include <vector>
-
 #include "ir/builder.h"
 
 // Sequences of tensors, and optional values. A sequence whose elements are known when it is emitted costs nothing:
@@ -16,7 +13,6 @@ bool is_empty(const SequenceType& type);
 
 Value empty_sequence(DType dtype);
 Value make_sequence(const std::vector<Value>& elements);
-std::optional<std::vector<Value>> known_elements(const Value& sequence);
 
 Expr sequence_length(const Value& sequence);
 Value sequence_at(const Value& sequence, const Expr& position);

@@ -17,7 +17,6 @@ TensorType per_string(DType result, const TensorType& x) {
 
 struct JoinStrings {
   static constexpr std::string_view name = "join_strings";
-  static constexpr std::string_view builtin = name;
 
   TensorType infer(const TensorType& a, const TensorType& b) const {
     expect_same_dtype(a, b);
@@ -28,7 +27,6 @@ struct JoinStrings {
 
 struct RankStrings {
   static constexpr std::string_view name = "rank_strings";
-  static constexpr std::string_view builtin = name;
 
   TensorType infer(const TensorType& x) const { return per_string(DType::i64, x); }
 };
@@ -36,7 +34,6 @@ struct RankStrings {
 struct ChangeCase {
   static constexpr std::string_view name = "change_case";
   static constexpr std::array fields{"upper"};
-  static constexpr std::string_view builtin = name;
   bool upper;
 
   TensorType infer(const TensorType& x) const { return per_string(DType::string, x); }
@@ -45,14 +42,13 @@ struct ChangeCase {
 struct MatchStrings {
   static constexpr std::string_view name = "match_strings";
   static constexpr std::array fields{"pattern"};
-  static constexpr std::string_view builtin = name;
   std::string pattern;
 
   TensorType infer(const TensorType& x) const {
     // Matching nothing reports a bad pattern now.
     const std::array<Object, 2> trial{Tensor::allocate(DType::string, {0}),
                                       Tensor::of(DType::string, {}, std::vector{pattern})};
-    find_builtin(builtin)(trial);
+    find_builtin(name)(trial);
     return per_string(DType::boolean, x);
   }
 };
@@ -60,7 +56,6 @@ struct MatchStrings {
 struct SplitStrings {
   static constexpr std::string_view name = "split_strings";
   static constexpr std::array fields{"delimiter", "most_splits"};
-  static constexpr std::string_view builtin = name;
   std::string delimiter;
   std::int64_t most_splits;
 
@@ -72,7 +67,6 @@ struct SplitStrings {
 struct TokenizeStrings {
   static constexpr std::string_view name = "tokenize_strings";
   static constexpr std::array fields{"pattern", "separates", "least_letters"};
-  static constexpr std::string_view builtin = name;
   std::string pattern;
   bool separates;
   std::int64_t least_letters;
@@ -86,7 +80,6 @@ struct TokenizeStrings {
 struct SeparateStrings {
   static constexpr std::string_view name = "separate_strings";
   static constexpr std::array fields{"least_letters"};
-  static constexpr std::string_view builtin = name;
   std::int64_t least_letters;
 
   Type infer(const TensorType& x, const TensorType& patterns) const {
@@ -97,7 +90,6 @@ struct SeparateStrings {
 
 struct FormatNumbers {
   static constexpr std::string_view name = "format_numbers";
-  static constexpr std::string_view builtin = name;
 
   TensorType infer(const TensorType& x) const {
     expect_builtin_number(x);
@@ -108,7 +100,6 @@ struct FormatNumbers {
 struct ParseNumbers {
   static constexpr std::string_view name = "parse_numbers";
   static constexpr std::array fields{"dtype"};
-  static constexpr std::string_view builtin = name;
   DType dtype;
 
   TensorType infer(const TensorType& x) const {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 #include "ir/builder.h"
 
 // Kernels never see strings. These are the builtins that compute with them.

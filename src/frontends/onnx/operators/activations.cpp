@@ -61,6 +61,7 @@ void import_activations(OnnxTable& onnx) {
   add("GeGLU", Since{29}, gated<read_gelu>);
   import_softmax(onnx, "Softmax", softmax);
   import_softmax(onnx, "LogSoftmax", log_softmax);
+  // Like them, this spanned every axis from `axis` onward.
   add("Hardmax", Since{1}, [](const Value& x, const OnnxNode& node) {
     const std::int64_t axis = normalize_axis(node.integer("axis", 1), x.rank());
     const Value rows = reshape(x, joined({part(x.shape(), 0, axis), {product(tail(x.shape(), axis))}}));

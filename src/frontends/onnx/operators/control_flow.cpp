@@ -1,20 +1,11 @@
 // If, Loop and Scan.
 
-#include <fmt/core.h>
-
-#include <algorithm>
-
 #include "frontends/onnx/node.h"
-#include "ops/broadcast.h"
 #include "ops/control.h"
-#include "ops/primitives/check.h"
-#include "ops/primitives/dims.h"
-#include "ops/primitives/indexing.h"
+#include "ops/library/parts.h"
 
 namespace isomorph {
 namespace {
-
-using Values = std::vector<Value>;
 
 Values values_between(const Values& values, std::size_t first, std::size_t limit) {
   return {values.begin() + std::ptrdiff_t(first), values.begin() + std::ptrdiff_t(limit)};
@@ -110,8 +101,7 @@ Values skip_loop(const LoopForm& form, const GraphProto& body, const std::string
 
 Values import_loop(const OnnxNode& node) {
   const GraphProto& body = node.graph("body");
-  LoopForm form{.condition = node.optional_input(1), .initial = node.inputs(2)};
-  if (const Value limit = node.optional_input(0)) form.most_trips = read_integer(limit);
+  LoopForm form{.most_trips = node.optional_size(0), .condition = node.optional_input(1), .initial = node.inputs(2)};
   const std::size_t carried_count = form.initial.size();
   if (body.outputs.size() <= carried_count) invalid("the body must give a condition and each carried value");
   form.collected_count = body.outputs.size() - 1 - carried_count;

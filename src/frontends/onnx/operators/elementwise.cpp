@@ -1,5 +1,6 @@
 // Elementwise functions, comparisons and logic.
 
+#include "expr/op_table.h"
 #include "frontends/onnx/node.h"
 #include "ops/library/maths.h"
 #include "ops/library/parts.h"
@@ -13,7 +14,7 @@ struct Direct {
   Op op;
 };
 
-constexpr auto unary_operators = std::to_array<Direct>({
+constexpr auto direct_operators = std::to_array<Direct>({
     {"Abs", 1, Op::abs},
     {"Acos", 7, Op::acos},
     {"Acosh", 9, Op::acosh},
@@ -39,9 +40,6 @@ constexpr auto unary_operators = std::to_array<Direct>({
     {"Tan", 7, Op::tan},
     {"Tanh", 1, Op::tanh},
     {"BitwiseNot", 18, Op::bit_not},
-});
-
-constexpr auto binary_operators = std::to_array<Direct>({
     {"Add", 1, Op::add},
     {"Sub", 1, Op::subtract},
     {"Mul", 1, Op::multiply},
@@ -64,17 +62,14 @@ Value combine_inputs(Op op, const OnnxNode& node) {
 }
 
 void import_elementwise(OnnxTable& onnx) {
-  for (const Direct& entry : unary_operators) {
+  for (const Direct& entry : direct_operators) {
     onnx.add(entry.op_type, Since{entry.since}, [op = entry.op](const OnnxNode& node) {
       const Value x = node.input(0);
+      if (arity_of(op) == 2) return apply(op, {x, node.input(1)});
       // Erf was once defined for integers.
       if (op == Op::erf && is_integer(x.dtype())) return cast(x.dtype(), apply(op, {cast(DType::f64, x)}));
       return apply(op, {x});
     });
-  }
-  for (const Direct& entry : binary_operators) {
-    onnx.add(entry.op_type, Since{entry.since},
-             [op = entry.op](const OnnxNode& node) { return apply(op, {node.input(0), node.input(1)}); });
   }
   onnx.add("Greater", Since{1}, [](const OnnxNode& node) { return less(node.input(1), node.input(0)); });
   onnx.add("GreaterOrEqual", Since{12}, [](const OnnxNode& node) { return less_equal(node.input(1), node.input(0)); });

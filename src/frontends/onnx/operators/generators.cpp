@@ -7,18 +7,13 @@
 namespace isomorph {
 namespace {
 
-template <class T>
-Value list_of(DType dtype, const std::vector<T>& elements) {
-  return Value(Tensor::of(dtype, {std::ssize(elements)}, elements));
-}
-
 Value import_constant(const OnnxNode& node) {
   if (node.has("value_float")) return scalar(DType::f32, node.real("value_float"));
   if (node.has("value_int")) return dimension(DType::i64, node.integer("value_int"));
   if (node.has("value_string")) return Value(Tensor::of(DType::string, {}, std::vector{node.text("value_string")}));
-  if (node.has("value_floats")) return list_of(DType::f32, node.reals("value_floats"));
-  if (node.has("value_ints")) return list_of(DType::i64, node.integers("value_ints"));
-  if (node.has("value_strings")) return list_of(DType::string, node.texts("value_strings"));
+  if (node.has("value_floats")) return constant_vector(node.reals("value_floats"));
+  if (node.has("value_ints")) return constant_vector(node.integers("value_ints"));
+  if (node.has("value_strings")) return constant_vector(node.texts("value_strings"));
   return Value(node.tensor(node.has("sparse_value") ? "sparse_value" : "value"));
 }
 

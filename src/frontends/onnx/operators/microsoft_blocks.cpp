@@ -91,9 +91,8 @@ Value nbits_product(const OnnxNode& node, const Value& x, std::int64_t depth, st
 Value import_matmul_nbits(const OnnxNode& node) {
   const std::int64_t depth = size_attribute(node, "K");
   const std::int64_t columns = size_attribute(node, "N");
-  Value y = nbits_product(node, rows_input(node, depth), depth, columns);
-  if (const Value bias = node.optional_input(5)) y = y + require_shape(widened(bias), {columns}, "the bias");
-  return cast(node.input(0).dtype(), y);
+  const Value y = nbits_product(node, rows_input(node, depth), depth, columns);
+  return cast(node.input(0).dtype(), plus_bias(y, node.optional_input(5), -1));
 }
 
 Value import_gather(const OnnxNode& node) {

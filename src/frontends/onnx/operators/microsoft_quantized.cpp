@@ -83,24 +83,20 @@ Value import_gemm(const OnnxNode& node) {
   return node.optional_input(7) ? quantize_output(node, y, 7, a.codes.dtype()) : y;
 }
 
-Value plus_row(const Value& y, const Value& bias) {
-  return bias ? y + require_shape(widened(bias), {y.shape().back()}, "the bias") : y;
-}
-
 Value import_dynamic_matmul(const OnnxNode& node) {
   const Quantized a = quantize_dynamically(node.input(0));
-  return plus_row(scaled_matmul(a, aligned(quantized_input(node, 1, 2, 3), -1)), node.optional_input(4));
+  return plus_bias(scaled_matmul(a, aligned(quantized_input(node, 1, 2, 3), -1)), node.optional_input(4), -1);
 }
 
 Value import_matmul_to_float(const OnnxNode& node) {
   const Quantized a = per_tensor(node, 0, 2, 4);
   return cast(node.input(2).dtype(),
-              plus_row(scaled_matmul(a, aligned(quantized_input(node, 1, 3, 5), -1)), node.optional_input(6)));
+              plus_bias(scaled_matmul(a, aligned(quantized_input(node, 1, 3, 5), -1)), node.optional_input(6), -1));
 }
 
 Outputs import_attention(const OnnxNode& node) {
   const Quantized x = per_tensor(node, 0, 3, 6);
-  const Value packed = plus_row(scaled_matmul(x, aligned(quantized_input(node, 1, 4, 7), -1)), node.input(2));
+  const Value packed = plus_bias(scaled_matmul(x, aligned(quantized_input(node, 1, 4, 7), -1)), node.input(2), -1);
   return attend_packed(node, cast(node.input(2).dtype(), packed), node.optional_input(5), node.optional_input(8));
 }
 

@@ -1,9 +1,7 @@
 // ONNX Runtime's Tokenizer, which scikit-learn's text vectorisers are exported with.
 
 #include "frontends/onnx/node.h"
-#include "ops/primitives/conversion.h"
-#include "ops/primitives/elementwise.h"
-#include "ops/primitives/indexing.h"
+#include "ops/library/parts.h"
 #include "ops/primitives/strings.h"
 
 namespace isomorph {

@@ -1,14 +1,7 @@
-#include <cmath>
-
 #include "frontends/onnx/operators/ml_scores.h"
-#include "ops/broadcast.h"
 #include "ops/library/indexing.h"
+#include "ops/library/parts.h"
 #include "ops/primitives/classical.h"
-#include "ops/primitives/conversion.h"
-#include "ops/primitives/dims.h"
-#include "ops/primitives/elementwise.h"
-#include "ops/primitives/indexing.h"
-#include "ops/primitives/reduce.h"
 #include "ops/primitives/search.h"
 #include "ops/primitives/strings.h"
 

@@ -1,15 +1,6 @@
-#include <fmt/core.h>
-
-#include <algorithm>
-
 #include "frontends/onnx/operators/ml_scores.h"
-#include "ops/broadcast.h"
+#include "ops/library/parts.h"
 #include "ops/primitives/classical.h"
-#include "ops/primitives/contraction.h"
-#include "ops/primitives/conversion.h"
-#include "ops/primitives/elementwise.h"
-#include "ops/primitives/indexing.h"
-#include "ops/primitives/reduce.h"
 
 // Linear models and support vector machines.
 

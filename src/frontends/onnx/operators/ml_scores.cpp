@@ -1,14 +1,9 @@
 #include "frontends/onnx/operators/ml_scores.h"
 
-#include <fmt/core.h>
-
 #include <numbers>
 
 #include "ops/library/activations.h"
-#include "ops/primitives/conversion.h"
-#include "ops/primitives/elementwise.h"
-#include "ops/primitives/indexing.h"
-#include "ops/primitives/reduce.h"
+#include "ops/library/parts.h"
 #include "ops/primitives/search.h"
 
 namespace isomorph {

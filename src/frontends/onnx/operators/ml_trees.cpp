@@ -1,15 +1,10 @@
-#include <fmt/core.h>
-
-#include <algorithm>
-#include <cmath>
 #include <map>
 #include <ranges>
 #include <unordered_map>
 
 #include "frontends/onnx/operators/ml_scores.h"
-#include "ops/primitives/elementwise.h"
+#include "ops/library/parts.h"
 #include "ops/primitives/forest.h"
-#include "ops/primitives/movement.h"
 
 namespace isomorph {
 namespace {

@@ -3,20 +3,11 @@
 #include "frontends/onnx/node.h"
 #include "ir/dimensions.h"
 #include "ops/control.h"
-#include "ops/primitives/check.h"
-#include "ops/primitives/dims.h"
-#include "ops/primitives/reduce.h"
+#include "ops/library/parts.h"
 #include "ops/primitives/sequence.h"
 
 namespace isomorph {
 namespace {
-
-using Values = std::vector<Value>;
-
-std::optional<Expr> optional_position(const OnnxNode& node, std::size_t input) {
-  const Value position = node.optional_input(input);
-  return position ? std::optional(read_integer(position)) : std::nullopt;
-}
 
 Type without_symbols(const Type& type) {
   return map_dimensions(type, [](const Expr& dimension) { return dimension.as_integer() ? dimension : Expr(); });
@@ -93,11 +84,10 @@ void import_sequences(OnnxTable& onnx) {
            [](const OnnxNode& node) { return dimension(DType::i64, sequence_length(node.input(0))); });
   onnx.add("SequenceAt", Since{11},
            [](const OnnxNode& node) { return sequence_at(node.input(0), read_integer(node.input(1))); });
-  onnx.add("SequenceInsert", Since{11}, [](const OnnxNode& node) {
-    return sequence_insert(node.input(0), node.input(1), optional_position(node, 2));
-  });
+  onnx.add("SequenceInsert", Since{11},
+           [](const OnnxNode& node) { return sequence_insert(node.input(0), node.input(1), node.optional_size(2)); });
   onnx.add("SequenceErase", Since{11},
-           [](const OnnxNode& node) { return sequence_erase(node.input(0), optional_position(node, 1).value_or(-1)); });
+           [](const OnnxNode& node) { return sequence_erase(node.input(0), node.optional_size(1).value_or(-1)); });
   onnx.add("ConcatFromSequence", Since{11}, [](const OnnxNode& node) {
     const Value sequence = node.input(0);
     const std::int64_t axis = node.integer("axis");

@@ -6,17 +6,13 @@
 namespace isomorph {
 namespace {
 
-std::optional<Expr> length_at(const OnnxNode& node, std::size_t position) {
-  return node.optional_input(position) ? std::optional(read_integer(node.input(position))) : std::nullopt;
-}
-
 Value import_dft(const OnnxNode& node, std::int64_t axis) {
-  return dft(node.input(0), axis, length_at(node, 1), node.flag("inverse"), node.flag("onesided"));
+  return dft(node.input(0), axis, node.optional_size(1), node.flag("inverse"), node.flag("onesided"));
 }
 
 Value import_stft(const OnnxNode& node) {
   const Expr step = read_integer(node.input(1));
-  return stft(node.input(0), step, node.optional_input(2), length_at(node, 3), node.flag("onesided", true));
+  return stft(node.input(0), step, node.optional_input(2), node.optional_size(3), node.flag("onesided", true));
 }
 
 Value window_of(const OnnxNode& node, const std::vector<double>& weights) {

@@ -1,13 +1,8 @@
 #include "ops/primitives/strings.h"
 
-#include <algorithm>
-
 #include "frontends/onnx/node.h"
+#include "ops/library/parts.h"
 #include "ops/primitives/classical.h"
-#include "ops/primitives/conversion.h"
-#include "ops/primitives/dims.h"
-#include "ops/primitives/elementwise.h"
-#include "ops/primitives/indexing.h"
 #include "ops/primitives/search.h"
 
 namespace isomorph {
