@@ -47,6 +47,11 @@ struct NamedMain {
       Term atom = tuple != nullptr ? tuple->fields[i] : result;
       if (tuple == nullptr && is<TupleType>(Value(result).type()))
         atom = bindings.emplace_back(Binding{Var{output.name, output.type}, TupleGetItem{result, i}}).var;
+      if (results.emplace(output.name, atom).first->second != atom) {
+        fail({.code = ErrorCode::invalid_model,
+              .cause = fmt::format("two different outputs are named \"{}\"", output.name),
+              .remedy = "give each its own name in output_names"});
+      }
       add_name(output.name, atom);
       ++i;
     }
@@ -101,6 +106,7 @@ struct NamedMain {
   Function main;
   std::vector<Binding> bindings;  ///< Those of `main`, then any that take its result apart.
   std::unordered_map<std::string, Term> atoms;
+  std::unordered_map<std::string, Term> results;  ///< By the outputs' names, which inputs may have too.
   std::unordered_map<Term, std::vector<std::string>> names;
 };
 
@@ -142,6 +148,7 @@ void label_nodes_and_choose_outputs(ImportedModel& model, const std::vector<std:
     named.main.body = Let{std::move(named.bindings), body.body};
     model.module = named.with_main(named.main);
   } else {
+    for (const auto& [name, atom] : named.results) named.atoms[name] = atom;
     model.module = named.returning(outputs, named.main, named.bindings);
     model.outputs = model_of(model.module).outputs;
   }
@@ -157,12 +164,19 @@ Outline outline_of_module(const ImportedModel& model) {
     const TensorType* tensor = as_tensor(param.as<Var>()->type);
     for (const Expr& size : tensor != nullptr ? tensor->shape : Shape()) binders[size.node()] = param;
   }
+  // Whoever uses a reference reads the nodes that may have written it.
+  std::unordered_map<Term, std::vector<Term>> writers;
   for (const Binding& binding : named->bindings) {
     Outline::Node& node =
         outline.nodes.emplace_back(Outline::Node{.description = named->describe(binding),
                                                  .writes = named->names.at(binding.var),
                                                  .is_internal = !is_comparable(binding.var.as<Var>()->type)});
     FreeVariables used = free_variables(Let{{binding}, binding.var});
+    for (const Term& var : std::vector(used.vars)) {
+      if (!is<RefType>(var.as<Var>()->type)) continue;
+      std::ranges::copy(writers[var], std::back_inserter(used.vars));
+      if (!is<RefRead>(binding.value)) writers[var].push_back(binding.var);
+    }
     for (const Expr& symbol : used.symbols) {
       if (binders.contains(symbol.node())) used.vars.push_back(binders[symbol.node()]);
     }

@@ -89,6 +89,25 @@ def test_any_variable_of_main_can_be_an_output(source):
     assert_refused(lambda: isomorph.compile(source, outputs=["absent"]), '"absent"')
 
 
+def test_an_output_may_have_the_name_of_an_input():
+    module = program('def main(x: f32[n, 8]) with (output_names=["x"]) { return negate(x) }')
+    np.testing.assert_array_equal(isomorph.compile(module, outputs=["x"]).run({"x": X})["x"], -X)
+    assert isomorph.diff(module, {"x": X}) is None
+
+
+def test_two_outputs_cannot_share_a_name():
+    module = program('def main(x: f32[2]) with (output_names=["a", "a"]) { return (exp(x), x) }')
+    assert_refused(lambda: isomorph.compile(module), 'two different outputs are named "a"')
+
+
+def test_a_seed_makes_random_operators_repeat():
+    module = program("def main() { return uniform(random_key(seed=[]), dtype=f32, shape=[8]) }")
+    one, other, unseeded = (isomorph.compile(module, seed=seed) for seed in (1, 2, None))
+    assert list(one.run()["output"]) == list(one.run()["output"]) != list(other.run()["output"])
+    assert list(unseeded.run()["output"]) != list(unseeded.run()["output"])
+    assert isomorph.check(module)
+
+
 def test_shapes_fix_or_rename_symbols(source):
     fixed = isomorph.compile(source, shapes={"x": (3, None)})
     assert (fixed.inputs[0].shape, fixed.outputs[0].shape) == ((3, 8), (3, 8))
@@ -248,6 +267,18 @@ def test_a_reproducer_carries_the_functions_and_symbols_that_it_needs():
         found = isomorph.diff(module, {"x": floats(5, 4), "count": 3})
         assert not isomorph.check(found.reproducer.model, found.reproducer.feeds)
     assert found.reproducer.nodes == ['function "square"', 'call "y"']
+
+
+def test_a_fault_is_followed_through_a_reference():
+    module = program("""def main(x: f32[8, 8]) {
+      cell = ref(x)
+      square = matmul(x, x)
+      done = write(cell, square)
+      return read(cell) }""")
+    with planted_fault("product"):
+        found = isomorph.diff(module, {"x": W})
+        assert not isomorph.check(found.reproducer.model, found.reproducer.feeds)
+    assert found.node == 'matmul "square"'
 
 
 # The command

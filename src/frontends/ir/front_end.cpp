@@ -10,6 +10,7 @@
 #include "ir/text.h"
 #include "ir/traverse.h"
 #include "language/passes.h"
+#include "ops/primitives/random.h"
 #include "support/bad_option.h"
 
 namespace isomorph {
@@ -57,6 +58,7 @@ ImportedModel import_program(const SourceContent& source, const ImportFacts& fac
       bad_option("outputs names values of main, which the module lacks", "leave it out, or name a function main");
     if (!facts.shapes.empty() || !facts.constants.empty())
       model = model_of(normalize(specialise_main(model.module, facts)));
+    if (facts.seed) model.module = with_seed(model.module, *facts.seed);
     model.casts_are_explicit = true;
     return model;
   } catch (const Error& error) {

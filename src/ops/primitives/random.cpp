@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "ir/traverse.h"
 #include "ops/axes.h"
 #include "ops/define.h"
 #include "ops/positions.h"
@@ -74,6 +75,14 @@ Value random_uniform(DType dtype, const Shape& shape, const Seed& seed) {
 Value random_normal(DType dtype, const Shape& shape, const Seed& seed) {
   const Value radius = sqrt(log(1.0 - random_uniform(dtype, shape, seed)) * -2.0);
   return radius * apply(Op::cos, {random_uniform(dtype, shape, seed) * (2 * std::numbers::pi)});
+}
+
+Term with_seed(const Term& term, std::int64_t seed) {
+  return map_terms(term, [&](const Term& part) -> Term {
+    const auto* call = part.as<Call>();
+    if (!match<RandomKey>(call) && !match<StreamKey>(call)) return part;
+    return Call{operator_term(op_of<RandomKey>()), {}, attrs_of(RandomKey{{seed}}), {}, call->origin};
+  });
 }
 
 }  // namespace isomorph

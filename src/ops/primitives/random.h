@@ -18,4 +18,7 @@ Value random_uniform(DType dtype, const Shape& shape, const Seed& seed);
 /// Likewise, with mean 0 and deviation 1.
 Value random_normal(DType dtype, const Shape& shape, const Seed& seed);
 
+/// The term with `seed` as the `repeated` of all its keys.
+Term with_seed(const Term& term, std::int64_t seed);
+
 }  // namespace isomorph
