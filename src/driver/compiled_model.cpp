@@ -6,12 +6,28 @@
 #include <set>
 #include <sstream>
 
+#include "import/front_end.h"
 #include "runtime/host.h"
 #include "runtime/parse_target.h"
 #include "support/bad_option.h"
 
 namespace isomorph {
 namespace {
+
+CompileOptions settled(CompileOptions options) {
+  if (options.opt_level < 0 || options.opt_level > 3) {
+    bad_option(fmt::format("opt_level is {}", options.opt_level), "use a level from 0 to 3");
+  }
+  if (options.precision != "f32" && options.precision != "bf16") {
+    bad_option(fmt::format("precision is \"{}\"", options.precision), "use f32 or bf16");
+  }
+  if (options.exact && options.precision != "f32") {
+    bad_option(fmt::format("exact keeps the model's own arithmetic, but the precision {} rounds it", options.precision),
+               "leave out one of the two");
+  }
+  options.threads = settled_threads(options.threads);
+  return options;
+}
 
 /// Of a list with commas, without those that mean the same as an earlier one.
 std::vector<std::string> targets_in(const std::string& list) {
@@ -44,77 +60,82 @@ const Executable& executable_of(const Variant& variant) {
 
 }  // namespace
 
-CompiledModel::Build::Build(CompileOptions options, const ImportFacts& facts, const Compile& compile)
-    : compiler(std::move(options)),
-      variants(facts, [this, compile](const ImportFacts& more) { return compile(compiler, more); }) {}
-
-CompiledModel::CompiledModel(const CompileOptions& options, const ImportFacts& facts, const Compile& compile) {
-  for (const std::string& target : targets_in(options.target)) {
-    CompileOptions for_one = options;
-    for_one.target = target;
-    builds_.emplace_back(std::move(for_one), facts, compile);
+CompiledModel::CompiledModel(const ModelSource& source, const CompileOptions& options) : source_(source.lean()) {
+  ImportFacts facts = facts_of(options);
+  facts.general = !source.front_end().has_variants;
+  const std::vector<std::string> names = targets_in(options.target);
+  CompileOptions for_one = settled(options);
+  threads_ = for_one.threads;
+  for (const std::string& name : names) {
+    for_one.target = name;
+    targets_.emplace_back(facts, [this, for_one](const ImportFacts& more) { return compile(more, for_one); });
   }
-  best_ = &*std::ranges::max_element(builds_, {}, [](const Build& build) {
-    const Target target = parse_target(build.compiler.options().target);
+  const auto fittest = std::ranges::max_element(names, {}, [](const std::string& name) {
+    const Target target = parse_target(name);
     return fitness_for_host(target.cpu, target.describe());
   });
+  best_ = &*std::next(targets_.begin(), fittest - names.begin());
+  // A writer may have been halfway through a file all the while that it was read.
+  if (history_.compiles > 0) source.expect_unchanged();
+  if (facts.general) source_ = {};  // No other variant is made, so the source's weights can go.
 }
 
-const Signature& CompiledModel::signature() const { return best_->variants.first().signature; }
+Variant CompiledModel::compile(const ImportFacts& facts, const CompileOptions& options) {
+  Variant variant = compile_variant(source_, facts, options);
+  const std::scoped_lock lock(mutex_);
+  if (!variant.pass_times.empty()) ++history_.compiles;
+  std::ranges::copy(variant.pass_times, std::back_inserter(history_.pass_times));
+  return variant;
+}
+
+const Signature& CompiledModel::signature() const { return best_->first().signature; }
 
 std::vector<Object> CompiledModel::run(std::span<const Feed> feeds, Profile* profile) const {
   const RandomStreams::Call call(random_streams);
-  return best_->variants.run(feeds, profile);
+  return best_->run(feeds, profile);
 }
 
 const VirtualMachine& CompiledModel::machine() const {
-  const auto& machine = best_->variants.first().machine;
+  const auto& machine = best_->first().machine;
   if (!machine) bad_option("the model's structure depends on its inputs", "use run, which takes them by name");
   return *machine;
 }
 
 std::string CompiledModel::as_text() const {
-  const Variant& first = best_->variants.first();
+  const Variant& first = best_->first();
   if (first.machine) return to_string(first.machine->executable());
   std::string text;
   for (const StructuralInput& need : first.needs)
     text += fmt::format("// Specialised on \"{}\": {}\n", need.name, need.reason);
-  for (const auto& variant : best_->variants.others()) {
+  for (const auto& variant : best_->others()) {
     if (variant->machine) text += "\n" + to_string(variant->machine->executable());
   }
   return text;
 }
 
-int CompiledModel::threads() const { return best_->compiler.options().threads; }
-
 void CompiledModel::trim() const {
-  if (const auto& machine = best_->variants.first().machine) machine->trim();
-  for (const auto& variant : best_->variants.others()) {
+  if (const auto& machine = best_->first().machine) machine->trim();
+  for (const auto& variant : best_->others()) {
     if (variant->machine) variant->machine->trim();
   }
 }
 
 std::vector<Executable> CompiledModel::executables() const {
   std::vector<Executable> executables;
-  for (const Build& build : builds_) {
-    executables.push_back(executable_of(build.variants.first()));
-    ImportFacts facts = build.variants.first().facts;
+  for (const Variants& variants : targets_) {
+    executables.push_back(executable_of(variants.first()));
+    ImportFacts facts = variants.first().facts;
     if (facts.general || !assumes_anything(executables.back())) continue;
     facts.general = true;
-    executables.push_back(executable_of(*build.variants.find(facts)));
+    executables.push_back(executable_of(*variants.find(facts)));
     need_the_same(executables.end()[-2].cpu, executables.back().cpu);
   }
   return executables;
 }
 
-VariantCompiler::History CompiledModel::history() const {
-  VariantCompiler::History all;
-  for (const Build& build : builds_) {
-    VariantCompiler::History history = build.compiler.history();
-    all.compiles += history.compiles;
-    std::ranges::move(history.pass_times, std::back_inserter(all.pass_times));
-  }
-  return all;
+CompiledModel::History CompiledModel::history() const {
+  const std::scoped_lock lock(mutex_);
+  return history_;
 }
 
 void refuse_structural(const std::vector<StructuralInput>& needs) {

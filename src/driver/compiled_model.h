@@ -1,9 +1,8 @@
 #pragma once
 
-#include <functional>
 #include <list>
 
-#include "driver/variant_compiler.h"
+#include "driver/variants.h"
 #include "runtime/engine.h"
 
 namespace isomorph {
@@ -11,31 +10,33 @@ namespace isomorph {
 /// A model whose compiler is at hand to make further variants. It runs the best of its targets that this CPU has.
 class CompiledModel final : public Engine {
  public:
-  /// `compile` is called for each target at once, and later for each variant that a call needs.
-  using Compile = std::function<Variant(VariantCompiler&, const ImportFacts&)>;
-  CompiledModel(const CompileOptions& options, const ImportFacts& facts, const Compile& compile);
+  /// Of the compiles for all its targets.
+  struct History {
+    std::int64_t compiles = 0;
+    std::vector<PassTime> pass_times;
+  };
+
+  /// Compiles for each target at once, and later each variant that a call needs. An Error if an option is out of range.
+  CompiledModel(const ModelSource& source, const CompileOptions& options);
 
   const Signature& signature() const override;
   std::vector<Object> run(std::span<const Feed> feeds, Profile* profile) const override;
   const VirtualMachine& machine() const override;
   std::string as_text() const override;
-  int threads() const override;
+  int threads() const override { return threads_; }
   void trim() const override;
   std::vector<Executable> executables() const override;
-
-  /// Of all its targets.
-  VariantCompiler::History history() const;
+  History history() const;
 
  private:
-  struct Build {
-    Build(CompileOptions options, const ImportFacts& facts, const Compile& compile);
+  Variant compile(const ImportFacts& facts, const CompileOptions& options);
 
-    VariantCompiler compiler;
-    Variants variants;
-  };
-
-  std::list<Build> builds_;
-  const Build* best_ = nullptr;
+  ModelSource source_;
+  int threads_;
+  mutable ForkSafeMutex mutex_;
+  History history_;
+  std::list<Variants> targets_;
+  const Variants* best_ = nullptr;
 };
 
 /// An Error that names the first input that decides a model's structure, and the option that would fix it.

@@ -3,21 +3,21 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
+#include <future>
 #include <numeric>
-#include <optional>
 
 #include "cache/kernel_cache.h"
 #include "codegen/back_end.h"
 #include "codegen/link.h"
 #include "codegen/print.h"
-#include "driver/share_out.h"
-#include "ir/structural.h"
+#include "os/cpus.h"
 #include "os/fork_safe.h"
 #include "os/library.h"
 #include "os/mapped_file.h"
 #include "os/pages.h"
 #include "runtime/thread_pool.h"
-#include "support/error.h"
+#include "support/interrupt.h"
 
 namespace isomorph {
 namespace {
@@ -36,6 +36,47 @@ const LoadedBackEnd& back_end() {
     return LoadedBackEnd{static_cast<const BackEnd*>(entries), digest_of_pieces(MappedFile::open(file)->bytes()).hex()};
   }();
   return loaded;
+}
+
+/// Calls `compile` for each position, on at most `threads` threads, the calling one among them. Each call has a
+/// ForkBarrier, so a child never finds LLVM's locks held.
+void share_out(std::span<const std::size_t> positions, int threads, const std::function<void(std::size_t)>& compile,
+               const Progress& progress) {
+  std::atomic<std::size_t> next{0};
+  const auto take_turn = [&] {
+    const ForkBarrier barrier;  // Before the turn is taken, so that a child finds each either done or not begun.
+    const std::size_t turn = next++;
+    if (turn < positions.size()) compile(positions[turn]);
+  };
+  const std::thread::id caller = std::this_thread::get_id();
+  const CpuSet cpus = cpus_for_team(threads);
+  const auto take_turns = [&] {
+    const bool is_caller = std::this_thread::get_id() == caller;
+    if (!is_caller) confine_this_thread(cpus);
+    try {
+      for (std::size_t turn = next; turn < positions.size(); turn = next) {
+        if (is_caller) check_interrupt();
+        if (is_caller && progress) progress("generate-code", static_cast<std::int64_t>(turn), std::ssize(positions));
+        take_turn();
+      }
+    } catch (...) {
+      next = positions.size();
+      throw;
+    }
+  };
+
+  // A signal handler may fork during `check_interrupt`. The child then has no helpers to wait for.
+  using Helpers = std::vector<std::future<void>>;
+  const auto are_here = [generation = process_generation()] { return process_generation() == generation; };
+  const auto dismiss = [&](Helpers* team) {
+    if (are_here()) delete team;
+  };
+  const std::size_t count = std::min<std::size_t>(threads, positions.size()) - 1;
+  const std::unique_ptr<Helpers, decltype(dismiss)> helpers(new Helpers(count), dismiss);
+  for (auto& helper : *helpers) helper = std::async(take_turns);
+  take_turns();
+  if (!are_here()) return;
+  for (auto& helper : *helpers) helper.get();
 }
 
 }  // namespace

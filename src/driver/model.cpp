@@ -5,14 +5,13 @@
 #include "os/atomic_file.h"
 #include "runtime/executable_file.h"
 #include "runtime/saved_model.h"
-#include "support/error.h"
 
 namespace isomorph {
 namespace {
 
-VariantCompiler::History history_of(const Engine& engine) {
+CompiledModel::History history_of(const Engine& engine) {
   const auto* compiled = dynamic_cast<const CompiledModel*>(&engine);
-  return compiled != nullptr ? compiled->history() : VariantCompiler::History();
+  return compiled != nullptr ? compiled->history() : CompiledModel::History();
 }
 
 }  // namespace
@@ -25,17 +24,7 @@ ImportFacts facts_of(const CompileOptions& options) {
 }
 
 Model Model::compile(const ModelSource& source, const CompileOptions& options) {
-  ImportFacts facts = facts_of(options);
-  facts.general = !source.front_end().has_variants;
-  const auto held = std::make_shared<ModelSource>(source.lean());
-  const auto compile = [held](VariantCompiler& compiler, const ImportFacts& more) {
-    return compiler.compile(*held, more);
-  };
-  const Model model(std::make_shared<CompiledModel>(options, facts, compile));
-  // A writer may have been halfway through a file all the while that it was read.
-  if (model.compiles() > 0) source.expect_unchanged();
-  if (facts.general) *held = {};  // No other variant is made, so the source's weights can go.
-  return model;
+  return Model(std::make_shared<CompiledModel>(source, options));
 }
 
 Model Model::load(const std::string& path, int threads, bool share) { return Model(load_model(path, threads, share)); }

@@ -3,7 +3,6 @@
 #include <functional>
 #include <list>
 #include <memory>
-#include <optional>
 
 #include "driver/model.h"
 #include "import/imported_model.h"
@@ -19,8 +18,12 @@ struct Variant {
   std::vector<StructuralInput> needs;
   std::unique_ptr<VirtualMachine> machine;  ///< Null if it is interpreted.
   Term module;                              ///< Only if it is interpreted.
-  ModelSource source;  ///< Only if it has needs: a copy, which each variant that meets them is made from.
+  ModelSource source;                ///< Only if it has needs: a copy, which each variant that meets them is made from.
+  std::vector<PassTime> pass_times;  ///< Empty unless it was compiled.
 };
+
+/// For one target. It may be found in the disk cache instead.
+Variant compile_variant(const ModelSource& source, const ImportFacts& facts, CompileOptions options);
 
 /// Chooses the variant that suits each call. The first serves nearly all; the others are made on demand, and the most
 /// recently used are kept.

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "import/needed_shapes.h"
 #include "ir/builder.h"
 
 namespace isomorph {
@@ -13,12 +12,6 @@ namespace {
 Type without_optional(const Type& type) {
   const auto* optional = type.as<OptionalType>();
   return optional != nullptr ? optional->element : type;
-}
-
-std::vector<ValueInfo> infos_of(const std::vector<Port>& ports) {
-  std::vector<ValueInfo> infos(ports.size());
-  std::ranges::transform(ports, infos.begin(), info_of);
-  return infos;
 }
 
 void rename_outputs(const Attr& attribute, std::vector<Port>& outputs) {
@@ -97,14 +90,6 @@ ImportedModel model_of(const Term& module) {
     if (key == "output_names") rename_outputs(value, model.outputs);
   }
   return model;
-}
-
-Signature signature_of(const ImportedModel& model) {
-  return {.inputs = with_needed_shapes(infos_of(model.inputs), model.module),
-          .outputs = infos_of(model.outputs),
-          .overridable = infos_of(model.overridable),
-          .metadata = model.metadata,
-          .warnings = model.warnings};
 }
 
 }  // namespace isomorph

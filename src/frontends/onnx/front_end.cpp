@@ -1,10 +1,6 @@
-#include "import/front_end.h"
+#include "frontends/onnx/front_end.h"
 
-#include "frontends/onnx/import.h"
-#include "frontends/onnx/outline.h"
-#include "frontends/onnx/skeleton.h"
-#include "frontends/onnx/survey.h"
-#include "frontends/onnx/tensor_file.h"
+#include "frontends/onnx/proto.h"
 
 namespace isomorph {
 namespace {

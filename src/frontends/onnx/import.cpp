@@ -1,5 +1,3 @@
-#include "frontends/onnx/import.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,6 +5,7 @@
 #include <unordered_set>
 
 #include "eval/fold.h"
+#include "frontends/onnx/front_end.h"
 #include "frontends/onnx/graph.h"
 #include "frontends/onnx/node.h"
 #include "frontends/onnx/ports.h"

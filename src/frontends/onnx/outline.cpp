@@ -1,11 +1,9 @@
-#include "frontends/onnx/outline.h"
-
 #include <algorithm>
 #include <protozero/pbf_writer.hpp>
 #include <set>
 
+#include "frontends/onnx/front_end.h"
 #include "frontends/onnx/graph.h"
-#include "frontends/onnx/tensor_file.h"
 #include "frontends/onnx/tensors.h"
 #include "frontends/onnx/wire.h"
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <protozero/exception.hpp>
 
 #include "frontends/onnx/wire.h"
 #include "support/file_formats.h"

@@ -7,7 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "frontends/onnx/import.h"
+#include "import/facts.h"
+#include "import/imported_model.h"
+#include "import/source.h"
 
 // The messages of onnx.proto that matter here. Text and tensor data point into the source.
 

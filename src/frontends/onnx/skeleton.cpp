@@ -1,11 +1,10 @@
-#include "frontends/onnx/skeleton.h"
-
 #include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <protozero/buffer_string.hpp>
 #include <protozero/varint.hpp>
 
+#include "frontends/onnx/front_end.h"
 #include "support/limits.h"
 
 // The numbers here are the field numbers of onnx.proto.

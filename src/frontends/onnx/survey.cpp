@@ -7,6 +7,7 @@
 #include <set>
 #include <unordered_set>
 
+#include "frontends/onnx/front_end.h"
 #include "frontends/onnx/graph.h"
 #include "frontends/onnx/table.h"
 #include "support/limits.h"

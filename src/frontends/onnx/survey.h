@@ -3,13 +3,10 @@
 #include <vector>
 
 #include "frontends/onnx/scope.h"
-#include "import/front_end.h"
 
 // What is learnt about a model before any of it is imported.
 
 namespace isomorph {
-
-ModelDescription describe_onnx(const SourceContent& source);
 
 /// One blocker for each version that is too new for us to know what it means.
 std::vector<Diagnostic> survey_versions(const ModelProto& model);

@@ -4,6 +4,8 @@
 
 #include <map>
 
+#include "frontends/onnx/front_end.h"
+
 namespace isomorph {
 
 namespace {

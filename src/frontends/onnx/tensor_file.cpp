@@ -1,9 +1,8 @@
-#include "frontends/onnx/tensor_file.h"
-
 #include <fmt/core.h>
 
 #include <protozero/pbf_writer.hpp>
 
+#include "frontends/onnx/front_end.h"
 #include "frontends/onnx/tensors.h"
 #include "support/file_formats.h"
 

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
-#include <protozero/exception.hpp>
 
 #include "frontends/onnx/node.h"
 #include "frontends/onnx/wire.h"

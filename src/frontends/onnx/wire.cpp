@@ -92,22 +92,4 @@ bool Message::integers(std::uint32_t number, std::vector<std::int64_t>& list) co
   return true;
 }
 
-template <class T>
-bool Message::append_fixed(std::uint32_t number, Wire single, std::vector<T>& list) const {
-  if (!is(number, single) && !is(number, Wire::length_delimited)) return false;
-  if (payload_.size() % sizeof(T) != 0) throw protozero::invalid_length_exception();
-  const std::size_t before = list.size();
-  list.resize(before + (payload_.size() / sizeof(T)));
-  std::ranges::copy(payload_, reinterpret_cast<char*>(list.data() + before));
-  return true;
-}
-
-bool Message::reals(std::uint32_t number, std::vector<float>& list) const {
-  return append_fixed(number, Wire::fixed32, list);
-}
-
-bool Message::reals(std::uint32_t number, std::vector<double>& list) const {
-  return append_fixed(number, Wire::fixed64, list);
-}
-
 }  // namespace isomorph

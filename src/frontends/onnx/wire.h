@@ -1,6 +1,8 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
+#include <protozero/exception.hpp>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -68,8 +70,17 @@ class Message {
 
   // Lists of numbers may be packed or not, or partly.
   bool integers(std::uint32_t number, std::vector<std::int64_t>& list) const;
-  bool reals(std::uint32_t number, std::vector<float>& list) const;
-  bool reals(std::uint32_t number, std::vector<double>& list) const;
+
+  template <std::floating_point T>
+  bool reals(std::uint32_t number, std::vector<T>& list) const {
+    if (!is(number, sizeof(T) == 4 ? Wire::fixed32 : Wire::fixed64) && !is(number, Wire::length_delimited))
+      return false;
+    if (payload_.size() % sizeof(T) != 0) throw protozero::invalid_length_exception();
+    const std::size_t before = list.size();
+    list.resize(before + (payload_.size() / sizeof(T)));
+    payload_.copy(reinterpret_cast<char*>(list.data() + before), payload_.size());
+    return true;
+  }
 
  private:
   enum class Wire : std::uint8_t { varint, fixed64, length_delimited, group, group_end, fixed32 };
@@ -78,8 +89,6 @@ class Message {
   void read_field();
   void skip_group();
   std::int64_t count_from_here() const;
-  template <class T>
-  bool append_fixed(std::uint32_t number, Wire single, std::vector<T>& list) const;
 
   std::string_view rest_;
   std::span<const std::string_view> later_;

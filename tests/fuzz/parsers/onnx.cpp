@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "frontends/onnx/import.h"
+#include "frontends/onnx/front_end.h"
 #include "harness.h"
 #include "ir/verify.h"
 

@@ -1,8 +1,8 @@
-#include "import/needed_shapes.h"
-
+#include <algorithm>
 #include <unordered_map>
 
 #include "expr/analysis.h"
+#include "import/imported_model.h"
 #include "language/blocks.h"
 #include "ops/primitives/check.h"
 
@@ -44,8 +44,13 @@ class EqualSizes {
   std::unordered_map<const ExprNode*, Expr> leaders_;
 };
 
-}  // namespace
+std::vector<ValueInfo> infos_of(const std::vector<Port>& ports) {
+  std::vector<ValueInfo> infos(ports.size());
+  std::ranges::transform(ports, infos.begin(), info_of);
+  return infos;
+}
 
+/// Fills in each input's `needed_shape` from the checks in `main`, whose parameters the inputs are.
 std::vector<ValueInfo> with_needed_shapes(std::vector<ValueInfo> inputs, const Term& module) {
   if (!module || inputs.empty()) return inputs;
   const Term& main = as_module(module).functions.at("main");
@@ -65,6 +70,16 @@ std::vector<ValueInfo> with_needed_shapes(std::vector<ValueInfo> inputs, const T
     }
   }
   return inputs;
+}
+
+}  // namespace
+
+Signature signature_of(const ImportedModel& model) {
+  return {.inputs = with_needed_shapes(infos_of(model.inputs), model.module),
+          .outputs = infos_of(model.outputs),
+          .overridable = infos_of(model.overridable),
+          .metadata = model.metadata,
+          .warnings = model.warnings};
 }
 
 }  // namespace isomorph
