@@ -21,9 +21,8 @@ def first_result(engine: str, name: str, threads: int, cache: str) -> tuple[floa
 
 
 def start_table(names: list[str], threads: int, rounds: int) -> Table:
-    table = Table(
-        "Model", "ONNX Runtime s", "Cold s", "Ratio", "Cached s", "Ratio", "ONNX Runtime MB", "Our MB", "Ratio"
-    )
+    seconds = "ONNX Runtime s", "Cold s", "Cold ratio", "Cached s", "Cached ratio"
+    table = Table("Model", *seconds, "ONNX Runtime MB", "Our MB", "Memory ratio")
     for name in names:
         with tempfile.TemporaryDirectory() as cache:
             cold, _ = first_result(OURS, name, threads, cache)
