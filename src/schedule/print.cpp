@@ -90,7 +90,8 @@ class PlanPrinter {
   }
 
   void line(int depth, std::string content) {
-    std::ranges::replace(content, '\n', '?');  // The name of a size may hold one.
+    // The name of a size may hold control characters.
+    std::ranges::replace_if(content, [](unsigned char letter) { return letter < ' '; }, '?');
     text_ += fmt::format("{:{}}{}\n", "", 2 * depth, content);
   }
 
