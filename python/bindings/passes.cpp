@@ -11,7 +11,7 @@
 #include "ir/traverse.h"
 #include "ir/verify.h"
 #include "language/passes.h"
-#include "schedule/extract_fused_functions.h"
+#include "schedule/fusion.h"
 #include "support/error.h"
 
 namespace isomorph {

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "ir/builder.h"
-
 namespace isomorph {
 namespace {
 

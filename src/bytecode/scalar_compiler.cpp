@@ -69,10 +69,6 @@ vm::Scalar ScalarCompiler::argument(const Expr& expr) {
   return expr.dtype() == DType::f32 ? add({ScalarOp::f32_bits, DType::f32, value(expr)}) : value(expr);
 }
 
-vm::Scalar ScalarCompiler::size(std::int32_t slot) { return add({ScalarOp::symbol, DType::index, slot}); }
-
-vm::Scalar ScalarCompiler::equal(vm::Scalar a, vm::Scalar b) { return add({ScalarOp::equal, DType::index, a, b}); }
-
 vm::Scalar ScalarCompiler::translate(const Expr& expr) {
   const auto operand = [&](std::size_t position) {
     return position < expr.operands().size() ? known_.at(expr.operand(position).node()).second : 0;

@@ -22,8 +22,8 @@ class ScalarCompiler {
   /// As a kernel takes it: a float by its bits.
   vm::Scalar argument(const Expr& expr);
   /// The frame's size numbered `slot`.
-  vm::Scalar size(std::int32_t slot);
-  vm::Scalar equal(vm::Scalar a, vm::Scalar b);
+  vm::Scalar size(std::int32_t slot) { return add({vm::ScalarOp::symbol, DType::index, slot}); }
+  vm::Scalar equal(vm::Scalar a, vm::Scalar b) { return add({vm::ScalarOp::equal, DType::index, a, b}); }
 
   const vm::ScalarProgram& program() const { return program_; }
 

@@ -1,5 +1,3 @@
-#include "optimise/code_tables.h"
-
 #include <numeric>
 #include <unordered_map>
 
@@ -7,6 +5,7 @@
 #include "ops/primitives/elementwise.h"
 #include "ops/primitives/movement.h"
 #include "ops/primitives/quantized.h"
+#include "optimise/quantization.h"
 
 namespace isomorph {
 namespace {

@@ -14,8 +14,7 @@ namespace {
 
 bool holds_halves(const Term& atom) {
   const Value value(atom);
-  const TensorType* tensor = as_tensor(value.type());
-  return tensor != nullptr && is_half(tensor->dtype);
+  return as_tensor(value.type()) != nullptr && is_half(value.dtype());
 }
 
 bool can_widen(const Call* call) {

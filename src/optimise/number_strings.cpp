@@ -31,21 +31,17 @@ struct LookUpStrings {
 
 const bool registered = define_ops<TabulateStrings, LookUpStrings>();
 
-bool holds_strings(const Type& type) { return as_tensor(type) != nullptr && as_tensor(type)->dtype == DType::string; }
+bool holds_strings(const Value& x) { return as_tensor(x.type()) != nullptr && x.dtype() == DType::string; }
 
-std::optional<Value> on_positions(const Call& call, const RewriteContext& /*context*/) {
+std::optional<Value> on_positions(const Call& call, const RewriteContext& context) {
   if (!call.op()->element) return std::nullopt;
-  std::vector<Value> operands;
-  std::vector<Type> types;
+  std::vector<Value> operands(call.args.begin(), call.args.end());
   std::vector<Value> texts;
-  for (const Term& argument : call.args) {
-    types.push_back(operands.emplace_back(argument).type());
-    if (holds_strings(types.back())) texts.push_back(operands.back());
-  }
+  std::ranges::copy_if(operands, std::back_inserter(texts), holds_strings);
   if (texts.empty()) return std::nullopt;
 
   Builder& builder = Builder::current();
-  if (texts.size() == 1 && holds_strings(types.front())) {
+  if (texts.size() == 1 && holds_strings(operands.front())) {
     // Nothing is compared, so the operand is its own table, and a large one costs nothing.
     operands.front() = reshape(iota(DType::i64, product(texts[0].shape())), texts[0].shape());
     return emit(LookUpStrings{}, {texts[0], builder.call(call.op(), operands, call.attrs)});
@@ -53,17 +49,17 @@ std::optional<Value> on_positions(const Call& call, const RewriteContext& /*cont
   const Value tabulated = emit(TabulateStrings{}, texts);
   const Value table = builder.field(tabulated, 0);
   for (std::int64_t field = 0; Value& operand : operands) {
-    if (holds_strings(operand.type())) operand = builder.field(tabulated, ++field);
+    if (holds_strings(operand)) operand = builder.field(tabulated, ++field);
   }
   const Value result = builder.call(call.op(), operands, call.attrs);
-  return holds_strings(call.op()->infer(call.attrs, types)) ? emit(LookUpStrings{}, {table, result}) : result;
+  return holds_strings(Value(context.result())) ? emit(LookUpStrings{}, {table, result}) : result;
 }
 
 }  // namespace
 
 Term number_strings(const Term& module) {
   const auto reads_strings = [](const Call& call) {
-    return std::ranges::any_of(call.args, [](const Term& arg) { return holds_strings(Value(arg).type()); });
+    return std::ranges::any_of(call.args, [](const Term& arg) { return holds_strings(Value(arg)); });
   };
   return any_call(module, reads_strings) ? rewrite(module, on_positions) : module;
 }

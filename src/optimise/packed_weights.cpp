@@ -1,11 +1,9 @@
-#include "optimise/packed_weights.h"
-
 #include <algorithm>
 
-#include "ops/primitives/dims.h"
 #include "ops/primitives/elementwise.h"
 #include "ops/primitives/indexing.h"
 #include "ops/primitives/quantized.h"
+#include "optimise/quantization.h"
 #include "support/integers.h"
 
 namespace isomorph {

@@ -16,12 +16,11 @@ Value in_bf16(const Value& x, const RewriteContext& context, int depth = 4) {
   const Call* call = context.producer(x);
   const bool moves = call != nullptr && call->op() != nullptr && call->op()->element &&
                      (call->op()->access == Access::view || call->op() == op_of<Concat>());
-  if (!moves || depth == 0 || context.uses(x) != 1) return cast(DType::bf16, x);
+  const auto is_shared = [&](const Term& atom) { return context.uses(Value(atom)) != 1; };
+  if (!moves || depth == 0 || is_shared(x.term()) || std::ranges::any_of(call->args, is_shared))
+    return cast(DType::bf16, x);
   const Call view = *call;
   std::vector<Value> operands;
-  for (const Term& arg : view.args) {
-    if (context.uses(Value(arg)) != 1) return cast(DType::bf16, x);
-  }
   for (const Term& arg : view.args) operands.push_back(in_bf16(Value(arg), context, depth - 1));
   return Builder::current().call(view.op(), operands, view.attrs);
 }
@@ -59,11 +58,10 @@ Value round_filters(const Value& weights) {
 }
 
 Value narrow_factors(const Call& call, const RewriteContext& context) {
-  const Value left(call.args[0]);
+  const Value left = in_bf16(Value(call.args[0]), context);
   const Value right(call.args[1]);
-  const Value rounded = in_bf16(left, context);
   const bool has_filters = call.op() == op_of<Conv>() && right.constant() != nullptr;
-  return Builder::current().call(call.op(), {rounded, has_filters ? round_filters(right) : in_bf16(right, context)},
+  return Builder::current().call(call.op(), {left, has_filters ? round_filters(right) : in_bf16(right, context)},
                                  call.attrs);
 }
 

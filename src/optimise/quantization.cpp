@@ -1,17 +1,14 @@
+#include "optimise/quantization.h"
+
 #include <algorithm>
-#include <cmath>
 
 #include "eval/operators.h"
 #include "language/blocks.h"
-#include "ops/primitives/dims.h"
 #include "ops/primitives/elementwise.h"
 #include "ops/primitives/indexing.h"
 #include "ops/primitives/quantized.h"
 #include "ops/primitives/window.h"
-#include "optimise/code_tables.h"
-#include "optimise/packed_weights.h"
 #include "optimise/passes.h"
-#include "optimise/rewriter.h"
 
 namespace isomorph {
 namespace {

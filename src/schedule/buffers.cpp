@@ -3,7 +3,6 @@
 #include <bit>
 #include <ranges>
 
-#include "ops/axes.h"
 #include "support/plain_integer.h"
 
 namespace isomorph {

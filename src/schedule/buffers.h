@@ -3,8 +3,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include "ir/builder.h"
 #include "kernels/tuned/contraction.h"
-#include "ops/primitives/movement.h"
+#include "ops/axes.h"
 #include "runtime/program.h"
 
 namespace isomorph {

@@ -1,6 +1,3 @@
-#include "schedule/extract_fused_functions.h"
-
-#include <algorithm>
 #include <unordered_set>
 
 #include "ir/structural.h"
@@ -9,7 +6,6 @@
 #include "language/passes.h"
 #include "optimise/passes.h"
 #include "schedule/fusion.h"
-#include "schedule/regions.h"
 
 namespace isomorph {
 namespace {

@@ -156,10 +156,7 @@ class Fuser {
   std::size_t frame_of_operands(std::size_t user) const {
     if (places_[user].reading == Reading::per_row) return 0;
     if (access(user) != Access::elementwise) return user + 1;
-    return calls_[user].is_stored || places_[user].epilogue_end ? epilogue_frame(user) : places_[user].frame;
-  }
-
-  std::size_t epilogue_frame(std::size_t user) const {
+    if (!calls_[user].is_stored && !places_[user].epilogue_end) return places_[user].frame;
     const std::size_t end = places_[user].epilogue_end.value_or(user);
     return calls_[end].feeds_pointwise ? end + 1 : 0;
   }

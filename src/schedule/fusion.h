@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstddef>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -46,5 +46,9 @@ std::vector<std::size_t> group_of(const std::vector<FusedCall>& calls, std::size
 inline const std::string& node_of(const std::vector<FusedCall>& calls, std::size_t root) {
   return calls[calls[root].anchor.value_or(root)].call->origin;
 }
+
+/// Fuses any well-typed module and gives each distinct group of operators as a closed Function, under its structural
+/// hash. A function whose hash another has taken moves to the next free integer.
+std::map<std::uint64_t, Term> extract_fused_functions(const Term& module);
 
 }  // namespace isomorph

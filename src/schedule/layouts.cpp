@@ -1,6 +1,7 @@
 #include "schedule/layouts.h"
 
 #include <algorithm>
+
 #include "expr/analysis.h"
 #include "ir/rewrite_log.h"
 #include "kernels/loop_nest.h"
@@ -10,12 +11,6 @@
 #include "ops/primitives/fused_attention.h"
 
 namespace isomorph {
-namespace {
-
-/// With fewer, channels last would leave most lanes idle.
-constexpr int least_channels = 8;
-
-}  // namespace
 
 Axes with_innermost(std::size_t rank, std::int64_t axis) {
   Axes order = axis_range(0, static_cast<std::int64_t>(rank));
@@ -138,6 +133,7 @@ const Destination& Layouts::assign_in_place(std::size_t i) {
 }
 
 Axes Layouts::preferred_order(std::size_t i, const View& formula) const {
+  constexpr int least_channels = 8;  // With fewer, channels last would leave most lanes idle.
   const FusedCall& call = calls_[i];
   if (!is_free_ || call.is_result) return axis_range(0, std::ssize(call.type.shape));
   const bool feeds_convolution = std::ranges::any_of(call.users, [&](std::size_t user) {

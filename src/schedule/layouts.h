@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 #include <set>
+
 #include "schedule/buffers.h"
 #include "schedule/fusion.h"
 

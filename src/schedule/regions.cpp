@@ -109,7 +109,7 @@ class Liveness {
     // A reshape that only passes a tensor from outside to outside needs no copy.
     for (const Binding& binding : region.bindings | std::views::reverse) {
       const Call& call = *binding.value.as<Call>();
-      if (live_.contains(binding.var) && call.op() == op_of<Reshape>() && !any_in(arguments(binding), inner) &&
+      if (live_.contains(binding.var) && call.op() == op_of<Reshape>() && !any_in(call.args, inner) &&
           may_rewrite<"reshape-without-copy">(call.origin)) {
         prepend(binding);
         live_.erase(binding.var);
@@ -124,7 +124,7 @@ class Liveness {
       if (!is_result && !needed.contains(binding.var)) continue;
       if (is_result) stage.region.results.push_back(binding.var);
       stage.region.bindings.push_back(binding);
-      for (const Term& argument : arguments(binding)) {
+      for (const Term& argument : binding.value.as<Call>()->args) {
         if (needed.insert(argument).second && !inner.contains(argument)) inputs.push_back(argument);
       }
     }
@@ -139,8 +139,6 @@ class Liveness {
   }
 
  private:
-  static const std::vector<Term>& arguments(const Binding& binding) { return binding.value.as<Call>()->args; }
-
   void prepend(Stage stage, const std::vector<Term>& variables) {
     for (const Term& variable : variables) {
       if (own_.contains(variable) && live_.insert(variable).second) stage.last_uses.push_back(variable);
