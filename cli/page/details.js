@@ -43,7 +43,7 @@ const titleOf = (node) => (node.port ? `${node.port} ${node.name}` : `#${node.or
 function showDetails(node, select) {
   const links = (others) => others.map((other) => link(titleOf(other), () => select(other)));
   const facts = [
-    ["ONNX nodes", node.nodes],
+    ["Nodes", node.nodes],
     ["Reads", node.reads],
     ["Constants", node.weights],
     ["Writes", node.writes],

@@ -4,7 +4,7 @@ const COLUMNS = [
   { title: "#", hint: "The order of running", key: "order", text: String, rising: true },
   { title: "Time", hint: "The median time in one run", key: "ms", text: duration },
   { title: "Share", hint: "Its part of the latency", key: "share", text: percent, coloured: true },
-  { title: "ONNX nodes", hint: "The nodes that it computes", key: "name", rising: true },
+  { title: "Nodes", hint: "The nodes that it computes", key: "name", rising: true },
   { title: "Kernel", hint: "The generator with its tile", key: "method", rising: true },
   { title: "Writes", hint: "The shape of its result", key: "shape", rising: true },
   { title: "GFLOP/s", hint: "The plain arithmetic over its time", key: "gflop_per_s", text: (rate) => rate.toFixed(1) },

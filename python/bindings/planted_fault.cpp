@@ -4,10 +4,10 @@
 
 #include "bindings.h"
 #include "driver/model.h"
+#include "ir/rewrite_log.h"
 #include "language/blocks.h"
 #include "ops/primitives/elementwise.h"
 #include "support/bad_option.h"
-#include "ir/rewrite_log.h"
 
 namespace isomorph {
 namespace {

@@ -63,8 +63,8 @@ class PlanPrinter {
     const Axes order = order_in(place.buffer[place.offset(at)], at);
     const std::string axes = comma_list(order, [](std::int64_t axis) { return std::to_string(axis); });
     const auto whole = schedule.layouts.whole_of(i);
-    return fmt::format("{} {}: {}, {}{}", schedule.calls[i].is_result ? "result" : "store",
-                       name_of(schedule.region.bindings[i].var), to_string(type),
+    const std::string name = name_of(schedule.region.bindings[i].var);  // Names are numbered as they are asked for.
+    return fmt::format("{} {}: {}, {}{}", schedule.calls[i].is_result ? "result" : "store", name, to_string(type),
                        std::ranges::is_sorted(order) ? "row-major" : "axes [" + axes + "]",
                        whole ? ", inside " + name_of(schedule.region.bindings[*whole].var) : "");
   }

@@ -121,6 +121,11 @@ def test_only_terms_that_overflow_both_ways_give_nan(total, last, other, is_wron
     assert is_refused(f"a = {total} y = {last}(a)", x, [[np.nan]], w=w) == is_wrong
 
 
+@pytest.mark.parametrize(("y", "is_wrong"), [(1e34, False), (1e36, True)])
+def test_terms_that_nearly_overflow_both_ways_keep_their_bound(y, is_wrong):
+    assert is_refused("y = MatMul(x, w)", f32([[2e38, -2e38]]), [[y]], w=f32([[1.5], [1.5]])) == is_wrong
+
+
 def test_positive_terms_do_not_overflow_downwards():
     assert is_refused("y = MatMul(x, w)", f32([[3e38, 3e38]]), [[-np.inf]], w=f32([[1.5], [1.5]]))
 

@@ -120,12 +120,12 @@ void import_main_graph(ImportContext& context, ImportedModel& result) {
 
 }  // namespace
 
-ImportedModel import_onnx(const SourceContent& source, const ImportFacts& options) {
+ImportedModel import_onnx(const SourceContent& source, const ImportFacts& facts) {
   const ModelProto model = read_model(source);
   ImportedModel result;
   for (const auto& [key, value] : model.metadata) result.metadata.emplace(key, value);
   for (Diagnostic& doubt : survey_versions(model)) {
-    if (options.newer_opsets) {
+    if (facts.newer_opsets) {
       result.warnings.push_back(doubt.cause + ", which it is read as");
     } else {
       result.blockers.push_back({std::move(doubt)});
@@ -134,13 +134,13 @@ ImportedModel import_onnx(const SourceContent& source, const ImportFacts& option
   attempt({}, result.blockers, [&] {
     for (const std::string& location : external_locations_of(model)) external_file(source, location);
   });
-  ImportContext context(source, model, options);
+  ImportContext context(source, model, facts);
   import_main_graph(context, result);
   const auto is_mismatch = [](const Blocker& blocker) { return blocker.problem.code == ErrorCode::shape_mismatch; };
-  if (options.general || !std::ranges::all_of(result.blockers, is_mismatch) || result.blockers.empty()) return result;
+  if (facts.general || !std::ranges::all_of(result.blockers, is_mismatch) || result.blockers.empty()) return result;
 
   // Sizes may fail to fit only because of what was assumed of them.
-  ImportFacts general = options;
+  ImportFacts general = facts;
   general.general = true;
   return import_onnx(source, general);
 }

@@ -62,7 +62,7 @@ struct TileOperands {
   std::vector<SumLoop> loops;  ///< Outermost first.
   Buffer panel;                ///< As `pack_panels` lays it out.
   MultiplyStep step;
-  Stream stream;
+  Stream stream = Stream();  // Braces would set off a false warning in GCC 12.
 };
 
 /// Some neighbouring columns of one row of a tile.

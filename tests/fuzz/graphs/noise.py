@@ -193,7 +193,9 @@ class NoisyRun(Unrolling):
     def total(self, result, share, terms, count, bias=0):
         """A sum of zeros stays zero."""
         flushed = np.where(terms > 0, count * float(np.finfo(terms.dtype).tiny), 0)
-        return self.shake(result, share * (sizes(terms) + bias) + flushed)
+        # The positive terms and the negative ones may each come to nearly the largest float.
+        error = np.where(np.isinf(terms), 2 * share * float(np.finfo(terms.dtype).max), share * sizes(terms))
+        return self.shake(result, error + share * bias + flushed)
 
     def formula(self, node, operands):
         """An operator of several steps, or a function. Noise on its operands stands for that of the early steps."""
