@@ -171,7 +171,7 @@ def test_sorting_selecting_searching_panning_and_zooming(show):
     for falling in [False, True]:
         page.get_by_role("button", name="#").click()
         assert column(page, 0) == list(map(str, sorted(by_time, reverse=falling)))
-    page.get_by_role("button", name="ONNX nodes").click()
+    page.get_by_role("button", name="Nodes").click()
     assert column(page, 3) == sorted(column(page, 3))
 
     pool, stem = (page.locator("tbody tr", has_text=name) for name in ["MaxPool", '"stem"'])
