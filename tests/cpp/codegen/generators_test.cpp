@@ -139,7 +139,7 @@ TEST(Generators, TheShortSigmoidKeepsTheBoundsOfTheOther) {
   for (const std::string& target : runnable_targets()) {
     Memory memory;
     const Buffer x =
-        memory.add(tabulate(count, [](std::int64_t i) { return std::pow((i - (count / 2)) / 6000.0, 3); }));
+        memory.add(tabulate(count, [](std::int64_t i) { return std::pow((i - (count / 2.0)) / 6000, 3); }));
     const Buffer y = memory.add(Tensor::zeros(DType::f32, {count}));
     KernelBuilder kernel({}, memory);
     kernel.for_vectors(count, 8, [&](const Expr& i) { kernel.store(y, i, maths::sigmoid_without_scale(x[i])); });
