@@ -11,6 +11,7 @@ from tests.fuzz.graphs.generate import generate
 from tests.fuzz.graphs.liberties import Mode
 from tests.fuzz.graphs.rounding import complaint
 from tests.fuzz.graphs.shrink import shrink
+from tests.fuzz.graphs.stretches import cut_at
 
 f32 = np.float32
 DEFAULT, EXACT = Mode.of({}), Mode.of({"exact": True})
@@ -121,13 +122,36 @@ def test_only_terms_that_overflow_both_ways_give_nan(total, last, other, is_wron
     assert is_refused(f"a = {total} y = {last}(a)", x, [[np.nan]], w=w) == is_wrong
 
 
-@pytest.mark.parametrize(("y", "is_wrong"), [(1e34, False), (1e36, True)])
+@pytest.mark.parametrize(("y", "is_wrong"), [(1e34, False), (7e34, True)])
 def test_terms_that_nearly_overflow_both_ways_keep_their_bound(y, is_wrong):
     assert is_refused("y = MatMul(x, w)", f32([[2e38, -2e38]]), [[y]], w=f32([[1.5], [1.5]])) == is_wrong
 
 
 def test_positive_terms_do_not_overflow_downwards():
     assert is_refused("y = MatMul(x, w)", f32([[3e38, 3e38]]), [[-np.inf]], w=f32([[1.5], [1.5]]))
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "is_wrong"),
+    [
+        ([2e38, -2e38, 2e38], np.inf, False),
+        ([2e38, -2e38, 2e38], -np.inf, True),
+        ([2e38, -2e38, 2e38], np.nan, True),
+        ([3e38, 3e38, 0], -5, True),
+        ([3e38, 3e38, np.nan], 7, True),
+    ],
+)
+@pytest.mark.parametrize("total", ["MatMul(x, w)", "ReduceSum(x)"])
+def test_an_overflow_excuses_only_what_some_order_gives(total, x, y, is_wrong):
+    assert is_refused(f"y = {total}", f32([x]), [[y]], EXACT, w=np.full((3, 1), 1.1, f32)) == is_wrong
+
+
+def test_a_cut_does_not_hide_the_floor_that_forbids_a_merge():
+    nodes = list(onnx.parser.parse_graph("g () => () { a = Sub(x, shift) b = MatMul(a, w) y = Floor(b) }").node)
+    weights, feeds, made = {"shift": f32(7), "w": f32([[0.3]])}, {"x": f32([[7]])}, f32([[-1e-7]])
+    case = Case(nodes, {"x": (1, 1)}, ["y"], weights, dict.fromkeys([*weights, *"xaby"], np.dtype(f32)), [], {})
+    cut = cut_at(case, {"b": made})
+    assert complaint(cut, {"b_made": made, "y": f32([[-1]])}, cut.stepwise(feeds | {"b": made}), DEFAULT)
 
 
 def test_a_score_that_overflows_excuses_no_other_batch():

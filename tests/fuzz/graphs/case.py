@@ -1,6 +1,6 @@
 """A graph with its weights, feeds and options, and ways to run it one node at a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -92,6 +92,7 @@ class Case:
     dtypes: dict  # Of every value, nested ones too.
     feeds: list  # One set for each call of the compiled model.
     options: dict
+    cuts: dict = field(default_factory=dict)  # Outputs that stand for inputs, where a larger graph has been cut.
 
     def size(self):
         return len(list(walk(self.nodes)))

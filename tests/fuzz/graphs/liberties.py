@@ -156,5 +156,5 @@ class Liberties:
             or (node.op_type == "Cast" and self.case.dtypes[node.output[0]] not in FLOATS)
             or (node.op_type in ROUND_ONCE - {"ScatterND"} and self.reaches_a_decision(node.output[0]))
             for node in walk(self.case.nodes)
-            if name in node.input and node.output[0] in self.case.needed
+            if self.case.cuts.get(name, name) in node.input and node.output[0] in self.case.needed
         )

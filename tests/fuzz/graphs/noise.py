@@ -15,6 +15,8 @@ NOISE = dict(zip(FLOATS, (4e-6, 1e-13, 2**-9, 2**-6), strict=True))
 BOUND = {np.dtype(np.float32): 1e-4, np.dtype(np.float64): 1e-12}
 # A result is excused by noise that moves it half as far, so all noise is half of what is allowed.
 MARGIN = 2
+# Enough to keep any sum in the fuzzer's graphs from overflowing.
+SHRINKING = 2.0**-64
 
 QUANTISERS = {"QuantizeLinear", "DynamicQuantizeLinear"}
 RECURRENT = {"RNN", "GRU", "LSTM"}
@@ -47,6 +49,14 @@ def sizes(array):
 def signed_parts(array):
     """The sizes of the positive elements and those of the negative ones."""
     return [np.where(is_kept, sizes(array), 0).astype(array.dtype) for is_kept in (array > 0, array < 0)]
+
+
+def unbounded(total, scaled_by):
+    """What a sum would be if nothing overflowed. `scaled_by(k)` gives it with each term times k."""
+    wide = total.astype(np.longdouble)
+    if np.isfinite(total).all():
+        return wide
+    return np.where(np.isfinite(total), wide, scaled_by(SHRINKING).astype(np.longdouble) / SHRINKING)
 
 
 class NoisyRun(Unrolling):
@@ -143,13 +153,15 @@ class NoisyRun(Unrolling):
         least = np.finfo(factors[0].dtype).tiny
         return [np.where(np.abs(x) < least, 0, x) if self.random.random() < 0.5 else x for x in factors]
 
-    def overflowed(self, result, rising, falling):
-        """Given the totals of a sum's positive and negative terms. If one overflows, the order or a merged scale
-        decides whether the sum does. NaN takes both."""
+    def overflowed(self, result, rising, falling, at_best):
+        """Given the totals of a sum's positive and negative terms. If one overflows, the order decides whether the sum
+        does, or is `at_best`. NaN takes both."""
         up, down = np.isinf(rising), np.isinf(falling)
         outcome = self.random.integers(4, size=result.shape if self.random.random() < 0.5 else ())
-        is_possible = np.choose(outcome, (up, down, up & down, up | down))
-        return np.where(is_possible, np.array((np.inf, -np.inf, np.nan, 0), result.dtype)[outcome], result)
+        is_possible = np.choose(outcome, (up, down, up & down, up | down)) & ~np.isnan(at_best)
+        return np.where(
+            is_possible, np.choose(outcome, (np.inf, -np.inf, np.nan, at_best)).astype(result.dtype), result
+        )
 
     def factors_and_bias(self, node, operands):
         return *self.flushed(operands[:2]), sums.bias(node, operands)
@@ -160,22 +172,27 @@ class NoisyRun(Unrolling):
         if self.mode.narrows_factors and dtype == np.float32:
             left, right = self.shake(left, NOISE[BF16] * expanded), self.shake(right, NOISE[BF16] * sizes(right))
         result = sums.products(node, left, right) + bias
-        terms = sums.products(node, expanded.astype(dtype), sizes(right).astype(dtype))
+        weights = sizes(right).astype(dtype)
+        terms = sums.products(node, expanded.astype(dtype), weights)
         if not terms.all():  # Terms that underflow are not zeros.
             has_terms = sums.products(node, (left != 0).astype(dtype), (right != 0).astype(dtype)) != 0
             terms = np.where(has_terms, np.maximum(terms, np.finfo(dtype).smallest_subnormal), terms)
         count = sums.term_count(node, operands, result)
         share = BOUND[dtype] if self.liberties.may_transform(node) else in_any_order(count, dtype)
-        noisy = self.total(result, share, terms, count, sizes(bias))
+        all_terms = unbounded(terms, lambda k: sums.products(node, (expanded * k).astype(dtype), weights))
+        noisy = self.total(result, share, all_terms, count, sizes(bias))
         if np.isinf(terms).any():
             (plus, minus), (gain, loss) = signed_parts(left), signed_parts(right)
             rising = sums.products(node, plus, gain) + sums.products(node, minus, loss)
             falling = sums.products(node, plus, loss) + sums.products(node, minus, gain)
-            noisy = self.overflowed(noisy, rising, falling)
+            at_best = unbounded(result, lambda k: sums.products(node, left * k, right) + bias * k)
+            if self.liberties.may_transform(node):  # A scale that follows may shrink the expanded terms.
+                at_best *= SHRINKING
+            noisy = self.overflowed(noisy, rising, falling, at_best)
         if self.mode.narrows_factors or self.case.dtypes[node.output[0]] in HALVES or not is_whole(right):
             return noisy
         # An element whose own terms are whole is exact, whatever its neighbours' are.
-        fractions = sums.products(node, (left != np.round(left)).astype(dtype), sizes(right).astype(dtype))
+        fractions = sums.products(node, (left != np.round(left)).astype(dtype), weights)
         is_exact = (fractions == 0) & (bias == np.round(bias)) & (np.abs(terms) + sizes(bias) < 2**22)
         return np.where(is_exact & (expanded == sizes(left)).all(), result, noisy)
 
@@ -184,18 +201,21 @@ class NoisyRun(Unrolling):
         magnitudes = [sizes(x).astype(x.dtype) if x.dtype in FLOATS else x for x in operands]
         (terms,) = evaluate(node, magnitudes, self.case.constants)
         count = sums.term_count(node, operands, result)
-        noisy = self.total(result, in_any_order(count, result.dtype), terms, count)
+
+        def scaled_sum(arrays):
+            return lambda k: evaluate(node, [x * k if x.dtype in FLOATS else x for x in arrays], self.case.constants)[0]
+
+        noisy = self.total(result, in_any_order(count, result.dtype), unbounded(terms, scaled_sum(magnitudes)), count)
         if not np.isinf(terms).any():
             return noisy
         sides = zip(*(signed_parts(x) if x.dtype in FLOATS else (x, x) for x in operands), strict=True)
-        return self.overflowed(noisy, *(evaluate(node, side, self.case.constants)[0] for side in sides))
+        rising, falling = (evaluate(node, side, self.case.constants)[0] for side in sides)
+        return self.overflowed(noisy, rising, falling, unbounded(result, scaled_sum(operands)))
 
     def total(self, result, share, terms, count, bias=0):
         """A sum of zeros stays zero."""
-        flushed = np.where(terms > 0, count * float(np.finfo(terms.dtype).tiny), 0)
-        # The positive terms and the negative ones may each come to nearly the largest float.
-        error = np.where(np.isinf(terms), 2 * share * float(np.finfo(terms.dtype).max), share * sizes(terms))
-        return self.shake(result, error + share * bias + flushed)
+        flushed = np.where(terms > 0, count * float(np.finfo(result.dtype).tiny), 0)
+        return self.shake(result, sizes(share * terms) + share * bias + flushed)
 
     def formula(self, node, operands):
         """An operator of several steps, or a function. Noise on its operands stands for that of the early steps."""
@@ -215,7 +235,7 @@ class NoisyRun(Unrolling):
         if node.op_type == "Attention":
             keys = sizes(operands[1]).repeat(operands[0].shape[1] // max(operands[1].shape[1], 1), 1)
             terms = (sizes(operands[0]) @ keys.swapaxes(2, 3)).max(3, keepdims=True, initial=0).astype(dtype)
-            results[0] = self.overflowed(results[0], terms, terms)
+            results[0] = self.overflowed(results[0], terms, terms, 0)
         # The formula of a function may give 0 for a denormal.
         cancelled = self.cancelled(node, operands, share) + 4 * float(np.finfo(dtype).tiny) / NOISE[dtype]
         summed = in_any_order(sums.term_count(node, operands, results[0]), dtype)

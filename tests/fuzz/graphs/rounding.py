@@ -76,8 +76,8 @@ def excuses(sample, actual, expected, excess):
     is_as_far = excess <= MARGIN * distance(sample, expected)
     if expected.dtype not in FLOATS:
         return is_as_far
-    # That an infinity might have been a number does not make it NaN, or the other infinity.
-    return is_as_far & (~np.isfinite(sample) | np.isfinite(actual) | np.isfinite(expected))
+    # One infinity excuses neither NaN nor the other.
+    return is_as_far & (np.isfinite(actual) | (distance(sample, actual) == 0))
 
 
 def describe(name, actual, expected, excess):

@@ -6,6 +6,7 @@ output, each stretch between two of them is judged from the values that it was r
 
 from dataclasses import replace
 
+import numpy as np
 import onnx
 
 import isomorph
@@ -29,7 +30,14 @@ def cut_at(case, given):
         inputs=case.inputs | {name: array.shape for name, array in given.items()},
         outputs=[name for name in case.outputs if name not in made] + list(made.values()),
         dtypes=case.dtypes | {made[name]: case.dtypes[name] for name in given},
+        cuts={output: name for name, output in made.items()},
     )
+
+
+def is_same(a, b):
+    if a.shape != b.shape or distance(a, b).any():
+        return False
+    return a.dtype not in FLOATS or (np.signbit(a) == np.signbit(b))[a == 0].all()
 
 
 def is_right_between_roundings(case, options, feeds, actual):
@@ -48,9 +56,7 @@ def is_right_between(names, case, options, feeds, actual):
     if not names:
         return False
     exposed = isomorph.compile(case.model(), outputs=list(dict.fromkeys(case.outputs + names)), **options).run(feeds)
-    if any(
-        exposed[name].shape != array.shape or distance(exposed[name], array).any() for name, array in actual.items()
-    ):
+    if not all(is_same(exposed[name], array) for name, array in actual.items()):
         return False
     values = {name: exposed[name] for name in names}
     cut, given = cut_at(case, values), feeds | values
