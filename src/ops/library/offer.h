@@ -19,6 +19,9 @@ struct LibraryParameter {
 
   LibraryParameter(const char* name) : name(name) {}  // NOLINT(google-explicit-constructor)
   LibraryParameter(std::string name, Default value) : name(std::move(name)), fallback(Attr{std::move(value)}) {}
+  /// To libc++, a literal could also be an Expr.
+  template <std::size_t Size>
+  LibraryParameter(std::string name, const char (&text)[Size]) : LibraryParameter(std::move(name), std::string(text)) {}
 
   std::string name;
   std::optional<Attr> fallback;  ///< std::monostate is an empty Value, list or optional.
