@@ -11,7 +11,7 @@ from isomorph.testing import interpret
 
 from .builder import FLOATS, INTEGERS, is_moderate
 from .case import alone, bodies, reads
-from .noise import NOISE, sizes
+from .noise import NOISE, RECURRENT, sizes, sum_type
 from .rounding import distance
 from .unrolling import Unrolling
 
@@ -50,7 +50,8 @@ def reference_outputs(model, feeds):
 
 
 def closeness(array):
-    return NOISE[array.dtype] * (sizes(array) + sizes(array).sum() / max(array.size, 1))
+    denormal_step = float(np.finfo(sum_type(array.dtype)).smallest_subnormal)
+    return NOISE[array.dtype] * (sizes(array) + sizes(array).sum() / max(array.size, 1)) + denormal_step
 
 
 def agree(theirs, ours, operand=None, codes=0):
@@ -87,6 +88,20 @@ def with_unsigned_weights(case, node, values):
     return onnxruntime_runner(model)(feeds) if values[node.input[3]].dtype == np.int8 else None
 
 
+def spoils_hidden_scores(operands, theirs, ours):
+    queries, keys, _, *masks = operands
+    if not (np.isfinite(queries).all() and np.isfinite(keys).all()):
+        return True
+    but_for_nan = [np.where(np.isnan(a), b, a) for a, b in zip(theirs, ours, strict=True)]
+    return not all((mask < np.inf).all() for mask in masks) and agree(but_for_nan, ours, queries)
+
+
+def is_chaotic(model, feeds, theirs, leeway):
+    nudged = {name: np.nextafter(x, x * 2) if x.dtype in FLOATS else x for name, x in feeds.items()}
+    again = onnxruntime_runner(model)(nudged)
+    return again is not None and not agree(again, theirs, *leeway)
+
+
 class Consultation(Unrolling):
     """Gives each node to ONNX Runtime alone, with our operands, so that no difference can grow over steps or trips."""
 
@@ -119,8 +134,10 @@ class Consultation(Unrolling):
             self.verdict = "saturates in QLinearConv, and agrees when the weights are unsigned"
         elif is_left_open(node, operands, ours):
             self.verdict = f"differs where the specification leaves {node.op_type} open"
-        elif node.op_type == "Attention" and not all(np.isfinite(x).all() for x in operands[:2]):
+        elif node.op_type == "Attention" and spoils_hidden_scores(operands, theirs, ours):
             self.verdict = "lets a hidden score that is not finite spoil a row, which docs/numerics.md rules out"
+        elif node.op_type in RECURRENT and is_chaotic(model, feeds, theirs, leeway):
+            self.verdict = f"differs from itself in {node.op_type} when the input moves by its last bit"
         elif not self.complaint:
             self.complaint = f"{node.output[0]} = {node.op_type} differs, and the reference does not side with us"
 
