@@ -60,13 +60,17 @@ class OperatorSurvey {
   void record(const NodeProto& node, std::int64_t opset) {
     const std::string name = full_name(node);
     const auto first = first_opset(node);
-    const Diagnostic problem{
+    Diagnostic problem{
         .code = ErrorCode::unsupported,
         .cause = first ? fmt::format("the operator {} is supported from opset {}, but the model has opset {}", name,
                                      *first, opset)
                        : fmt::format("the operator {} is not supported", name),
         .remedy = "export the model without it: docs/operators.md lists what is supported",
         .where = describe(node)};
+    if (const auto omission = omission_of(node)) {
+      problem.cause += fmt::format(": {}", omission->reason);
+      problem.remedy = omission->remedy;
+    }
     blockers.push_back({problem, name});
   }
 

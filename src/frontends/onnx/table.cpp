@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <map>
 
 #include "frontends/onnx/front_end.h"
@@ -41,6 +42,45 @@ std::string describe_operator(std::string_view name, const Meanings& meanings) {
   return fmt::format("| {} | {} | {}|\n", name, opsets, limits);
 }
 
+struct LeftOut {
+  std::string_view domain;
+  std::string_view op_type;  ///< Empty for all those of the domain that are not imported.
+  Omission why;
+};
+
+constexpr Omission search_loop{"it is a whole loop of text generation",
+                               "export the decoder alone, and call it once for each token with a state"};
+constexpr Omission training{"it serves only training", "export the model for inference"};
+constexpr Omission extension{"it belongs to onnxruntime-extensions, which holds tokenisers and decoders of media",
+                             "export the model without these steps, and do them before or after the call"};
+
+constexpr auto left_out = std::to_array<LeftOut>({
+    {"",
+     "ImageDecoder",
+     {"it needs a decoder for each format of image", "decode the image before the call, and feed its pixels"}},
+    {"ai.onnx.contrib", "", extension},
+    {"ai.onnx.preview.training", "Gradient", training},
+    {"ai.onnx.training", "", training},
+    {"com.microsoft", "BeamSearch", search_loop},
+    {"com.microsoft", "GreedySearch", search_loop},
+    {"com.microsoft", "Sampling", search_loop},
+    {"com.microsoft", "WhisperBeamSearch", search_loop},
+    {"com.microsoft.extensions", "", extension},
+    {"com.microsoft.nchwc",
+     "",
+     {"its NCHWc layout is private to ONNX Runtime, and to the CPU on which the file was optimised",
+      "use the original file, or save the optimised model with ORT_ENABLE_EXTENDED or a lower level"}},
+});
+
+std::string describe_omissions() {
+  std::string text = "\n## Left out\n\n| Domain | Operator | Reason | Remedy |\n|---|---|---|---|\n";
+  for (const auto& [domain, op_type, why] : left_out) {
+    text += fmt::format("| {} | {} | {} | {} |\n", domain_name(domain), op_type.empty() ? "all" : op_type, why.reason,
+                        why.remedy);
+  }
+  return text;
+}
+
 }  // namespace
 
 void OnnxTable::add(std::string_view op_type, Since since, Importer importer, std::string_view limits) {
@@ -78,6 +118,18 @@ std::optional<std::int64_t> first_opset(const NodeProto& node) {
   return meanings == nullptr ? std::nullopt : std::optional(meanings->begin()->first);
 }
 
+OnnxTable::Importer as_standard(std::string_view op_type, std::int64_t opset) {
+  // Files register in no fixed order, so the look-up waits for a node.
+  return [=](const OnnxNode& node) { return (*find_importer({.op_type = op_type}, opset))(node); };
+}
+
+std::optional<Omission> omission_of(const NodeProto& node) {
+  const auto* found = std::ranges::find_if(left_out, [&](const LeftOut& entry) {
+    return entry.domain == node.domain && (entry.op_type.empty() || entry.op_type == node.op_type);
+  });
+  return found == left_out.end() ? std::nullopt : std::optional(found->why);
+}
+
 std::string describe_onnx_operators() {
   std::string text;
   for (const auto& [domain, operators] : domains()) {
@@ -86,7 +138,7 @@ std::string describe_onnx_operators() {
                         operators.size() == 1 ? "" : "s", *newest_opset(domain));
     for (const auto& [name, meanings] : operators) text += describe_operator(name, meanings);
   }
-  return text;
+  return text + describe_omissions();
 }
 
 }  // namespace isomorph

@@ -18,4 +18,14 @@ const OnnxTable::Importer* find_importer(const NodeProto& node, std::int64_t ops
 /// The first opset in which we have the operator, if any.
 std::optional<std::int64_t> first_opset(const NodeProto& node);
 
+/// Imports a node as if it were the standard operator `op_type` of that opset.
+OnnxTable::Importer as_standard(std::string_view op_type, std::int64_t opset);
+
+/// Why an operator is left out on purpose, and what to do instead.
+struct Omission {
+  std::string_view reason;
+  std::string_view remedy;
+};
+std::optional<Omission> omission_of(const NodeProto& node);
+
 }  // namespace isomorph

@@ -75,6 +75,14 @@ Value softplus(const Value& x) {
   return cast(x.dtype(), relu(wide) + small);
 }
 
+Value scaled_softplus(const Value& x, double alpha, double beta) {
+  return rounded_once(x, [=](const Value& wide) { return softplus(wide * beta) * alpha; });
+}
+
+Value scaled_tanh(const Value& x, double alpha, double beta) {
+  return rounded_once(x, [=](const Value& wide) { return tanh(wide * beta) * alpha; });
+}
+
 Value gelu(const Value& x, bool approximate) {
   using std::numbers::inv_sqrtpi;
   using std::numbers::sqrt2;

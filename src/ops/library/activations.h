@@ -23,6 +23,10 @@ Value swish(const Value& x, double alpha);
 Value mish(const Value& x);
 Value softsign(const Value& x);
 Value softplus(const Value& x);
+/// alpha * softplus(beta * x).
+Value scaled_softplus(const Value& x, double alpha, double beta);
+/// alpha * tanh(beta * x).
+Value scaled_tanh(const Value& x, double alpha, double beta);
 /// With the error function, or with its approximation by tanh.
 Value gelu(const Value& x, bool approximate = false);
 

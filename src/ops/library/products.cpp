@@ -163,6 +163,15 @@ Value chosen_matmul(const Value& x, const Value& weights, const Value& choices, 
   return cast(x.dtype(), bias ? y + widened(take_rows(bias, choices)) : y);
 }
 
+Value squared_distances(const Value& a, const Value& b) {
+  for (const Value& x : {a, b}) expect_rank(x.tensor_type(), 2, 2);
+  // Expanding the square into a matrix product would cancel digits.
+  const Value rows = widened(require_shape(a, {a.shape()[0], b.shape()[1]}, "the input"));
+  const Value columns = transpose(widened(b), {1, 0});
+  const Value gaps = unsqueeze(rows, {2}) - columns;
+  return cast(a.dtype(), squeeze(reduce(Combiner::sum, gaps * gaps, {1}), {1}));
+}
+
 Value einsum(std::string equation, const Values& operands) {
   std::erase(equation, ' ');
   const std::size_t arrow = equation.find("->");

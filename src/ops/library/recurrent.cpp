@@ -32,7 +32,7 @@ Formula formula_of(Activation activation, std::span<const double>& alphas, std::
     case Activation::elu: return [a = next(alphas, 1)](const Value& x) { return elu(x, a); };
     case Activation::affine: return [a = next(alphas, 1), b = next(betas, 0)](const Value& x) { return x * a + b; };
     case Activation::scaled_tanh:
-      return [a = next(alphas, 1), b = next(betas, 1)](const Value& x) { return tanh(x * b) * a; };
+      return [a = next(alphas, 1), b = next(betas, 1)](const Value& x) { return scaled_tanh(x, a, b); };
     case Activation::hard_sigmoid: break;
   }
   return [a = next(alphas, 0.2), b = next(betas, 0.5)](const Value& x) { return hard_sigmoid(x, a, b); };

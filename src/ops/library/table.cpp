@@ -44,6 +44,8 @@ void offer_elementwise() {
   offer("mish", mish, {"x"});
   offer("softsign", softsign, {"x"});
   offer("softplus", softplus, {"x"});
+  offer("scaled_softplus", scaled_softplus, {"x", "alpha", "beta"});
+  offer("scaled_tanh", scaled_tanh, {"x", "alpha", "beta"});
   offer("gelu", gelu, {"x", {"approximate", false}});
   offer("add_all", add_all, {"terms", {"divisor", none}});
   offer("floor_modulo", floor_modulo, {"a", "b"});
@@ -90,6 +92,7 @@ void offer_layers() {
   offer("gemm", gemm,
         {"a", "b", {"c", none}, {"alpha", 1}, {"beta", 1}, {"transpose_a", false}, {"transpose_b", false}});
   offer("chosen_matmul", chosen_matmul, {"x", "weights", "choices", bias, {"transposed", false}});
+  offer("squared_distances", squared_distances, {"a", "b"});
   offer("einsum", einsum, {"equation", "factors"});
   offer("convolution", convolution, {"x", "weights", bias, "", groups});
   offer("transposed_convolution", transposed_convolution,

@@ -70,30 +70,30 @@ Value activated(const OnnxNode& node, const Value& y, const std::function<double
     if (name == "ThresholdedRelu") return thresholded_relu(x, alpha(1));
     if (name == "Clip") return min(max(x, alpha(-HUGE_VAL)), beta(HUGE_VAL));
     if (name == "HardSigmoid") return hard_sigmoid(x, alpha(0.2), beta(0.5));
+    if (name == "ScaledTanh") return scaled_tanh(x, alpha(1), beta(1));
+    if (name == "ParametricSoftplus") return scaled_softplus(x, alpha(1), beta(1));
     if (name == "HardSwish") return hard_swish(x);
     unsupported("the activation " + name + " is not supported");
   };
   return cast(y.dtype(), formula());
 }
 
-/// The node's result, were it the standard operator `op_type`.
-Value as_standard(const OnnxNode& node, std::string_view op_type) {
-  return (*find_importer({.op_type = op_type}, 13))(node).values.front();
-}
+/// What the node gives before its activation.
+Value unfused(const OnnxNode& node, std::string_view op_type) { return as_standard(op_type, 13)(node).values.front(); }
 
 Value fused_conv(const OnnxNode& node) {
   const std::vector<float> parameters = node.reals("activation_params");
   const auto parameter = [&](std::size_t position) {
     return [&, position](double usual) { return position < parameters.size() ? parameters[position] : usual; };
   };
-  const Value y = plus(widened(as_standard(node, "Conv")), node.optional_input(3));
+  const Value y = plus(widened(unfused(node, "Conv")), node.optional_input(3));
   return like_input(node, activated(node, y, parameter(0), parameter(1)));
 }
 
 Value fused_gemm(const OnnxNode& node) {
   for (const char* name : {"activation_alpha", "activation_beta", "activation_gamma"}) node.ignore(name);
   const auto parameter = [&](const char* name) { return [&, name](double usual) { return node.real(name, usual); }; };
-  return activated(node, as_standard(node, "Gemm"), parameter("activation_alpha"), parameter("activation_beta"));
+  return activated(node, unfused(node, "Gemm"), parameter("activation_alpha"), parameter("activation_beta"));
 }
 
 void import_layers(OnnxTable& onnx) {
@@ -108,8 +108,9 @@ void import_layers(OnnxTable& onnx) {
   onnx.add("SkipSimplifiedLayerNormalization", Since{1}, skip_simplified_layer_normalization);
   onnx.add("EmbedLayerNormalization", Since{1}, embed_layer_normalization);
   onnx.add("FusedMatMul", Since{1}, fused_matmul);
+  onnx.add("TransposeMatMul", Since{1}, fused_matmul);
   onnx.add("FusedConv", Since{1}, fused_conv);
-  onnx.add("FusedGemm", Since{1}, fused_gemm, "Not the activations ScaledTanh and ParametricSoftplus.");
+  onnx.add("FusedGemm", Since{1}, fused_gemm);
 }
 
 const bool registered = register_onnx(import_layers, "com.microsoft");

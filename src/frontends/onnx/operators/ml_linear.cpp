@@ -1,5 +1,6 @@
 #include "frontends/onnx/operators/ml_scores.h"
 #include "ops/library/parts.h"
+#include "ops/library/products.h"
 #include "ops/primitives/classical.h"
 
 // Linear models and support vector machines.
@@ -67,10 +68,7 @@ Value similarities(const OnnxNode& node, std::int64_t count) {
     case 2: return tanh(affine());
     default: break;
   }
-  // Expanding the square into a matrix product would cancel digits.
-  const Value rows = require_shape(x, {x.shape()[0], vectors.shape()[1]}, "the input");
-  const Value gaps = unsqueeze(rows, {2}) - transpose(vectors, {1, 0});
-  return exp(squeeze(reduce(Combiner::sum, gaps * gaps, {1}), {1}) * -gamma);
+  return exp(squared_distances(x, vectors) * -gamma);
 }
 
 /// Unless classes meet in pairs, the first rho is the only one that counts.
