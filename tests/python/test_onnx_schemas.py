@@ -161,7 +161,11 @@ def test_every_attribute_is_known_and_has_its_default(op_type):
                 assert outcome(schema, with_attribute(example, name, None)) == outcome(schema, stated), where
 
 
-@pytest.mark.parametrize("op_type", [name for name in OPERATORS if SCHEMAS[name][-1].since_version < OLDEST_OPSET])
+OLDER = [name for name in OPERATORS if SCHEMAS[name][-1].since_version < OLDEST_OPSET and name != "Reshape"]
+"""Reshape's first version is imported, attributes and all: see test_onnx_early.py."""
+
+
+@pytest.mark.parametrize("op_type", OLDER)
 def test_an_attribute_that_went_before_the_oldest_opset_is_refused_by_name(op_type):
     *_, (oldest, few) = versions(op_type)
     for schema in (schema for schema in SCHEMAS[op_type] if schema.since_version < oldest.since_version):
