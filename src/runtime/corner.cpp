@@ -36,8 +36,8 @@ void Corner::copy_to(Tensor& to) const {
   const auto fits_in = [&](const Tensor& tensor) {
     return std::ranges::equal(shape, tensor.shape(), std::less_equal());
   };
-  ensure(fits_in(whole) && fits_in(to), "a corner is larger than its tensor");
   if (std::ranges::count(shape, 0) > 0) return;
+  ensure(fits_in(whole) && fits_in(to), "a corner is larger than its tensor");
   if (shape.empty()) return static_cast<void>(std::ranges::copy(whole.bytes(), to.mutable_data()));
   copy_rows(shape, whole.bytes(), whole.shape().data(), {to.mutable_data(), to.bytes().size()}, to.shape().data());
 }

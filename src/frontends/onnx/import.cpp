@@ -49,7 +49,8 @@ void expect_sound_file(const ModelProto& model) {
   if (model.opsets.empty()) invalid("the model imports no opset, so the meaning of its operators is unknown");
   std::unordered_set<std::string_view> names;
   for (const NodeProto& node : model.graph.nodes) {
-    if (!node.name.empty() && !names.insert(node.name).second)
+    // ONNX Runtime makes initializers of Constant nodes before it compares names.
+    if (!node.name.empty() && node.op_type != "Constant" && !names.insert(node.name).second)
       invalid(fmt::format("two nodes are named \"{}\"", node.name));
   }
 }

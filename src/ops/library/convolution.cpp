@@ -1,3 +1,4 @@
+#include "ops/library/loose_window.h"
 #include "ops/library/parts.h"
 #include "ops/library/sampling.h"
 #include "ops/library/windows.h"
@@ -6,6 +7,37 @@ namespace isomorph {
 namespace {
 
 bool keeps_size(Padding padding) { return padding == Padding::same_upper || padding == Padding::same_lower; }
+
+/// Makes the window's padding what a transposed convolution cuts from its result.
+void fit_transposed(auto& window, Padding padding, const Shape& space, Extents output_padding, Shape output_shape) {
+  if (output_padding.empty()) output_padding.resize(space.size());
+  if (output_shape.size() == space.size() + 2) output_shape = tail(output_shape, 2);
+  const bool is_sized = !output_shape.empty();
+  if (output_padding.size() != space.size() || (is_sized && output_shape.size() != space.size())) {
+    bad_argument(fmt::format("output_padding and output_shape must each cover {} axes", space.size()));
+  }
+  for (std::size_t axis = 0; axis < space.size(); ++axis) {
+    if (is_sized || keeps_size(padding)) {
+      const Expr size = is_sized ? output_shape[axis] : space[axis] * window.strides[axis];
+      const Expr excess = (space[axis] - 1) * window.strides[axis] + window.span(axis) + output_padding[axis] - size;
+      // What output_shape asks beyond the whole result comes at the end, like output_padding.
+      const Expr shared = is_sized ? max(excess, 0) : excess;
+      window.before[axis] = (shared + (padding == Padding::same_upper ? 0 : 1)) / 2;
+      window.after[axis] = excess - window.before[axis];
+    }
+    window.after[axis] = window.after[axis] - output_padding[axis];
+  }
+}
+
+/// Each channel of [batch, channels, time] by its own row of the weights, at the first `length` positions.
+Value convolve_channels(const Value& x, const Value& weights, const Expr& length, std::int64_t dilation) {
+  if (const auto sizes = constant_extents(weights.shape())) {
+    return emit(Conv{{1}, {dilation}, {0}, {length}, sizes->front()}, {x, weights});
+  }
+  const Value taps = unsqueeze(iota(DType::i64, weights.shape()[2]), {1}) * double(dilation);
+  const Value windows = take(x, taps + iota(DType::i64, length), 2);
+  return squeeze(reduce(Combiner::sum, windows * reshape(weights, {x.shape()[1], taps.shape()[0], 1}), {2}), {2});
+}
 
 }  // namespace
 
@@ -35,40 +67,31 @@ Window WindowOptions::for_convolution(const Value& x, const Value& weights) cons
 
 Value convolution(const Value& x, const Value& weights, const Value& bias, const WindowOptions& options,
                   std::int64_t groups) {
-  const Window window = options.for_convolution(x, weights);
+  const bool is_fixed = constant_extents(weights.shape()).has_value();
   const Value wide = widened(x);
-  return cast(x.dtype(), plus_bias(conv(wide, widened(weights), window, groups), bias, 1));
+  const Value sums = is_fixed ? conv(wide, widened(weights), options.for_convolution(x, weights), groups)
+                              : LooseWindow(options, x, weights).convolve(wide, widened(weights), groups);
+  return cast(x.dtype(), plus_bias(sums, bias, 1));
 }
 
 Value transposed_convolution(const Value& x, const Value& weights, const Value& bias, const WindowOptions& options,
                              std::int64_t groups, Extents output_padding, Shape output_shape) {
-  Window window = options.for_convolution(x, weights);
-  const Shape space = tail(x.shape(), 2);
-  if (output_padding.empty()) output_padding.resize(space.size());
-  if (output_shape.size() == x.shape().size()) output_shape = tail(output_shape, 2);
-  const bool is_sized = !output_shape.empty();
-  if (output_padding.size() != space.size() || (is_sized && output_shape.size() != space.size())) {
-    bad_argument(fmt::format("output_padding and output_shape must each cover {} axes", space.size()));
-  }
-  for (std::size_t axis = 0; axis < space.size(); ++axis) {
-    if (is_sized || keeps_size(options.padding)) {
-      const Expr size = is_sized ? output_shape[axis] : space[axis] * window.strides[axis];
-      const Expr excess = (space[axis] - 1) * window.strides[axis] + window.span(axis) + output_padding[axis] - size;
-      // What output_shape asks beyond the whole result comes at the end, like output_padding.
-      const Expr shared = is_sized ? max(excess, 0) : excess;
-      window.before[axis] = (shared + (options.padding == Padding::same_upper ? 0 : 1)) / 2;
-      window.after[axis] = excess - window.before[axis];
-    }
-    window.after[axis] = window.after[axis] - output_padding[axis];
-  }
+  const bool is_fixed = constant_extents(weights.shape()).has_value();
   const Value wide = widened(x);
-  return cast(x.dtype(), plus_bias(conv_transpose(wide, widened(weights), window, groups), bias, 1));
+  const auto fitted = [&](auto window) {
+    fit_transposed(window, options.padding, tail(x.shape(), 2), std::move(output_padding), std::move(output_shape));
+    return window;
+  };
+  const Value sums = is_fixed
+                         ? conv_transpose(wide, widened(weights), fitted(options.for_convolution(x, weights)), groups)
+                         : fitted(LooseWindow(options, x, weights)).convolve_transposed(wide, widened(weights), groups);
+  return cast(x.dtype(), plus_bias(sums, bias, 1));
 }
 
 Value deformable_convolution(const Value& x, const Value& weights, const Value& offsets, const Value& bias,
                              const Value& mask, const WindowOptions& options, std::int64_t groups,
                              std::int64_t offset_groups) {
-  const Window window = options.for_convolution(x, weights);
+  const LooseWindow window(options, x, weights);
   if (groups < 1 || offset_groups < 1) bad_argument("group and offset_group must be positive");
   const Value wide_weights = widened(weights);
   const Expr channels = weights.shape()[1] * groups;
@@ -77,12 +100,12 @@ Value deformable_convolution(const Value& x, const Value& weights, const Value& 
   const std::int64_t rank = x.rank() - 2;
   const Shape space = window.positions(tail(x.shape(), 2));
   const Expr& batch = x.shape()[0];
-  const Expr taps = product(shape_of(window.taps));
+  const Expr taps = product(window.taps);
   const Expr rows = batch * offset_groups;
   const Expr points = taps * product(space);
 
   const Value given = require_shape(offsets, joined({{batch, taps * offset_groups * rank}, space}), "offset");
-  const Value moves = reshape(widened(given), joined({{rows}, shape_of(window.taps), {rank}, space}));
+  const Value moves = reshape(widened(given), joined({{rows}, window.taps, {rank}, space}));
   Values coordinates;
   for (std::int64_t axis = 0; axis < rank; ++axis) {
     const Value tap = along_axis(iota(real, window.taps[axis]), axis, 2 * rank) * double(window.dilations[axis]);
@@ -106,15 +129,15 @@ Value deformable_convolution(const Value& x, const Value& weights, const Value& 
 std::array<Value, 2> causal_convolution(const Value& x, const Value& weights, const Value& bias, const Value& past,
                                         std::int64_t dilation) {
   expect_rank(x.tensor_type(), 3, 3);
-  const Window window = WindowOptions{.dilations = {dilation}}.for_convolution(x, weights);
+  const LooseWindow window({.dilations = {dilation}}, x, weights);
   const Expr& length = x.shape()[2];
   const Shape state = with(x.shape(), 2, window.span(0) - 1);
   const Value samples = concat({past ? require_shape(past, state, "past_state") : full(x.dtype(), state, 0), x}, 2);
-  const auto channels = weights.shape()[0].as_integer();
-  require_that(channels ? x.shape()[1] == *channels && weights.shape()[1] == 1 : boolean(false),
-               "the weights must have shape [{}, 1, taps]", {x.shape()[1]});
-  const Value input = widened(require_shape(samples, with(samples.shape(), 1, *channels), "the input"));
-  const Value result = emit(Conv{{1}, {dilation}, {0}, {length}, *channels}, {input, widened(weights)});
+  const Expr& channels = weights.shape()[0];
+  require_that(x.shape()[1] == channels && weights.shape()[1] == 1, "the weights must have shape [{}, 1, taps]",
+               {x.shape()[1]});
+  const Value input = widened(require_shape(samples, with(samples.shape(), 1, channels), "the input"));
+  const Value result = convolve_channels(input, widened(weights), length, dilation);
   return {cast(x.dtype(), bias ? result + along_axis(widened(bias), 1, 3) : result),
           slice(samples, 2, length, state[2])};
 }

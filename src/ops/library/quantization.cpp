@@ -1,5 +1,6 @@
 #include "ops/library/quantization.h"
 
+#include "ops/library/loose_window.h"
 #include "ops/library/maths.h"
 #include "ops/library/parts.h"
 
@@ -190,6 +191,10 @@ Value quantized_matmul(const Quantized& a, const Quantized& b, const Value& scal
 Value convolve_codes(const Quantized& x, const Quantized& weights, const WindowOptions& options, std::int64_t groups) {
   Quantized data = aligned({x.codes, x.zero}, 1);
   const Quantized filters = aligned({weights.codes, weights.zero}, 0);
+  if (!constant_extents(weights.codes.shape())) {
+    const Value steps = centred(data);
+    return LooseWindow(options, x.codes, weights.codes).convolve(steps, centred(filters), groups);
+  }
   const Window window = options.for_convolution(x.codes, weights.codes);
   if (!suit_integer_kernels(data, filters)) {
     const Value steps = centred(data);

@@ -1,8 +1,10 @@
 // Resizing works on one axis at a time. The positions and weights of each are formulas, which fold when sizes are
 // fixed.
 
+#include "ops/control.h"
 #include "ops/library/parts.h"
 #include "ops/library/sampling.h"
+#include "ops/lists.h"
 
 namespace isomorph {
 namespace {
@@ -17,6 +19,8 @@ struct Stretch {
   Expr to;
   Value scale;
   std::int64_t whole_factor = 0;  ///< The scale, if it is known to be a whole number.
+  /// When a run may find that nothing happens, and should not pay for it.
+  Expr stays = boolean(false);
   Value crop_start;
   Value crop_end;
 };
@@ -37,7 +41,10 @@ Value source_positions(const ResizeOptions& options, const Stretch& stretch, DTy
     case Mapping::half_pixel: return half_pixel();
     case Mapping::pytorch: return unless_single(half_pixel(), scalar(real, 0));
     case Mapping::asymmetric: return at / scale;
-    case Mapping::tf_half_pixel: return (at + 0.5) / scale;
+    case Mapping::tf_half_pixel: {
+      const Value shift = cast(real, ~equal(scale, 1)) * 0.5;
+      return (at + shift) / scale;
+    }
     case Mapping::align_corners: return spread_over(size(stretch.from - 1));
     case Mapping::symmetric: {
       const Value width = size(stretch.from);
@@ -118,6 +125,17 @@ Value resize_axis(const ResizeOptions& options, const Stretch& stretch, const Va
   return take(x, min(nearest, dimension(DType::i32, stretch.from - 1)), stretch.axis);
 }
 
+Value resize_axis_unless_it_stays(const ResizeOptions& options, const Stretch& stretch, const Value& x, DType real) {
+  const auto changed = [&] {
+    return Values{resize_axis(options, stretch, x, source_positions(options, stretch, real))};
+  };
+  if (provably(!stretch.stays)) return changed().front();
+  const Block same = make_block([&] { return Values{x}; });
+  const Block other = make_block(changed);
+  const Value either = branch(dimension(DType::boolean, select(stretch.stays, 1, 0)), same, other).front();
+  return narrow(either, TensorType{x.dtype(), with(x.shape(), stretch.axis, stretch.to)});
+}
+
 Value resize(const ResizeOptions& options, const Value& input, std::vector<Stretch> stretches) {
   if (options.mapping == Mapping::crop) {
     if (!options.region) bad_argument("cropping needs a region");
@@ -140,9 +158,12 @@ Value resize(const ResizeOptions& options, const Value& input, std::vector<Stret
       factors[stretch.axis] = stretch.whole_factor;
       continue;
     }
+    if (options.mapping != Mapping::crop) {
+      x = resize_axis_unless_it_stays(options, stretch, x, real);
+      continue;
+    }
     const Value positions = source_positions(options, stretch, real);
     x = resize_axis(options, stretch, x, positions);
-    if (options.mapping != Mapping::crop) continue;
     const Value beyond = apply(Op::bit_or, {less(positions, 0), less(dimension(real, stretch.from - 1), positions)});
     const Value mask = along_axis(beyond, stretch.axis, x.rank());
     outside = outside ? outside | mask : mask;
@@ -154,8 +175,10 @@ Value resize(const ResizeOptions& options, const Value& input, std::vector<Stret
 
 Expr floor_to_size(const Value& size) { return max(read_integer(cast(DType::i64, size)), 0); }
 
+constexpr double largest_scale = 1 << 24;
+
 Stretch by_scale(std::int64_t axis, const Expr& extent, double scale) {
-  if (!(scale > 0 && scale < 1 << 24)) bad_argument(fmt::format("a scale cannot be {}", scale));
+  if (!(scale > 0 && scale < largest_scale)) bad_argument(fmt::format("a scale cannot be {}", scale));
   Stretch stretch{axis, extent, {}, scalar(DType::f32, scale)};
   int exponent = 0;
   if (scale == std::trunc(scale)) {
@@ -169,6 +192,27 @@ Stretch by_scale(std::int64_t axis, const Expr& extent, double scale) {
     stretch.to = floor_to_size(dimension(DType::f32, extent) * scale);
   }
   return stretch;
+}
+
+/// Scales and sizes that are fed or computed hardly ever change these, an image's batch and channels.
+bool seldom_changes(const Value& x, std::int64_t axis) { return axis < 2 && x.rank() >= 3; }
+
+/// Three axes are also a volume, or channels and an image, too often to assume anything.
+bool assume_unchanged(const Value& x, std::int64_t axis, const Expr& stays) {
+  return seldom_changes(x, axis) && x.rank() >= 4 && try_assume(stays);
+}
+
+Stretch by_unknown_scale(const Value& x, std::int64_t axis, const Value& scale) {
+  const Expr& extent = x.shape()[axis];
+  // One number tells all, as each that is read ends a region: -2 for a bad scale, -1 for a scale of 1, or the size.
+  const Value size = cast(DType::i64, dimension(DType::f32, extent) * scale);
+  const Value unless_one = select(equal(scale, 1), scalar(DType::i64, -1), size);
+  const Value is_positive = less(0, scale);
+  const Expr told = read_integer(select(is_positive & less(scale, largest_scale), unless_one, scalar(DType::i64, -2)));
+  require_that(told != -2, fmt::format("the scale of axis {} should be above 0 and below {}", axis, largest_scale));
+  const Expr stays = told == -1;
+  if (assume_unchanged(x, axis, stays)) return by_scale(axis, extent, 1);
+  return {axis, extent, select(stays, extent, max(told, 0)), scale, 0, stays};
 }
 
 Stretch to_size(std::int64_t axis, const Expr& extent, const Expr& size) {
@@ -196,6 +240,21 @@ Value resize_by(const Value& x, const std::vector<double>& scales, const std::op
   return resize(options, x, stretches);
 }
 
+Value resize_by_tensor(const Value& x, const Value& scales, const Axes& axes, const ResizeOptions& options) {
+  if (!is_float(scales.dtype())) bad_type("the scales should be floats");
+  const Expr count = product(scales.shape());
+  const Axes exact = resized_axes(x, axes, count.as_integer().value_or(std::ssize(axes)));
+  require_that(count == std::ssize(exact), "{} scales are given for {} axes", {count, std::ssize(exact)});
+  std::vector<Stretch> stretches;
+  for (const std::int64_t axis : exact) {
+    const Value scale = cast(DType::f32, list_element(scales, std::ssize(stretches)));
+    const Tensor* known = scale.constant();
+    stretches.push_back(known != nullptr ? by_scale(axis, x.shape()[axis], known->real_at(0))
+                                         : by_unknown_scale(x, axis, scale));
+  }
+  return resize(options, x, stretches);
+}
+
 Value resize_to(const Value& x, const Shape& sizes, const std::optional<Axes>& axes, const ResizeOptions& options,
                 Aspect aspect) {
   const bool keep = aspect != Aspect::stretch;
@@ -204,9 +263,10 @@ Value resize_to(const Value& x, const Shape& sizes, const std::optional<Axes>& a
   for (const std::int64_t axis : resized_axes(x, axes, std::ssize(sizes))) {
     const Expr& extent = x.shape()[axis];
     const Expr& size = sizes[stretches.size()];
-    // Sizes that are fed or computed hardly ever change an image's batch or channels.
-    const bool stays = !keep && axis < 2 && x.rank() >= 4 && try_assume(size == extent);
-    const Value& scale = stretches.emplace_back(to_size(axis, extent, stays ? extent : size)).scale;
+    const bool stays = !keep && assume_unchanged(x, axis, size == extent);
+    Stretch& stretch = stretches.emplace_back(to_size(axis, extent, stays ? extent : size));
+    if (seldom_changes(x, axis)) stretch.stays = size == extent;
+    const Value& scale = stretch.scale;
     if (keep) common = common ? apply(aspect == Aspect::not_larger ? Op::min : Op::max, {common, scale}) : scale;
   }
   if (!keep) return resize(options, x, stretches);

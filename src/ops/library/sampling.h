@@ -32,6 +32,8 @@ enum class Aspect : std::uint8_t { stretch, not_larger, not_smaller };
 // Without `axes`, these resize the last ones.
 Value resize_by(const Value& x, const std::vector<double>& scales, const std::optional<Axes>& axes,
                 const ResizeOptions& options);
+/// The scales may be known only at run time.
+Value resize_by_tensor(const Value& x, const Value& scales, const Axes& axes, const ResizeOptions& options);
 Value resize_to(const Value& x, const Shape& sizes, const std::optional<Axes>& axes, const ResizeOptions& options,
                 Aspect aspect);
 

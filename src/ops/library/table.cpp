@@ -151,6 +151,7 @@ void offer_movement() {
   const LibraryParameter axes{"axes", none};
   const LibraryParameter dtype{"dtype", DType::f32};
   offer("resize_by", resize_by, {"x", "scales", axes, ""});
+  offer("resize_by_tensor", resize_by_tensor, {"x", "scales", "axes", ""});
   offer("resize_to", resize_to, {"x", "sizes", axes, "", {"aspect", "stretch"}});
   offer("sample_points", sample_points, {"x", "coordinates", ""});
   offer("grid_sample", grid_sample, {"x", "grid", ""});

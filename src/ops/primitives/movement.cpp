@@ -113,6 +113,8 @@ Expr Transpose::element(const Index& at, const View& x) const {
 TensorType Slice::infer(const TensorType& x) const {
   for (const auto* list : {&starts, &steps, &shape}) expect_rank(x, std::ssize(*list), std::ssize(*list));
   expect_extents(shape);
+  // An empty slice reads nothing, whatever its other sizes.
+  if (std::ranges::any_of(shape, [](const Expr& extent) { return extent.is(0); })) return {x.dtype, shape};
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     const Expr last = starts[axis] + (shape[axis] - 1) * steps[axis];
     // A symbolic start may be the counter of a loop that never runs.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/concatenation.h"
 #include "ops/control.h"
 #include "ops/define.h"
 #include "ops/primitives/check.h"
@@ -205,7 +206,7 @@ Value sequence_erase(const Value& sequence, const Expr& position) {
 Value concat_sequence(const Value& sequence, std::int64_t axis) {
   const auto elements = known_elements(sequence);
   if (!elements || elements->empty()) return join_sequence(sequence, axis, {});
-  return concat(*elements, normalize_axis(axis, elements->front().rank()));
+  return concat_skipping_empty(*elements, axis);
 }
 
 Value stack_sequence(const Value& sequence, std::int64_t axis, const Expr& length) {

@@ -7,6 +7,7 @@
 #include "ops/define.h"
 #include "ops/primitives/check.h"
 #include "ops/primitives/elementwise.h"
+#include "ops/primitives/sliding.h"
 
 namespace isomorph {
 
@@ -15,6 +16,20 @@ namespace {
 const bool registered = define_ops<Pool>();
 
 }  // namespace
+
+std::pair<Expr, Expr> same_padding(const Expr& extent, const Expr& span, std::int64_t stride, bool odd_cell_after) {
+  const Expr total = max((ceil_div(extent, stride) - 1) * stride + span - extent, 0);
+  const Expr before = odd_cell_after ? total / 2 : total - total / 2;
+  return {before, total - before};
+}
+
+Expr count_windows(const Expr& padded, const Expr& span, std::int64_t stride, Overhang overhang) {
+  const Expr room = padded - span;
+  require_that(room >= (overhang == Overhang::never ? 0 : std::min<std::int64_t>(1 - stride, -1)),
+               "a window of size {} does not fit in an axis of size {}, padding included", {span, padded});
+  if (overhang == Overhang::if_last) return ceil_div(room, stride) + 1;
+  return (overhang == Overhang::if_first && stride > 1 ? max(room, 0) : room) / stride + 1;
+}
 
 void Window::validate(std::size_t rank) const {
   for (const std::size_t count : {taps.size(), strides.size(), dilations.size(), before.size(), after.size()}) {
@@ -30,9 +45,7 @@ void Window::validate(std::size_t rank) const {
 
 void Window::pad_to_same(std::span<const Expr> space, bool odd_cell_after) {
   for (std::size_t axis = 0; axis < space.size(); ++axis) {
-    const Expr total = max((ceil_div(space[axis], strides[axis]) - 1) * strides[axis] + span(axis) - space[axis], 0);
-    before[axis] = odd_cell_after ? total / 2 : total - total / 2;
-    after[axis] = total - before[axis];
+    std::tie(before[axis], after[axis]) = same_padding(space[axis], span(axis), strides[axis], odd_cell_after);
   }
 }
 
@@ -40,17 +53,9 @@ Shape Window::positions(std::span<const Expr> space, Overhang overhang) const {
   validate(space.size());
   Shape counts;
   for (std::size_t axis = 0; axis < space.size(); ++axis) {
-    const std::int64_t stride = strides[axis];
-    const Expr padded = before[axis] + space[axis] + after[axis];
-    const Expr room = padded - span(axis);
-    require_that(room >= (overhang == Overhang::never ? 0 : std::min<std::int64_t>(1 - stride, -1)),
-                 "a window of size {} does not fit in an axis of size {}, padding included", {span(axis), padded});
-    if (overhang == Overhang::if_last) {
-      const Expr last = ceil_div(room, stride);
-      counts.push_back(select(last * stride < before[axis] + space[axis], last + 1, last));
-    } else {
-      counts.push_back((overhang == Overhang::if_first && stride > 1 ? max(room, 0) : room) / stride + 1);
-    }
+    const Expr count = count_windows(before[axis] + space[axis] + after[axis], span(axis), strides[axis], overhang);
+    const Expr last_counts = (count - 1) * strides[axis] < before[axis] + space[axis];
+    counts.push_back(overhang == Overhang::if_last ? select(last_counts, count, count - 1) : count);
   }
   return counts;
 }

@@ -75,10 +75,19 @@ Extents joined_shape(std::span<const Object> pieces, std::int64_t& axis, bool st
   const std::int64_t rank = std::ssize(first.shape()) + (stack ? 1 : 0);
   if (axis < -rank || axis >= rank) bad_value(fmt::format("axis {} is outside a rank of {}", axis, rank));
   if (axis < 0) axis += rank;
-  Extents shape = first.shape();
+  // A piece that adds nothing to a concatenation may have any other sizes.
+  const auto counts = [&](const Object& piece) {
+    const Extents& sizes = piece.tensor().shape();
+    return stack || std::ssize(sizes) != rank || sizes[axis] != 0;
+  };
+  const auto deciding = std::ranges::find_if(pieces, counts);
+  if (deciding == pieces.end()) return first.shape();
+  Extents shape = deciding->tensor().shape();
+  if (shape.size() != first.shape().size()) shape = first.shape();
   std::int64_t total = 0;
   for (const Object& object : pieces) {
     const Tensor& piece = object.tensor();
+    if (!counts(object)) continue;
     if (!stack && piece.shape().size() == shape.size()) shape[axis] = piece.shape()[axis];
     if (piece.dtype() != first.dtype() || piece.shape() != shape) {
       bad_value(fmt::format("{} and {} cannot be joined along axis {}", describe(first.dtype(), first.shape()),

@@ -2,8 +2,10 @@
 
 #include "frontends/onnx/operators/shared.h"
 #include "ops/library/activations.h"
+#include "ops/library/loose_window.h"
 #include "ops/library/parts.h"
 #include "ops/library/products.h"
+#include "ops/lists.h"
 
 namespace isomorph {
 namespace {
@@ -21,35 +23,42 @@ void import_products(OnnxTable& onnx) {
 }
 
 Outputs causal_conv(const OnnxNode& node) {
-  node.constant_shape(1);
   const auto [y, state] =
       causal_convolution(node.input(0), node.input(1), node.optional_input(2), node.optional_input(3),
                          node.opset() >= 29 ? node.integer("dilation", 1) : 1);
   return {node.choice("activation", {"none", "silu", "swish"}) != 0 ? swish(y, 1) : y, state};
 }
 
+Value import_col2im(const OnnxNode& node) {
+  WindowOptions options = read_window(node);
+  const auto listed =
+      std::max({std::ssize(options.strides), std::ssize(options.dilations), std::ssize(options.pads) / 2});
+  const auto fixed = listed > 0 ? listed : product(node.input(2).shape()).as_integer();
+  const Shape space = fixed ? read_list(node.input(1), *fixed, "sizes of the image") : node.integer_input(1);
+  const Shape taps = read_list(node.input(2), std::ssize(space), "sizes of the block");
+  const auto known = constant_extents(taps);
+  if (!known) return LooseWindow(options, taps, space).add_up(node.input(0), space);
+  options.kernel_shape = *known;
+  return col2im(node.input(0), space, options);
+}
+
 void import_convolutions(OnnxTable& onnx) {
   onnx.add("Conv", Since{1}, [](const OnnxNode& node) {
-    return convolution(node.input(0), node.input(1), node.optional_input(2), read_conv_window(node, 1),
+    return convolution(node.input(0), node.input(1), node.optional_input(2), read_window(node),
                        node.integer("group", 1));
   });
   onnx.add("ConvTranspose", Since{1}, [](const OnnxNode& node) {
-    return transposed_convolution(node.input(0), node.input(1), node.optional_input(2), read_conv_window(node, 1),
+    return transposed_convolution(node.input(0), node.input(1), node.optional_input(2), read_window(node),
                                   node.integer("group", 1), node.integers("output_padding"),
                                   shape_of(node.integers("output_shape")));
   });
   onnx.add("DeformConv", Since{19}, [](const OnnxNode& node) {
     return deformable_convolution(node.input(0), node.input(1), node.input(2), node.optional_input(3),
-                                  node.optional_input(4), read_conv_window(node, 1), node.integer("group", 1),
+                                  node.optional_input(4), read_window(node), node.integer("group", 1),
                                   node.integer("offset_group", 1));
   });
   onnx.add("CausalConvWithState", Since{27}, causal_conv);
   onnx.add("CausalConvWithState", Since{29}, causal_conv);
-  const auto import_col2im = [](const OnnxNode& node) {
-    WindowOptions options = read_window(node);
-    options.kernel_shape = node.constant_integers(2);
-    return col2im(node.input(0), node.integer_input(1), options);
-  };
   onnx.add("Col2Im", Since{18}, import_col2im, "Not bool or strings.");
 }
 
@@ -68,7 +77,8 @@ void import_pooling(OnnxTable& onnx) {
     return max_pool_with_indices(node.input(0), read_window(node), node.flag("ceil_mode"), column_major);
   });
   onnx.add("MaxUnpool", Since{9}, [](const OnnxNode& node) {
-    const auto shape = node.optional_input(2) ? std::optional(node.integer_input(2)) : std::nullopt;
+    const Value given = node.optional_input(2);
+    const auto shape = given ? std::optional(read_list(given, node.input(0).rank(), "sizes")) : std::nullopt;
     return max_unpool(node.input(0), node.input(1), read_window(node), shape);
   });
   onnx.add("LpPool", Since{2}, [](const OnnxNode& node) {
@@ -92,11 +102,6 @@ WindowOptions read_window(const OnnxNode& node) {
       node.text("auto_pad", "").empty() ? 0 : node.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"});
   return {node.integers("kernel_shape"), node.integers("strides"), node.integers("dilations"), node.integers("pads"),
           Padding(padding)};
-}
-
-WindowOptions read_conv_window(const OnnxNode& node, std::size_t weights) {
-  node.constant_shape(weights);
-  return read_window(node);
 }
 
 Value read_average_pool(const OnnxNode& node, const Value& x) {

@@ -46,7 +46,7 @@ void import_quantization(OnnxTable& onnx) {
   onnx.add("MatMulInteger", Since{10},
            [](const OnnxNode& node) { return matmul_codes(unscaled(node, 0), unscaled(node, 1)); });
   onnx.add("ConvInteger", Since{10}, [](const OnnxNode& node) {
-    return convolve_codes(unscaled(node, 0), unscaled(node, 1), read_conv_window(node, 1), node.integer("group", 1));
+    return convolve_codes(unscaled(node, 0), unscaled(node, 1), read_window(node), node.integer("group", 1));
   });
   onnx.add("QLinearMatMul", Since{10}, [](const OnnxNode& node) {
     return quantized_matmul(quantized_input(node, 0, 1, 2), quantized_input(node, 3, 4, 5), node.input(6),
@@ -54,8 +54,7 @@ void import_quantization(OnnxTable& onnx) {
   });
   onnx.add("QLinearConv", Since{10}, [](const OnnxNode& node) {
     return quantized_convolution(quantized_input(node, 0, 1, 2), quantized_input(node, 3, 4, 5), node.input(6),
-                                 node.input(7), node.optional_input(8), read_conv_window(node, 3),
-                                 node.integer("group", 1));
+                                 node.input(7), node.optional_input(8), read_window(node), node.integer("group", 1));
   });
   onnx.add("Pack", Since{29}, [](const OnnxNode& node) {
     const auto [radix, group] = read_grouping(node);

@@ -4,6 +4,7 @@
 
 #include "frontends/onnx/node.h"
 #include "ops/library/parts.h"
+#include "ops/lists.h"
 #include "ops/primitives/accumulate.h"
 #include "ops/primitives/search.h"
 
@@ -21,9 +22,13 @@ Value arg_reduce(const OnnxNode& node, bool largest) {
 }
 
 Value accumulate(const OnnxNode& node, Combiner combiner) {
-  const Axes axes = node.constant_integers(1);
-  if (axes.size() != 1) invalid("there should be one axis");
-  return cumulative(node.input(0), combiner, axes[0], node.flag("exclusive"), node.flag("reverse"));
+  const Value x = node.input(0);
+  const Expr axis = checked_axis(read_list(node.input(1), 1, "axes").front(), x.rank());
+  const auto along = [&](const Value& operand, std::int64_t exact) {
+    return cumulative(operand, combiner, exact, node.flag("exclusive"), node.flag("reverse"));
+  };
+  if (const auto known = axis.as_integer()) return along(x, *known);
+  return reshape(along(reshape(x, around_axis(x.shape(), axis)), 1), x.shape());
 }
 
 void import_reductions(OnnxTable& onnx) {

@@ -3,25 +3,21 @@
 #include "ops/library/sampling.h"
 
 #include "frontends/onnx/node.h"
+#include "ops/control.h"
+#include "ops/library/parts.h"
+#include "ops/lists.h"
 
 namespace isomorph {
 namespace {
 
-/// Some exporters write an omitted input as an empty tensor.
-bool is_given(const OnnxNode& node, std::size_t position) {
-  return node.optional_input(position) && !contains(node.constant_shape(position), 0);
-}
-
-std::vector<double> scales_at(const OnnxNode& node, std::size_t position) {
-  const Tensor given = node.constant_input(position);
-  if (!is_float(given.dtype())) bad_type("the scales should be floats");
-  std::vector<double> scales;
-  while (std::ssize(scales) < given.count()) scales.push_back(given.real_at(std::ssize(scales)));
-  return scales;
-}
-
 using Mapping = ResizeOptions::Mapping;
 using Rounding = ResizeOptions::Rounding;
+
+/// Some exporters write an omitted input as an empty tensor.
+Expr is_given(const OnnxNode& node, std::size_t position) {
+  const Value list = node.optional_input(position);
+  return list ? product(list.shape()) != 0 : boolean(false);
+}
 
 Value import_resize(const OnnxNode& node) {
   const Value x = node.input(0);
@@ -38,16 +34,35 @@ Value import_resize(const OnnxNode& node) {
   if (options.mapping == Mapping::crop) options.region = node.input(1);
   const auto aspect = Aspect(node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"}));
   const Axes axes = node.integers("axes", axis_range(0, x.rank()));
-  const bool has_sizes = is_given(node, 3);
-  if (has_sizes == is_given(node, 2)) invalid("either scales or sizes must be given, and not both");
-  return has_sizes ? resize_to(x, node.integer_input(3), axes, options, aspect)
-                   : resize_by(x, scales_at(node, 2), axes, options);
+  const Expr has_scales = is_given(node, 2);
+  const Expr has_sizes = is_given(node, 3);
+  const Expr has_one = (has_scales && !has_sizes) || (has_sizes && !has_scales);
+  const std::string one_needed = "either scales or sizes must be given, and not both";
+  if (provably(!has_one)) invalid(one_needed);
+  require_that(has_one, one_needed);
+  const auto by_scales = [&] { return Values{resize_by_tensor(x, node.input(2), axes, options)}; };
+  const auto by_sizes = [&] {
+    return Values{resize_to(x, read_list(node.input(3), std::ssize(axes), "sizes"), axes, options, aspect)};
+  };
+  if (provably(has_scales) || provably(!has_sizes)) return by_scales().front();
+  if (provably(has_sizes) || provably(!has_scales)) return by_sizes().front();
+  const Block sized = make_block(by_sizes);
+  const Block scaled = make_block(by_scales);
+  return branch(dimension(DType::boolean, select(has_sizes, 1, 0)), sized, scaled).front();
 }
 
-Value upsample(const OnnxNode& node, const std::vector<double>& scales) {
+Value upsample(const OnnxNode& node, const Value& scales) {
   const Value x = node.input(0);
   const Filter filter = node.choice("mode", {"nearest", "linear", "bilinear"}) == 0 ? Filter::nearest : Filter::linear;
-  return resize_by(x, scales, axis_range(0, x.rank()), {filter, Mapping::asymmetric, Rounding::by_direction});
+  return resize_by_tensor(x, scales, axis_range(0, x.rank()), {filter, Mapping::asymmetric, Rounding::by_direction});
+}
+
+Value import_affine_grid(const OnnxNode& node) {
+  const Value theta = node.input(0);
+  expect_rank(theta.tensor_type(), 3, 3);
+  const auto axes = theta.shape()[1].as_integer();
+  const Shape size = axes ? read_list(node.input(1), *axes + 2, "sizes") : node.integer_input(1);
+  return affine_grid(theta, size, node.flag("align_corners"));
 }
 
 Value import_grid_sample(const OnnxNode& node) {
@@ -67,19 +82,15 @@ Value import_roi_align(const OnnxNode& node) {
 }
 
 void import_sampling(OnnxTable& onnx) {
-  const auto by_input = [](const OnnxNode& node) { return upsample(node, scales_at(node, 1)); };
-  onnx.add("Upsample", Since{7}, [](const OnnxNode& node) {
-    const std::vector<float> scales = node.reals("scales");
-    return upsample(node, {scales.begin(), scales.end()});
-  });
+  const auto by_input = [](const OnnxNode& node) { return upsample(node, node.input(1)); };
+  onnx.add("Upsample", Since{7},
+           [](const OnnxNode& node) { return upsample(node, constant_vector(node.reals("scales"))); });
   onnx.add("Upsample", Since{9}, by_input);
   onnx.add("Resize", Since{10}, by_input);
   onnx.add("Resize", Since{11}, import_resize);
   for (const Since since : {Since{16}, Since{20}}) onnx.add("GridSample", since, import_grid_sample);
   for (const Since since : {Since{10}, Since{16}}) onnx.add("RoiAlign", since, import_roi_align);
-  onnx.add("AffineGrid", Since{20}, [](const OnnxNode& node) {
-    return affine_grid(node.input(0), node.integer_input(1), node.flag("align_corners"));
-  });
+  onnx.add("AffineGrid", Since{20}, import_affine_grid);
   onnx.add("MaxRoiPool", Since{1}, [](const OnnxNode& node) {
     return max_roi_pool(node.input(0), node.input(1), node.integers("pooled_shape"), node.real("spatial_scale", 1));
   });

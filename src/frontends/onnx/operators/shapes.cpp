@@ -5,6 +5,7 @@
 #include "frontends/onnx/node.h"
 #include "ops/library/parts.h"
 #include "ops/library/reductions.h"
+#include "ops/lists.h"
 
 namespace isomorph {
 namespace {
@@ -72,7 +73,9 @@ void import_shapes(OnnxTable& onnx) {
            [](const OnnxNode& node) { return unsqueeze(node.input(0), node.constant_integers(1)); });
   onnx.add("Transpose", Since{1}, import_transpose);
   onnx.add("Expand", Since{8}, [](const OnnxNode& node) { return expand(node.input(0), node.integer_input(1)); });
-  onnx.add("Tile", Since{6}, [](const OnnxNode& node) { return tile(node.input(0), node.integer_input(1)); });
+  onnx.add("Tile", Since{6}, [](const OnnxNode& node) {
+    return tile(node.input(0), read_list(node.input(1), node.input(0).rank(), "repeats"));
+  });
   onnx.add("DepthToSpace", Since{1}, by_squares(depth_to_space));
   onnx.add("SpaceToDepth", Since{1}, by_squares(space_to_depth));
 }

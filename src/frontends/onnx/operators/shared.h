@@ -9,8 +9,6 @@ namespace isomorph {
 
 /// Reads kernel_shape, strides, dilations, pads and auto_pad.
 WindowOptions read_window(const OnnxNode& node);
-/// Likewise, for a convolution whose weights are the input at that position.
-WindowOptions read_conv_window(const OnnxNode& node, std::size_t weights);
 /// AveragePool of `x`, as the node's attributes say.
 Value read_average_pool(const OnnxNode& node, const Value& x);
 
