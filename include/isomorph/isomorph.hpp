@@ -81,7 +81,26 @@ class Value {
     return tensor;
   }
 
+  /// Takes over a dense tensor on the CPU, unless it throws.
+  static Value from_dlpack(DLManagedTensor* source) { return made(isomorph_tensor_from_dlpack, source); }
+  static Value from_dlpack(DLManagedTensorVersioned* source) {
+    return made(isomorph_tensor_from_dlpack_versioned, source);
+  }
+
+  /// These share the tensor's memory until the result's deleter is called.
+  DLManagedTensor* to_dlpack() const {
+    DLManagedTensor* shared = nullptr;
+    detail::check(isomorph_tensor_to_dlpack(handle(), &shared));
+    return shared;
+  }
+  DLManagedTensorVersioned* to_dlpack_versioned() const {
+    DLManagedTensorVersioned* shared = nullptr;
+    detail::check(isomorph_tensor_to_dlpack_versioned(handle(), &shared));
+    return shared;
+  }
+
   isomorph_value* handle() const { return handle_.get(); }
+  bool is_read_only() const { return isomorph_tensor_is_read_only(handle()) != 0; }
   isomorph_kind kind() const { return isomorph_value_kind(handle()); }
   std::size_t count() const { return isomorph_value_count(handle()); }
   isomorph_dtype dtype() const { return isomorph_tensor_dtype(handle()); }
@@ -94,6 +113,9 @@ class Value {
     if (kind() != ISOMORPH_TENSOR || dtype() != detail::dtype_of<std::remove_const_t<T>>()) {
       throw Error(ISOMORPH_BAD_ARGUMENT, "the value is no tensor of that type");
     }
+    if (is_read_only() && !std::is_const_v<T>) {
+      throw Error(ISOMORPH_BAD_ARGUMENT, "the tensor is read-only, so ask for const elements");
+    }
     return {static_cast<T*>(isomorph_tensor_data(handle())), count()};
   }
 
@@ -104,14 +126,18 @@ class Value {
     return {text, length};
   }
 
-  Value item(std::size_t index) const {
-    isomorph_value* found = nullptr;
-    detail::check(isomorph_value_item(handle(), index, &found));
-    return Value(found);
-  }
+  Value item(std::size_t index) const { return made(isomorph_value_item, handle(), index); }
 
  private:
   friend class Model;
+
+  template <class Function, class... Arguments>
+  static Value made(Function function, Arguments... arguments) {
+    isomorph_value* handle = nullptr;
+    detail::check(function(arguments..., &handle));
+    return Value(handle);
+  }
+
   std::shared_ptr<isomorph_value> handle_;
 };
 

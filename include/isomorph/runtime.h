@@ -95,14 +95,22 @@ size_t isomorph_tensor_rank(const isomorph_value* tensor);
 const int64_t* isomorph_tensor_shape(const isomorph_value* tensor);
 /// NULL for strings.
 void* isomorph_tensor_data(const isomorph_value* tensor);
+/// Whether the data must not be written: DLPack marked it so, or another item of the value that it was taken from.
+int isomorph_tensor_is_read_only(const isomorph_value* tensor);
 /// Ends in a zero byte; NULL if there is no such string. `length` may be NULL.
 const char* isomorph_tensor_string(const isomorph_value* tensor, size_t index, size_t* length);
 
 struct DLManagedTensor;
 /// Shares a dense DLPack tensor on the CPU. On success, `source` is deleted once nothing uses it.
 isomorph_status isomorph_tensor_from_dlpack(struct DLManagedTensor* source, isomorph_value** tensor);
-/// Shares the tensor's memory until the result's deleter is called.
+/// Shares the tensor's memory until the result's deleter is called. A read-only tensor is refused.
 isomorph_status isomorph_tensor_to_dlpack(const isomorph_value* tensor, struct DLManagedTensor** result);
+
+struct DLManagedTensorVersioned;
+/// The same for DLPack 1, with its read-only flag. Another major version is refused, and stays the caller's to delete.
+isomorph_status isomorph_tensor_from_dlpack_versioned(struct DLManagedTensorVersioned* source, isomorph_value** tensor);
+isomorph_status isomorph_tensor_to_dlpack_versioned(const isomorph_value* tensor,
+                                                    struct DLManagedTensorVersioned** result);
 
 // Models
 

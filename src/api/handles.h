@@ -14,6 +14,7 @@
 
 struct isomorph_value {
   isomorph::Object object;
+  bool is_read_only = false;  ///< Of its memory, or of that of any item.
 };
 
 struct isomorph_model {

@@ -25,6 +25,10 @@ void check_count(std::size_t given, const std::vector<ValueInfo>& ports, std::st
 
 void check_fit(const isomorph_value* destination, const Object& result, const ValueInfo& port) {
   const Tensor& given = tensor_in(destination);
+  if (destination->is_read_only) {
+    bad_option(fmt::format("the tensor for the output \"{}\" is read-only", port.name),
+               "pass one that may be written, or NULL for a new value");
+  }
   const bool is_tensor = result.kind() == Object::Kind::tensor;
   if (is_tensor && given.dtype() != DType::string && given.dtype() == result.tensor().dtype() &&
       given.shape() == result.tensor().shape())

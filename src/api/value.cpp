@@ -82,13 +82,16 @@ isomorph_status isomorph_value_of_items(isomorph_kind kind, size_t count, const 
                                         isomorph_value** value) {
   return give(value, [&] {
     std::vector<Object> fields;
-    for (const isomorph_value* item : array_of(items, count, "items"))
+    bool is_read_only = false;
+    for (const isomorph_value* item : array_of(items, count, "items")) {
       fields.push_back(needed(item, "items[i]")->object);
+      is_read_only |= item->is_read_only;
+    }
     if (kind != ISOMORPH_TUPLE && kind != ISOMORPH_SEQUENCE && (kind != ISOMORPH_MAP || !is_map(fields))) {
       bad_option("the items make no value of that kind",
                  "make a tuple, a sequence, or a map from two vectors of one length");
     }
-    return new isomorph_value{{static_cast<Object::Kind>(kind), std::move(fields)}};
+    return new isomorph_value{{static_cast<Object::Kind>(kind), std::move(fields)}, is_read_only};
   });
 }
 
@@ -105,7 +108,7 @@ isomorph_status isomorph_value_item(const isomorph_value* value, size_t index, i
   return give(item, [&] {
     const auto fields = needed(value, "value")->object.fields();
     if (index >= fields.size()) bad_option(fmt::format("the value has no item {}", index), "check its kind and count");
-    return new isomorph_value{fields[index]};
+    return new isomorph_value{fields[index], value->is_read_only};
   });
 }
 
@@ -127,6 +130,10 @@ const int64_t* isomorph_tensor_shape(const isomorph_value* tensor) {
 void* isomorph_tensor_data(const isomorph_value* tensor) {
   const Tensor* found = find_tensor(tensor);
   return found != nullptr && found->dtype() != DType::string ? const_cast<std::byte*>(found->bytes().data()) : nullptr;
+}
+
+int isomorph_tensor_is_read_only(const isomorph_value* tensor) {
+  return find_tensor(tensor) != nullptr && tensor->is_read_only ? 1 : 0;
 }
 
 const char* isomorph_tensor_string(const isomorph_value* tensor, size_t index, size_t* length) {

@@ -9,6 +9,18 @@
 #include <fstream>
 #include <isomorph/isomorph.hpp>
 
+#ifndef DLPACK_MAJOR_VERSION
+struct DLManagedTensorVersioned {
+  struct {
+    std::uint32_t major, minor;
+  } version;
+  void* manager_ctx;
+  void (*deleter)(DLManagedTensorVersioned*);
+  std::uint64_t flags;
+  DLTensor dl_tensor;
+};
+#endif
+
 namespace {
 
 using isomorph::Value;
@@ -148,6 +160,50 @@ TEST(DLPack, SharesMemoryBothWaysAndDeletesItsSourceLast) {
   EXPECT_EQ(deletions, 0);
   exported->deleter(exported);
   EXPECT_EQ(deletions, 1);
+}
+
+TEST(DLPack, KeepsTheReadOnlyFlagAndRefusesAnotherVersion) {
+  Floats elements{1, 2};
+  std::int64_t size = 2;
+  int deletions = 0;
+  DLManagedTensorVersioned source{{2, 0},
+                                  &deletions,
+                                  [](DLManagedTensorVersioned* self) { ++*static_cast<int*>(self->manager_ctx); },
+                                  1,
+                                  {elements.data(), {kDLCPU, 0}, 1, {kDLFloat, 32, 1}, &size, nullptr, 0}};
+  expect_refused([&] { Value::from_dlpack(&source); }, ISOMORPH_BAD_ARGUMENT, "DLPack 2.0");
+  source.version = {1, 99};
+  DLManagedTensorVersioned* exported = nullptr;
+  {
+    const Value tensor = Value::from_dlpack(&source);
+    EXPECT_EQ(tensor.elements<const float>().data(), elements.data());
+    expect_refused([&] { tensor.elements<float>(); }, ISOMORPH_BAD_ARGUMENT, "read-only");
+    expect_refused([&] { tensor.to_dlpack(); }, ISOMORPH_BAD_ARGUMENT, "read-only");
+
+    const std::string path = testing::TempDir() + "isomorph-" + std::to_string(getpid()) + ".ir";
+    std::ofstream(path) << "isomorph 1 def main(x: f32[2]) { return x }";
+    const isomorph::Model same = isomorph::compile(path, {.cache = false});
+    unlink(path.c_str());
+    const std::string output = same.outputs().at(0).name;
+    const Value result = same.run({{"x", tensor}}).at(output);
+    EXPECT_EQ(floats_of(result), elements);
+    EXPECT_NE(result.elements<float>().data(), elements.data());
+    expect_refused([&] { same.run({{"x", result}}, {{output, tensor}}); }, ISOMORPH_BAD_ARGUMENT, "read-only");
+
+    const isomorph_value* item = tensor.handle();
+    isomorph_value* sequence = nullptr;
+    ASSERT_EQ(isomorph_value_of_items(ISOMORPH_SEQUENCE, 1, &item, &sequence), ISOMORPH_OK);
+    exported = Value(sequence).item(0).to_dlpack_versioned();
+  }
+  EXPECT_EQ(exported->version.major, 1U);
+  EXPECT_EQ(exported->flags, 1U);
+  EXPECT_EQ(exported->dl_tensor.data, elements.data());
+  EXPECT_EQ(deletions, 0);
+  exported->deleter(exported);
+  EXPECT_EQ(deletions, 1);
+
+  const Value plain = Value::from_dlpack(Value::wrap(elements, {2}).to_dlpack());
+  EXPECT_EQ(Value::from_dlpack(plain.to_dlpack_versioned()).elements<float>().data(), elements.data());
 }
 
 TEST(Compiler, AppliesItsOptionsAndSaves) {
