@@ -8,6 +8,7 @@ namespace isomorph {
 
 void bind_model(nb::module_& module);
 void bind_description(nb::module_& module);
+void bind_dlpack(nb::module_& module);
 void bind_check(nb::module_& module);
 void bind_ir(nb::module_& module);
 void bind_passes(nb::module_& module);

@@ -25,10 +25,24 @@ nb::tuple describe_file(const ModelSource& source) {
   return nb::make_tuple(header, types);
 }
 
+nb::dict input_axes(const ModelSource& source) {
+  const ModelDescription description = without_gil([&] { return describe_model(source); });
+  nb::dict inputs;
+  for (const auto& [input, axes] : description.input_axes) {
+    inputs[to_text(input)] = list_of(axes, [](const ModelDescription::Axis& axis) {
+      const auto* name = std::get_if<std::string>(&axis.size);
+      return nb::make_tuple(name != nullptr ? to_text(*name) : nb::cast(std::get<std::int64_t>(axis.size)),
+                            to_text(axis.meaning));
+    });
+  }
+  return inputs;
+}
+
 }  // namespace
 
 void bind_description(nb::module_& module) {
   module.def("describe", describe_file);
+  module.def("input_axes", input_axes);
   module.def("dtype_numbered", [](nb::handle format, std::int64_t number) {
     return to_numpy(front_end_named(from_text(format)).tensors.dtype_numbered(number));
   });

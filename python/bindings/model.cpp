@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "bindings.h"
+#include "import/external_data.h"
 #include "ir/rewrite_log.h"
 #include "runtime/state.h"
 #include "support/error.h"
@@ -201,10 +202,15 @@ nb::tuple contents_of(const ModelSource& source) {
   return nb::make_tuple(to_bytes(content.bytes), external);
 }
 
-ModelSource source_in_memory(const nb::bytes& model, const nb::dict& files) {
+ModelSource source_in_memory(const nb::bytes& model, const nb::dict& files, const nb::bytes& place) {
+  std::string content = from_text(model);
+  const std::string path = from_text(place);
   std::map<std::string, std::string> external;
   for (const auto [location, bytes] : files) external[from_text(location)] = from_text(bytes);
-  return ModelSource::in_memory(from_text(model), std::move(external));
+  if (!external.empty() || !path.empty()) {
+    external = without_gil([&] { return gather_external_data(content, std::move(external), path); });
+  }
+  return ModelSource::in_memory(std::move(content), std::move(external));
 }
 
 void bind_source(nb::module_& module) {

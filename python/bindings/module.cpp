@@ -80,4 +80,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_model(module);
   bind_check(module);
   bind_description(module);
+  bind_dlpack(module);
 }

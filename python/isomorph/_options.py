@@ -54,7 +54,7 @@ def flag(name: str, value: object) -> bool:
 
 def source_in_memory(model: bytes, external: dict[str, bytes] | None = None) -> _core.Source:
     """Pickles refer to this by name."""
-    return _core.Source.memory(model, external or {})
+    return _core.Source.memory(model, external or {}, b"")
 
 
 copyreg.pickle(_core.Source, lambda source: (source_in_memory, source.contents()))

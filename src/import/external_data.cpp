@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "import/front_end.h"
+#include "os/file.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -71,6 +73,27 @@ std::string ExternalDataFinder::find(std::string_view location) const {
   }
   reject(ErrorCode::bad_file, "is missing", "download that file too, into the model's folder");
   return {};
+}
+
+std::map<std::string, std::string> gather_external_data(const std::string& model,
+                                                        std::map<std::string, std::string> given,
+                                                        const std::string& model_path) {
+  const auto locations_in = front_end_for(std::as_bytes(std::span(model))).external_locations;
+  if (locations_in == nullptr) return {};
+  std::map<fs::path, std::string> names;
+  for (const auto& [name, content] : given) names[fs::path(name).lexically_normal()] = name;
+  const ExternalDataFinder finder(model_path);
+  for (const std::string& location : locations_in(model)) {
+    if (const auto name = names.find(fs::path(location).lexically_normal()); name != names.end()) {
+      given.try_emplace(location, given.at(name->second));
+    } else if (!model_path.empty()) {
+      const File file(finder.find(location));
+      std::string& content = given[location];
+      content.resize(file.status().size);
+      file.read(0, std::as_writable_bytes(std::span(content)));
+    }
+  }
+  return given;
 }
 
 }  // namespace isomorph

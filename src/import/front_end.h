@@ -18,6 +18,11 @@ struct ModelDescription {
     std::vector<DeclaredType> content;
   };
 
+  struct Axis {
+    Dimension size;
+    std::string meaning;  ///< Such as "DATA_BATCH"; mostly empty.
+  };
+
   std::string producer;
   std::string graph_name;
   std::string domain;
@@ -27,6 +32,7 @@ struct ModelDescription {
   std::int64_t format_version = 0;
   std::map<std::string, std::int64_t> opsets;
   std::map<std::string, DeclaredType> port_types;
+  std::map<std::string, std::vector<Axis>> input_axes;  ///< Of the tensors of known rank that a call must give.
   std::map<std::string, std::int64_t> operator_counts;
   std::int64_t weight_count = 0;
   std::int64_t weight_bytes = 0;

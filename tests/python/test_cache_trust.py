@@ -104,6 +104,10 @@ def test_no_other_way_in_from_memory_leaves_weights(cache):
     x = ir.var("x", shape=(4096,))
     isomorph.compile(ir.Module.from_expr(x * ir.const(SECRET)))
     onnxruntime.InferenceSession(secret_model().SerializeToString())
+    onnx.save(secret_model(), "m.onnx", save_as_external_data=True)
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", ".")
+    onnxruntime.InferenceSession(Path("m.onnx").read_bytes(), options)
     assert isomorph.check(secret_model())
     isomorph.compile(build("(float[9] x) => (float[] y) { y = Mul(x, w) }", w=SECRET[:1]))
     assert modes(entries(cache)) == {0o600}

@@ -4,15 +4,18 @@ import re
 import shutil
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 from huggingface_hub import hf_hub_download
 
 from bench.models import FOLDER, model_path
 from commands import output_of
 from graphs import ROOT
+from isomorph.compat import onnxruntime as layer
 
 pytestmark = pytest.mark.clients
-PYTHON = FOLDER.parent / "clients" / "bin" / "python"
+SCRIPTS = ROOT / "tests" / "python" / "clients"
 # Runs the layer as `python -m` does, and then looks at what the process has loaded.
 THROUGH_THE_LAYER = """
 import runpy
@@ -23,13 +26,13 @@ assert "/isomorph/_core" in libraries and "/onnxruntime/" not in libraries
 PAGE = ["Notes on compilers", "A compiler should be fast without tuning,", "and it should never be wrong in silence."]
 
 
-def run(folder, *arguments):
+def run(folder, *arguments, environment="clients"):
     settings = {"PYTHONPATH": str(ROOT / "python"), "YOLO_CONFIG_DIR": str(folder), "YOLO_AUTOINSTALL": "false"}
-    return output_of(PYTHON, *arguments, cwd=folder, **settings)
+    return output_of(FOLDER.parent / environment / "bin" / "python", *arguments, cwd=folder, **settings)
 
 
 def results_of(client, folder, *launcher):
-    run(folder, *launcher, ROOT / "tests" / "python" / "clients" / f"use_{client}.py")
+    run(folder, *launcher, SCRIPTS / f"use_{client}.py")
     return dict(np.load(folder / "results.npz"))
 
 
@@ -92,3 +95,58 @@ def test_the_same_boxes(tmp_path):
     for name in ("yolo11n", "yolo11n-dynamic"):
         (tmp_path / f"{name}.onnx").symlink_to(model_path(name))
     compare("ultralytics", tmp_path, boxes=0.1, scores=1e-4)
+
+
+# What each file that prepare_bert.py writes must hold.
+PREPARED = {
+    "bert/onnx/model.onnx": "Softmax",
+    "bert/onnx/model_O3.onnx": "SkipLayerNormalization",
+    "bert/onnx/model_qint8_avx512_vnni.onnx": "MatMulInteger",
+    "optimum/model_optimized.onnx": "BiasGelu",
+    "optimum/model_quantized.onnx": "QuantizeLinear",
+    "fused.onnx": "SkipLayerNormalization",
+    "preprocessed.onnx": "MatMul",
+    "by-command.onnx": "MatMul",
+    "dynamic.onnx": "DynamicQuantizeLinear",
+    "static.onnx": "QuantizeLinear",
+    "2-bits.onnx": "MatMulNBits",
+    "4-bits.onnx": "MatMulNBits",
+    "8-bits.onnx": "MatMulNBits",
+    "4-bits-qdq.onnx": "DequantizeLinear",
+}
+
+
+@pytest.fixture(scope="module")
+def prepared(tmp_path_factory):
+    """The folders of files that were written without the layer, and with it."""
+    folders = tmp_path_factory.mktemp("theirs"), tmp_path_factory.mktemp("ours")
+    for folder, launcher in zip(folders, [[], ["-m", "isomorph.compat.onnxruntime"]], strict=True):
+        run(folder, *launcher, SCRIPTS / "prepare_bert.py", environment="optimum")
+        command = ["onnxruntime.quantization.preprocess", "--input=bert/onnx/model.onnx", "--output=by-command.onnx"]
+        run(folder, *launcher, "-m", *command, "--auto_merge", environment="optimum")
+    return folders
+
+
+@pytest.mark.parametrize("file", PREPARED)
+def test_the_same_prepared_model(file, prepared):
+    theirs, ours = (onnx.load(folder / file) for folder in prepared)
+    assert PREPARED[file] in {node.op_type for node in ours.graph.node}
+    if PREPARED[file] == "QuantizeLinear":
+        # The ranges come from our inference, whose last bits differ.
+        for their_tensor, tensor in zip(theirs.graph.initializer, ours.graph.initializer, strict=True):
+            expected, found = map(onnx.numpy_helper.to_array, (their_tensor, tensor))
+            np.testing.assert_allclose(found, expected, rtol=1e-5, atol=int(found.dtype.kind in "iu"))
+            tensor.CopyFrom(their_tensor)
+    assert ours == theirs
+
+    tokens = np.arange(5, 19).reshape(2, 7)
+    feed = {"input_ids": tokens, "attention_mask": np.ones_like(tokens), "token_type_ids": np.zeros_like(tokens)}
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", "1")  # Or its sums of bytes saturate, without VNNI.
+    expected = onnxruntime.InferenceSession(prepared[1] / file, options).run(None, feed)
+    np.testing.assert_allclose(layer.InferenceSession(prepared[1] / file).run(None, feed), expected, atol=2e-3)
+
+
+def test_the_same_vectors_from_a_prepared_model(prepared):
+    theirs, ours = (np.load(folder / "vectors.npy") for folder in prepared)
+    np.testing.assert_allclose(ours, theirs, atol=1e-5, strict=True)

@@ -5,8 +5,10 @@ import pickle
 import queue
 import textwrap
 import threading
+import weakref
 from unittest import mock
 
+import ml_dtypes
 import numpy as np
 import onnx
 import onnxruntime
@@ -19,6 +21,7 @@ from isomorph.compat import onnxruntime as layer
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 TWO = np.array(2, np.float32)
 CPU = "CPUExecutionProvider"
+FOLDER = "session.model_external_initializers_file_folder_path"
 
 
 @pytest.fixture(params=[onnxruntime, layer], ids=["peer", "layer"])
@@ -223,6 +226,137 @@ def test_values(ort):
     ]
 
 
+def test_capsules_share_memory_and_are_used_once(ort):
+    array = X.copy()
+    capsule, alive = array.__dlpack__(), weakref.ref(array)
+    value = ort.OrtValue.from_dlpack(capsule)
+    assert value.__dlpack_device__() == (1, 0)
+    again = ort.OrtValue(ort.capi._pybind_state.OrtValue.from_dlpack(value._ortvalue.to_dlpack()))
+    again.update_inplace(2 * X)
+    np.testing.assert_equal(array, 2 * X)
+    for bad in (capsule, 3):
+        with pytest.raises(TypeError, match="capsule"):
+            ort.OrtValue.from_dlpack(bad)
+    del array, value
+    assert again.data_ptr() == alive().ctypes.data
+    del again
+    assert alive() is None
+
+
+@pytest.mark.parametrize("shape", [(), (0, 2), (2, 3)])
+@pytest.mark.parametrize("kind", ["BOOL", "INT8", "UINT64", "FLOAT16", "BFLOAT16", "FLOAT8E4M3FN", "FLOAT8E5M2"])
+def test_capsules_pass_to_the_peer_and_back(kind, shape):
+    ours = layer.OrtValue.ortvalue_from_shape_and_type(shape, getattr(onnx.TensorProto, kind))
+    theirs = onnxruntime.OrtValue.from_dlpack(ours)
+    for value in (theirs, layer.OrtValue.from_dlpack(theirs), layer.OrtValue.from_dlpack(theirs.__dlpack__())):
+        assert (value.data_type(), value.shape()) == (ours.data_type(), list(shape))
+        assert 0 in shape or value.data_ptr() == ours.data_ptr()
+
+
+def test_dlpack_keeps_a_value_read_only_and_refuses_what_it_cannot_hold():
+    fixed = np.frombuffer(X.tobytes(), np.float32)
+    for source in (fixed, fixed.__dlpack__(max_version=(1, 0))):
+        value = layer.OrtValue.from_dlpack(source)
+        assert np.shares_memory(np.from_dlpack(value), fixed)
+        assert not np.from_dlpack(value).flags.writeable
+    assert not np.shares_memory(np.from_dlpack(value, copy=True), fixed)
+    np.testing.assert_equal(layer.OrtValue.from_dlpack(X.T[::-1].__dlpack__()).numpy(), X.T[::-1])
+    assert_refused(lambda: layer.OrtValue.from_dlpack(X.astype(np.complex64)), "DLPack type")
+    for value in (np.array(["a"], object), np.zeros(2, ml_dtypes.int4), [X]):
+        assert_refused(layer.OrtValue(value).to_dlpack, "DLPack")
+
+
+def overridden(ort, names=(), denotations=()):
+    graph = """(float[b, s, 3] x, float[?, s] u, float[k] w) => (float[b, s, 3] y, float[n, s, 3] z, float[?, ?] v) {
+        y = Add(x, w)
+        z = Concat<axis = 0>(x, x)
+        v = Relu(u)
+    }"""
+    model = build(graph, w=X[0])
+    x, u, _ = (value.type.tensor_type.shape.dim for value in model.graph.input)
+    x[1].denotation, x[2].denotation, u[0].denotation = "DATA_TIME", "DATA_CHANNEL", "DATA_BATCH"
+    options = ort.SessionOptions()
+    for name in names:
+        options.add_free_dimension_override_by_name(name, names[name])
+    for name in denotations:
+        options.add_free_dimension_override_by_denotation(name, denotations[name])
+    return ort.InferenceSession(model.SerializeToString(), options)
+
+
+@pytest.mark.parametrize(
+    ("names", "denotations"),
+    [
+        ({"b": 2}, {}),
+        ({"b": 1, "s": 5, "k": 3}, {"DATA_TIME": 5}),
+        ({"B": 2}, {"data_batch": 4, "DATA_TIME": 7, "DATA_CHANNEL": 3}),
+    ],
+)
+def test_overridden_sizes_are_shown_alike(names, denotations):
+    theirs, ours = (overridden(ort, names, denotations) for ort in (onnxruntime, layer))
+    assert described(ours.get_inputs() + ours.get_outputs()) == described(theirs.get_inputs() + theirs.get_outputs())
+
+
+def test_overridden_sizes_bind(ort):
+    session = overridden(ort, {"b": 1})
+    np.testing.assert_equal(session.run(["y"], {"x": X[None], "u": X.T}), [X[None] + X[0]])
+    with pytest.raises(errors(ort).InvalidArgument):
+        session.run(None, {"x": np.stack([X, X]), "u": X.T})
+    for names, denotations in [({"s": 2}, {"DATA_TIME": 4}), ({}, {"DATA_CHANNEL": 4})]:
+        with pytest.raises(errors(ort).InvalidArgument, match="free dimension override"):
+            overridden(ort, names, denotations)
+
+
+def adding_external(folder, weight, location="data.bin"):
+    """Saves a model that adds `weight`, whose data is in the folder's data.bin whatever the model calls it."""
+    folder.mkdir()
+    model = build("(float[3] x) => (float[3] y) { y = Add(x, w) }", w=np.full(3, weight, np.float32))
+    (tensor,) = model.graph.initializer
+    (folder / "data.bin").write_bytes(tensor.raw_data)
+    onnx.external_data_helper.set_external_data(tensor, location)
+    tensor.ClearField("raw_data")
+    (folder / "model.onnx").write_bytes(model.SerializeToString())
+    return folder / "model.onnx"
+
+
+@pytest.mark.parametrize("as_bytes", [False, True])
+@pytest.mark.parametrize("way", ["folder", "files", "values"])
+def test_external_data_from_elsewhere(ort, way, as_bytes, tmp_path):
+    path, twos = adding_external(tmp_path / "ones", 1), np.full(3, 2, np.float32)
+    options, value = ort.SessionOptions(), ort.OrtValue.ortvalue_from_numpy(twos)
+    if way == "folder":
+        options.add_session_config_entry(FOLDER, str(adding_external(tmp_path / "twos", 2).parent))
+    elif way == "files":
+        options.add_external_initializers_from_files_in_memory(["./data.bin"], [twos], [twos.nbytes])
+    else:
+        options.add_external_initializers(["w"], [value])
+    options.optimized_model_filepath = str(tmp_path / "optimized.onnx")
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "optimized.bin")
+    session = ort.InferenceSession(path.read_bytes() if as_bytes else path, options)
+    for one in (session, layer.InferenceSession(tmp_path / "optimized.onnx")):
+        np.testing.assert_equal(one.run(None, {"x": X[0]}), [X[0] + 2])
+
+
+def test_bad_external_initializers(ort, tmp_path):
+    path = adding_external(tmp_path / "model", 1)
+    for name, array in [("v", X[0]), ("w", X), ("w", np.int32([1, 2, 3]))]:
+        options, value = ort.SessionOptions(), ort.OrtValue.ortvalue_from_numpy(array)
+        options.add_external_initializers([name], [value])
+        with pytest.raises(errors(ort).Fail):
+            ort.InferenceSession(path, options)
+
+
+def test_external_data_stays_inside_the_given_folder(tmp_path):
+    outside = adding_external(tmp_path / "outside", 1).with_name("data.bin")
+    for number, location in enumerate(["../outside/data.bin", str(outside), "link", "absent"]):
+        path = adding_external(tmp_path / str(number), 2, location)
+        path.with_name("link").symlink_to(outside)
+        options = layer.SessionOptions()
+        options.add_session_config_entry(FOLDER, str(path.parent))
+        with pytest.raises(isomorph.Error, match="missing" if location == "absent" else "lies outside"):
+            layer.InferenceSession(path.read_bytes(), options)
+
+
 def test_bad_bindings(ort, session):
     binding = session.io_binding()
     with pytest.raises(ValueError, match="shape"):
@@ -393,11 +527,64 @@ def test_the_peers_tools_work_on_our_sessions(tmp_path):
     assert run_unedited(script, tmp_path) == ["[[0.6 2.4]]", "False"]
 
 
+def test_the_peers_tools_write_the_same_files(tmp_path):
+    graph = """(float[n, 3] x) => (float[n, 2] y) {
+        doubled = Add(w, w)
+        product = MatMul(x, doubled)
+        y = Relu(product)
+    }"""
+    onnx.save(build(graph, w=X.T / 5), tmp_path / "float.onnx")
+    script = """
+        import isomorph
+        import onnx
+        from onnxruntime.quantization import quant_pre_process, quantize_dynamic
+        from onnxruntime.quantization.matmul_bnb4_quantizer import MatMulBnb4Quantizer
+
+        isomorph.compile = None  # Their sessions are never run.
+        quant_pre_process("../float.onnx", "folded.onnx", skip_symbolic_shape=True)
+        quant_pre_process(onnx.load("../float.onnx"), "from-memory.onnx", skip_symbolic_shape=True)
+        quantize_dynamic("folded.onnx", "dynamic.onnx")
+        quantizer = MatMulBnb4Quantizer(onnx.load("folded.onnx"), MatMulBnb4Quantizer.NF4, 16)
+        quantizer.process()
+        quantizer.model.save_model_to_file("bnb4.onnx")
+
+        from onnxruntime.capi.onnxruntime_pybind11_state import Fail
+        print(Fail.__module__.partition(".")[0])
+    """
+    theirs, ours = tmp_path / "theirs", tmp_path / "ours"
+    theirs.mkdir(), ours.mkdir()
+    run_python("-c", textwrap.dedent(script), cwd=theirs)
+    assert run_unedited(script, ours) == ["isomorph"]
+    for name in ("folded", "from-memory", "dynamic", "bnb4"):
+        written = ours / f"{name}.onnx"
+        assert written.read_bytes() == (theirs / written.name).read_bytes(), name
+        assert "Add" not in [node.op_type for node in onnx.load(written).graph.node]
+        np.testing.assert_allclose(layer.InferenceSession(written).run(None, {"x": X})[0], X @ X.T * 0.4, rtol=0.1)
+
+
+@pytest.mark.parametrize("before", ["import onnxruntime; layer.install()", "layer.install()", ""])
+def test_a_session_that_writes_an_optimized_model_is_ours(before, tmp_path):
+    model = build("(float[n, 3] x) => (float[n, 2] y) { z = Gemm(x, w) y = Relu(z) }", w=X.T.copy())
+    onnx.save(model, tmp_path / "model.onnx")
+    script = f"""
+        from isomorph.compat import onnxruntime as layer
+        {before}
+        options = layer.SessionOptions()
+        options.optimized_model_filepath = "model.onnx"
+        session = layer.InferenceSession("model.onnx", options)
+        print(session.run(None, {{"x": [[1, 1, 1]]}})[0])
+        import onnxruntime
+        print((onnxruntime is layer) == {bool(before)})
+    """
+    assert run_python("-c", textwrap.dedent(script), cwd=tmp_path).splitlines() == ["[[ 3. 12.]]", "True"]
+    assert [node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node] == ["FusedGemm"]
+
+
 def test_without_the_peer_installed(path, tmp_path):
     (tmp_path / "numpy").symlink_to(np.__path__[0])
     (tmp_path / "numpy.libs").symlink_to(f"{np.__path__[0]}.libs")
     script = """
-        import importlib.metadata, sys
+        import importlib.metadata, sys, warnings
         import onnxruntime
 
         print(importlib.metadata.version("onnxruntime") == onnxruntime.__version__)
@@ -406,11 +593,20 @@ def test_without_the_peer_installed(path, tmp_path):
             import onnxruntime.quantization
         except ImportError as error:
             print(error.remedy)
+        try:
+            onnxruntime.capi._pybind_state.quantize_matmul_4bits()
+        except ImportError as error:
+            print(error.remedy)
+        options = onnxruntime.SessionOptions()
+        options.optimized_model_filepath = "optimized.onnx"
+        with warnings.catch_warnings(record=True) as caught:
+            onnxruntime.InferenceSession(sys.argv[1], options)
+        print(str(caught[0].message).partition(": ")[2])
     """
     assert run_unedited(script, tmp_path, path, flags=["-S"]) == [
         "True",
         "[[2. 4. 6.]]",
-        "run `pip install onnxruntime`",
+        *["run `pip install onnxruntime`"] * 3,
     ]
     assert isomorph.compat.onnxruntime is layer
 

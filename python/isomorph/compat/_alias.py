@@ -84,9 +84,14 @@ class Alias(MetaPathFinder, Loader):
             raise not_offered(fullname, MissingModuleError)
         return ModuleSpec(fullname, self)
 
-    def find_in_the_tool(self, fullname: str) -> ModuleSpec:
+    def folders_of_the_tool(self) -> list[str]:
+        """Empty unless it is installed."""
         tool = PathFinder.find_spec(self.tool, [folder for folder in sys.path if folder != str(self.for_children)])
-        spec = PathFinder.find_spec(fullname, tool.submodule_search_locations or []) if tool else None
+        return list(tool.submodule_search_locations or ()) if tool and tool.has_location else []
+
+    def find_in_the_tool(self, fullname: str) -> ModuleSpec:
+        packages = fullname.split(".")[1:-1]
+        spec = PathFinder.find_spec(fullname, [str(Path(folder, *packages)) for folder in self.folders_of_the_tool()])
         if spec is None:
             cause = f"{fullname} comes from {self.tool} itself, which is not installed"
             raise error("unsupported", cause, f"run `pip install {self.tool}`", MissingModuleError)

@@ -10,6 +10,7 @@
 #include "frontends/onnx/front_end.h"
 #include "frontends/onnx/graph.h"
 #include "frontends/onnx/table.h"
+#include "frontends/onnx/wire.h"
 #include "support/limits.h"
 
 namespace isomorph {
@@ -104,6 +105,37 @@ ModelDescription::DeclaredType declared_type(const TypeProto& type) {
   return declared;
 }
 
+/// Follows a path of field numbers into a message.
+Pieces fields_at(Pieces pieces, std::initializer_list<std::uint32_t> path) {
+  for (const std::uint32_t number : path) {
+    Pieces found;
+    for (Message message(pieces); message.next();) message.texts(number, found);
+    pieces = std::move(found);
+  }
+  return pieces;
+}
+
+/// Denotations mean nothing to an import, so `read_model` leaves them out.
+std::map<std::string, std::vector<ModelDescription::Axis>> input_axes(const GraphProto& graph,
+                                                                      const SourceContent& source) {
+  const Pieces inputs = fields_at({{reinterpret_cast<const char*>(source.bytes.data()), source.bytes.size()}}, {7, 11});
+  std::map<std::string, std::vector<ModelDescription::Axis>> all;
+  for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+    const auto& [name, type] = graph.inputs[i];
+    if (!type.shape) continue;
+    const Pieces dimensions = fields_at({inputs.at(i)}, {2, 1, 2, 1});
+    // Earlier ones belong to a type that a later one has replaced.
+    const auto* dimension = std::to_address(dimensions.end()) - type.shape->size();
+    auto& axes = all[std::string(name)];
+    for (const Dimension& size : *type.shape) {
+      const Pieces denotations = fields_at({*dimension++}, {3});
+      axes.push_back({size, std::string(denotations.empty() ? "" : denotations.back())});
+    }
+  }
+  for (const TensorProto& initializer : graph.initializers) all.erase(std::string(initializer.name));
+  return all;
+}
+
 }  // namespace
 
 ModelDescription describe_onnx(const SourceContent& source) {
@@ -114,7 +146,8 @@ ModelDescription describe_onnx(const SourceContent& source) {
                           .text = std::string(model.description),
                           .graph_text = std::string(model.graph.description),
                           .model_version = model.model_version,
-                          .format_version = model.ir_version};
+                          .format_version = model.ir_version,
+                          .input_axes = input_axes(model.graph, source)};
   for (const auto* ports : {&model.graph.outputs, &model.graph.inputs}) {
     for (const auto& [name, type] : *ports) {
       if (type.kind != TypeProto::Kind::unknown) result.port_types[std::string(name)] = declared_type(type);

@@ -2,12 +2,11 @@
 
 import importlib
 import sys
-from pathlib import Path
 from types import ModuleType
 
 import isomorph
-from isomorph.compat._alias import Alias, refuse_other_names
-from isomorph.compat.onnxruntime import capi
+from isomorph.compat._alias import refuse_other_names
+from isomorph.compat.onnxruntime import _peer, capi
 from isomorph.compat.onnxruntime._binding import IOBinding, OrtValue
 from isomorph.compat.onnxruntime._description import ModelMetadata, NodeArg
 from isomorph.compat.onnxruntime._options import (
@@ -19,16 +18,13 @@ from isomorph.compat.onnxruntime._options import (
 )
 from isomorph.compat.onnxruntime._session import PROVIDER, InferenceSession, set_seed
 
-__version__ = "1.32.0"
+__version__ = _peer.VERSION
 """The release of ONNX Runtime whose interface this is. Clients compare it with that project's numbers."""
-
-_TOOLS = ("datasets", "quantization", "tools", "transformers")
-_ALIAS = Alias("onnxruntime", __version__, borrowed=_TOOLS, for_children=Path(__file__).parent / "_children")
 
 
 def install() -> None:
     """Makes `import onnxruntime` find this package from now on, whether ONNX Runtime is installed or not."""
-    _ALIAS.install()
+    _peer.ALIAS.install()
 
 
 def get_device() -> str:
@@ -62,6 +58,6 @@ set_default_logger_severity = set_default_logger_verbosity = _ignore
 
 def __getattr__(name: str) -> ModuleType:
     # Without the alias, importing a tool would load ONNX Runtime itself.
-    if name not in _TOOLS or _ALIAS not in sys.meta_path:
+    if name not in _peer.TOOLS or _peer.ALIAS not in sys.meta_path:
         refuse_other_names(__name__)(name)
     return importlib.import_module(f"onnxruntime.{name}")

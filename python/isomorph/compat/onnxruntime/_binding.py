@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from isomorph import _core
-from isomorph._error import error
+from isomorph._error import Error, error
 from isomorph._model import are_alike, describe
 from isomorph.compat.onnxruntime._description import dtype_of, type_of
-from isomorph.compat.onnxruntime._errors import BadBinding
+from isomorph.compat.onnxruntime._errors import BadBinding, NoCapsule, translated
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -41,7 +41,12 @@ class OrtValue:
     """A tensor that shares the memory of a NumPy array, or a session's output of any kind."""
 
     def __init__(self, value: Any) -> None:
-        self._value = value
+        self._value: Any = value._value if isinstance(value, OrtValue) else value
+
+    @property
+    def _ortvalue(self) -> "OrtValue":
+        """ONNX Runtime wraps a native value, in which clients find `to_dlpack`. Here one class is both."""
+        return self
 
     @classmethod
     def ortvalue_from_numpy(
@@ -59,8 +64,16 @@ class OrtValue:
         return cls.ortvalue_from_numpy(data.view(dtype))
 
     @classmethod
-    def from_dlpack(cls, data: Any) -> "OrtValue":
-        return cls.ortvalue_from_numpy(np.from_dlpack(data))
+    def from_dlpack(cls, data: Any, /) -> "OrtValue":
+        """Of a capsule, which is used up, or of anything that has `__dlpack__`."""
+        try:
+            array = _core.from_dlpack(data)
+        except Error as problem:
+            raise translated(problem, BadBinding) from None
+        if array is None:
+            cause = f"{describe(data)} gives no DLPack tensor on the CPU"
+            raise error("bad-input", cause, "give a tensor, or a capsule that has not been used", NoCapsule)
+        return cls.ortvalue_from_numpy(array)
 
     @classmethod
     def ortvalue_from_shape_and_type(
@@ -80,11 +93,20 @@ class OrtValue:
     def __array__(self, dtype: "DTypeLike | None" = None, copy: bool | None = None) -> "NDArray[Any]":
         return np.array(self._value, dtype, copy=copy)
 
-    def __dlpack__(self, **options: Any) -> Any:
-        return self._value.__dlpack__(**options)
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        if not self.is_tensor():
+            raise error("bad-input", "the value is no tensor", "use DLPack for tensors alone", BadBinding)
+        array = self._value.copy() if copy else self._value
+        try:
+            return _core.dlpack_exporter(array, array.flags.writeable).__dlpack__(**options)
+        except Error as problem:
+            raise translated(problem, BadBinding) from None
 
-    def __dlpack_device__(self) -> Any:
-        return self._value.__dlpack_device__()
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return 1, 0  # The first CPU.
+
+    def to_dlpack(self) -> Any:
+        return self.__dlpack__()
 
     def shape(self) -> list[int]:
         return list(self._value.shape)

@@ -47,6 +47,10 @@ class BadCall(Error, ValueError):
     """An input is missing, or the providers are malformed."""
 
 
+class NoCapsule(Error, TypeError):
+    """What was given cannot be read through DLPack."""
+
+
 class BadBinding(InvalidArgument, BadCall, RuntimeError):
     """A value or a buffer does not fit. ONNX Runtime reports these by Python's own classes."""
 

@@ -1,7 +1,12 @@
+import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Any
 
 from isomorph._error import Error, error
+from isomorph.compat.onnxruntime._binding import OrtValue
+from isomorph.compat.onnxruntime._errors import BadBinding
 
 
 class GraphOptimizationLevel(IntEnum):
@@ -45,7 +50,7 @@ class Options:
 
 @dataclass(eq=False)
 class SessionOptions(Options):
-    """`intra_op_num_threads` is the thread count, and ORT_DISABLE_ALL means `exact`. The rest are only kept."""
+    """docs/from-onnxruntime.md says which of these have an effect. The rest are only kept."""
 
     intra_op_num_threads: int = 0
     inter_op_num_threads: int = 0
@@ -60,14 +65,34 @@ class SessionOptions(Options):
     optimized_model_filepath: str = ""
     use_deterministic_compute: bool = False
     use_per_session_threads: bool = True
+    _sizes_by_name: dict[str, int] = field(default_factory=dict)
+    _sizes_by_denotation: dict[str, int] = field(default_factory=dict)
+    _initializers: dict[str, OrtValue] = field(default_factory=dict, repr=False)
+    _files: dict[str, bytes] = field(default_factory=dict, repr=False)
 
     add_session_config_entry = Options._add_entry
     get_session_config_entry = Options._get_entry
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
-        """Has no effect: one compile serves every size."""
+        self._sizes_by_name.setdefault(name, operator.index(size))
 
-    add_free_dimension_override_by_denotation = add_free_dimension_override_by_name
+    def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
+        self._sizes_by_denotation.setdefault(denotation.lower(), operator.index(size))
+
+    def add_external_initializers(self, names: Sequence[str], values: Sequence[OrtValue]) -> None:
+        if len(names) != len(values) or not all(isinstance(value, OrtValue) and value.is_tensor() for value in values):
+            raise error(
+                "bad-option", "the names and values do not match", "give a tensor OrtValue for each", BadBinding
+            )
+        self._initializers.update(zip(names, values, strict=True))
+
+    def add_external_initializers_from_files_in_memory(
+        self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int]
+    ) -> None:
+        if not len(names) == len(buffers) == len(lengths):
+            raise error("bad-option", "the three lists differ in length", "give each file a place in all", BadBinding)
+        for name, buffer, length in zip(names, buffers, lengths, strict=True):
+            self._files[name] = (buffer if isinstance(buffer, bytes) else memoryview(buffer).tobytes())[:length]
 
     def has_providers(self) -> bool:
         return False

@@ -1,8 +1,10 @@
 import os
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,11 +12,13 @@ import numpy as np
 import isomorph
 from isomorph import _core
 from isomorph._error import Error, error
-from isomorph._options import open_source
+from isomorph.compat._alias import MissingModuleError
+from isomorph.compat.onnxruntime import _peer
 from isomorph.compat.onnxruntime._binding import IOBinding, OrtValue
 from isomorph.compat.onnxruntime._description import ModelMetadata, NodeArg, node_arg
 from isomorph.compat.onnxruntime._errors import BadBinding, BadCall, Fail, InvalidArgument, translated
 from isomorph.compat.onnxruntime._options import GraphOptimizationLevel, RunOptions, SessionOptions
+from isomorph.compat.onnxruntime._source import overridden_shapes, source_of
 
 PROVIDER = "CPUExecutionProvider"
 Providers: TypeAlias = Sequence[str | tuple[str, Mapping[str, Any]]] | None
@@ -59,10 +63,54 @@ def run_until_terminated(model: isomorph.Model, feed: dict[str, Any], options: R
     raise error("interrupted", "the run options' terminate flag is set", "clear it", Fail)
 
 
+class Compiled:
+    """A session's model, and what is said of it."""
+
+    def __init__(self, source: _core.Source, options: SessionOptions, seed: int | None) -> None:
+        threads = options.intra_op_num_threads
+        try:
+            self.model = model = isomorph.compile(
+                source,
+                shapes=overridden_shapes(source, options),
+                threads=min(threads, _core.max_threads) if threads > 0 else EveryCpu(),
+                exact=options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL,
+            )
+            header, types = _core.describe(source)
+        except Error as problem:
+            raise translated(problem) from None
+        self.seed = seed
+        self.start_stream()
+        self.inputs = [node_arg(value, types) for value in model.inputs]
+        self.outputs = [node_arg(value, types) for value in model.outputs]
+        overridable = [isomorph.ValueInfo(*fields) for fields in model._compiled.overridable()]
+        self.overridable = [node_arg(value, types) for value in overridable]
+        tensors = [value for value in model.inputs + overridable if value.kind == "tensor"]
+        self.number_types = {value.name: value.dtype for value in tensors if not value.dtype.hasobject}
+        self.metadata = ModelMetadata(**header, custom_metadata_map=model.metadata)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.start_stream()
+
+    def start_stream(self) -> None:
+        if self.seed is not None:
+            self.model._compiled.set_default_seed(self.seed)
+
+    def fed(self, name: str, value: Any) -> Any:
+        if isinstance(value, list) and name in self.number_types:
+            # A list is cast to the input's type. If it cannot be, the model says why.
+            with suppress(TypeError, ValueError, OverflowError):
+                return np.array(value, self.number_types[name])
+        return value.numpy() if isinstance(value, OrtValue) else value
+
+    def missing_inputs(self, feed: Mapping[str, Any]) -> Error | None:
+        missing = [value.name for value in self.model.inputs if not value.optional and value.name not in feed]
+        cause = f"the required inputs {missing} are missing from the feed, which has {list(feed)}"
+        return error("bad-input", cause, "give a value for every input", BadCall) if missing else None
+
+
 class InferenceSession:
     """A model that isomorph has compiled, or found in its cache."""
-
-    __seed: int | None = None
 
     def __init__(
         self,
@@ -70,75 +118,56 @@ class InferenceSession:
         sess_options: SessionOptions | None = None,
         providers: Providers = None,
         provider_options: ProviderOptions = None,
-        **kwargs: object,
+        **kwargs: Any,
     ) -> None:
         check_providers(providers, provider_options)
         self._sess_options = options = sess_options or SessionOptions()
-        self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
+        model = os.fspath(path_or_bytes) if isinstance(path_or_bytes, os.PathLike) else path_or_bytes
+        self._model_path = model if isinstance(model, str) else None
         self._providers = [PROVIDER]
         self._provider_options: dict[str, dict[str, str]] = {PROVIDER: {}}
-        for setting in ("optimized_model_filepath", "enable_profiling"):
-            if getattr(options, setting):
-                warnings.warn(f"isomorph writes no file for the session option {setting}", stacklevel=2)
-        threads = options.intra_op_num_threads
+        if options.enable_profiling:
+            warnings.warn("isomorph writes no file for the session option enable_profiling", stacklevel=2)
         try:
-            source = open_source(path_or_bytes)
-            model = isomorph.compile(
-                source,
-                threads=min(threads, _core.max_threads) if threads > 0 else EveryCpu(),
-                exact=options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL,
-            )
-            header, types = _core.describe(source)
+            source = source_of(model, options)
+            if options.optimized_model_filepath:
+                source = source.kept()  # The new file may replace it.
         except Error as problem:
-            raise translated(problem) from None
+            raise translated(problem, type(problem) if isinstance(problem, Fail) else None) from None
+        if options.optimized_model_filepath:
+            try:
+                _peer.write_optimized_model(model, options, kwargs.get("disabled_optimizers") or ())
+            except MissingModuleError:
+                message = "No file is written for optimized_model_filepath, as ONNX Runtime is not installed"
+                warnings.warn(f"{message}: run `pip install onnxruntime`", stacklevel=2)
+        # ONNX Runtime's tools want only the file. They should not wait for a compile, nor fail by one.
+        is_for_a_tool = options.optimized_model_filepath and _peer.holds(sys._getframe(1).f_code.co_filename)
+        later = partial(Compiled, source, options, _seed)
         # Subclasses keep attributes of their own, such as `_model`.
-        self.__model = model
-        self.__seed = _seed
-        self.__start_stream()
-        self.__inputs = [node_arg(value, types) for value in model.inputs]
-        self.__outputs = [node_arg(value, types) for value in model.outputs]
-        overridable = [isomorph.ValueInfo(*fields) for fields in model._compiled.overridable()]
-        self.__overridable = [node_arg(value, types) for value in overridable]
-        tensors = [value for value in model.inputs + overridable if value.kind == "tensor"]
-        self.__number_types = {value.name: value.dtype for value in tensors if not value.dtype.hasobject}
-        self.__metadata = ModelMetadata(**header, custom_metadata_map=model.metadata)
+        self.__held: Compiled | partial[Compiled] = later if is_for_a_tool else later()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.__start_stream()
-
-    def __start_stream(self) -> None:
-        if self.__seed is not None:
-            self.__model._compiled.set_default_seed(self.__seed)
+    @property
+    def __compiled(self) -> Compiled:
+        if not isinstance(held := self.__held, Compiled):
+            held = self.__held = held()
+        return held
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
     ) -> list[Any]:
         """The outputs that are named, or all of them if none is. The caller owns them."""
-        feed = {name: self.__fed(name, value) for name, value in input_feed.items() if value is not None}
+        compiled = self.__compiled
+        feed = {name: compiled.fed(name, value) for name, value in input_feed.items() if value is not None}
         try:
-            outputs = (
-                self.__model.run(feed) if run_options is None else run_until_terminated(self.__model, feed, run_options)
-            )
+            model = compiled.model
+            outputs = model.run(feed) if run_options is None else run_until_terminated(model, feed, run_options)
         except Error as problem:
-            raise self.__missing_inputs(input_feed) or translated(problem) from None
+            raise compiled.missing_inputs(input_feed) or translated(problem) from None
         try:
-            return [outputs[name] for name in output_names or [output.name for output in self.__outputs]]
+            return [outputs[name] for name in output_names or [output.name for output in compiled.outputs]]
         except KeyError as name:
             cause, remedy = f"the model has no output {name}", f"give a list of names from {list(outputs)}"
             raise error("bad-input", cause, remedy, InvalidArgument) from None
-
-    def __fed(self, name: str, value: Any) -> Any:
-        if isinstance(value, list) and name in self.__number_types:
-            # A list is cast to the input's type. If it cannot be, the model says why.
-            with suppress(TypeError, ValueError, OverflowError):
-                return np.array(value, self.__number_types[name])
-        return value.numpy() if isinstance(value, OrtValue) else value
-
-    def __missing_inputs(self, feed: Mapping[str, Any]) -> Error | None:
-        missing = [value.name for value in self.__model.inputs if not value.optional and value.name not in feed]
-        cause = f"the required inputs {missing} are missing from the feed, which has {list(feed)}"
-        return error("bad-input", cause, "give a value for every input", BadCall) if missing else None
 
     def run_async(
         self,
@@ -149,7 +178,7 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> None:
         """Runs on a new thread, which then gives `callback` the outputs, `user_data` and the text of any error."""
-        if missing := self.__missing_inputs(input_feed):
+        if missing := self.__compiled.missing_inputs(input_feed):
             raise missing
 
         def work(names: Sequence[str], feed: Mapping[str, Any]) -> None:
@@ -182,16 +211,16 @@ class InferenceSession:
         iobinding._receive(outputs)
 
     def get_inputs(self) -> list[NodeArg]:
-        return list(self.__inputs)
+        return list(self.__compiled.inputs)
 
     def get_outputs(self) -> list[NodeArg]:
-        return list(self.__outputs)
+        return list(self.__compiled.outputs)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return list(self.__overridable)
+        return list(self.__compiled.overridable)
 
     def get_modelmeta(self) -> ModelMetadata:
-        return self.__metadata
+        return self.__compiled.metadata
 
     def get_session_options(self) -> SessionOptions:
         return self._sess_options
