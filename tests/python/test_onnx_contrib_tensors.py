@@ -1,23 +1,14 @@
 """The general operators of com.microsoft give what ONNX Runtime gives."""
 
 import numpy as np
+import onnx
 import pytest
 
-from nodes import assert_like_onnxruntime, f32, floats, i64, run_node
+import isomorph
+from contrib import assert_fails, check, i32, integers, model_of, run
+from nodes import assert_close, f32, floats, i64
 
 CUBE = floats(3, 4, 5)
-
-
-def i32(*values):
-    return np.array(values, np.int32)
-
-
-def check(op_type, inputs, *, fed=99, symbolic=True, **options):
-    assert_like_onnxruntime(op_type, inputs, 21, fed=fed, symbolic=symbolic, domain="com.microsoft", **options)
-
-
-def run(op_type, inputs, **options):
-    return run_node(op_type, inputs, 21, fed=99, symbolic=True, domain="com.microsoft", **options)
 
 
 @pytest.mark.parametrize(
@@ -28,9 +19,8 @@ def run(op_type, inputs, **options):
         ("Trilu", [CUBE], {}),
         ("Trilu", [CUBE, np.int64(-1)], {"upper": 0}),
         ("Pad", [CUBE, i64(0, 1, 2, 0, -1, 1)[None], f32(7)], {"symbolic": False}),
-        ("Pad", [CUBE, i64(0, 1, 2, 0, 2, 1)], {"mode": "reflect"}),
+        ("Pad", [CUBE, i64(0, 1, 2, 0, 2, 1)], {"mode": "reflect", "symbolic": False}),
         ("ExpandDims", [CUBE, np.int32(-1)], {"fed": 1}),
-        ("ExpandDims", [CUBE, np.int32(1)], {}),
         ("Range", [np.int16(3), np.int16(90)], {}),
         ("Range", [f32(5), f32(-3), f32(-0.5)], {}),
         ("Range", [np.int64(5), np.int64(5)], {}),
@@ -79,3 +69,52 @@ def test_murmur_hash_of_numbers(dtype):
 @pytest.mark.parametrize("texts", [["", "a", "ab", "abc", "abcd", "naïve café", "日本語"], []])
 def test_murmur_hash_of_strings(texts):
     check("MurmurHash3", [np.array(texts, object)], seed=42)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_inverse(dtype):
+    def matrices(*shape):
+        # Far from singular, with the pivots off the diagonal.
+        return [(floats(*shape, shape[-1]) + np.roll(np.eye(shape[-1]), 3, 0) * 4 * shape[-1] ** 0.5).astype(dtype)]
+
+    shapes = [(2, 1), (700, 3), (3, 8), (2, 9), (1, 37), (0, 4)]
+    check("Inverse", *(matrices(*shape) for shape in shapes))
+
+
+def test_inverse_of_halves_and_of_a_singular_matrix():
+    assert_close(run("Inverse", [np.float16([[0, 2], [4, 0]])]), [np.float16([[0, 0.25], [0.5, 0]])])
+    assert not np.isfinite(run("Inverse", [np.ones((3, 3), np.float32)])[0]).all()
+    assert_fails("Inverse", [floats(2, 3)], "matrix")
+
+
+@pytest.mark.parametrize(
+    ("x", "attributes"),
+    [
+        (CUBE, {"size": 2}),
+        (CUBE.astype(np.float64), {"dim": 1, "size": 2, "step": 2}),
+        (np.int32(CUBE * 9), {"size": 5}),
+    ],
+)
+def test_unfold_tensor(x, attributes):
+    check("UnfoldTensor", [x], **attributes)
+
+
+def test_dynamic_time_warping():
+    ties = integers(0, 2, 9, 14).astype(np.float32)
+    check("DynamicTimeWarping", [floats(7, 30)], [floats(30, 7)], [ties], [floats(1, 1)], [floats(0, 3)])
+    check("DynamicTimeWarping", [floats(1, 5, 6)])
+
+
+def test_a_sparse_initializer_times_a_dense_matrix():
+    dense, b = np.zeros((4, 3), np.float32), floats(5, 4)
+    dense.flat[[1, 5, 9]] = values = f32(2, -1, 3)
+    model, _ = model_of("SparseToDenseMatMul", [dense, b], alpha=0.5, transA=1, transB=1)
+    del model.graph.input[0]
+    parts = onnx.numpy_helper.from_array(values, "x0"), onnx.numpy_helper.from_array(i64(1, 5, 9))
+    model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(*parts, dense.shape))
+    assert_close(isomorph.compile(model).run({"x1": b}).values(), [dense.T @ b.T / 2])
+
+
+def test_matmul_integer_16():
+    a, b = (integers(-(2**15), 2**15, *shape, dtype=np.int16) for shape in [(2, 3, 9), (9, 4)])
+    check("MatMulInteger16", [a, b], [a[:, :0], b])

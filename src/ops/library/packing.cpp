@@ -104,6 +104,10 @@ Value nonlinear(const Value& codes) {
 }
 
 constexpr auto formats = std::to_array<PackedFormat>({
+    {"f32", 1, 4, [](const Records& r) { return r.typed(DType::f32, 0); }},
+    {"f16", 1, 2, [](const Records& r) { return r.half(0); }},
+    {"bf16", 1, 2, [](const Records& r) { return r.typed(DType::bf16, 0); }},
+    {"q2_0", 64, 18, [](const Records& r) { return r.half(0) * (r.codes(2, 16, 2, 1) - 1); }},
     {"q4_0", 32, 18, [](const Records& r) { return r.half(0) * (r.nibbles(2) - 8); }},
     {"q4_1", 32, 20, [](const Records& r) { return r.half(0) * r.nibbles(4) + r.half(2); }},
     {"q5_0", 32, 22, [](const Records& r) { return r.half(0) * (r.five_bits(2) - 16); }},
@@ -111,6 +115,11 @@ constexpr auto formats = std::to_array<PackedFormat>({
     {"q8_0", 32, 34, [](const Records& r) { return r.half(0) * r.typed(DType::i8, 2, 32); }},
     {"q8_1", 32, 36, [](const Records& r) { return r.half(0) * r.typed(DType::i8, 4, 32); }},
     {"iq4_nl", 32, 18, [](const Records& r) { return r.half(0) * nonlinear(r.nibbles(2)); }},
+    {"iq4_xs", 256, 136,
+     [](const Records& r) {
+       const Value scales = r.half(0) * (r.codes(4, 4, 4, 1) + r.codes(2, 2, 2, 1) * 16 - 32);
+       return Records::each(scales, 32) * nonlinear(r.codes(8, 128, 4, 16));
+     }},
     {"mxfp4", 32, 17,
      [](const Records& r) {
        const Value steps = cast(DType::f32, bitcast(DType::f4e2m1, cast(DType::u4, r.nibbles(1))));
@@ -158,21 +167,21 @@ Value unpack_codes(const Value& words, const Expr& count, std::int64_t radix, st
   return move_axis(cast(DType::u8, refit(to_digits(numbers, radix, group), {max(count, 0)})), -1, axis);
 }
 
-Value dequantize_gguf(const Value& bytes, const std::string& format, const Extents& shape) {
+Value dequantize_gguf(const Value& bytes, const std::string& format, const Shape& shape) {
   const auto* found = std::ranges::find(formats, format, &PackedFormat::name);
   if (found == formats.end()) {
     fail({.code = ErrorCode::unsupported,
           .cause = fmt::format("the format \"gguf:{}\" is not supported", format),
           .remedy = "quantise the model to another format, such as q4_k or q8_0"});
   }
-  if (shape.empty() || std::ranges::min(shape) < 0 || shape.back() % found->elements != 0) {
-    bad_argument(fmt::format("the shape should end in a multiple of {}", found->elements));
-  }
+  if (shape.empty()) bad_argument("packed data needs a shape");
+  for (const Expr& size : shape) require_that(size >= 0, "packed data cannot have a size of {}", {size});
+  require_that(shape.back() % found->elements == 0, "the shape should end in a multiple of {}", {found->elements});
   expect_dtype(bytes.tensor_type(), DType::u8);
-  const Expr count = product(shape_of(shape)) / found->elements;
+  const Expr count = product(shape) / found->elements;
   const Records records(
       reshape(require_shape(bytes, {count * found->bytes}, "the packed data"), {count, found->bytes}));
-  return reshape(found->decode(records), shape_of(shape));
+  return reshape(found->decode(records), shape);
 }
 
 }  // namespace isomorph

@@ -4,6 +4,7 @@
 
 #include "ops/library/indexing.h"
 #include "ops/library/parts.h"
+#include "ops/primitives/distances.h"
 
 namespace isomorph {
 namespace {
@@ -165,11 +166,25 @@ Value chosen_matmul(const Value& x, const Value& weights, const Value& choices, 
 
 Value squared_distances(const Value& a, const Value& b) {
   for (const Value& x : {a, b}) expect_rank(x.tensor_type(), 2, 2);
-  // Expanding the square into a matrix product would cancel digits.
   const Value rows = widened(require_shape(a, {a.shape()[0], b.shape()[1]}, "the input"));
   const Value columns = transpose(widened(b), {1, 0});
-  const Value gaps = unsqueeze(rows, {2}) - columns;
-  return cast(a.dtype(), squeeze(reduce(Combiner::sum, gaps * gaps, {1}), {1}));
+  // So few terms cost less than the passes that a matrix product needs.
+  constexpr std::int64_t few_terms = 16;
+  if (provably(b.shape()[1] <= few_terms)) {
+    const Value gaps = unsqueeze(rows, {2}) - columns;
+    return cast(a.dtype(), squeeze(reduce(Combiner::sum, gaps * gaps, {1}), {1}));
+  }
+  // Expanding the square cancels digits where two points lie much nearer to each other than to the origin, and those
+  // pairs are mended. One of the points serves as the origin: it lies among the others, and keeps whole numbers whole.
+  constexpr double most_cancellation = 32;
+  const Value origin = with_extent(widened(b), 0, 1);
+  const Value left = rows - origin;
+  const Value right = widened(b) - origin;
+  const Value left_squares = reduce(Combiner::sum, left * left, {1});
+  const Value right_squares = transpose(reduce(Combiner::sum, right * right, {1}), {1, 0});
+  const Value estimates = matmul(left, transpose(right, {1, 0})) * -2 + left_squares + right_squares;
+  const Value row_limits = left_squares / most_cancellation;
+  return cast(a.dtype(), mend_distances(estimates, row_limits, right_squares / most_cancellation, rows, columns));
 }
 
 Value einsum(std::string equation, const Values& operands) {

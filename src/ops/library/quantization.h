@@ -41,6 +41,6 @@ Value quantized_convolution(const Quantized& x, const Quantized& weights, const 
 Value pack_codes(const Value& codes, std::int64_t radix, std::int64_t group, std::int64_t axis, DType dtype);
 Value unpack_codes(const Value& words, const Expr& count, std::int64_t radix, std::int64_t group, std::int64_t axis);
 /// The f32 tensor that the bytes of a GGUF file stand for, in a format such as "q4_0".
-Value dequantize_gguf(const Value& bytes, const std::string& format, const Extents& shape);
+Value dequantize_gguf(const Value& bytes, const std::string& format, const Shape& shape);
 
 }  // namespace isomorph

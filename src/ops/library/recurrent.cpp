@@ -45,6 +45,7 @@ Value times(const Value& x, const Quantized& weights) {
 
 /// The weights and functions of one direction.
 struct Side {
+  std::int64_t number;
   Expr hidden;
   Quantized recurrence;  ///< [hidden, gates * hidden]
   Value input_bias;
@@ -70,9 +71,25 @@ struct Cell {
   std::function<Value(const Side&)> bias;
   /// The next states, from one step's projected input and the last states.
   std::function<Values(const Side&, const Value&, const Values&)> step;
+  Values inner_states;  ///< How those start that follow the others, and are no results.
 };
 
 Value both_biases(const Side& direction) { return direction.input_bias + direction.recurrence_bias; }
+
+Cell lstm_cell(bool coupled) {
+  const auto step = [=](const Side& d, const Value& x, const Values& states) {
+    const Value sums = x + times(states[0], d.recurrence);
+    const auto open = [&](std::int64_t gate, const Value& cell) {
+      const Value own = d.gate(sums, gate);
+      return d.activate(0, d.peepholes ? own + d.gate(d.peepholes, gate) * cell : own);
+    };
+    const Value input = open(0, states[1]);
+    const Value forget = coupled ? 1.0 - input : open(2, states[1]);
+    const Value cell = apply(Op::add, {forget * states[1], input * d.activate(1, d.gate(sums, 3))});
+    return Values{apply(Op::multiply, {open(1, cell), d.activations[2](cell)}), cell};
+  };
+  return {4, 2, {Activation::sigmoid, Activation::tanh, Activation::tanh}, both_biases, step};
+}
 
 class Recurrence {
  public:
@@ -155,7 +172,8 @@ class Recurrence {
     const Expr width = hidden_ * cell_.gates;
     const Value biases = part_of(given_.bias, "B", which, {width * 2});
     const std::size_t count = cell_.default_activations.size();
-    return {.hidden = hidden_,
+    return {.number = which,
+            .hidden = hidden_,
             .recurrence = matrix_of(true, which),
             .input_bias = slice(biases, 0, 0, width),
             .recurrence_bias = slice(biases, 0, width, width),
@@ -168,6 +186,7 @@ class Recurrence {
     Values states{given_.hidden, given_.cell};
     states.resize(cell_.state_count);
     for (Value& state : states) state = part_of(time_first(state), "an initial state", which, {batch(), hidden_});
+    states.insert(states.end(), cell_.inner_states.begin(), cell_.inner_states.end());
     return states;
   }
 
@@ -246,19 +265,46 @@ std::array<Value, 2> gru(const RecurrentOperands& operands, const RecurrentOptio
 std::array<Value, 3> lstm(const RecurrentOperands& operands, const RecurrentOptions& options, bool coupled,
                           const Values& quantization) {
   if (!quantization.empty()) expect_count(quantization.size(), 4, "scales and zero points");
-  const auto step = [=](const Side& d, const Value& x, const Values& states) {
-    const Value sums = x + times(states[0], d.recurrence);
-    const auto open = [&](std::int64_t gate, const Value& cell) {
-      const Value own = d.gate(sums, gate);
-      return d.activate(0, d.peepholes ? own + d.gate(d.peepholes, gate) * cell : own);
-    };
-    const Value input = open(0, states[1]);
-    const Value forget = coupled ? 1.0 - input : open(2, states[1]);
-    const Value cell = apply(Op::add, {forget * states[1], input * d.activate(1, d.gate(sums, 3))});
-    return Values{apply(Op::multiply, {open(1, cell), d.activations[2](cell)}), cell};
+  return Recurrence(operands, options, lstm_cell(coupled), quantization).results<3>();
+}
+
+std::array<Value, 3> attending_lstm(const RecurrentOperands& operands, const RecurrentOptions& options, bool coupled,
+                                    const RecurrentMemory& memory) {
+  for (const Value& x : {operands.x, operands.weights, memory.memory, memory.query_weights, memory.memory_weights})
+    expect_rank(x.tensor_type(), 3, 3);
+  const Expr& batch = operands.x.shape()[options.batch_first ? 0 : 1];
+  const Expr& depth = operands.x.shape()[2];
+  const Expr drawn_depth = operands.weights.shape()[2] - depth;
+  const Value feedback = move_axis(widened(slice(operands.weights, 2, depth, drawn_depth)), 1, 2);
+  const Value values = widened(require_shape(memory.memory, with(memory.memory.shape(), 0, batch), "the memory"));
+  const Value keys = matmul(values, unsqueeze(widened(memory.memory_weights), {1}));
+  const Expr& places = values.shape()[1];
+  Value is_seen = scalar(DType::boolean, 1);
+  if (memory.lengths) {
+    const Value last = checked_below(require_shape(memory.lengths, {batch}, "the lengths of the memory") - 1, places);
+    is_seen = less_equal(iota(DType::i64, places), unsqueeze(last, {1}));
+  }
+
+  Cell cell = lstm_cell(coupled);
+  cell.inner_states = {full(values.dtype(), {batch, drawn_depth}, 0)};
+  cell.step = [&, plain = cell.step](const Side& d, const Value& x, const Values& states) {
+    const auto own = [&](const Value& all) { return widened(entry(all, 0, d.number)); };
+    Values next = plain(d, x + matmul(states[2], own(feedback)), states);
+    const Value query = unsqueeze(matmul(next[0], own(memory.query_weights)), {1});
+    const Value matches = tanh(own(keys) + query);
+    const Value scores = matmul(matches, own(memory.score_weights));
+    const Value weights = softmax(select(is_seen, scores, scalar(scores.dtype(), -HUGE_VAL)), {1});
+    Value drawn = squeeze(matmul(unsqueeze(weights, {1}), values), {1});
+    if (memory.output_weights) {
+      const Value both = concat({next[0], drawn}, 1);
+      drawn = matmul(both, own(memory.output_weights));
+    }
+    next.push_back(require_shape(drawn, {batch, drawn_depth}, "the result of the attention"));
+    return next;
   };
-  const Cell cell{4, 2, {Activation::sigmoid, Activation::tanh, Activation::tanh}, both_biases, step};
-  return Recurrence(operands, options, cell, quantization).results<3>();
+  RecurrentOperands direct = operands;
+  direct.weights = slice(operands.weights, 2, 0, depth);
+  return Recurrence(direct, options, cell).results<3>();
 }
 
 }  // namespace isomorph

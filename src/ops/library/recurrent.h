@@ -57,4 +57,18 @@ std::array<Value, 2> gru(const RecurrentOperands& operands, const RecurrentOptio
 std::array<Value, 3> lstm(const RecurrentOperands& operands, const RecurrentOptions& options, bool coupled,
                           const std::vector<Value>& quantization);
 
+/// What Bahdanau's attention looks at, and how.
+struct RecurrentMemory {
+  Value memory;          ///< [batch, places, memory depth]
+  Value query_weights;   ///< [directions, hidden, attention depth]
+  Value memory_weights;  ///< [directions, memory depth, attention depth]
+  Value score_weights;   ///< [directions, attention depth]. Those that follow may be empty.
+  Value lengths;         ///< [batch]
+  Value output_weights;  ///< [directions, hidden + memory depth, any]. Without them, the context is the output.
+};
+
+/// An LSTM whose input is followed by what its last hidden state drew from a memory, which its weights cover too.
+std::array<Value, 3> attending_lstm(const RecurrentOperands& operands, const RecurrentOptions& options, bool coupled,
+                                    const RecurrentMemory& memory);
+
 }  // namespace isomorph

@@ -1,7 +1,9 @@
 #include "ops/library/sampling.h"
 
 #include "ops/control.h"
+#include "ops/library/indexing.h"
 #include "ops/library/parts.h"
+#include "ops/primitives/blend.h"
 #include "ops/primitives/search.h"
 
 namespace isomorph {
@@ -31,7 +33,7 @@ Value cubic_weight(const Value& distance) {
   return select(less(1.0, distance), far, near);
 }
 
-Taps taps_along(const Sampler& sampler, const Value& coordinates, const Expr& extent) {
+Taps taps_along(const Sampler& sampler, const Value& coordinates, const Expr& extent, DType integer = DType::i64) {
   const Value last = dimension(coordinates.dtype(), extent - 1);
   const auto moved_inside = [&](const Value& x) {
     return min(max(sampler.outside == Outside::reflect ? reflected(x, last, sampler.align_corners) : x, 0.0), last);
@@ -45,7 +47,7 @@ Taps taps_along(const Sampler& sampler, const Value& coordinates, const Expr& ex
   const Value pixels = floor(point) + unsqueeze(iota(point.dtype(), count) - (count == 4 ? 1.0 : 0.0), {1});
   const Value distance = abs(pixels - point);
   const Value positions = moved_inside(pixels);
-  return {min(cast(DType::i64, positions), dimension(DType::i64, extent - 1)),
+  return {min(cast(integer, positions), dimension(integer, extent - 1)),
           sampler.filter == Filter::cubic ? cubic_weight(distance) : 1.0 - distance, equal(positions, pixels)};
 }
 
@@ -56,13 +58,19 @@ Value crossed(Op op, const Value& a, const Value& b) {
   return reshape(all, {shape[0], shape[1] * shape[2], shape[3]});
 }
 
-/// The weighted pixels [batch, channels, taps, points] that add up to `x` at some points.
-Value terms_at(const Value& x, const Values& coordinates, const Sampler& sampler) {
+/// The space of `x`, for each axis of which there are coordinates.
+Shape sampled_space(const Value& x, const Values& coordinates) {
   expect_rank(x.tensor_type(), 3);
   expect_rank(x.tensor_type(), std::ssize(coordinates) + 2, std::ssize(coordinates) + 2);
   for (const Value& along : coordinates) expect_rank(along.tensor_type(), 2, 2);
-  const Shape space = tail(x.shape(), 2);
+  Shape space = tail(x.shape(), 2);
   require_that(product(space) > 0, "an image without pixels is sampled");
+  return space;
+}
+
+/// The weighted pixels [batch, channels, taps, points] that add up to `x` at some points.
+Value terms_at(const Value& x, const Values& coordinates, const Sampler& sampler) {
+  const Shape space = sampled_space(x, coordinates);
   Taps taps = taps_along(sampler, coordinates[0], space[0]);
   for (std::size_t axis = 1; axis < space.size(); ++axis) {
     const Taps next = taps_along(sampler, coordinates[axis], space[axis]);
@@ -104,6 +112,21 @@ void expect_bins(const Extents& bins) {
     bad_argument("the pooled height and width must be two positive numbers");
 }
 
+/// The coordinates [boxes, count] from `first` to `last`, both [boxes, 1] and from 0 to 1, on an axis of `extent`.
+Value spread_between(const Value& first, const Value& last, const Expr& count, const Expr& extent) {
+  const DType real = first.dtype();
+  const Value span = dimension(real, extent - 1);
+  const Value gaps = dimension(real, count - 1);
+  const Value step = (last - first) * span / gaps;
+  const Value numbers = iota(real, count);
+  const Value start = first * span;
+  const Value inner = start + numbers * step;
+  // Rounding must not take a box's end out of the image.
+  const Value middle = (first + last) * 0.5;
+  const Value end = select(equal(gaps, 0), middle, last) * span;
+  return select(equal(numbers, gaps), end, inner);
+}
+
 Value corners_of(const Value& boxes) {
   expect_rank(boxes.tensor_type(), 3, 3);
   const Value centre = slice(boxes, 2, 0, 2);
@@ -114,8 +137,15 @@ Value corners_of(const Value& boxes) {
 }  // namespace
 
 Value sample_points(const Value& x, const Values& coordinates, const Sampler& sampler) {
-  const Value all = terms_at(x, coordinates, sampler);
-  return squeeze(sampler.filter == Filter::nearest ? all : reduce(Combiner::sum, all, {2}), {2});
+  if (sampler.filter == Filter::nearest) return squeeze(terms_at(x, coordinates, sampler), {2});
+  const Shape space = sampled_space(x, coordinates);
+  std::vector<BlendTaps> axes;
+  for (const Value& along : broadcast(coordinates)) {
+    auto [positions, weights, inside] = taps_along(sampler, along, space[axes.size()], DType::i32);
+    if (sampler.outside == Outside::zero) positions = select(inside, positions, scalar(DType::i32, -1));
+    axes.push_back({positions, weights});
+  }
+  return blend_pixels(x, iota(DType::i32, x.shape()[0]), axes);
 }
 
 Value grid_sample(const Value& x, const Value& grid, const Sampler& sampler) {
@@ -190,6 +220,37 @@ Value roi_align(const Value& x, const Value& boxes, const Value& images, const E
     if (average) return pooled / dimension(pooled.dtype(), max(per_bin, 1));
     return select(dimension(DType::boolean, per_bin), pooled, zero);
   });
+}
+
+Value crop_and_resize(const Value& x, const Value& boxes, const Value& images, const Shape& size, bool nearest,
+                      double extrapolation) {
+  expect_rank(x.tensor_type(), 4, 4);
+  expect_rank(images.tensor_type(), 1, 1);
+  expect_count(size.size(), 2, "sizes of a crop");
+  require_that(size[0] > 0 && size[1] > 0, "a crop cannot be {} by {}", size);
+  const Shape& shape = x.shape();
+  const Value corners = widened(require_shape(boxes, {images.shape()[0], 4}, "rois"));
+  Value inside = scalar(DType::boolean, 1);
+  std::vector<BlendTaps> axes;
+  for (const std::int64_t axis : {0, 1}) {
+    const Value first = slice(corners, 1, axis, 1);
+    const Value wanted = spread_between(first, slice(corners, 1, axis + 2, 1), size[axis], shape[axis + 2]);
+    const Value place = unsqueeze(wanted, {1, 3 - axis});
+    const Value last = dimension(place.dtype(), shape[axis + 2] - 1);
+    inside = inside & less_equal(scalar(place.dtype(), 0), place);
+    inside = inside & less_equal(place, last);
+    const Value before = floor(place);
+    const Value fraction = place - before;
+    if (nearest) {
+      const Value closest = before + cast(place.dtype(), ~less(fraction, 0.5));
+      axes.push_back({cast(DType::i32, closest), full(place.dtype(), place.shape(), 1)});
+    } else {
+      const Value both = concat({before, apply(Op::ceil, {place})}, 1);
+      axes.push_back({cast(DType::i32, both), concat({1.0 - fraction, fraction}, 1)});
+    }
+  }
+  const Value crops = blend_pixels(x, cast(DType::i32, checked_below(images, shape[0])), axes);
+  return cast(x.dtype(), select(inside, crops, scalar(crops.dtype(), extrapolation)));
 }
 
 Value max_roi_pool(const Value& x, const Value& regions, const Extents& bins, double scale) {

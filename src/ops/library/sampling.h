@@ -57,6 +57,10 @@ Value affine_grid(const Value& theta, const Shape& size, bool align_corners);
 /// of `samples` points a side; 0 means one for each pixel.
 Value roi_align(const Value& x, const Value& boxes, const Value& images, const Extents& bins, double scale,
                 std::int64_t samples, bool average, bool half_pixel);
+/// Resizes each box (top, left, bottom, right) of the image that `images` names to `size`, corner to corner. A box
+/// runs from 0 at the first pixel to 1 at the last, and what lies beyond is `extrapolation`.
+Value crop_and_resize(const Value& x, const Value& boxes, const Value& images, const Shape& size, bool nearest,
+                      double extrapolation);
 /// Each of `regions` is (image, left, top, right, bottom).
 Value max_roi_pool(const Value& x, const Value& regions, const Extents& bins, double scale);
 /// As `suppress_boxes`, but a box may be `centred`: a middle and a size. Limits that are empty are 0, 0 and none.

@@ -161,6 +161,14 @@ Value pad_axes(const Value& x, const Index& amounts, std::optional<Axes> axes, P
   return pad(x, before, after, mode, filler);
 }
 
+Value unfold(const Value& x, std::int64_t axis, std::int64_t size, std::int64_t step) {
+  if (size < 1 || step < 1) bad_argument("the size and the step of windows must be positive");
+  axis = normalize_axis(axis, x.rank());
+  const Expr count = max((x.shape()[axis] - size) / step + 1, 0);
+  const Value starts = unsqueeze(iota(DType::i64, count), {1}) * static_cast<double>(step);
+  return move_axis(take(x, starts + iota(DType::i64, size), axis), axis + 1, -1);
+}
+
 Value center_crop_pad(const Value& x, const Shape& sizes, const std::optional<Axes>& axes) {
   const Axes exact = normalize_axes(axes.value_or(axis_range(0, x.rank())), x.rank());
   expect_count(sizes.size(), exact.size(), "sizes");

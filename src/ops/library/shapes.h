@@ -25,6 +25,8 @@ Value strided_slice(const Value& x, const Index& starts, const Index& ends, std:
 std::vector<Value> split(const Value& x, const Shape& sizes, std::int64_t axis);
 /// `amounts` go before each of `axes`, then after each, and cut if they are negative. An empty filler is zero.
 Value pad_axes(const Value& x, const Index& amounts, std::optional<Axes> axes, PadMode mode, const Value& filler);
+/// The windows of `size` elements that lie `step` apart along `axis`. A new last axis runs through each.
+Value unfold(const Value& x, std::int64_t axis, std::int64_t size, std::int64_t step);
 /// Cuts, or pads with zeros, evenly on both sides.
 Value center_crop_pad(const Value& x, const Shape& sizes, const std::optional<Axes>& axes);
 

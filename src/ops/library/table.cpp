@@ -158,6 +158,7 @@ void offer_movement() {
   offer("affine_grid", affine_grid, {"theta", "size", {"align_corners", false}});
   offer("roi_align", roi_align,
         {"x", "boxes", "images", "bins", {"scale", 1}, {"samples", 0}, {"average", true}, {"half_pixel", true}});
+  offer("crop_and_resize", crop_and_resize, {"x", "boxes", "images", "size", {"nearest", false}, {"extrapolation", 0}});
   offer("max_roi_pool", max_roi_pool, {"x", "regions", "bins", {"scale", 1}});
   offer("non_max_suppression", non_max_suppression,
         {"boxes", "scores", "most_per_class", "most_overlap", {"score_to_exceed", none}, {"centred", false}});
@@ -170,6 +171,7 @@ void offer_movement() {
   offer("strided_slice", strided_slice, {"x", "starts", "ends", axes, {"steps", none}});
   offer("split", split, {"x", "sizes", {"axis", 0}});
   offer("pad_axes", pad_axes, {"x", "amounts", axes, {"mode", "constant"}, {"filler", none}});
+  offer("unfold", unfold, {"x", "axis", "size", {"step", 1}});
   offer("center_crop_pad", center_crop_pad, {"x", "sizes", axes});
   offer("take_rows", take_rows, {"x", "indices"});
   offer("checked_below", checked_below, {"x", "limit"});
@@ -199,6 +201,8 @@ void offer_movement() {
   offer("take_along", take_along, {"x", "indices", "axis"});
   offer("nonzero", nonzero, {"x"});
   offer("determinant", determinant, {"x"});
+  offer("matrix_inverse", matrix_inverse, {"x"});
+  offer("warping_path", warping_path, {"costs"});
 }
 
 const bool registered = (offer_elementwise(), offer_reductions(), offer_layers(), offer_movement(), true);

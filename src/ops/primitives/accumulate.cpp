@@ -58,7 +58,33 @@ struct Determinant {
   }
 };
 
-const bool registered = define_ops<RunningTotal, ReplaceRows, CombineRows, Determinant>();
+struct MatrixInverse {
+  static constexpr std::string_view name = "matrix_inverse";
+
+  TensorType infer(const TensorType& x) const {
+    if (x.dtype != DType::f64) expect_dtype(x, DType::f32);
+    expect_rank(x, 2);
+    if (!x.shape.back().same_as(x.shape.end()[-2])) bad_shape("only a square matrix has an inverse");
+    return x;
+  }
+};
+
+struct WarpingPath {
+  static constexpr std::string_view name = "warping_path";
+
+  TensorType infer(const TensorType& costs) const {
+    expect_dtype(costs, DType::f32);
+    expect_rank(costs, 2, 2);
+    return {DType::i64, {2, symbol("steps")}};
+  }
+};
+
+const bool registered = define_ops<RunningTotal, ReplaceRows, CombineRows, Determinant, MatrixInverse, WarpingPath>();
+
+Value as_squares(const Value& x) {
+  expect_rank(x.tensor_type(), 2);
+  return require_shape(x, with(x.shape(), x.rank() - 2, x.shape().back()), "the matrix");
+}
 
 }  // namespace
 
@@ -86,10 +112,8 @@ Value update_rows(const Value& table, const Value& rows, const Value& updates, s
   return take(both, squeeze(chosen, {1}), 0);
 }
 
-Value determinant(const Value& x) {
-  expect_rank(x.tensor_type(), 2);
-  const Value square = require_shape(x, with(x.shape(), x.rank() - 2, x.shape().back()), "the matrix");
-  return cast(x.dtype(), emit(Determinant{}, {cast(DType::f64, square)}));
-}
+Value determinant(const Value& x) { return cast(x.dtype(), emit(Determinant{}, {cast(DType::f64, as_squares(x))})); }
+Value matrix_inverse(const Value& x) { return cast(x.dtype(), emit(MatrixInverse{}, {widened(as_squares(x))})); }
+Value warping_path(const Value& costs) { return emit(WarpingPath{}, {widened(costs)}); }
 
 }  // namespace isomorph

@@ -15,5 +15,11 @@ Value update_rows(const Value& table, const Value& rows, const Value& updates, s
 
 /// Of the matrices in the last two axes.
 Value determinant(const Value& x);
+/// Likewise. That of a singular matrix is not finite.
+Value matrix_inverse(const Value& x);
+
+/// The i64 [2, steps] rows and columns of the cheapest way from the first corner of a matrix of costs to the last, in
+/// steps down, right or both.
+Value warping_path(const Value& costs);
 
 }  // namespace isomorph

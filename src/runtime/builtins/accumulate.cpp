@@ -99,7 +99,48 @@ Object determinant(Arguments arguments) {
   return result;
 }
 
+Object warping_path(Arguments arguments) {
+  enum class Step : std::uint8_t { both, down, right };
+  const Tensor& matrix = arguments[0].tensor();
+  const std::span<const float> costs = matrix.elements<float>();
+  const std::int64_t columns = matrix.shape()[1];
+  std::vector<Step> steps(costs.size());
+  // The cheapest way to each column: in this row so far, and from there on in the row above.
+  std::vector<float> totals(costs.empty() ? 0 : columns, HUGE_VALF);
+  for (std::int64_t first = 0; first < matrix.count(); first += columns) {
+    float diagonal = first == 0 ? 0 : HUGE_VALF;
+    float left = HUGE_VALF;
+    for (std::int64_t column = 0; column < columns; ++column) {
+      const float above = totals[column];
+      // Any tie goes to the step right, as in Whisper.
+      Step& step = steps[first + column] = Step::right;
+      if (diagonal < above && diagonal < left) {
+        step = Step::both;
+        left = diagonal;
+      } else if (above < diagonal && above < left) {
+        step = Step::down;
+        left = above;
+      }
+      totals[column] = left += costs[first + column];
+      diagonal = above;
+    }
+  }
+  std::vector<std::int64_t> path;
+  std::vector<std::int64_t> path_rows;
+  for (std::int64_t row = matrix.shape()[0] - 1, column = columns - 1; row >= 0 && column >= 0;) {
+    path_rows.push_back(row);
+    path.push_back(column);
+    const Step step = steps[(row * columns) + column];
+    if (step != Step::right) --row;
+    if (step != Step::down) --column;
+  }
+  path.insert(path.end(), path_rows.begin(), path_rows.end());
+  std::ranges::reverse(path);
+  return Tensor::of(DType::i64, {2, std::ssize(path_rows)}, path);
+}
+
 const bool registered = register_builtin("running_total", running_total) &&
+                        register_builtin("warping_path", warping_path) &&
                         register_builtin("replace_rows", replace_rows) &&
                         register_builtin("combine_rows", combine_rows) && register_builtin("determinant", determinant);
 

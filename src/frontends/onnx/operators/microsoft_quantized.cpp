@@ -35,11 +35,34 @@ OnnxTable::Importer binary(Op op) {
   };
 }
 
+/// Applies a formula for [batch, channels, space...] to `x`, whose channels may come last instead.
+Value on_images(const Value& x, bool channels_last, const std::function<Value(const Value&)>& formula) {
+  expect_rank(x.tensor_type(), 3);
+  return channels_last ? move_axis(formula(move_axis(x, -1, 1)), 1, -1) : formula(x);
+}
+
 OnnxTable::Importer pooling(const std::function<Value(const OnnxNode&, const Value&)>& pool) {
   return unary([=](const OnnxNode& node, const Value& x) {
-    expect_rank(x.tensor_type(), 3);
-    return node.flag("channels_last") ? move_axis(pool(node, move_axis(x, -1, 1)), 1, -1) : pool(node, x);
+    return on_images(x, node.flag("channels_last"), [&](const Value& images) { return pool(node, images); });
   });
+}
+
+Value import_max_pool(const OnnxNode& node) {
+  return on_images(node.input(0), true,
+                   [&](const Value& x) { return max_pool(x, read_window(node), node.flag("ceil_mode")); });
+}
+
+Value import_convolution(const OnnxNode& node) {
+  return on_images(node.input(0), node.flag("channels_last"),
+                   [&](const Value& codes) { return read_quantized_convolution(node, codes); });
+}
+
+Value import_matmul_16(const OnnxNode& node) {
+  const Value a = node.input(0);
+  const Value b = node.input(1);
+  const DType dtype = a.dtype() == DType::u16 && b.dtype() == DType::u16 ? DType::u32 : DType::i32;
+  const Value rows = cast(dtype, a);
+  return matmul(rows, cast(dtype, b));
 }
 
 Value import_concat(const OnnxNode& node) {
@@ -121,6 +144,9 @@ void import_operators(OnnxTable& onnx) {
   onnx.add("QLinearAveragePool", Since{1}, pooling(read_average_pool));
   onnx.add("QLinearGlobalAveragePool", Since{1},
            pooling([](const OnnxNode&, const Value& x) { return mean(x, axis_range(2, x.rank())); }));
+  onnx.add("NhwcMaxPool", Since{1}, import_max_pool);
+  onnx.add("QLinearConv", Since{1}, import_convolution);
+  onnx.add("MatMulInteger16", Since{1}, import_matmul_16);
   onnx.add("QLinearConcat", Since{1}, import_concat);
   onnx.add("QLinearWhere", Since{1}, import_where);
   onnx.add("QGemm", Since{1}, import_gemm);

@@ -4,6 +4,8 @@
 #include "ops/library/indexing.h"
 #include "ops/library/parts.h"
 #include "ops/library/products.h"
+#include "ops/library/shapes.h"
+#include "ops/primitives/accumulate.h"
 #include "ops/primitives/hash.h"
 #include "ops/primitives/search.h"
 
@@ -39,6 +41,24 @@ Value hash(const OnnxNode& node) {
   return node.integer("positive", 1) == 1 ? hashes : bitcast(DType::i32, hashes);
 }
 
+Value unfold_tensor(const OnnxNode& node) {
+  const Value x = node.input(0);
+  const std::int64_t axis = normalize_axis(node.integer("dim", -1), x.rank());
+  const std::int64_t size = node.integer("size");
+  require_that(size <= x.shape()[axis], "a window of size {} does not fit in an axis of size {}",
+               {size, x.shape()[axis]});
+  return unfold(x, axis, size, node.integer("step", 1));
+}
+
+Value warp_time(const OnnxNode& node) {
+  const Value costs = node.input(0);
+  return cast(DType::i32, warping_path(costs.rank() == 3 ? squeeze(costs, {0}) : costs));
+}
+
+Value sparse_matmul(const OnnxNode& node) {
+  return gemm(node.input(0), node.input(1), {}, node.real("alpha", 1), 1, node.flag("transA"), node.flag("transB"));
+}
+
 void import_tensors(OnnxTable& onnx) {
   onnx.add("GatherND", Since{1}, as_standard("GatherND", 11));
   onnx.add("GridSample", Since{1}, as_standard("GridSample", 16));
@@ -49,6 +69,10 @@ void import_tensors(OnnxTable& onnx) {
   onnx.add("Range", Since{1}, range);
   onnx.add("Unique", Since{1}, unique);
   onnx.add("CDist", Since{1}, distances, "The metric is `euclidean` or `sqeuclidean`, as in ONNX Runtime.");
+  onnx.add("UnfoldTensor", Since{1}, unfold_tensor);
+  onnx.add("Inverse", Since{1}, of_input(matrix_inverse));
+  onnx.add("DynamicTimeWarping", Since{1}, warp_time);
+  onnx.add("SparseToDenseMatMul", Since{1}, sparse_matmul, "The sparse matrix is stored in the model, not fed.");
   onnx.add("MurmurHash3", Since{1}, hash);
 }
 

@@ -33,7 +33,7 @@ Value dequantize_packed(const OnnxNode& node) {
   const std::string name = node.text("format");
   if (!name.starts_with(prefix)) unsupported(fmt::format("the format \"{}\" is not supported", name));
   return cast(node.dtype("output_dtype", DType::f32),
-              dequantize_gguf(node.input(0), name.substr(prefix.size()), node.integers("shape")));
+              dequantize_gguf(node.input(0), name.substr(prefix.size()), shape_of(node.integers("shape"))));
 }
 
 void import_quantization(OnnxTable& onnx) {
@@ -52,10 +52,8 @@ void import_quantization(OnnxTable& onnx) {
     return quantized_matmul(quantized_input(node, 0, 1, 2), quantized_input(node, 3, 4, 5), node.input(6),
                             node.input(7));
   });
-  onnx.add("QLinearConv", Since{10}, [](const OnnxNode& node) {
-    return quantized_convolution(quantized_input(node, 0, 1, 2), quantized_input(node, 3, 4, 5), node.input(6),
-                                 node.input(7), node.optional_input(8), read_window(node), node.integer("group", 1));
-  });
+  onnx.add("QLinearConv", Since{10},
+           [](const OnnxNode& node) { return read_quantized_convolution(node, node.input(0)); });
   onnx.add("Pack", Since{29}, [](const OnnxNode& node) {
     const auto [radix, group] = read_grouping(node);
     return pack_codes(node.input(0), radix, group, node.integer("axis", -1), node.dtype("output_type", DType::u8));
@@ -65,7 +63,7 @@ void import_quantization(OnnxTable& onnx) {
     return unpack_codes(node.input(0), read_integer(node.input(1)), radix, group, node.integer("axis", -1));
   });
   onnx.add("DequantizePacked", Since{29}, dequantize_packed,
-           "Not the formats nvfp4, q1_0, q2_0, `tq*`, or `iq*` other than iq4_nl.");
+           "Not the formats nvfp4, q1_0, `tq*`, or `iq*` other than iq4_nl and iq4_xs.");
 }
 
 /// ONNX Runtime's quantiser writes these for 4 and 16 bits before opset 21.
@@ -78,4 +76,11 @@ const bool registered =
     register_onnx(import_quantization) && register_onnx(import_microsoft_conversions, "com.microsoft");
 
 }  // namespace
+
+Value read_quantized_convolution(const OnnxNode& node, const Value& codes) {
+  return quantized_convolution({codes, node.optional_input(2), node.input(1)}, quantized_input(node, 3, 4, 5),
+                               node.input(6), node.input(7), node.optional_input(8), read_window(node),
+                               node.integer("group", 1));
+}
+
 }  // namespace isomorph

@@ -49,13 +49,18 @@ void import_recurrent(OnnxTable& onnx) {
   onnx.add("LSTM", Since{7}, [](const OnnxNode& node) { return import_lstm(node, {}); });
 }
 
-void import_quantized_lstm(OnnxTable& onnx) {
+void import_microsoft_lstms(OnnxTable& onnx) {
+  onnx.add("AttnLSTM", Since{1}, [](const OnnxNode& node) {
+    return attending_lstm(operands_of(node), options_of(node), node.flag("input_forget"),
+                          {node.input(11), node.input(8), node.input(9), node.input(10), node.optional_input(12),
+                           node.optional_input(13)});
+  });
   onnx.add("DynamicQuantizeLSTM", Since{1}, [](const OnnxNode& node) {
     return import_lstm(node, {node.input(8), node.input(9), node.input(10), node.input(11)});
   });
 }
 
-const bool registered = register_onnx(import_recurrent) && register_onnx(import_quantized_lstm, "com.microsoft");
+const bool registered = register_onnx(import_recurrent) && register_onnx(import_microsoft_lstms, "com.microsoft");
 
 }  // namespace
 }  // namespace isomorph

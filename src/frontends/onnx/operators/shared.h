@@ -12,6 +12,9 @@ WindowOptions read_window(const OnnxNode& node);
 /// AveragePool of `x`, as the node's attributes say.
 Value read_average_pool(const OnnxNode& node, const Value& x);
 
+/// QLinearConv of `codes`, which stand in for the first input.
+Value read_quantized_convolution(const OnnxNode& node, const Value& codes);
+
 /// From the inputs at these positions. The zero point may be left out.
 inline Quantized quantized_input(const OnnxNode& node, std::size_t codes, std::size_t scale, std::size_t zero) {
   return {node.input(codes), node.optional_input(zero), node.input(scale)};
