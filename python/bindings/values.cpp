@@ -117,6 +117,8 @@ std::string from_text(nb::handle text) {
           .cause = fmt::format("a str is needed, but this is of type {}", nb::inst_name(text).c_str()),
           .remedy = "use str for names and text, and arrays of a numeric type for numbers"});
   }
+  if (PyUnicode_IS_COMPACT_ASCII(text.ptr()))
+    return {static_cast<const char*>(PyUnicode_DATA(text.ptr())), nb::len(text)};
   return from_text(checked(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape")));
 }
 

@@ -25,8 +25,8 @@ struct MendDistances {
     return estimates;
   }
 
-  Expr element(const Index& at, const View& estimates, const View& row_limits, const View& column_limits,
-               const View& a, const View& b) const {
+  Expr element(const Index& at, const View& estimates, const View& row_limits, const View& column_limits, const View& a,
+               const View& b) const {
     const Expr along = step_through("along", a.shape()[1]);
     const Expr gap = a({at[0], along}) - b({along, at[1]});
     const Expr is_sound = row_limits({at[0], 0}) + column_limits({0, at[1]}) < estimates(at);
