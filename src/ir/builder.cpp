@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "expr/analysis.h"
+#include "ir/builder_switch.h"
 #include "ir/dimensions.h"
 #include "ir/term_table.h"
 #include "support/error.h"
@@ -15,9 +16,19 @@ namespace {
 
 thread_local Builder* current_builder = nullptr;
 
+std::string in_words(const Type& type) {
+  if (!type) return "no value";
+  if (const TensorType* tensor = as_tensor(type)) return to_string(*tensor);
+  if (type.as<SequenceType>() != nullptr) return "a sequence";
+  if (type.as<OptionalType>() != nullptr) return "an optional value";
+  if (type.as<MapType>() != nullptr) return "a map";
+  if (type.as<TupleType>() != nullptr) return "a tuple";
+  return type.as<ObjectType>() != nullptr ? "a value of unknown kind or rank" : "a function, a reference or data";
+}
+
 [[noreturn]] void wrong_value(const Type& type, std::string_view wanted) {
   fail({.code = ErrorCode::type_mismatch,
-        .cause = fmt::format("expected {}, but got {}", wanted, type ? type.node()->kind->name : "no value"),
+        .cause = fmt::format("expected {}, but got {}", wanted, in_words(type)),
         .remedy = "check the operands' types"});
 }
 
@@ -83,6 +94,10 @@ Builder::Builder(Folder folder) : state_(new State{.outer = current_builder, .fo
 }
 
 Builder::~Builder() { current_builder = state_->outer; }
+
+BuilderSwitch::BuilderSwitch(Builder& builder) : previous_(std::exchange(current_builder, &builder)) {}
+
+BuilderSwitch::~BuilderSwitch() { current_builder = previous_; }
 
 Builder& Builder::current() {
   ensure(current_builder != nullptr, "an operator is emitted outside any builder");

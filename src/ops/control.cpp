@@ -7,6 +7,8 @@
 #include "expr/analysis.h"
 #include "ir/dimensions.h"
 #include "ir/structural.h"
+#include "ops/fork.h"
+#include "ops/open_ranks.h"
 #include "ops/primitives/dims.h"
 #include "ops/primitives/elementwise.h"
 #include "ops/primitives/movement.h"
@@ -32,8 +34,11 @@ class Horizon {
 
 Value as_condition(const Value& x) {
   if (!x) return dims(DType::boolean, {}, {1});
-  if (x.dtype() != DType::boolean) bad_type(fmt::format("a condition is {}, but no bool", to_string(x.tensor_type())));
-  return reshape(x, {});
+  Value condition = only_element(x);
+  if (condition.dtype() != DType::boolean) {
+    bad_type(fmt::format("a condition is {}, but no bool", name_of(condition.dtype())));
+  }
+  return condition;
 }
 
 bool is_true(const Value& condition) {
@@ -63,6 +68,10 @@ std::vector<Value> fields_of_tuple(const Value& tuple, std::size_t first, std::s
   return fields;
 }
 
+void add_types(TypesByRank& types, const Value& x, const Horizon& horizon) {
+  for (const Type& type : possible_types(x)) types.add(horizon.visible(type));
+}
+
 /// Emits trips, either in line or as a Loop that carries (go, trip, the carried values..., the chains...).
 class LoopEmitter {
  public:
@@ -82,9 +91,7 @@ class LoopEmitter {
       state_ = advance(state_);
       if (state_.go.constant() != nullptr && !is_true(state_.go)) break;
     }
-    LoopResults results{state_.carried, {}, state_.trip};
-    for (std::size_t i = 0; i < items_.size(); ++i) results.sequences.push_back(unchain(state_.chains[i], items_[i]));
-    return results;
+    return results();
   }
 
  private:
@@ -107,30 +114,52 @@ class LoopEmitter {
     return dimension(DType::boolean, form_.most_trips ? select(trip < *form_.most_trips, 1, 0) : 1);
   }
 
-  LoopResults emit_single_trip() const {
-    const Trip trip = form_.body(0, form_.initial);
-    LoopResults results{trip.carried, {}, 1};
-    for (const Value& item : trip.collected) results.sequences.push_back(make_sequence({item}));
+  LoopResults results() const {
+    LoopResults results{state_.carried, {}, state_.trip};
+    for (std::size_t i = 0; i < items_.size(); ++i) {
+      const DType dtype = Value(Var{.type = items_[i].all().front()}).dtype();
+      results.sequences.push_back(unchain(state_.chains[i], sequence_type_of(items_[i].common(), dtype)));
+      results.item_types.push_back(items_[i].all());
+      if (items_[i].all().size() > 1) note_mixed_elements(dtype, items_[i].all());
+    }
     return results;
+  }
+
+  /// Gives each chain with its item added.
+  std::vector<Value> collect(std::vector<Value> chains, const std::vector<Value>& items) {
+    items_.resize(chains.size());
+    for (std::size_t i = 0; i < chains.size(); ++i) {
+      chains[i] = chain(chains[i], items[i]);
+      add_types(items_[i], items[i], horizon_);
+    }
+    return chains;
+  }
+
+  LoopResults emit_single_trip() {
+    const Trip trip = form_.body(0, form_.initial);
+    if (std::ranges::any_of(trip.collected, [](const Value& item) { return outcomes_of(item) != nullptr; })) {
+      state_ = {{}, 1, trip.carried, collect(state_.chains, trip.collected)};
+      return results();
+    }
+    LoopResults known{trip.carried, {}, 1};
+    for (const Value& item : trip.collected) {
+      known.sequences.push_back(make_sequence({item}));
+      known.item_types.push_back({item.type()});
+    }
+    return known;
   }
 
   State advance(const State& state) {
     Trip trip = form_.body(state.trip, state.carried);
     const Value again = as_condition(trip.again);
     counted_ = counted_ && is_true(again);
-    State next{both(again, may_start(state.trip + 1)), state.trip + 1, std::move(trip.carried), {}};
-    for (std::size_t i = 0; i < state.chains.size(); ++i) {
-      const Value& item = trip.collected[i];
-      next.chains.push_back(chain(state.chains[i], item));
-      const Type type = sequence_type_of(horizon_.visible(item.type()), item.dtype());
-      if (i == items_.size()) items_.push_back(type);
-      items_[i] = common_type(items_[i], type);
-    }
-    return next;
+    return {both(again, may_start(state.trip + 1)), state.trip + 1, std::move(trip.carried),
+            collect(state.chains, trip.collected)};
   }
 
-  /// The loop for carried values of these types, and the types that its body gives them.
-  std::pair<Loop, std::vector<Type>> draft(const std::vector<Type>& types) {
+  /// The loop for carried values of these types, and the types with those that its body gives added.
+  std::pair<Loop, std::vector<TypesByRank>> draft(const std::vector<TypesByRank>& types) {
+    const Horizon outside;
     Loop loop{.symbols = {symbol("trip")}};
     const auto variable = [&](const Type& type) {
       return Value(Var{.type = map_readable_dimensions(type, [&](const Expr& dimension) {
@@ -138,26 +167,33 @@ class LoopEmitter {
                        })});
     };
     State inner{variable(state_.go.type()), loop.symbols.front(), {}, {}};
-    for (const Type& type : types) inner.carried.push_back(variable(type));
+    for (const TypesByRank& type : types) inner.carried.push_back(variable(type.common()));
     for (const Value& links : state_.chains) inner.chains.push_back(variable(links.type()));
     for (const Value& value : inner.values(variable(IndexType{inner.trip}))) loop.carried.push_back(value.term());
 
-    const Block block = make_block([&] { return advance(inner).values(); });
+    std::vector<TypesByRank> wider = types;
+    const Block block = make_block([&] {
+      for (std::size_t i = 0; i < types.size(); ++i) inner.carried[i] = types[i].describe(inner.carried[i]);
+      const State next = advance(inner);
+      for (std::size_t i = 0; i < types.size(); ++i) add_types(wider[i], next.carried[i], outside);
+      return next.values();
+    });
     loop.body = block.body;
-    return {loop, {block.types.begin() + 2, block.types.begin() + 2 + std::ssize(types)}};
+    return {loop, wider};
   }
 
   /// Widens the carried types until the body keeps them. Gives up at a change of rank if `may_peel`.
   bool emit_loop(bool may_peel) {
-    std::vector<Type> types;
-    for (const Value& value : state_.carried) types.push_back(common_type(value.type(), value.type()));
+    const Horizon all_so_far;
+    std::vector<TypesByRank> types;
+    for (const Value& value : state_.carried) add_types(types.emplace_back(), value, all_so_far);
     while (true) {
+      const std::int64_t revision = mixed_elements_revision();
       auto [loop, wider] = draft(types);
       for (std::size_t i = 0; i < types.size(); ++i) {
-        wider[i] = common_type(types[i], wider[i]);
-        if (may_peel && as_tensor(types[i]) != nullptr && as_tensor(wider[i]) == nullptr) return false;
+        if (may_peel && types[i].is_one_tensor() && !wider[i].is_one_tensor()) return false;
       }
-      if (std::ranges::equal(types, wider, same_type)) {
+      if (types == wider && revision == mixed_elements_revision()) {
         bind(std::move(loop), types);
         return true;
       }
@@ -165,15 +201,16 @@ class LoopEmitter {
     }
   }
 
-  void bind(Loop loop, const std::vector<Type>& types) {
+  void bind(Loop loop, const std::vector<TypesByRank>& types) {
     TupleType type;
     for (const Value& value : state_.values()) {
       loop.initial.push_back(value.term());
       type.fields.push_back(value.type());
     }
-    std::ranges::copy(types, type.fields.begin() + 2);
+    std::ranges::transform(types, type.fields.begin() + 2, &TypesByRank::common);
     const Value results = Builder::current().bind(std::move(loop), type);
     state_.carried = fields_of_tuple(results, 2, types.size());
+    for (std::size_t i = 0; i < types.size(); ++i) state_.carried[i] = types[i].describe(state_.carried[i]);
     state_.chains = fields_of_tuple(results, 2 + types.size(), state_.chains.size());
     state_.trip = counted_ ? max(*form_.most_trips, 0) : symbol("trips");
     if (!counted_) {
@@ -184,8 +221,8 @@ class LoopEmitter {
   const LoopForm& form_;
   Horizon horizon_;
   State state_;
-  std::vector<Type> items_;  ///< The types of the collected sequences.
-  bool counted_ = false;     ///< Whether the limit alone ends the loop.
+  std::vector<TypesByRank> items_;  ///< Of the collected values.
+  bool counted_ = false;            ///< Whether the limit alone ends the loop.
 };
 
 }  // namespace
@@ -208,7 +245,10 @@ Type common_type(const Type& a, const Type& b) {
   const auto* second = b.as<SequenceType>();
   if (first != nullptr && second != nullptr) {
     if (is_empty(*first)) return b;
-    return is_empty(*second) ? a : SequenceType{first->dtype, common_type(first->element, second->element)};
+    if (is_empty(*second)) return a;
+    const Type element = common_type(first->element, second->element);
+    if (element.as<ObjectType>() != nullptr) note_mixed_elements(first->dtype, {first->element, second->element});
+    return SequenceType{first->dtype, element};
   }
   return same_type(a, b) ? a : ObjectType{};
 }
@@ -224,7 +264,12 @@ std::vector<Value> branch(const Value& condition, const Block& then_block, const
   return fields_of_tuple(results, 0, type.fields.size());
 }
 
-Value LoopResults::stacked(std::size_t position) const { return stack_sequence(sequences.at(position), 0, trips); }
+Value LoopResults::stacked(std::size_t position, std::optional<std::int64_t> usual_rank) const {
+  const auto stack = [&](const Value& sequence) { return stack_sequence(sequence, 0, trips); };
+  const std::vector<Type>& types = item_types.at(position);
+  if (types.size() == 1) return stack(sequences[position]);
+  return for_ranks_of_elements(sequences[position], types, usual_rank, stack);
+}
 
 LoopResults loop(const LoopForm& form) { return LoopEmitter(form).emit(); }
 

@@ -48,11 +48,14 @@ struct LoopResults {
   std::vector<Value> carried;
   std::vector<Value> sequences;  ///< Of the collected values, gathered in linear time.
   Expr trips;
+  std::vector<std::vector<Type>> item_types;  ///< Of each sequence's elements: one for each rank that they may have.
 
-  /// The values collected in one place, along a new first axis.
-  Value stacked(std::size_t position) const;
+  /// The values collected in one place, along a new first axis. If they may have several ranks and there is no trip,
+  /// they count as having `usual_rank`, or else the highest.
+  Value stacked(std::size_t position, std::optional<std::int64_t> usual_rank = {}) const;
 };
 
+/// A carried value that may have several ranks has outcomes (see ops/outcomes.h), in the body and after the loop.
 LoopResults loop(const LoopForm& form);
 
 /// For a loop's body: element `position` along the first axis, which is known to exist.

@@ -22,7 +22,7 @@ def test_branches_may_differ_in_shape_and_rank():
     assert_agrees(model, {"c": YES, "x": floats(2, 3)}, {"c": NO, "x": floats(4, 3)})
 
 
-def test_a_rank_that_follows_from_a_size_is_specialised():
+def test_a_rank_may_follow_from_a_size():
     model = build("""(float[2, n] x) => (float[] y) <int64 one = {1}, int64[1] last = {1}> {
       shape = Shape (x)
       n = Gather (shape, one)

@@ -168,7 +168,7 @@ def test_branches_of_different_rank(condition):
     assert_close(compiled.run({"x": floats(2, 3), "c": np.array(False)}).values(), [-floats(2, 3)])
 
 
-def test_a_rank_that_depends_on_a_whole_image_is_refused():
+def test_a_rank_may_depend_on_a_whole_image():
     model = parse("""
         g (float[30,30] x) => (y) <float zero = {0}> {
             total = ReduceSum<keepdims = 0>(x)
@@ -176,8 +176,9 @@ def test_a_rank_that_depends_on_a_whole_image_is_refused():
             t = If(c) <then_branch = a () => (r) { r = Identity(total) }, else_branch = b () => (r) { r = Abs(x) }>
             y = Neg(t)
         }""")
-    with pytest.raises(isomorph.Error, match='rank of "t" depends on the branch'):
-        isomorph.compile(model)
+    ones = np.ones((30, 30), np.float32)
+    assert_close(run(model, x=ones), [-ones])
+    assert_close(run(model, x=-ones), [np.array(900, np.float32)])
 
 
 def test_loose_operand_shapes():

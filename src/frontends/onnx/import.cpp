@@ -92,17 +92,20 @@ void import_main_graph(ImportContext& context, ImportedModel& result) {
     expect_sound_file(context.model);
     nodes = nodes_needed_for(graph, names);
     std::ranges::move(survey_nodes(context, nodes), std::back_inserter(result.blockers));
+    scope.plan(nodes, names);
     for (const NodeProto* node : nodes) {
       const std::size_t known = result.blockers.size();
       attempt(describe(*node), result.blockers, [&] {
         scope.import_node(*node);
-        for (const std::string_view name : node->outputs) ports.expect_declared_dtype(name, scope.value(name));
+        for (const std::string_view name : node->outputs)
+          ports.expect_declared_dtype(name, scope.stretches().sample(name));
       });
       if (result.blockers.size() == known) continue;
       Blocker& blocker = result.blockers.back();
       blocker.op = operator_in(blocker.problem.where);
       if (blocker.problem.code == ErrorCode::limit) return;
     }
+    scope.stretches().end_all();
     for (std::size_t i = 0; i < names.size(); ++i) {
       attempt(fmt::format("output \"{}\"", names[i]), result.blockers, [&] {
         if (names[i].empty()) invalid("it has no name");

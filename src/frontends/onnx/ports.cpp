@@ -8,6 +8,7 @@
 #include "ir/dimensions.h"
 #include "ops/broadcast.h"
 #include "ops/primitives/check.h"
+#include "ops/primitives/sequence.h"
 #include "support/bad_option.h"
 
 namespace isomorph {
@@ -77,6 +78,12 @@ void Ports::add_input(const ValueInfoProto& input, bool has_initializer) {
         {port.name, StructuralInput::Fact::rank, "the model does not give the rank of its elements"});
   }
 
+  const Type given = content_type(port.type);
+  if (const auto* sequence = given.as<SequenceType>();
+      sequence != nullptr && sequence->element.as<ObjectType>() != nullptr) {
+    note_unknown_elements(sequence->dtype);
+  }
+
   Value value;
   if (input.type.kind != Kind::tensor) {
     // What may be absent cannot bind a symbol.
@@ -127,13 +134,13 @@ void Ports::add_output(std::string_view name, const Value& value) {
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the declaration is only a hint.
   }
   if (value) port.type = value.type();
+  if (const Type some = possible_types(value).front(); as_tensor(some) != nullptr) port.dtype = as_tensor(some)->dtype;
   if (const auto* sequence = port.type.as<SequenceType>()) port.dtype = sequence->dtype;
   if (const TensorType* tensor = as_tensor(value.type())) {
     const bool has_hint = port.shape && port.shape->size() == tensor->shape.size();
     std::vector<Dimension> shape;
     for (const Expr& size : tensor->shape)
       shape.push_back(dimension_to_show(size, has_hint ? &(*port.shape)[shape.size()] : nullptr));
-    port.dtype = tensor->dtype;
     port.shape = std::move(shape);
   }
   result_.outputs.push_back(std::move(port));
@@ -141,7 +148,8 @@ void Ports::add_output(std::string_view name, const Value& value) {
 
 void Ports::expect_declared_dtype(std::string_view name, const Value& value) const {
   const auto found = declared_.find(name);
-  const TensorType* tensor = as_tensor(value.type());
+  const Type type = possible_types(value).front();
+  const TensorType* tensor = as_tensor(type);
   if (found == declared_.end() || tensor == nullptr) return;
   const TypeProto& declared = *found->second;
   if (declared.kind != Kind::tensor || declared.data_type == 0) return;

@@ -3,10 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "frontends/onnx/graph.h"
+#include "frontends/onnx/structure.h"
 #include "frontends/onnx/table.h"
+#include "ops/fork.h"
 #include "ops/primitives/dims.h"
 #include "support/interrupt.h"
 #include "support/limits.h"
@@ -24,24 +27,11 @@ bool is_settled(const Value& value, Fact fact) {
   return value.constant() != nullptr || (fact == Fact::shape && tensor != nullptr && constant_extents(tensor->shape));
 }
 
-bool is_short_list(const Value& value) {
-  const TensorType* tensor = as_tensor(value.type());
-  return tensor != nullptr && tensor->shape.size() <= 1 && !provably(product(tensor->shape) > Dims::limit);
+/// Whether the node only gives the elements of a list another form.
+bool repackages(const NodeProto& node) {
+  constexpr std::array op_types{"Cast", "Concat", "Identity", "Reshape", "Squeeze", "Unsqueeze"};
+  return node.domain.empty() && std::ranges::count(op_types, node.op_type) > 0;
 }
-
-/// Gives the Builder's origin back when a node is done, as nodes nest.
-class OriginScope {
- public:
-  explicit OriginScope(std::string origin) : previous_(Builder::current().origin()) {
-    Builder::current().set_origin(std::move(origin));
-  }
-  OriginScope(const OriginScope&) = delete;
-  OriginScope& operator=(const OriginScope&) = delete;
-  ~OriginScope() { Builder::current().set_origin(std::move(previous_)); }
-
- private:
-  std::string previous_;
-};
 
 }  // namespace
 
@@ -100,6 +90,18 @@ Value GraphScope::value(std::string_view name) {
   return entry.value;
 }
 
+Value GraphScope::peek(std::string_view name) {
+  GraphScope* owner = owner_of(name);
+  if (owner == nullptr) return {};
+  const Entry& entry = owner->entries_[name];
+  return entry.argument ? owner->expansion_->caller.peek(*entry.argument) : entry.value;
+}
+
+void GraphScope::define(std::string_view name, const Value& value) {
+  Entry& entry = entries_[name];
+  entry = {.value = value, .producer = entry.producer};
+}
+
 std::pair<const NodeProto*, GraphScope*> GraphScope::producer_of(std::string_view name) {
   GraphScope* owner = owner_of(name);
   if (owner == nullptr) return {};
@@ -111,50 +113,55 @@ std::int64_t GraphScope::opset_of(const NodeProto& node) const {
   return context_.opset_of(node.domain, expansion_ != nullptr ? &expansion_->function : nullptr);
 }
 
+void GraphScope::plan(std::vector<const NodeProto*> nodes, std::vector<std::string_view> results) {
+  stretches_.emplace(*this, std::make_shared<Agenda>(std::move(nodes), std::move(results)));
+}
+
+std::unique_ptr<GraphScope> GraphScope::arm(std::shared_ptr<Agenda> agenda) {
+  std::unique_ptr<GraphScope> inner(new GraphScope(context_, {}, this, expansion_));
+  inner->stretches_.emplace(*inner, std::move(agenda));
+  return inner;
+}
+
 void GraphScope::import_node(const NodeProto& node) {
+  stretches_->agenda().advance();
+  place(node);
+}
+
+void GraphScope::place(const NodeProto& node) {
   check_interrupt();
   for (const std::string_view name : node.outputs) entries_[name] = {.producer = &node};
   const OriginScope origin(describe(node));
   try {
-    limits::repeated_nodes.check(++context_.imported_nodes - limits::repeats_per_node * context_.surveyed_nodes);
-    const std::vector<Value> outputs = outputs_of(node);
-    for (std::size_t position = 0; position < node.outputs.size(); ++position) {
-      if (node.outputs[position].empty()) continue;
-      if (position >= outputs.size() || !outputs[position])
-        invalid(fmt::format("the operator has no output {}", position));
-      const bool passes_on = (node.op_type == "Identity" || node.op_type.starts_with("Cast")) && !node.inputs.empty() &&
-                             value(node.inputs[0]).term() == outputs[position].term();
-      entries_[node.outputs[position]] = {.value = outputs[position],
-                                          .producer = &node,
-                                          .origin = passes_on ? producer_of(node.inputs[0]) : std::pair(&node, this)};
-    }
-    if (node.domain.empty() && node.op_type == "If") note_unranked_outputs(node);
+    stretches_->place(node);
   } catch (const Error& error) {
-    if (error.diagnostic().code == ErrorCode::type_mismatch) settle_ranks_for(node);
+    if (error.diagnostic().code == ErrorCode::type_mismatch) ask_for_ranks(node);
     throw error.at(describe(node));
   }
 }
 
-void GraphScope::note_unranked_outputs(const NodeProto& branch) {
-  for (const std::string_view name : branch.outputs) {
-    const Value output = value(name);
-    if (output.type().as<ObjectType>() == nullptr || context_.unranked.contains(output.term())) continue;
-    context_.unranked[output.term()] = inputs_deciding(branch, branch.inputs[0], Fact::value);
+void GraphScope::import_here(const NodeProto& node) {
+  limits::repeated_nodes.check(++context_.imported_nodes - limits::repeats_per_node * context_.surveyed_nodes);
+  auto forked = outputs_for_each_structure(node);
+  const std::vector<Value> outputs = forked ? std::move(*forked) : outputs_of(node);
+  for (std::size_t position = 0; position < node.outputs.size(); ++position) {
+    if (node.outputs[position].empty()) continue;
+    if (position >= outputs.size() || !outputs[position])
+      invalid(fmt::format("the operator has no output {}", position));
+    const bool passes_on = (node.op_type == "Identity" || node.op_type.starts_with("Cast")) && !node.inputs.empty() &&
+                           value(node.inputs[0]).term() == outputs[position].term();
+    entries_[node.outputs[position]] = {.value = outputs[position],
+                                        .producer = &node,
+                                        .origin = passes_on ? producer_of(node.inputs[0]) : std::pair(&node, this)};
   }
 }
 
-void GraphScope::settle_ranks_for(const NodeProto& node) {
-  for (const std::string_view name : node.inputs) {
-    if (value(name).type().as<ObjectType>() == nullptr) continue;
-    const auto found = context_.unranked.find(value(name).term());
-    if (found == context_.unranked.end()) {
-      if (context_.unranked_sequences.empty()) continue;
-      context_.postpone_for(context_.unranked_sequences);
-    }
-    if (found->second.empty()) {
-      unsupported(fmt::format("the rank of \"{}\" depends on the branch that an If takes as it runs", name));
-    }
-    context_.postpone_for(found->second);
+void GraphScope::ask_for_ranks(const NodeProto& node) {
+  const auto has_no_rank = [&](std::string_view name) {
+    return peek(name).type().as<ObjectType>() != nullptr && outcomes_of(peek(name)) == nullptr;
+  };
+  if (!context_.unranked_sequences.empty() && std::ranges::any_of(node.inputs, has_no_rank)) {
+    context_.postpone_for(context_.unranked_sequences);
   }
 }
 
@@ -170,6 +177,20 @@ std::vector<Value> GraphScope::outputs_of(const NodeProto& node) {
   // The survey has reported the operator.
   if (function == nullptr) throw Postponed{};
   return expand(*function, node);
+}
+
+/// Empty unless the model computes an operand that decides the rank of the node's result, and it has few outcomes.
+std::optional<std::vector<Value>> GraphScope::outputs_for_each_structure(const NodeProto& node) {
+  const auto operand = structural_operand(node);
+  if (!operand) return std::nullopt;
+  const std::string_view name = node.inputs[operand->position];
+  const Value given = value(name);
+  if (is_settled(given, operand->fact) || !inputs_behind(node, name, operand->fact).empty()) return std::nullopt;
+  return for_structures(*operand, value(node.inputs[0]), given, [&](const Value& fixed) {
+    GraphScope inner(context_, {}, this, expansion_);
+    inner.define(name, fixed);
+    return inner.outputs_of(node);
+  });
 }
 
 std::vector<Value> GraphScope::expand(const FunctionProto& function, const NodeProto& call) {
@@ -201,9 +222,12 @@ std::vector<Value> GraphScope::import_subgraph(const GraphProto& graph, const st
 
 std::vector<Value> GraphScope::import_body(const GraphProto& graph) {
   const std::vector<std::string_view> names = output_names(graph);
-  for (const NodeProto* node : nodes_needed_for(graph, names)) import_node(*node);
+  const std::vector<const NodeProto*> nodes = nodes_needed_for(graph, names);
+  plan(nodes, names);
+  for (const NodeProto* node : nodes) import_node(*node);
+  stretches_->end_all();
   std::vector<Value> outputs;
-  for (const std::string_view name : names) outputs.push_back(value(name));
+  for (const std::string_view name : names) outputs.push_back(settled(value(name)));
   return outputs;
 }
 
@@ -221,46 +245,41 @@ const AttributeProto* GraphScope::resolve(const AttributeProto& attribute) const
 }
 
 void GraphScope::specialise(const NodeProto& node, std::string_view name, Fact fact) {
-  const std::vector<StructuralInput> needs = inputs_deciding(node, name, fact);
+  const std::vector<StructuralInput> needs = inputs_behind(node, name, fact);
   if (!needs.empty()) context_.postpone_for(needs);
-  unsupported(fmt::format("the {} of \"{}\" decides the program's structure, but is known only as it runs",
-                          name_of(fact), name));
+  fail({.code = ErrorCode::unsupported,
+        .cause = fmt::format("the {} of \"{}\" decides the program's structure, but is known only as it runs",
+                             name_of(fact), name),
+        .remedy = "fix the inputs that it is computed from, with shapes or constants (--shape, --constant)"});
 }
 
-std::vector<StructuralInput> GraphScope::inputs_deciding(const NodeProto& node, std::string_view name, Fact fact) {
+/// The model's inputs that `name` is put together from. None if anything computes it: a model is never compiled again
+/// for its data.
+std::vector<StructuralInput> GraphScope::inputs_behind(const NodeProto& node, std::string_view name, Fact fact) {
   const std::string reason =
       fmt::format("{} needs the {} of \"{}\" when it is compiled", describe(node), name_of(fact), name);
-  const std::vector<StructuralInput> needs = trace(name, fact, reason, false);
-  return needs.empty() ? trace(name, fact, reason, true) : needs;
-}
-
-/// Walks back to the model's inputs that can still be fixed. A shape is taken to follow from
-/// the operands' shapes, or with `through_sizes` from the values of short lists too.
-std::vector<StructuralInput> GraphScope::trace(std::string_view name, Fact fact, const std::string& reason,
-                                               bool through_sizes) {
   std::vector<std::tuple<GraphScope*, std::string_view, Fact>> pending{{this, name, fact}};
   std::set<std::pair<const Entry*, Fact>> seen;
   std::vector<StructuralInput> needs;
   while (!pending.empty()) {
     auto [scope, current, wanted] = pending.back();
     pending.pop_back();
-    scope = scope->owner_of(current);
+    scope = current.empty() ? nullptr : scope->owner_of(current);
     if (scope == nullptr) continue;
     const Entry& entry = scope->entries_[current];
-    if (through_sizes && is_short_list(entry.value)) wanted = Fact::value;
     if (!seen.emplace(&entry, wanted).second || is_settled(entry.value, wanted)) continue;
+    const TensorType* input = entry.is_model_input ? as_tensor(entry.value.type()) : nullptr;
     if (entry.argument) {
       pending.emplace_back(&scope->expansion_->caller, *entry.argument, wanted);
-    } else if (entry.producer != nullptr) {
-      const bool reads_shape = entry.producer->op_type == "Shape" || entry.producer->op_type == "Size";
-      for (const std::string_view operand : names_read_by(*entry.producer)) {
-        pending.emplace_back(scope, operand, reads_shape ? Fact::shape : wanted);
+    } else if (entry.producer != nullptr && repackages(*entry.producer)) {
+      for (const std::string_view operand : entry.producer->inputs) {
+        pending.emplace_back(scope, operand, wanted);
+        if (entry.producer->op_type != "Concat") wanted = Fact::value;
       }
-    } else if (entry.is_model_input && as_tensor(entry.value.type()) != nullptr) {
-      // Compiling once for each image would be no help.
-      const bool is_small = is_short_list(entry.value) || provably(product(entry.value.shape()) <= Dims::limit);
-      if (wanted == Fact::value && !is_small) return {};
+    } else if (input != nullptr && input->shape.size() <= 1) {
       needs.push_back({std::string(current), wanted, reason});
+    } else if (entry.initializer == nullptr) {
+      return {};
     }
   }
   return needs;

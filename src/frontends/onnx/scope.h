@@ -6,9 +6,11 @@
 #include <unordered_map>
 #include <vector>
 
+#include "frontends/onnx/stretches.h"
 #include "frontends/onnx/tensors.h"
 #include "ir/builder.h"
 #include "ir/term_table.h"
+#include "ops/outcomes.h"
 
 namespace isomorph {
 
@@ -28,8 +30,7 @@ class ImportContext {
   const ImportFacts& options;
   TensorReader tensors;
   std::vector<StructuralInput> structural_inputs;
-  /// The results of Ifs whose branches differ in rank, each with the inputs that decide the branch.
-  std::unordered_map<Term, std::vector<StructuralInput>> unranked;
+  OutcomeTable outcomes;
   /// The inputs that are sequences of tensors of unknown rank.
   std::vector<StructuralInput> unranked_sequences;
   std::int64_t surveyed_nodes = 0;
@@ -43,7 +44,7 @@ class ImportContext {
 /// structural input.
 struct Postponed {};
 
-/// The named values of one graph, as it is imported.
+/// The named values of one graph, or of one arm of a stretch of it, as it is imported.
 class GraphScope {
  public:
   /// Of the main graph.
@@ -56,17 +57,32 @@ class GraphScope {
   /// Makes `name` an input of the model. One without a value postpones the nodes that read it.
   void define_input(std::string_view name, const Value& value);
   Value value(std::string_view name);
+  /// The value if it has been computed, and else an empty one.
+  Value peek(std::string_view name);
   /// The node that computed a value, and its scope; nulls if none did.
   std::pair<const NodeProto*, GraphScope*> producer_of(std::string_view name);
   std::int64_t opset_of(const NodeProto& node) const;
-  /// If it throws, the node's outputs postpone their readers.
+  /// Announces the nodes that will be imported, in order, and the names that are wanted once the stretches have ended.
+  void plan(std::vector<const NodeProto*> nodes, std::vector<std::string_view> results);
+  /// Imports the next of them. If it throws, the node's outputs postpone their readers.
   void import_node(const NodeProto& node);
   std::vector<Value> import_subgraph(const GraphProto& graph, const std::vector<Value>& arguments);
 
   /// What an attribute stands for, which in a function may be one of the call's, or nothing.
   const AttributeProto* resolve(const AttributeProto& attribute) const;
 
-  /// Records the model's inputs that decide the value or the shape of `name`, and postpones `node`.
+  Stretches& stretches() { return *stretches_; }
+  /// A scope for one arm of a stretch of this one.
+  std::unique_ptr<GraphScope> arm(std::shared_ptr<Agenda> agenda);
+  /// Imports the agenda's current node, here or in a stretch.
+  void place(const NodeProto& node);
+  /// Likewise, of a node that can take its operands as they are.
+  void import_here(const NodeProto& node);
+  /// Gives a name its value, or a more exact one.
+  void define(std::string_view name, const Value& value);
+
+  /// Postpones `node` for the model's inputs that `name` is made of, whose value or shape it needs. If `name` is
+  /// computed, that is an Error.
   [[noreturn]] void specialise(const NodeProto& node, std::string_view name, StructuralInput::Fact fact);
 
  private:
@@ -92,20 +108,18 @@ class GraphScope {
   /// The innermost scope that has the name, if any.
   GraphScope* owner_of(std::string_view name);
   std::vector<Value> outputs_of(const NodeProto& node);
+  std::optional<std::vector<Value>> outputs_for_each_structure(const NodeProto& node);
   std::vector<Value> expand(const FunctionProto& function, const NodeProto& call);
   std::vector<Value> import_body(const GraphProto& graph);
-  void note_unranked_outputs(const NodeProto& branch);
-  /// Postpones a node that has failed on an unranked input, if the branch can be fixed.
-  void settle_ranks_for(const NodeProto& node);
-  std::vector<StructuralInput> inputs_deciding(const NodeProto& node, std::string_view name,
-                                               StructuralInput::Fact fact);
-  std::vector<StructuralInput> trace(std::string_view name, StructuralInput::Fact fact, const std::string& reason,
-                                     bool through_sizes);
+  /// Postpones a node that has failed on a value from a sequence of unknown rank.
+  void ask_for_ranks(const NodeProto& node);
+  std::vector<StructuralInput> inputs_behind(const NodeProto& node, std::string_view name, StructuralInput::Fact fact);
 
   ImportContext& context_;
   GraphScope* parent_;
   const Expansion* expansion_;
   GrowingTable<std::pmr::unordered_map<std::string_view, Entry>> entries_;
+  std::optional<Stretches> stretches_;
 };
 
 }  // namespace isomorph

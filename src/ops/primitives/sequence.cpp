@@ -5,6 +5,8 @@
 #include "ops/concatenation.h"
 #include "ops/control.h"
 #include "ops/define.h"
+#include "ops/open_ranks.h"
+#include "ops/outcomes.h"
 #include "ops/primitives/check.h"
 #include "ops/primitives/dims.h"
 #include "ops/primitives/movement.h"
@@ -139,9 +141,18 @@ std::optional<std::vector<Value>> known_elements(const Value& sequence) {
   return std::vector<Value>(call->args.begin(), call->args.end());
 }
 
+/// Null unless the sequence has elements of several ranks, all known.
+const TypesByRank* ranks_in(const SequenceType& type) {
+  return type.element.as<ObjectType>() != nullptr ? mixed_elements(type.dtype) : nullptr;
+}
+
 /// `length` is undefined unless the elements are stacked.
 Value join_sequence(const Value& sequence, std::int64_t axis, const Expr& length) {
   const SequenceType& type = as_sequence(sequence.type());
+  if (const TypesByRank* ranks = ranks_in(type)) {
+    return for_ranks_of_elements(sequence, std::vector(ranks->all()), {},
+                                 [&](const Value& of_one_rank) { return join_sequence(of_one_rank, axis, length); });
+  }
   const TensorType* element = as_tensor(type.element);
   if (element == nullptr) return emit(JoinSequence{axis, length.defined(), type.dtype, {0}}, {sequence});
   Shape shape = element->shape;
@@ -180,7 +191,8 @@ Value sequence_at(const Value& sequence, const Expr& position) {
   }
   const SequenceType& type = as_sequence(sequence.type());
   if (is_empty(type)) bad_shape("an element is taken from an empty sequence");
-  return narrow(emit(SequenceAt{position}, {sequence}), type.element);
+  const Value element = narrow(emit(SequenceAt{position}, {sequence}), type.element);
+  return ranks_in(type) != nullptr ? ranks_in(type)->describe(element) : element;
 }
 
 Value sequence_insert(const Value& sequence, const Value& element, const std::optional<Expr>& position) {

@@ -1,4 +1,4 @@
-// The routines of ops/primitives/sequence.cpp.
+// The routines of ops/primitives/sequence.cpp and ops/outcomes.cpp.
 
 #include <fmt/core.h>
 
@@ -41,6 +41,11 @@ Object make_sequence(Arguments arguments) { return {Kind::sequence, {arguments.b
 
 Object sequence_length(Arguments arguments) {
   return Tensor::of<std::int64_t>(DType::i64, {}, {std::ssize(elements_of(arguments[0]))});
+}
+
+Object read_rank(Arguments arguments) {
+  const auto tensors = arguments[0].kind() == Kind::sequence ? arguments[0].fields() : arguments.first(1);
+  return Tensor::of<std::int64_t>(DType::i64, {}, {tensors.empty() ? -1 : std::ssize(tensors[0].tensor().shape())});
 }
 
 /// (sequence, position)
@@ -152,7 +157,8 @@ const bool registered =
     register_builtin("sequence_at", sequence_at) && register_builtin("sequence_insert", sequence_insert) &&
     register_builtin("sequence_erase", sequence_erase) && register_builtin("join_sequence", join_sequence) &&
     register_builtin("chain", chain) && register_builtin("unchain", unchain) && register_builtin("nothing", nothing) &&
-    register_builtin("has_content", has_content) && register_builtin("content_of", content_of);
+    register_builtin("has_content", has_content) && register_builtin("content_of", content_of) &&
+    register_builtin("read_rank", read_rank);
 
 }  // namespace
 }  // namespace isomorph

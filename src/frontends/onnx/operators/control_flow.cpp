@@ -1,7 +1,10 @@
 // If, Loop and Scan.
 
+#include <unordered_map>
+
 #include "frontends/onnx/node.h"
 #include "ops/control.h"
+#include "ops/fork.h"
 #include "ops/library/parts.h"
 
 namespace isomorph {
@@ -22,38 +25,14 @@ std::string misfit_of(const std::function<void()>& import) {
   }
 }
 
-/// A branch, or why it cannot run on tensors of the shapes at hand.
-struct Branch {
-  Block block;
-  std::string failure;
-
-  Branch(const OnnxNode& node, const GraphProto& graph)
-      : failure(misfit_of([&] { block = make_block([&] { return node.import_graph(graph, {}); }); })) {}
-};
-
-bool differ_in_rank(const Type& a, const Type& b) {
-  return as_tensor(a) != nullptr && as_tensor(b) != nullptr && as_tensor(common_type(a, b)) == nullptr;
-}
-
 Values import_if(const OnnxNode& node) {
   const GraphProto& then_graph = node.graph("then_branch");
   const GraphProto& else_graph = node.graph("else_branch");
-  const auto take = [&](bool taken) { return node.import_graph(taken ? then_graph : else_graph, {}); };
-  const Value condition = reshape(node.input(0), {});
-  if (const Tensor* known = condition.constant()) return take(known->integer_at(0) != 0);
-
-  const Branch yes(node, then_graph);
-  const Branch no(node, else_graph);
-  if (!yes.failure.empty() || !no.failure.empty()) {
-    const bool taken = yes.failure.empty();
-    require_that(read_integer(condition) == (taken ? 1 : 0), "the branch taken fails at " + (taken ? no : yes).failure);
-    return take(taken);
-  }
-  // Exporters guard a Squeeze in this way. What follows needs the rank, so the model is specialised.
-  if (known_integers(condition) && !std::ranges::equal(yes.block.types, no.block.types, std::not_fn(differ_in_rank))) {
-    return take(node.constant_input(0).integer_at(0) != 0);
-  }
-  return branch(condition, yes.block, no.block);
+  const auto take = [&](std::int64_t holds) { return node.import_graph(holds != 0 ? then_graph : else_graph, {}); };
+  const Value condition = only_element(node.input(0));
+  if (const Tensor* known = condition.constant()) return take(known->integer_at(0));
+  if (condition.dtype() != DType::boolean) bad_type("the condition should be a bool");
+  return Fork(condition).join(take);
 }
 
 /// The scan output of no trips, shaped as the body declares its rows.
@@ -67,8 +46,7 @@ Value no_rows(const TypeProto& row) {
 }
 
 /// A scan output. Without trips, a size that only a trip could tell is the one that the body declares.
-Value rows_of(const LoopResults& results, std::size_t position, const TypeProto& row) {
-  const Value rows = results.stacked(position);
+Value as_declared(const Value& rows, const TypeProto& row) {
   if (as_tensor(rows.type()) == nullptr || !row.shape || std::ssize(*row.shape) != rows.rank() - 1) return rows;
   Shape shape = rows.shape();
   for (std::size_t axis = 1; const Dimension& dimension : *row.shape) {
@@ -83,14 +61,16 @@ Value rows_of(const LoopResults& results, std::size_t position, const TypeProto&
 Values outputs_of(const LoopResults& results, const GraphProto& body) {
   Values outputs = results.carried;
   for (std::size_t position = 0; const ValueInfoProto& row : std::span(body.outputs).last(results.sequences.size())) {
-    outputs.push_back(rows_of(results, position++, row.type));
+    const auto rank = row.type.shape ? std::optional<std::int64_t>(std::ssize(*row.type.shape)) : std::nullopt;
+    const auto shaped = [&](const Value& rows) { return as_declared(rows, row.type); };
+    outputs.push_back(for_outcomes(results.stacked(position++, rank), shaped));
   }
   return outputs;
 }
 
 /// The outputs of a loop whose body cannot run, and so must not start.
 Values skip_loop(const LoopForm& form, const GraphProto& body, const std::string& failure) {
-  const Expr allowed = form.condition ? read_integer(form.condition) != 0 : boolean(true);
+  const Expr allowed = form.condition ? read_integer(only_element(form.condition)) != 0 : boolean(true);
   require_that(!allowed || form.most_trips.value_or(1) <= 0, "the body fails at " + failure);
   Values outputs = form.initial;
   for (const ValueInfoProto& row : std::span(body.outputs).last(form.collected_count)) {
@@ -99,17 +79,40 @@ Values skip_loop(const LoopForm& form, const GraphProto& body, const std::string
   return outputs;
 }
 
+/// For each carried value, whether the body of a Loop gives it back as it is.
+std::vector<bool> passed_through(const GraphProto& body, std::size_t count) {
+  std::unordered_map<std::string_view, std::string_view> sources;
+  const auto source_of = [&](std::string_view name) { return sources.contains(name) ? sources[name] : name; };
+  for (const NodeProto& node : body.nodes) {
+    if (node.domain.empty() && node.op_type == "Identity" && node.inputs.size() == 1 && node.outputs.size() == 1) {
+      sources.emplace(node.outputs[0], source_of(node.inputs[0]));
+    }
+  }
+  std::vector<bool> unchanged(count);
+  for (std::size_t i = 0; i < count && 2 + i < body.inputs.size(); ++i) {
+    unchanged[i] = source_of(body.outputs[1 + i].name) == body.inputs[2 + i].name;
+  }
+  return unchanged;
+}
+
 Values import_loop(const OnnxNode& node) {
   const GraphProto& body = node.graph("body");
-  LoopForm form{.most_trips = node.optional_size(0), .condition = node.optional_input(1), .initial = node.inputs(2)};
+  LoopForm form{.condition = node.optional_input(1), .initial = node.inputs(2)};
+  if (node.optional_input(0)) form.most_trips = read_integer(only_element(node.input(0)));
   const std::size_t carried_count = form.initial.size();
   if (body.outputs.size() <= carried_count) invalid("the body must give a condition and each carried value");
   form.collected_count = body.outputs.size() - 1 - carried_count;
   // Some exporters make the counter a list of one.
   const std::size_t counter_rank =
       body.inputs.empty() ? 0 : body.inputs[0].type.shape.value_or(std::vector<Dimension>{}).size();
+  const std::vector<bool> unchanged = passed_through(body, carried_count);
   form.body = [&](const Expr& trip, Values arguments) {
-    const Value running = reshape(dimension(DType::boolean, 1), Shape(form.condition ? form.condition.rank() : 0, 1));
+    // Exporters carry weights through a loop, which kernels can pack only as constants.
+    for (std::size_t i = 0; i < carried_count; ++i) {
+      if (unchanged[i]) arguments[i] = form.initial[i];
+    }
+    const TensorType* flag = as_tensor(form.condition.type());
+    const Value running = reshape(dimension(DType::boolean, 1), Shape(flag != nullptr ? flag->shape.size() : 0, 1));
     arguments.insert(arguments.begin(), {reshape(dimension(DType::i64, trip), Shape(counter_rank, 1)), running});
     const Values results = node.import_graph(body, arguments);
     return Trip{values_between(results, 1, 1 + carried_count),
@@ -170,7 +173,9 @@ Values import_scan(const OnnxNode& node) {
   const auto prepended = one_for_each(node, "scan_output_directions", output_axes.size());
   for (std::size_t i = 0; i < output_axes.size(); ++i) {
     Value& output = outputs[states + i];
-    output = move_axis(prepended[i] != 0 ? reverse(output, 0) : output, 0, output_axes[i]);
+    output = for_outcomes(output, [&](const Value& rows) {
+      return move_axis(prepended[i] != 0 ? reverse(rows, 0) : rows, 0, output_axes[i]);
+    });
   }
   return outputs;
 }

@@ -6,6 +6,7 @@
 #include "ops/library/parts.h"
 #include "ops/library/reductions.h"
 #include "ops/lists.h"
+#include "ops/open_ranks.h"
 
 namespace isomorph {
 namespace {
@@ -25,18 +26,9 @@ Value import_reshape(const OnnxNode& node) {
                     known_integers(node.input(1)).has_value());
 }
 
-/// Without axes, every size of 1 goes, so that the sizes decide the rank.
-Value squeeze_axes(const OnnxNode& node, Axes axes) {
+Value squeeze_axes(const OnnxNode& node, const Axes& axes) {
   const Value x = node.input(0);
-  if (!axes.empty()) return squeeze(x, axis_set(axes, x.rank()));
-  for (std::int64_t axis = 0; axis < x.rank(); ++axis) {
-    if (x.shape()[axis].is(1)) {
-      axes.push_back(axis);
-    } else if (!try_assume(x.shape()[axis] != 1)) {
-      node.constant_shape(0);
-    }
-  }
-  return squeeze(x, axes);
+  return axes.empty() ? squeeze_ones(x) : squeeze(x, axis_set(axes, x.rank()));
 }
 
 Value import_transpose(const OnnxNode& node) {
