@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "codegen/operations.h"
+#include "runtime/kernel_abi.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -148,7 +149,7 @@ class Printer {
       case Step::branch: open(operands[0], immediate == 1 ? rarely : ""); break;
       case Step::otherwise: otherwise(); break;
       case Step::close: close(); break;
-      case Step::fault: fault(operands[0], immediate); break;
+      case Step::fault: fault(operands, immediate); break;
     }
     return {};
   }
@@ -303,10 +304,20 @@ class Printer {
     enter(scope.after);
   }
 
-  void fault(Value condition, std::int64_t status) {
+  /// After its condition, a fault with a bad index has the lanes that are bad, their indices, and the limit.
+  void fault(const Values& operands, std::int64_t status) {
+    open(operands[0], rarely);
+    if (operands.size() > 1) {
+      const Value indices = select(operands[1], operands[2], body_.literal(operands[2], BadIndex::fine));
+      for (std::int64_t word = 0; const Value part : {operands[3], body_.literal({}, indices.lanes), indices}) {
+        const Value to = address({}, body_.named(pointer_type, "%scratch"), body_.literal({}, word++));
+        body_.add("store", {part, to}, ", align 8");
+      }
+    }
     faults_ += fmt::format("[{}, %L{}], ", status, label_);
-    body_.add("br", {condition}, fmt::format(", label %exit, label %L{}{}", ++last_label_, rarely));
-    enter(last_label_);
+    body_.add("br label %exit", {});
+    enter(scopes_.back().after);
+    scopes_.pop_back();
   }
 
   const Kernel& kernel_;

@@ -15,18 +15,22 @@
 namespace isomorph {
 namespace {
 
-/// Derives, from an expression, another that gives the Fault that it meets.
+/// Derives, from an expression, another that gives the largest `report` of the `require`s that it fails, or `none`.
 class FaultFinder {
  public:
+  using Report = std::function<Expr(const Expr& required)>;
+
+  FaultFinder(Expr none, Report report) : none_(std::move(none)), report_(std::move(report)) {}
+
   Expr operator()(const Expr& expr) {
     if (const auto found = known_.find(expr.node()); found != known_.end()) return found->second;
     return known_.emplace(expr.node(), derive(expr)).first->second;
   }
 
  private:
-  static Expr either(const Expr& a, const Expr& b) {
-    if (a.is(0)) return b;
-    return b.is(0) ? a : max(a, b);
+  Expr either(const Expr& a, const Expr& b) const {
+    if (a.same_as(none_)) return b;
+    return b.same_as(none_) ? a : max(a, b);
   }
   static Expr branch(const Expr& condition, const Expr& a, const Expr& b) {
     return a.same_as(b) ? a : when(condition, a, b);
@@ -38,17 +42,36 @@ class FaultFinder {
     switch (expr.op()) {
       case Op::when: return either(faults[0], branch(expr.operand(0), faults[1], faults[2]));
       case Op::require:
-        return either(faults[0], branch(expr.operand(0), faults[1], constant(DType::u8, expr.payload())));
-      case Op::fold: return faults[1].is(0) ? faults[1] : fold(Combiner::max, expr.operand(0), faults[1]);
+        return either(faults[0], branch(expr.operand(0), faults[1], report_(expr)));
+      case Op::fold: return faults[1].same_as(none_) ? none_ : fold(Combiner::max, expr.operand(0), faults[1]);
       default: break;
     }
-    Expr fault = constant(DType::u8, 0);
+    Expr fault = none_;
     for (const Expr& other : faults) fault = either(fault, other);
     return fault;
   }
 
+  Expr none_;
+  Report report_;
   std::unordered_map<const ExprNode*, Expr> known_;
 };
+
+/// Throws the fault that `element` meets in one lane of the present batch.
+[[noreturn]] void report_fault(Fault fault, const Expr& element, BatchProgram& program, std::size_t lane) {
+  if (!has_bad_index(fault)) fail_with(fault);
+  const Expr none = constant(DType::i64, BadIndex::fine);
+  const auto largest = [&](const FaultFinder::Report& report) {
+    const auto if_alike = [&](const Expr& required) {
+      return required.payload() == static_cast<std::int64_t>(fault) ? report(required) : none;
+    };
+    return static_cast<std::int64_t>(program.run(program.add(FaultFinder(none, if_alike)(element)))[lane]);
+  };
+  const auto index_of = [](const Expr& required) { return cast(DType::i64, required.operand(2)); };
+  const std::int64_t index = largest(index_of);
+  fail_with(fault, index, largest([&](const Expr& required) {
+              return select(index_of(required) == index, cast(DType::i64, required.operand(3)), none);
+            }));
+}
 
 /// The result of a formula that is one load at an affine offset.
 std::optional<Tensor> copy_if_strided(const Formula& formula, std::span<const Tensor> inputs) {
@@ -111,15 +134,17 @@ Tensor Formula::evaluate(std::span<const Tensor> inputs) const {
 
   Tensor result = Tensor::allocate(dtype, extents);
   BatchProgram program(extents, at, inputs);
-  const Expr fault = FaultFinder()(element);
+  const auto kind_of = [](const Expr& required) { return constant(DType::u8, required.payload()); };
+  const Expr fault = FaultFinder(constant(DType::u8, 0), kind_of)(element);
   BatchProgram::Step* faults = fault.is(0) ? nullptr : program.add(fault);
   BatchProgram::Step* values = program.add(element);
   for (std::int64_t position = 0; position < result.count(); position += batch_lanes) {
     check_interrupt();
     program.seek(position);
     if (faults != nullptr) {
-      const auto worst = static_cast<Fault>(std::ranges::max(program.run(faults)));
-      if (worst != Fault::none) fail_with(worst);
+      const std::span<const Lane> kinds = program.run(faults);
+      const auto first = std::ranges::find_if(kinds, [](Lane kind) { return kind != 0; });
+      if (first != kinds.end()) report_fault(static_cast<Fault>(*first), element, program, first - kinds.begin());
     }
     store_lanes(result, position, program.run(values));
   }

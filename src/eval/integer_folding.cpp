@@ -101,9 +101,8 @@ class Lifter {
       const Lifted number = lift(operand, call);
       if (!number) return std::nullopt;
       operands.push_back(*number);
-      if (expr.op() == Op::require && operands.size() == 1 && !need(number->value)) return std::nullopt;
+      if (expr.op() == Op::require) return need(number->value) ? lift(expr.operand(1), call) : std::nullopt;
     }
-    if (expr.op() == Op::require) return operands[1];
     const DType from = expr.operand(0).dtype();
     if (expr.op() == Op::cast) return fitted(expr.dtype(), convert(expr.dtype(), operands[0]));
     if (is_float(from)) return fitted(expr.dtype(), compute_floats(expr.op(), operands.front(), operands.back()));

@@ -8,6 +8,7 @@
 
 #include "expr/node.h"
 #include "expr/op_table.h"
+#include "expr/require_index.h"
 #include "support/error.h"
 #include "support/integers.h"
 
@@ -105,7 +106,10 @@ Expr rebuild(const Expr& original, std::vector<Expr> operands) {
   if (same(original.operands(), operands)) return original;
   switch (original.op()) {
     case Op::load: return load(original.dtype(), original.payload(), operands[0]);
-    case Op::require: return require(operands[0], operands[1], original.payload());
+    case Op::require:
+      return shows_index(original)
+                 ? require_index(operands[0], operands[1], original.payload(), operands[2], operands[3])
+                 : require(operands[0], operands[1], original.payload());
     case Op::fold: return fold(static_cast<Combiner>(original.payload()), operands[0], operands[1]);
     case Op::cast: return cast(original.dtype(), operands[0]);
     case Op::bitcast: return bitcast(original.dtype(), operands[0]);
@@ -142,6 +146,10 @@ Expr when(const Expr& condition, const Expr& a, const Expr& b) { return apply(Op
 
 Expr require(const Expr& condition, const Expr& value, std::int64_t fault) {
   return provably(condition) ? value : intern(Op::require, value.dtype(), {condition, value}, fault);
+}
+
+Expr require_index(const Expr& condition, const Expr& value, std::int64_t fault, const Expr& index, const Expr& limit) {
+  return provably(condition) ? value : intern(Op::require, value.dtype(), {condition, value, index, limit}, fault);
 }
 
 Expr fold(Combiner combiner, const Expr& variable, const Expr& body) {

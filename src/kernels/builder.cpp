@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "kernels/vectoriser.h"
+#include "runtime/kernel_abi.h"
 
 namespace isomorph {
 
@@ -117,6 +118,10 @@ Launch KernelBuilder::finish() {
   launch.tasks = tasks_;
   launch.run = run_;
   launch.scratch_bytes = scratch_count_ * size_of(DType::f32);
+  for (const Instruction& instruction : launch.kernel.code) {
+    if (instruction.step != Step::fault || !has_bad_index(static_cast<Fault>(instruction.immediate))) continue;
+    launch.scratch_bytes = max(launch.scratch_bytes, sizeof(BadIndex) + (instruction.lanes * sizeof(std::int64_t)));
+  }
   return launch;
 }
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "expr/analysis.h"
+#include "expr/require_index.h"
 #include "kernels/builder.h"
 #include "kernels/expand.h"
 #include "support/error.h"
@@ -379,8 +380,15 @@ Vectoriser::Id Vectoriser::emit_when(const Expr& expr) {
 }
 
 Vectoriser::Id Vectoriser::emit_require(const Expr& expr) {
-  const Id broken = any(emit(!expr.operand(0)));
-  add({.step = Step::fault, .immediate = expr.payload(), .operands = {broken}});
+  const Expr outside = !expr.operand(0);
+  Instruction fault{.step = Step::fault, .immediate = expr.payload(), .operands = {any(emit(outside))}};
+  if (shows_index(expr)) {
+    fault.lanes = std::max(lanes_of(outside), lanes_of(expr.operand(2)));
+    Id bad = emit(outside, fault.lanes);
+    if (fault.lanes > 1 && mask_ != none) bad = compute(Op::bit_and, DType::boolean, {bad, mask_});
+    fault.operands.insert(fault.operands.end(), {bad, emit(expr.operand(2), fault.lanes), emit(expr.operand(3))});
+  }
+  add(std::move(fault));
   return emit(expr.operand(1), spread_of(expr).lanes);
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "expr/require_index.h"
 #include "runtime/kernel_abi.h"
 #include "support/error.h"
 
@@ -45,8 +46,8 @@ Expr at_position(const Expr& element, const Expr& extent, const std::function<Ex
   const Expr position = from_either_end(may_be_huge ? min(given, extent) : given, extent);
   const Expr in_range = 0 <= position && position < extent;
   const Expr value = read(position);
-  return require(in_range, when(in_range, value, constant(value.dtype(), 0)),
-                 static_cast<std::int64_t>(Fault::index_out_of_range));
+  return require_index(in_range, when(in_range, value, constant(value.dtype(), 0)),
+                       static_cast<std::int64_t>(Fault::outside_axis), given, extent);
 }
 
 std::vector<Expr> with(std::vector<Expr> list, std::int64_t axis, Expr entry) {

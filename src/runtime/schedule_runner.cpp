@@ -159,10 +159,12 @@ void ScheduleRunner::start(std::size_t position, const Workspace& workspace, std
   using Clock = std::chrono::steady_clock;
   const auto begun = workspace.profile != nullptr ? Clock::now() : Clock::time_point();
   const KernelFunction kernel = workspace.kernels[launch.kernel];
-  const Fault fault = threads > 1 ? run_in_parallel({kernel, arguments_.data(), tasks, splits_[position].grain, scratch,
-                                                     scratch_stride_, threads, values_[launch.run]})
-                                  : static_cast<Fault>(kernel(arguments_.data(), 0, tasks, scratch));
-  if (fault != Fault::none) fail_with(fault, place_of(launch));
+  // Which fault a team meets first is chance, so a launch that has one is made again by this thread alone.
+  if (threads <= 1 || run_in_parallel({kernel, arguments_.data(), tasks, splits_[position].grain, scratch,
+                                       scratch_stride_, threads, values_[launch.run]}) != Fault::none) {
+    const auto fault = static_cast<Fault>(kernel(arguments_.data(), 0, tasks, scratch));
+    if (fault != Fault::none) fail_after_kernel(fault, scratch, place_of(launch));
+  }
   if (workspace.profile != nullptr) {
     workspace.profile->events.push_back({&launch, &launch.method, &launch.origins, begun, Clock::now() - begun,
                                          values_[launch.work.flops], values_[launch.work.bytes], tasks,

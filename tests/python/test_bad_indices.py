@@ -87,3 +87,43 @@ def test_an_index_out_of_range_is_an_error(name):
     for index in outside:
         fixed, rest = model_for(np.full_like(good, index), 1)
         assert_refused(lambda fixed=fixed, rest=rest: isomorph.compile(fixed).run(rest), "out of range", '"tested"')
+
+
+MANY = 40_000
+REPORTED = {
+    # The operator, its inputs and options, the shape of the indices, the least that is allowed, and the limit.
+    "Gather": ("Gather", [floats(77, 3), INDEX], {}, [MANY], -77, 77),
+    "GatherElements": ("GatherElements", [floats(77), INDEX], {}, [MANY + 3], -77, 77),
+    "GatherND": ("GatherND", [floats(77, 77), INDEX], {}, [MANY, 2], -77, 77),
+    "ScatterElements": ("ScatterElements", [floats(77), INDEX, floats(MANY)], {}, [MANY], -77, 77),
+    "ScatterND": ("ScatterND", [floats(77, 2), INDEX, floats(MANY, 2)], {}, [MANY, 1], -77, 77),
+    "MaxUnpool": ("MaxUnpool", [floats(1, 1, 20), INDEX], {"kernel_shape": [2], "strides": [2]}, [1, 1, 20], 0, 40),
+    "blocks": ("GatherBlockQuantized", [np.ones((77, 8), np.uint8), INDEX, floats(77, 1)], BLOCKS, [50], -77, 77),
+    "rotary": ("RotaryEmbedding", [floats(1, 1, 9, 4), *[floats(77, 2)] * 2, INDEX], {"opset": 23}, [1, 9], 0, 77),
+    "lengths": ("ReverseSequence", [floats(76, 21), INDEX], {}, [21], 0, 77),
+}
+
+
+@pytest.mark.parametrize("name", REPORTED)
+def test_the_first_bad_index_is_reported_with_its_limit(name):
+    op_type, inputs, options, shape, least, limit = REPORTED[name]
+    place = [value is INDEX for value in inputs].index(True)
+    good = np.zeros(shape, np.int64)
+    given = [good if value is INDEX else value for value in inputs]
+    source, feeds = node_model(op_type, given, fed=len(inputs), **{"opset": 21, **options})
+    runs = [isomorph.compile(source, threads=threads).run for threads in (1, 4)]
+    for bad in [limit, least - 1, 2**63 - 1, -(2**63)]:
+        for position in (good.size // 3, good.size - 1):
+            indices = good.copy()
+            indices.flat[position + 20 :] = 1000
+            indices.flat[position] = bad
+            wrong = feeds | {f"x{place}": indices}
+            for run in (*runs, lambda feeds: interpret(source, feeds)):
+                error = assert_refused(lambda run=run, wrong=wrong: run(wrong), '"tested"')
+                assert error.cause.startswith(f"index {bad} is out of range")
+                assert error.cause.endswith(f" {limit}: it must be from {least} to {limit - 1}")
+
+
+def test_a_batch_index_of_a_region_is_reported_with_its_limit():
+    source, feeds = node_model("RoiAlign", [floats(3, 1, 4, 4), floats(1, 4), i64(57)], opset=21, fed=3)
+    assert_refused(lambda: isomorph.compile(source).run(feeds), '"tested"', "57", "size 3")

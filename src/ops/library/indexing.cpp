@@ -2,6 +2,7 @@
 
 #include "ops/library/parts.h"
 #include "ops/primitives/accumulate.h"
+#include "ops/primitives/in_range.h"
 
 namespace isomorph {
 namespace {
@@ -83,13 +84,11 @@ Value height_above_diagonal(const Expr& rows, const Expr& columns) {
 
 Value take_rows(const Value& x, const Value& indices) {
   expect_rank(x.tensor_type(), 1);
-  const Value wide = cast(DType::i64, indices);
-  const Value is_negative = less(wide, 0);
-  return take(x, select(is_negative, dimension(DType::i64, x.shape()[0]), wide), 0);
+  return take(x, checked_below(indices, x.shape()[0]), 0);
 }
 
-Value checked_below(const Value& x, const Expr& limit) { return take_rows(iota(DType::i64, limit), x); }
-Value checked_not_negative(const Value& x) { return cast(DType::i64, x) + checked_below(min(x, 0), 1); }
+Value checked_below(const Value& x, const Expr& limit) { return emit(InRange{limit}, {cast(DType::i64, x)}); }
+Value checked_not_negative(const Value& x) { return checked_below(x, Interval::infinity); }
 
 Value gather_points(const Value& x, const Value& indices, std::int64_t batch_axes) {
   expect_axes({batch_axes}, x.tensor_type());

@@ -136,6 +136,9 @@ Pieces find_in_strings(const Value& x, std::string pattern, std::int64_t least_l
 }
 
 Pieces separate_strings(const Value& x, const Value& patterns, std::int64_t least_letters) {
+  if (const Tensor* known = patterns.constant(); known != nullptr && known->dtype() == DType::string) {
+    for (const std::string& pattern : known->elements<std::string>()) MatchStrings{pattern}.infer(x.tensor_type());
+  }
   return pieces_in(emit(SeparateStrings{least_letters}, {x, patterns}));
 }
 

@@ -41,7 +41,7 @@ Tensor update_rows(Arguments arguments, const Update& update) {
   T* table = reinterpret_cast<T*>(result.mutable_data());
   const T* next = reinterpret_cast<const T*>(arguments[2].tensor().bytes().data());
   for (const std::int64_t row : arguments[1].tensor().elements<std::int64_t>()) {
-    if (row < 0 || row >= rows) fail_with(Fault::index_out_of_range);
+    if (row < 0 || row >= rows) fail_with(Fault::outside_range, row, rows);
     update(std::span(table + (row * width), width), next);
     next += width;
   }
