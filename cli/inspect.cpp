@@ -4,7 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "flags.h"
-#include "import/front_end.h"
+#include "import/foresight.h"
+#include "language/blocks.h"
 #include "ops/arithmetic.h"
 #include "optimise/passes.h"
 #include "os/file.h"
@@ -39,6 +40,22 @@ std::optional<Estimate> estimate(const ModelSource& source, ImportFacts facts, c
     if (error.diagnostic().code != ErrorCode::bad_option) throw;
     return std::nullopt;  // A program's types may rule those sizes out.
   }
+}
+
+/// The import, with the warnings and blockers that `compile` would add.
+ImportedModel as_compile_finds_it(const ModelSource& source, const ImportFacts& facts) {
+  ImportedModel model = try_import(source, facts);
+  std::ranges::move(blockers_behind_structure(source, facts, model), std::back_inserter(model.blockers));
+  if (const auto general = foresee_general(source, facts, model); general && !general->blockers.empty())
+    model.warnings.push_back(warning_about_general(general->blockers.front()));
+  try {
+    if (model.module) limit_nesting(model.module);
+  } catch (const Error& error) {
+    if (error.diagnostic().code != ErrorCode::limit) throw;
+    model.blockers.push_back({error.diagnostic()});
+    model.module = {};
+  }
+  return model;
 }
 
 Json values_json(const std::vector<ValueInfo>& values) {
@@ -165,7 +182,7 @@ int inspect(const Arguments& arguments) {
   }
   const ImportFacts facts = facts_of(options_of(arguments));
   const ModelSource source = ModelSource::open(arguments.model).kept();
-  const ImportedModel model = try_import(source, facts);
+  const ImportedModel model = as_compile_finds_it(source, facts);
   const Signature signature = signature_of(model);
   const ModelDescription file = describe_model(source);
   const auto work = model.module && !model.outputs.empty() ? estimate(source, facts, signature) : std::nullopt;

@@ -6,6 +6,7 @@
 #include "cache/disk_cache.h"
 #include "cache/executable_cache.h"
 #include "driver/pipeline.h"
+#include "driver/shared_constants.h"
 #include "driver/variants.h"
 #include "os/pages.h"
 #include "runtime/parse_target.h"
@@ -54,7 +55,7 @@ Audience audience_for(const ModelSource& source, const ImportFacts& facts, const
 
 }  // namespace
 
-Variant compile_variant(const ModelSource& source, const ImportFacts& facts, CompileOptions options) {
+Variant compile_variant(const ModelSource& source, const ImportFacts& facts, CompileOptions options, std::span<const Tensor> held) {
   options.audience = audience_for(source, facts, options);
   const auto loaded = [&](Executable executable, std::vector<PassTime> pass_times) {
     return Variant{.facts = facts,
@@ -63,13 +64,17 @@ Variant compile_variant(const ModelSource& source, const ImportFacts& facts, Com
                    .pass_times = std::move(pass_times)};
   };
   const std::string key = cache_key(source, facts, options);
-  if (auto cached = key.empty() ? std::nullopt : find_executable(key, options.audience, options.threads))
+  if (auto cached = key.empty() ? std::nullopt : find_executable(key, options.audience, options.threads)) {
+    share_constants(cached->constants, held);
     return loaded(std::move(*cached), {});
+  }
 
   Compilation compilation(options);
   auto [executable, needs, kept] = run_pipeline(source, facts, compilation);
   executable.signature = with_warnings(std::move(executable.signature), options);
   if (!needs.empty()) return {.facts = facts, .signature = executable.signature, .needs = needs, .source = kept};
+  compilation.begin("gather-constants");
+  gather_constants(share_constants(executable.constants, held));
   if (!key.empty()) {
     compilation.begin("write-cache");
     store_executable(key, options.audience, executable);

@@ -40,12 +40,6 @@ std::vector<std::string> targets_in(const std::string& list) {
   return names;
 }
 
-bool assumes_anything(const Executable& executable) {
-  return std::ranges::any_of(executable.program.calculations, [](const vm::Calculation& calculation) {
-    return std::ranges::any_of(calculation.assertions, &vm::Assertion::assumed);
-  });
-}
-
 /// A reader chooses a target by one variant, and must then be able to run the other.
 void need_the_same(Cpu& first, Cpu& general) {
   std::vector<std::string> both;
@@ -68,7 +62,7 @@ CompiledModel::CompiledModel(const ModelSource& source, const CompileOptions& op
   threads_ = for_one.threads;
   for (const std::string& name : names) {
     for_one.target = name;
-    targets_.emplace_back(facts, [this, for_one](const ImportFacts& more) { return compile(more, for_one); });
+    targets_.emplace_back(source_, facts, [this, for_one](const ImportFacts& more) { return compile(more, for_one); });
   }
   const auto fittest = std::ranges::max_element(names, {}, [](const std::string& name) {
     const Target target = parse_target(name);
@@ -81,7 +75,13 @@ CompiledModel::CompiledModel(const ModelSource& source, const CompileOptions& op
 }
 
 Variant CompiledModel::compile(const ImportFacts& facts, const CompileOptions& options) {
-  Variant variant = compile_variant(source_, facts, options);
+  std::vector<Tensor> held;
+  for (const Variants& variants : targets_) {
+    variants.for_each_machine([&](const VirtualMachine& machine) {
+      std::ranges::copy(machine.executable().constants, std::back_inserter(held));
+    });
+  }
+  Variant variant = compile_variant(source_, facts, options, held);
   const std::scoped_lock lock(mutex_);
   if (!variant.pass_times.empty()) ++history_.compiles;
   std::ranges::copy(variant.pass_times, std::back_inserter(history_.pass_times));
@@ -107,17 +107,12 @@ std::string CompiledModel::as_text() const {
   std::string text;
   for (const StructuralInput& need : first.needs)
     text += fmt::format("// Specialised on \"{}\": {}\n", need.name, need.reason);
-  for (const auto& variant : best_->others()) {
-    if (variant->machine) text += "\n" + to_string(variant->machine->executable());
-  }
+  best_->for_each_machine([&](const VirtualMachine& machine) { text += "\n" + to_string(machine.executable()); });
   return text;
 }
 
 void CompiledModel::trim() const {
-  if (const auto& machine = best_->first().machine) machine->trim();
-  for (const auto& variant : best_->others()) {
-    if (variant->machine) variant->machine->trim();
-  }
+  best_->for_each_machine(&VirtualMachine::trim);
 }
 
 std::vector<Executable> CompiledModel::executables() const {
@@ -125,7 +120,7 @@ std::vector<Executable> CompiledModel::executables() const {
   for (const Variants& variants : targets_) {
     executables.push_back(executable_of(variants.first()));
     ImportFacts facts = variants.first().facts;
-    if (facts.general || !assumes_anything(executables.back())) continue;
+    if (!executables.back().has_general) continue;
     facts.general = true;
     executables.push_back(executable_of(*variants.find(facts)));
     need_the_same(executables.end()[-2].cpu, executables.back().cpu);

@@ -83,13 +83,14 @@ Term import_module(const ModelSource& source, const CompileOptions& options) {
 
 std::vector<std::pair<std::string, Object>> interpret_model(const ModelSource& source, std::span<const Feed> feeds,
                                                             const CompileOptions& options) {
-  const auto import = [kept = source.kept()](const ImportFacts& facts) {
+  const ModelSource kept = source.kept();
+  const auto import = [&](const ImportFacts& facts) {
     const ImportedModel imported = import_model(kept, facts);
     return Variant{facts, signature_of(imported), imported.structural_inputs, nullptr, imported.module};
   };
   ImportFacts facts = facts_of(options);
   facts.general = true;
-  const Variants variants(facts, import);
+  const Variants variants(kept, facts, import);
   std::vector<std::pair<std::string, Object>> outputs;
   for (Object& value : variants.run(feeds, nullptr)) {
     outputs.emplace_back(variants.first().signature.outputs.at(outputs.size()).name, std::move(value));

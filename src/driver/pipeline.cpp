@@ -5,9 +5,10 @@
 #include <utility>
 
 #include "bytecode/bytecode.h"
+#include "bytecode/input_checks.h"
 #include "driver/kernel_compiler.h"
 #include "driver/spill.h"
-#include "import/front_end.h"
+#include "import/foresight.h"
 #include "ir/rewrite_log.h"
 #include "kernels/tuned/contraction.h"
 #include "language/blocks.h"
@@ -58,6 +59,18 @@ constexpr std::array graph_passes{
     Pass{"lift-lambdas", lift_lambdas},  // Last, so that a lambda's body has been simplified in its context.
 };
 
+/// Notes in the executable what will become of a call that breaks an assumption. Says whether there is any.
+bool note_general(const std::optional<ImportedModel>& general, Executable& executable) {
+  if (!general) return false;
+  executable.has_general = general->blockers.empty();
+  if (general->module) executable.input_checks = compile_input_checks(general->module);
+  if (!executable.has_general) {
+    executable.signature.warnings.push_back(warning_about_general(general->blockers.front()));
+    executable.input_checks = refusing_input_checks(executable.signature.warnings.back());
+  }
+  return true;
+}
+
 }  // namespace
 
 Built run_pipeline(const ModelSource& source, const ImportFacts& facts, Compilation& compilation) {
@@ -69,7 +82,11 @@ Built run_pipeline(const ModelSource& source, const ImportFacts& facts, Compilat
   ImportedModel imported = import_model(kept, facts);
   Executable executable;
   executable.signature = signature_of(imported);
-  if (!imported.structural_inputs.empty()) return {std::move(executable), imported.structural_inputs, kept};
+  if (!imported.structural_inputs.empty()) {
+    refuse_blockers(blockers_behind_structure(kept, facts, imported), source);
+    return {std::move(executable), imported.structural_inputs, kept};
+  }
+  const bool assumes = note_general(foresee_general(kept, facts, imported), executable);
   kept = {};
   Term module = std::move(imported.module);
   for (const UserPass& pass : options.passes) module = compilation.run(pass, module);
@@ -97,7 +114,7 @@ Built run_pipeline(const ModelSource& source, const ImportFacts& facts, Compilat
     return emitted;
   };
   compilation.begin("assemble");
-  Bytecode bytecode = compile_bytecode(std::move(plan), {.emit = emit, .parameters_are_assumed = !facts.general});
+  Bytecode bytecode = compile_bytecode(std::move(plan), {.emit = emit, .parameters_are_assumed = assumes});
   executable.program = std::move(bytecode.program);
   executable.constants = std::move(bytecode.constants);
 
@@ -109,9 +126,6 @@ Built run_pipeline(const ModelSource& source, const ImportFacts& facts, Compilat
   executable.machine_code = std::move(compiled.machine_code);
   executable.program.kernels = std::move(compiled.symbols);
   executable.cpu = std::move(compiled.needs);
-
-  compilation.begin("gather-constants");
-  gather_constants(executable);
   return {std::move(executable)};
 }
 

@@ -14,7 +14,7 @@ struct Built {
   ModelSource kept;
 };
 
-/// From import to machine code.
+/// From import to machine code. The constants may still borrow from the source.
 Built run_pipeline(const ModelSource& source, const ImportFacts& facts, Compilation& compilation);
 
 /// The stages whose results can be printed: "import", the passes from graph to graph, and "schedule".

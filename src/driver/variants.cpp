@@ -5,6 +5,7 @@
 #include "eval/interpreter.h"
 #include "os/fork_safe.h"
 #include "runtime/engine.h"
+#include "runtime/malformed.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -45,7 +46,16 @@ std::vector<Object> execute(const Variant& variant, const Feeds& feeds, Profile*
 
 std::vector<Object> Variants::run(std::span<const Feed> given, Profile* profile) const {
   const Feeds feeds(given, first_.signature);
-  const Variant* variant = &first_;
+  return weights_.are_in(feeds) ? run_with_weights(given, profile) : run_from(first_, given, feeds, profile);
+}
+
+std::vector<Object> Variants::run_with_weights(std::span<const Feed> given, Profile* profile) const {
+  const auto [facts, feeds] = weights_.plan(given);
+  return run_from(*find(facts), feeds, Feeds(feeds, first_.signature), profile);
+}
+
+std::vector<Object> Variants::run_from(const Variant& start, std::span<const Feed> given, const Feeds& feeds, Profile* profile) const {
+  const Variant* variant = &start;
   std::shared_ptr<const Variant> held;
   const auto revise = [&](const auto& change) {
     ImportFacts facts = variant->facts;
@@ -53,23 +63,17 @@ std::vector<Object> Variants::run(std::span<const Feed> given, Profile* profile)
     held = find(facts);
     variant = held.get();
   };
-
-  const auto is_fed = [&](const ValueInfo& weight) { return feeds.find(weight.name) != nullptr; };
-  if (std::ranges::any_of(first_.signature.overridable, is_fed)) {
-    revise([&](ImportFacts& facts) {
-      for (const ValueInfo& weight : first_.signature.overridable) {
-        if (!is_fed(weight)) continue;
-        const Extents shape = feeds.argument_for(weight).tensor().shape();
-        facts.shapes[weight.name].assign(shape.begin(), shape.end());
-      }
-    });
-  }
-  const auto call = [&](bool general) {
-    if (general) revise([](ImportFacts& facts) { facts.general = true; });
+  const auto call = [&] {
     while (!variant->needs.empty()) revise([&](ImportFacts& facts) { learn(*variant, feeds, facts); });
     return execute(*variant, feeds, profile);
   };
-  return retrying_in_general(!first_.facts.general, call);
+  return retrying_in_general(call, [&] {
+    if (variant->facts.general) throw;
+    refuse_if_malformed(variant->machine->executable(), feeds);
+    if (variant == &first_ && !weights_.allow_general()) return run_with_weights(given, profile);
+    revise([](ImportFacts& facts) { facts.general = true; });
+    return call();
+  });
 }
 
 std::shared_ptr<const Variant> Variants::find(const ImportFacts& facts) const {
@@ -96,11 +100,14 @@ std::shared_ptr<const Variant> Variants::find(const ImportFacts& facts) const {
   return made;
 }
 
-std::vector<std::shared_ptr<const Variant>> Variants::others() const {
-  const std::scoped_lock lock(fork_safe_mutex<Variants>());
-  std::vector<std::shared_ptr<const Variant>> variants;
-  for (const auto& [key, variant] : others_) variants.push_back(variant);
-  return variants;
+void Variants::for_each_machine(const std::function<void(const VirtualMachine&)>& visit) const {
+  std::unique_lock lock(fork_safe_mutex<Variants>());
+  const auto others = others_;
+  lock.unlock();
+  if (first_.machine) visit(*first_.machine);
+  for (const auto& [key, variant] : others) {
+    if (variant->machine) visit(*variant->machine);
+  }
 }
 
 }  // namespace isomorph

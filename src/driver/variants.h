@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "driver/model.h"
+#include "driver/overridden_weights.h"
 #include "import/imported_model.h"
 #include "os/fork_safe.h"
 #include "runtime/virtual_machine.h"
@@ -22,8 +23,8 @@ struct Variant {
   std::vector<PassTime> pass_times;  ///< Empty unless it was compiled.
 };
 
-/// For one target. It may be found in the disk cache instead.
-Variant compile_variant(const ModelSource& source, const ImportFacts& facts, CompileOptions options);
+/// For one target. It may be found in the disk cache instead. It shares those of its constants that are among `held`.
+Variant compile_variant(const ModelSource& source, const ImportFacts& facts, CompileOptions options, std::span<const Tensor> held);
 
 /// Chooses the variant that suits each call. The first serves nearly all; the others are made on demand, and the most
 /// recently used are kept.
@@ -31,17 +32,22 @@ class Variants {
  public:
   using Maker = std::function<Variant(const ImportFacts&)>;
 
-  Variants(const ImportFacts& facts, Maker make) : first_(make(facts)), make_(std::move(make)) {}
+  /// `source`, which `make` reads, must outlive it.
+  Variants(const ModelSource& source, const ImportFacts& facts, Maker make) : first_(make(facts)), make_(std::move(make)), weights_(source, first_.facts, first_.signature) {}
 
   const Variant& first() const { return first_; }
-  std::vector<std::shared_ptr<const Variant>> others() const;
+  void for_each_machine(const std::function<void(const VirtualMachine&)>& visit) const;
   std::vector<Object> run(std::span<const Feed> given, Profile* profile) const;
   /// One of the others, which is made if need be.
   std::shared_ptr<const Variant> find(const ImportFacts& facts) const;
 
  private:
+  std::vector<Object> run_from(const Variant& start, std::span<const Feed> given, const Feeds& feeds, Profile* profile) const;
+  std::vector<Object> run_with_weights(std::span<const Feed> given, Profile* profile) const;
+
   Variant first_;
   Maker make_;
+  mutable OverriddenWeights weights_;
   mutable TurnMutex making_;
   mutable std::list<std::pair<std::string, std::shared_ptr<const Variant>>> others_;
 };

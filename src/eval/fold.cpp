@@ -1,9 +1,11 @@
 #include "eval/fold.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "eval/formula.h"
 #include "eval/operators.h"
+#include "eval/small_folds.h"
 #include "ir/dimensions.h"
 #include "ops/primitives/dims.h"
 #include "ops/primitives/quantized.h"
@@ -17,6 +19,8 @@ namespace {
 constexpr double small_result = 1 << 20;
 /// About a second's work. Generated kernels do it a hundred times faster.
 constexpr double most_reads = 1 << 28;
+
+thread_local bool small_folds_only = false;
 
 double bytes_of(const Type& type) {
   const TensorType* tensor = as_tensor(type);
@@ -110,7 +114,7 @@ std::optional<Value> BoundedFolder::operator()(const Call& call, const Type& typ
   if (call.op() == nullptr || call.op()->has_effect || !has_only_constants(call) || bytes_of(type) < least_counted) {
     return fold_call(call, type);
   }
-  if (!is_worth_folding(call, type)) return std::nullopt;
+  if (small_folds_only || !is_worth_folding(call, type)) return std::nullopt;
   for (const Term& arg : call.args) {
     if (results_.contains(arg.node()->serial)) continue;
     allowance_ += limits::folded_bytes_per_byte * std::ssize(arg.as<Constant>()->tensor.bytes());
@@ -123,5 +127,9 @@ std::optional<Value> BoundedFolder::operator()(const Call& call, const Type& typ
   if (result) results_.insert(result->term().node()->serial);
   return result;
 }
+
+SmallFoldsOnly::SmallFoldsOnly() : previous_(std::exchange(small_folds_only, true)) {}
+
+SmallFoldsOnly::~SmallFoldsOnly() { small_folds_only = previous_; }
 
 }  // namespace isomorph

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "import/foresight.h"
 #include "import/module_outline.h"
 
 namespace isomorph {
@@ -53,8 +54,13 @@ ImportedModel try_import(const ModelSource& source, const ImportFacts& facts) {
 
 ImportedModel import_model(const ModelSource& source, const ImportFacts& facts) {
   ImportedModel model = try_import(source, facts);
-  if (model.blockers.empty()) return model;
-  const std::vector<Diagnostic> messages = messages_for(model.blockers);
+  refuse_blockers(model.blockers, source);
+  return model;
+}
+
+void refuse_blockers(const std::vector<Blocker>& blockers, const ModelSource& source) {
+  if (blockers.empty()) return;
+  const std::vector<Diagnostic> messages = messages_for(blockers);
   Diagnostic all = messages.front();
   if (messages.size() > 1) {
     all.cause = fmt::format("{} things block the import", messages.size());

@@ -34,14 +34,14 @@ class Engine {
   mutable RandomStreams random_streams;
 };
 
-/// `call(false)`; or `call(true)`, for the general variant, if there is one and the call breaks an assumption.
-std::vector<Object> retrying_in_general(bool has_general, const auto& call) {
+/// `call()`; or, if that breaks an assumption, `general()`, which may rethrow the error.
+std::vector<Object> retrying_in_general(const auto& call, const auto& general) {
   try {
-    return call(false);
+    return call();
   } catch (const Error& error) {
-    if (error.diagnostic().code != ErrorCode::broken_assumption || !has_general) throw;
+    if (error.diagnostic().code != ErrorCode::broken_assumption) throw;
+    return general();
   }
-  return call(true);
 }
 
 /// The outputs that a result of `main` stands for.

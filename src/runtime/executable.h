@@ -22,12 +22,13 @@ struct Executable {
   std::string machine_code;  ///< A shared object; empty if there are no kernels.
   std::string target;        ///< As Target::describe gives it.
   Cpu cpu;                   ///< What the machine code needs.
+  /// What a call that breaks an assumption must still meet. Its sizes are those of the inputs that are plain tensors,
+  /// one input after another.
+  vm::Calculation input_checks;
+  bool has_general = false;  ///< Whether it assumes anything, and a general variant can take the calls that break that.
 };
 
 /// The bytecode, the schedules and the constant pool.
 std::string to_string(const Executable& executable);
-
-/// Moves the constants onto large pages, so that they no longer depend on any file.
-void gather_constants(Executable& executable);
 
 }  // namespace isomorph

@@ -22,7 +22,7 @@ using Bytes = std::span<const std::byte>;
 
 struct Header {
   std::array<char, 8> magic{'i', 's', 'o', 'm', 'o', 'r', 'p', 'h'};
-  std::uint64_t version = 1;  ///< Rises with each release that adds a field or an enumerator.
+  std::uint64_t version = 2;  ///< Rises with each release that adds a field or an enumerator.
   std::uint64_t file_bytes = 0;
   std::uint64_t description_bytes = 0;
 

@@ -9,6 +9,7 @@
 #include "runtime/description.h"
 #include "runtime/executable_file.h"
 #include "runtime/host.h"
+#include "runtime/malformed.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -44,9 +45,12 @@ class SavedModel final : public Engine {
             .remedy = "to make it an input, compile the model with its shape in shapes (or --shape)"});
     }
     const std::vector<Object> arguments = feeds.arguments_for(signature().inputs);
-    return retrying_in_general(general_executable_ != nullptr, [&](bool is_general) {
-      return outputs_of((is_general ? general() : *first_).call("main", arguments, profile));
-    });
+    return retrying_in_general([&] { return outputs_of(first_->call("main", arguments, profile)); },
+                               [&] {
+                                 refuse_if_malformed(first_->executable(), feeds);
+                                 if (general_executable_ == nullptr) throw;
+                                 return outputs_of(general().call("main", arguments, profile));
+                               });
   }
 
   const VirtualMachine& machine() const override { return *first_; }

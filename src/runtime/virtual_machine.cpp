@@ -26,16 +26,6 @@ using vm::Opcode;
   fail({.code = ErrorCode::type_mismatch, .cause = cause, .remedy = "check the values that are passed in"});
 }
 
-[[noreturn]] void report(const vm::Assertion& assertion, const std::vector<std::int64_t>& values) {
-  Extents sizes;
-  for (const vm::Scalar size : assertion.sizes) sizes.push_back(values[size]);
-  try {
-    fail_check(assertion.assumed, assertion.message, sizes);
-  } catch (const Error& error) {
-    throw error.at(assertion.origin);
-  }
-}
-
 std::int64_t only_element(const Object& value) {
   const Tensor& tensor = value.tensor();
   if (tensor.count() != 1) {
@@ -187,9 +177,7 @@ class VirtualMachine::Run {
   Extents calculate(std::int32_t number) {
     const vm::Calculation& calculation = program_.calculations[number];
     evaluate(calculation.scalars, frame_.sizes, values_);
-    for (const vm::Assertion& assertion : calculation.assertions) {
-      if (values_[assertion.condition] == 0) report(assertion, values_);
-    }
+    expect_assertions(calculation, values_);
     Extents results(calculation.results.size());
     std::ranges::transform(calculation.results, results.begin(), [&](vm::Scalar result) { return values_[result]; });
     return results;

@@ -1,12 +1,15 @@
 """Calls that the first compile of a model does not serve."""
 
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
 
 import isomorph
-from graphs import assert_refused, build
+from commands import report
+from graphs import assert_refused, build, run_python
 from isomorph.testing import compile_count
 
 
@@ -60,3 +63,109 @@ def test_a_weight_that_is_also_an_input_may_be_fed():
     assert [value.name for value in model.inputs] == ["x"]
     assert model.run({"x": ramp(2), "w": ramp(2) + 5})["y"].tolist() == [5, 7]
     assert model.run({"x": ramp(2)})["y"].tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("second", ["n", "m"])
+def test_a_malformed_call_compiles_nothing(second, empty_cache):
+    cold, cached = (isomorph.compile(addition(second), cache="weights") for _ in range(2))
+    loaded = isomorph.load(isomorph.compile(addition(second), cache=False).to_bytes())
+    for model, compiles in [(cold, 1), (cached, 0), (loaded, 0)]:
+        words = ['Add "y"', "sizes 2 and 3", '"a" is f32[3, 2]', '"b" is f32[2, 2]']
+        assert_refused(lambda model=model: assert_adds(model, 3, 2), *words)
+        assert compile_count(model) == compiles
+    assert_adds(loaded, 3, 1)
+
+
+def test_a_check_counts_only_in_the_branch_that_the_sizes_take():
+    graph = """(float[n] a, float[n] b) => (float[] y) <int64[1] five = {5}> {
+        size = Shape(a)  short = Less(size, five)
+        y = If(short) <then_branch = t () => (float[] p) { p = Add(a, b) },
+                       else_branch = e () => (float[] q) { q = Concat<axis = 0>(a, b) }> }"""
+    model = isomorph.compile(build(graph), cache=False)
+    assert_refused(lambda: model.run({"a": ramp(3), "b": ramp(2)}), 'Add "p"')
+    assert compile_count(model) == 1
+    assert model.run({"a": ramp(6), "b": ramp(2)})["y"].shape == (8,)
+
+
+def test_a_model_that_assumes_nothing_is_saved_without_another_compile():
+    model = isomorph.compile(build("(float[n, 2] x) => (float[n, 2] y) { y = Neg(x) }"), cache=False)
+    assert isomorph.load(model.to_bytes()).run({"x": ramp(1, 2)})["y"].tolist() == [[0, -1]]
+    assert compile_count(model) == 1
+
+
+RESIDENT = """
+import sys
+import numpy as np
+import isomorph
+
+def megabytes_after(rows, **more):
+    model.run({"x": np.ones((2, 2048), np.float32), "b": np.ones((rows, 2048), np.float32), **more})
+    model.trim()
+    return int(open("/proc/self/statm").read().split()[1]) // 256
+
+model = isomorph.compile(sys.argv[1], threads=1)
+before = megabytes_after(2)
+print(megabytes_after(1) - before, megabytes_after(2, gain=np.float32([3])) - before, len(model.to_bytes()) >> 20)
+"""
+
+
+def test_variants_share_their_weights(tmp_path, empty_cache):
+    graph = """(float[n, 2048] x, float[n, 2048] b, float[1] gain) => (float[?, 2048] y) {
+        p = MatMul(x, w)  q = Add(p, b)  r = Relu(q)  y = Mul(r, gain) }"""
+    weights = np.random.default_rng(0).standard_normal((2048, 2048), np.float32)
+    onnx.save(build(graph, w=weights, gain=np.float32([2])), tmp_path / "m.onnx")
+    for _ in ("compiled", "cached"):
+        general, overridden, saved = map(int, run_python("-c", RESIDENT, tmp_path / "m.onnx").split())
+        assert max(general, overridden) < 8
+        assert saved == 16
+
+
+def test_weights_that_differ_in_one_element_are_not_shared():
+    graph = "(float[5000] x, int64[1] axes) => (float[] y) { k = Unsqueeze(w, axes)  s = Shape(k)  f = Cast<to = 1>(s)"
+    graph += "  z = ScatterElements(w, places, f)  y = Add(x, z) }"
+    model = isomorph.compile(build(graph, w=ramp(5000), places=np.int64([0, 1])), cache=False)
+    for axis, start in [(0, [1, 5000]), (1, [5000, 1])]:
+        assert model.run({"x": 0 * ramp(5000), "axes": np.int64([axis])})["y"][:3].tolist() == [*start, 2]
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(["general", "small", "large"])), ids="-".join)
+def test_no_sizes_or_subsets_of_weights_need_a_fourth_compile(order):
+    graph = """(float[n, 80] x, float[n, 80] z, float[1] gain, float[k] shift, float[80, m] w, int64[1] axes)
+        => (float[] y) { a = Add(x, z)  b = MatMul(a, w)  c = Mul(b, gain)  s = ReduceSum(shift)  d = Add(c, s)
+                         y = Unsqueeze(d, axes) }"""
+    own = {"gain": np.float32([2]), "shift": ramp(3), "w": ramp(80, 80) % 7, "axes": np.int64([0])}
+    model = isomorph.compile(build(graph, **own), cache=False)
+    calls = {
+        "general": [{"z": ramp(1, 80)}],
+        "small": [{"gain": np.float32([3])}, {"shift": ramp(5)}, {"shift": ramp(70), "gain": np.float32([-1])}],
+        "large": [{"w": ramp(80, 3) % 5}, {"w": ramp(80, 9) % 3, "shift": ramp(1), "z": ramp(1, 80)}],
+    }
+    for changes in [*(each for kind in order * 2 for each in calls[kind]), {}]:
+        feeds = {"x": ramp(2, 80), "z": ramp(2, 80)} | changes
+        given = own | feeds
+        expected = (given["x"] + given["z"]) @ given["w"] * given["gain"] + given["shift"].sum()
+        np.testing.assert_array_equal(model.run(feeds)["y"], expected[None], strict=True)
+    assert compile_count(model) <= 3
+    assert model.run({"x": ramp(2, 80), "z": ramp(2, 80), "axes": np.int64([1])})["y"].shape == (2, 1, 80)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "first"),
+    [
+        ("float[] x", "a = Neg(x)"),
+        ("float[] x", "a = MaxPool<kernel_shape = [2, 2]>(x)"),
+        ("float[] x, float[] z", "a = Add(x, z)"),
+        ("float[2, 3] x, int64[1] axes", "a = Unsqueeze(x, axes)"),
+    ],
+)
+@pytest.mark.parametrize("last", ["Relu<slope = 2>", 'Gelu<approximate = "fast">', "Cast"])
+def test_a_blocker_behind_a_structural_input_is_found_at_once(inputs, first, last, tmp_path):
+    onnx.save(build(f"({inputs}) => (float[] y) {{ {first}  y = {last}(a) }}"), path := tmp_path / "m.onnx")
+    error = assert_refused(lambda: isomorph.compile(path), '"y"', "attribute")
+    assert [blocker["cause"] for blocker in report("inspect", path, status=1)["blockers"]] == [error.cause]
+
+
+def test_a_guess_at_structure_that_does_not_fit_blocks_nothing():
+    graph = "(float[] x, float[] z) => (float[] y) { t = Transpose<perm = [5, 4, 3, 2, 1, 0]>(x)  y = MatMul(t, z) }"
+    outputs = isomorph.compile(build(graph)).run({"x": ramp(2, 1, 1, 1, 1, 3), "z": ramp(2)})
+    assert outputs["y"].shape == (3, 1, 1, 1, 1)

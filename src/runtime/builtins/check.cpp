@@ -31,6 +31,19 @@ void fail_check(bool assumed, std::string_view message, std::span<const std::int
   fail_check(message, texts);
 }
 
+void expect_assertions(const vm::Calculation& calculation, std::span<const std::int64_t> values) {
+  for (const vm::Assertion& assertion : calculation.assertions) {
+    if (values[assertion.condition] != 0) continue;
+    Extents sizes;
+    for (const vm::Scalar size : assertion.sizes) sizes.push_back(values[size]);
+    try {
+      fail_check(assertion.assumed, assertion.message, sizes);
+    } catch (const Error& error) {
+      throw error.at(assertion.origin);
+    }
+  }
+}
+
 namespace {
 
 /// (condition, assumed, message, sizes)

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "ir/term.h"
+#include "runtime/program.h"
+
+namespace isomorph {
+
+/// As Executable::input_checks: those checks in `main` that the sizes of its parameters alone decide and lead to.
+vm::Calculation compile_input_checks(const Term& module);
+/// Likewise, but every call fails it.
+vm::Calculation refusing_input_checks(std::string message);
+
+}  // namespace isomorph
