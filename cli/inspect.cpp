@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "flags.h"
+#include "import/decoded_weights.h"
 #include "import/foresight.h"
 #include "language/blocks.h"
 #include "ops/arithmetic.h"
@@ -182,6 +183,7 @@ int inspect(const Arguments& arguments) {
   }
   const ImportFacts facts = facts_of(options_of(arguments));
   const ModelSource source = ModelSource::open(arguments.model).kept();
+  const DecodedWeights decoded(source);
   const ImportedModel model = as_compile_finds_it(source, facts);
   const Signature signature = signature_of(model);
   const ModelDescription file = describe_model(source);

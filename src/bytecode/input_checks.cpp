@@ -9,6 +9,7 @@
 #include "ir/term_table.h"
 #include "ops/primitives/check.h"
 #include "ops/primitives/dims.h"
+#include "ops/primitives/movement.h"
 
 namespace isomorph {
 namespace {
@@ -23,6 +24,11 @@ class CheckCollector {
         if (size.defined() && size.is_symbol()) slots_.emplace(size.node(), slot);
         ++slot;
       }
+      if (tensor == nullptr || tensor->dtype != DType::boolean) continue;
+      const Expr& element = elements_.emplace_back(symbol("flag"));
+      slots_.emplace(element.node(), slot++);
+      if (std::ranges::all_of(tensor->shape, [](const Expr& size) { return size.defined() && size.is(1); }))
+        flags_.emplace(parameter, element != 0);
     }
     pending_.emplace_back(main.body, boolean(true));
   }
@@ -43,6 +49,8 @@ class CheckCollector {
       if (taken == flags_.end()) return;
       pending_.emplace_back(branch->then_branch, is_reached && taken->second);
       pending_.emplace_back(branch->else_branch, is_reached && !taken->second);
+    } else if (match<Reshape>(call) && flags_.contains(call->args[0])) {
+      flags_.emplace(binding.var, Expr(flags_.at(call->args[0])));
     } else if (const auto known = match<Dims>(call)) {
       if (known->dtype == DType::boolean && known->values.size() == 1 && is_of_inputs(known->values))
         flags_.emplace(binding.var, known->values[0] != 0);
@@ -75,6 +83,7 @@ class CheckCollector {
   SymbolSlots slots_;
   ScalarCompiler scalars_{slots_};
   std::deque<std::pair<Term, Expr>> pending_;  ///< Blocks, each with when it runs.
+  std::vector<Expr> elements_;                 ///< Of the parameters that are bools.
   TermMap<Expr> flags_;
   std::unordered_map<const ExprNode*, bool> of_inputs_;
   std::unordered_set<vm::Scalar> conditions_;

@@ -5,7 +5,8 @@
 
 namespace isomorph {
 
-/// As Executable::input_checks: those checks in `main` that the sizes of its parameters alone decide and lead to.
+/// As Executable::input_checks: those checks in `main` that its parameters' sizes decide, where sizes and
+/// flags among the parameters say whether they are reached.
 vm::Calculation compile_input_checks(const Term& module);
 /// Likewise, but every call fails it.
 vm::Calculation refusing_input_checks(std::string message);

@@ -55,7 +55,8 @@ Audience audience_for(const ModelSource& source, const ImportFacts& facts, const
 
 }  // namespace
 
-Variant compile_variant(const ModelSource& source, const ImportFacts& facts, CompileOptions options, std::span<const Tensor> held) {
+Variant compile_variant(const ModelSource& source, const ImportFacts& facts, CompileOptions options,
+                        std::span<const Tensor> held) {
   options.audience = audience_for(source, facts, options);
   const auto loaded = [&](Executable executable, std::vector<PassTime> pass_times) {
     return Variant{.facts = facts,

@@ -111,9 +111,7 @@ std::string CompiledModel::as_text() const {
   return text;
 }
 
-void CompiledModel::trim() const {
-  best_->for_each_machine(&VirtualMachine::trim);
-}
+void CompiledModel::trim() const { best_->for_each_machine(&VirtualMachine::trim); }
 
 std::vector<Executable> CompiledModel::executables() const {
   std::vector<Executable> executables;

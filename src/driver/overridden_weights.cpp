@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "import/decoded_weights.h"
 #include "import/foresight.h"
 #include "ir/adt.h"
 #include "ir/nodes.h"
@@ -40,7 +41,8 @@ bool fits(const Tensor& value, const ValueInfo& weight) {
 }  // namespace
 
 bool OverriddenWeights::are_in(const Feeds& feeds) const {
-  return std::ranges::any_of(signature_.overridable, [&](const ValueInfo& each) { return feeds.find(each.name) != nullptr; });
+  return std::ranges::any_of(signature_.overridable,
+                             [&](const ValueInfo& each) { return feeds.find(each.name) != nullptr; });
 }
 
 bool OverriddenWeights::claim(Middle wanted) {
@@ -50,6 +52,7 @@ bool OverriddenWeights::claim(Middle wanted) {
 
 OverriddenWeights::Weights OverriddenWeights::find_feedable() const {
   const ModelSource kept = source_.kept();
+  const DecodedWeights decoded(kept);
   std::vector<std::string> names;
   for (const ValueInfo& weight : signature_.overridable) names.push_back(weight.name);
   const std::vector<Tensor> values = own_values(kept, facts_, names);
@@ -105,8 +108,8 @@ OverriddenWeights::Call OverriddenWeights::plan(std::span<const Feed> given) {
   const auto is_large = [](const auto& entry) { return !entry.second.is_small; };
   const auto is_large_and_fed = [&](const auto& entry) { return is_large(entry) && is_fed(entry.first); };
   const bool has_both = std::ranges::any_of(*feedable_, is_large) && !std::ranges::all_of(*feedable_, is_large);
-  const bool takes_all = !has_both ||
-                         std::ranges::any_of(*feedable_, is_large_and_fed) || !claim(Middle::small_weights);
+  const bool takes_all =
+      !has_both || std::ranges::any_of(*feedable_, is_large_and_fed) || !claim(Middle::small_weights);
   std::vector<std::string> missing;
   for (const auto& [name, weight] : *feedable_) {
     if (takes_all && !weight.own && !is_fed(name)) missing.push_back(name);

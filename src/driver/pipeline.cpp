@@ -8,6 +8,7 @@
 #include "bytecode/input_checks.h"
 #include "driver/kernel_compiler.h"
 #include "driver/spill.h"
+#include "import/decoded_weights.h"
 #include "import/foresight.h"
 #include "ir/rewrite_log.h"
 #include "kernels/tuned/contraction.h"
@@ -79,6 +80,7 @@ Built run_pipeline(const ModelSource& source, const ImportFacts& facts, Compilat
   // Source to graph, in normal form
   compilation.begin("import");
   ModelSource kept = source.kept();
+  std::optional<DecodedWeights> decoded(kept);
   ImportedModel imported = import_model(kept, facts);
   Executable executable;
   executable.signature = signature_of(imported);
@@ -87,6 +89,7 @@ Built run_pipeline(const ModelSource& source, const ImportFacts& facts, Compilat
     return {std::move(executable), imported.structural_inputs, kept};
   }
   const bool assumes = note_general(foresee_general(kept, facts, imported), executable);
+  decoded.reset();
   kept = {};
   Term module = std::move(imported.module);
   for (const UserPass& pass : options.passes) module = compilation.run(pass, module);

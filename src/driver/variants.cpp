@@ -54,7 +54,8 @@ std::vector<Object> Variants::run_with_weights(std::span<const Feed> given, Prof
   return run_from(*find(facts), feeds, Feeds(feeds, first_.signature), profile);
 }
 
-std::vector<Object> Variants::run_from(const Variant& start, std::span<const Feed> given, const Feeds& feeds, Profile* profile) const {
+std::vector<Object> Variants::run_from(const Variant& start, std::span<const Feed> given, const Feeds& feeds,
+                                       Profile* profile) const {
   const Variant* variant = &start;
   std::shared_ptr<const Variant> held;
   const auto revise = [&](const auto& change) {

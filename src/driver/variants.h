@@ -24,7 +24,8 @@ struct Variant {
 };
 
 /// For one target. It may be found in the disk cache instead. It shares those of its constants that are among `held`.
-Variant compile_variant(const ModelSource& source, const ImportFacts& facts, CompileOptions options, std::span<const Tensor> held);
+Variant compile_variant(const ModelSource& source, const ImportFacts& facts, CompileOptions options,
+                        std::span<const Tensor> held);
 
 /// Chooses the variant that suits each call. The first serves nearly all; the others are made on demand, and the most
 /// recently used are kept.
@@ -33,7 +34,8 @@ class Variants {
   using Maker = std::function<Variant(const ImportFacts&)>;
 
   /// `source`, which `make` reads, must outlive it.
-  Variants(const ModelSource& source, const ImportFacts& facts, Maker make) : first_(make(facts)), make_(std::move(make)), weights_(source, first_.facts, first_.signature) {}
+  Variants(const ModelSource& source, const ImportFacts& facts, Maker make)
+      : first_(make(facts)), make_(std::move(make)), weights_(source, first_.facts, first_.signature) {}
 
   const Variant& first() const { return first_; }
   void for_each_machine(const std::function<void(const VirtualMachine&)>& visit) const;
@@ -42,7 +44,8 @@ class Variants {
   std::shared_ptr<const Variant> find(const ImportFacts& facts) const;
 
  private:
-  std::vector<Object> run_from(const Variant& start, std::span<const Feed> given, const Feeds& feeds, Profile* profile) const;
+  std::vector<Object> run_from(const Variant& start, std::span<const Feed> given, const Feeds& feeds,
+                               Profile* profile) const;
   std::vector<Object> run_with_weights(std::span<const Feed> given, Profile* profile) const;
 
   Variant first_;

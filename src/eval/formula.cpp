@@ -41,8 +41,7 @@ class FaultFinder {
     for (const Expr& operand : expr.operands()) faults.push_back((*this)(operand));
     switch (expr.op()) {
       case Op::when: return either(faults[0], branch(expr.operand(0), faults[1], faults[2]));
-      case Op::require:
-        return either(faults[0], branch(expr.operand(0), faults[1], report_(expr)));
+      case Op::require: return either(faults[0], branch(expr.operand(0), faults[1], report_(expr)));
       case Op::fold: return faults[1].same_as(none_) ? none_ : fold(Combiner::max, expr.operand(0), faults[1]);
       default: break;
     }

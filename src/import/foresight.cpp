@@ -105,7 +105,8 @@ std::vector<Blocker> blockers_behind_structure(const ModelSource& source, const 
     if (!found || !std::ranges::all_of(*found, is_models_fault)) continue;
     if (!common) common = found;
     std::erase_if(*common, [&](const Blocker& blocker) {
-      return std::ranges::none_of(*found, [&](const Blocker& other) { return other.problem.where == blocker.problem.where; });
+      return std::ranges::none_of(*found,
+                                  [&](const Blocker& other) { return other.problem.where == blocker.problem.where; });
     });
     if (common->empty()) break;
   }

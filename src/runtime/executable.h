@@ -23,7 +23,7 @@ struct Executable {
   std::string target;        ///< As Target::describe gives it.
   Cpu cpu;                   ///< What the machine code needs.
   /// What a call that breaks an assumption must still meet. Its sizes are those of the inputs that are plain tensors,
-  /// one input after another.
+  /// one input after another. Those of bools are followed by their first element, or else by 0.
   vm::Calculation input_checks;
   bool has_general = false;  ///< Whether it assumes anything, and a general variant can take the calls that break that.
 };

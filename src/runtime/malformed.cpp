@@ -27,7 +27,8 @@ std::set<std::int64_t> sizes_behind(const vm::ScalarProgram& program, vm::Scalar
       continue;
     }
     is_used[a] = true;
-    if (op == ScalarOp::select || (op >= ScalarOp::add && op <= ScalarOp::bit_xor && op != ScalarOp::negate && op != ScalarOp::abs))
+    if (op == ScalarOp::select ||
+        (op >= ScalarOp::add && op <= ScalarOp::bit_xor && op != ScalarOp::negate && op != ScalarOp::abs))
       is_used[b] = true;
     if (op == ScalarOp::select) is_used[c] = true;
   }
@@ -43,8 +44,9 @@ void refuse_if_malformed(const Executable& executable, const Feeds& feeds) {
   std::vector<const ValueInfo*> owners;
   for (const ValueInfo& input : executable.signature.inputs) {
     if (input.kind != Object::Kind::tensor || input.optional) continue;
-    const Extents shape = corner_of(feeds.argument_for(input)).shape;
+    const auto [whole, shape] = corner_of(feeds.argument_for(input));
     sizes.insert(sizes.end(), shape.begin(), shape.end());
+    if (input.dtype == DType::boolean) sizes.push_back(whole.count() > 0 ? whole.integer_at(0) : 0);
     owners.resize(sizes.size(), &input);
   }
   std::vector<std::int64_t> values;
@@ -59,8 +61,9 @@ void refuse_if_malformed(const Executable& executable, const Feeds& feeds) {
     Diagnostic problem = error.diagnostic();
     if (!involved.empty()) {
       problem.remedy += ": " + comma_list(involved, [&](const ValueInfo* input) {
-        return fmt::format("\"{}\" is {}", input->name, describe(input->dtype, corner_of(feeds.argument_for(*input)).shape));
-      });
+                          return fmt::format("\"{}\" is {}", input->name,
+                                             describe(input->dtype, corner_of(feeds.argument_for(*input)).shape));
+                        });
     }
     fail(problem);
   }

@@ -76,15 +76,16 @@ def test_a_malformed_call_compiles_nothing(second, empty_cache):
     assert_adds(loaded, 3, 1)
 
 
-def test_a_check_counts_only_in_the_branch_that_the_sizes_take():
-    graph = """(float[n] a, float[n] b) => (float[] y) <int64[1] five = {5}> {
+@pytest.mark.parametrize("condition", ["short", "flag"])
+def test_a_check_counts_only_in_the_branch_that_is_taken(condition):
+    graph = """(bool[1] flag, float[n] a, float[n] b) => (float[] y) <int64[1] five = {5}> {
         size = Shape(a)  short = Less(size, five)
-        y = If(short) <then_branch = t () => (float[] p) { p = Add(a, b) },
-                       else_branch = e () => (float[] q) { q = Concat<axis = 0>(a, b) }> }"""
-    model = isomorph.compile(build(graph), cache=False)
-    assert_refused(lambda: model.run({"a": ramp(3), "b": ramp(2)}), 'Add "p"')
+        y = If(CONDITION) <then_branch = t () => (float[] p) { p = Add(a, b) },
+                           else_branch = e () => (float[] q) { q = Concat<axis = 0>(a, b) }> }"""
+    model = isomorph.compile(build(graph.replace("CONDITION", condition)), cache=False)
+    assert_refused(lambda: model.run({"flag": np.array([True]), "a": ramp(3), "b": ramp(2)}), 'Add "p"')
     assert compile_count(model) == 1
-    assert model.run({"a": ramp(6), "b": ramp(2)})["y"].shape == (8,)
+    assert model.run({"flag": np.array([False]), "a": ramp(6), "b": ramp(2)})["y"].shape == (8,)
 
 
 def test_a_model_that_assumes_nothing_is_saved_without_another_compile():

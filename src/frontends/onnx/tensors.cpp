@@ -8,6 +8,7 @@
 
 #include "frontends/onnx/node.h"
 #include "frontends/onnx/wire.h"
+#include "import/decoded_weights.h"
 #include "ops/primitives/dims.h"
 #include "os/mapped_file.h"
 #include "support/file_formats.h"
@@ -182,7 +183,8 @@ const ExternalFile& external_file(const SourceContent& source, const std::string
 
 Tensor TensorReader::read(const TensorProto& proto) {
   if (const auto found = decoded_.find(&proto); found != decoded_.end()) return found->second;
-  return decoded_[&proto] = decode(proto);
+  const void* place = proto.pieces.empty() ? nullptr : proto.pieces.front().data();
+  return decoded_[&proto] = DecodedWeights::find(place, [&] { return decode(proto); });
 }
 
 Tensor TensorReader::decode(const TensorProto& proto) {
