@@ -146,6 +146,10 @@ def test_an_overflow_excuses_only_what_some_order_gives(total, x, y, is_wrong):
     assert is_refused(f"y = {total}", f32([x]), [[y]], EXACT, w=np.full((3, 1), 1.1, f32)) == is_wrong
 
 
+def test_a_fused_multiply_add_may_keep_the_first_infinity():
+    assert not is_refused("y = MatMul(x, w)", f32([[1e37, -1e37]]), [[np.inf]], EXACT, w=f32([[1e37], [2e37]]))
+
+
 def test_a_cut_does_not_hide_the_floor_that_forbids_a_merge():
     nodes = list(onnx.parser.parse_graph("g () => () { a = Sub(x, shift) b = MatMul(a, w) y = Floor(b) }").node)
     weights, feeds, made = {"shift": f32(7), "w": f32([[0.3]])}, {"x": f32([[7]])}, f32([[-1e-7]])

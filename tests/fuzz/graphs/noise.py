@@ -15,8 +15,8 @@ NOISE = dict(zip(FLOATS, (4e-6, 1e-13, 2**-9, 2**-6), strict=True))
 BOUND = {np.dtype(np.float32): 1e-4, np.dtype(np.float64): 1e-12}
 # A result is excused by noise that moves it half as far, so all noise is half of what is allowed.
 MARGIN = 2
-# Enough to keep any sum in the fuzzer's graphs from overflowing.
-SHRINKING = 2.0**-64
+# It makes a sum one of f64, and keeps that from overflowing.
+SHRINKING = np.float64(2**-256)
 
 QUANTISERS = {"QuantizeLinear", "DynamicQuantizeLinear"}
 RECURRENT = {"RNN", "GRU", "LSTM"}
@@ -179,13 +179,13 @@ class NoisyRun(Unrolling):
             terms = np.where(has_terms, np.maximum(terms, np.finfo(dtype).smallest_subnormal), terms)
         count = sums.term_count(node, operands, result)
         share = BOUND[dtype] if self.liberties.may_transform(node) else in_any_order(count, dtype)
-        all_terms = unbounded(terms, lambda k: sums.products(node, (expanded * k).astype(dtype), weights))
+        all_terms = unbounded(terms, lambda k: sums.products(node, expanded * k, sizes(right)))
         noisy = self.total(result, share, all_terms, count, sizes(bias))
         if np.isinf(terms).any():
             (plus, minus), (gain, loss) = signed_parts(left), signed_parts(right)
             rising = sums.products(node, plus, gain) + sums.products(node, minus, loss)
             falling = sums.products(node, plus, loss) + sums.products(node, minus, gain)
-            at_best = unbounded(result, lambda k: sums.products(node, left * k, right) + bias * k)
+            at_best = unbounded(result, lambda k: sums.products(node, left * k, right.astype(float)) + bias * k)
             if self.liberties.may_transform(node):  # A scale that follows may shrink the expanded terms.
                 at_best *= SHRINKING
             noisy = self.overflowed(noisy, rising, falling, at_best)
