@@ -35,7 +35,9 @@ std::vector<Signature> signatures_of(const std::vector<Outcome>& outcomes, bool 
   };
   const bool by_rank = std::ranges::all_of(outcomes, has_rank);
   const bool by_length = std::ranges::all_of(outcomes, is_short_list);
-  const bool by_value = by_length && keeps_constants && std::ranges::all_of(outcomes, is_constant);
+  // Unlike ranks and lengths, values could multiply without end.
+  constexpr std::size_t most_values = 16;
+  const bool by_value = by_length && keeps_constants && outcomes.size() <= most_values && std::ranges::all_of(outcomes, is_constant);
   std::vector<Signature> signatures;
   for (const Outcome& outcome : outcomes) {
     Signature& signature = signatures.emplace_back(by_value ? *constant_extents(*outcome.integers) : Signature{});

@@ -120,7 +120,11 @@ Values import_loop(const OnnxNode& node) {
   };
   LoopResults results;
   const std::string failure = misfit_of([&] { results = loop(form); });
-  return failure.empty() ? outputs_of(results, body) : skip_loop(form, body, failure);
+  if (!failure.empty()) return skip_loop(form, body, failure);
+  for (std::size_t i = 0; i < carried_count; ++i) {
+    if (unchanged[i]) results.carried[i] = form.initial[i];
+  }
+  return outputs_of(results, body);
 }
 
 /// The last states and then the stacked outputs, of `body` run over the first `trips` rows of `scanned`.
