@@ -69,6 +69,7 @@ GROUPS: dict[str, dict[str, Recipe]] = {
         "silero-vad": downloaded(downloads.silero),
         "piper": downloaded(downloads.piper),
         "kokoro": downloaded(downloads.kokoro),
+        "slanet-plus": downloaded(downloads.table_structure),
     },
     "decoder": {
         "smollm2": exported(exports.smollm2, "fp32"),

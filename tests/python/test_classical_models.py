@@ -32,6 +32,7 @@ from sklearn import (
 
 import isomorph
 from graphs import assert_refused
+from isomorph.testing import compile_count
 from nodes import assert_close, f32, floats, i64, node_model, onnxruntime_outputs
 from schemas import assert_defaults_are_the_schemas
 
@@ -166,6 +167,19 @@ def test_text(options):
         options={id(words): {**options, "locale": "C"}},
     )
     assert_matches(model, {"X": np.array([["The cat and a dog."], [""], ["dog ran,far  far"]], object)})
+
+
+def test_gaps_are_filled_from_neighbours():
+    rows = ROWS[:, :3].copy()
+    rows[::4, 1] = rows[1::7, 2] = np.nan
+    with warnings.catch_warnings(action="ignore"):
+        model = to_onnx(impute.KNNImputer(n_neighbors=3).fit(rows[:100]), rows[:1])
+    compiled = isomorph.compile(model, cache=False)
+    cases = [{"X": x} for x in (rows[100:], rows[100:101], rows[100:105], ROWS[100:, :3].copy())]
+    for run in (compiled.run, lambda feeds: isomorph.load(compiled.to_bytes()).run(feeds)):
+        for feeds in cases:
+            assert_close(run(feeds).values(), onnxruntime_outputs(model, feeds))
+    assert compile_count(compiled) <= 2
 
 
 def test_a_table_with_text_and_gaps():

@@ -6,6 +6,7 @@ import pytest
 import isomorph
 from bench import accuracy, models
 from bench.engines import onnxruntime_session
+from bench.models.samples import page
 from graphs import build
 from isomorph.testing import compile_count
 from nodes import floats
@@ -43,6 +44,16 @@ def test_silero_follows_a_stream(rate, samples):
         speech, ours = compiled.run({**feeds, "state": ours}).values()
         expected, theirs = reference({**feeds, "state": theirs})
         assert accuracy.error([speech, ours], [expected, theirs]) < accuracy.ERROR_BOUND
+
+
+def test_paddles_table_decoder_loops_until_it_breaks():
+    path = models.model_path("slanet-plus")
+    compiled, reference = isomorph.compile(path), accuracy.reference(path)
+    loaded = isomorph.load(compiled.to_bytes())
+    for feeds in [models.cases("slanet-plus")["default"], {"x": np.concatenate([page(320, 256), -page(320, 256)])}]:
+        for model in (compiled, loaded):
+            assert accuracy.error(model.run(feeds).values(), reference(feeds)) < accuracy.ERROR_BOUND
+    assert compile_count(compiled) <= 2
 
 
 @pytest.mark.models

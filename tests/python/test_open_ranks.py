@@ -74,6 +74,19 @@ def test_any_reader_follows_a_squeeze(reader):
     assert_serves(graph(text, w=floats(70, 3)), *batches((1, 70), (2, 70), (3, 70)))
 
 
+@pytest.mark.parametrize(
+    "reader",
+    [
+        "y = ReduceSum (s, zero)",
+        "y = ReduceMean <keepdims = 0> (s, last)",
+        "best = ArgMax <keepdims = 0> (s)  y = Gather (x, best)",
+        "keep = Cast <to = 9> (s)  y = Compress <axis = 0> (x, keep)",
+    ],
+)
+def test_a_list_that_is_squeezed_to_a_scalar_is_still_reduced(reader):
+    assert_serves(graph(f"(float[n] x) => (float[] y) {{ s = Squeeze (x)  {reader} }}"), *batches((1,), (2,), (70,)))
+
+
 def test_a_detector_keeps_any_number_of_boxes():
     model = graph("""(float[1, n, 4] boxes, float[1, 1, n] scores) => (float[] kept, float[] sure)
         <int64[1] most = {10}, float[1] iou = {0.5}, float[1] low = {0.5}, int64[1] two = {2},
@@ -118,6 +131,15 @@ def test_sizes_stay_symbolic_after_the_outcomes_join():
     }}""", w=floats(8, 8))  # fmt: skip
     compiled = assert_serves(model, *batches((1, 9, 8), (1, 1, 8), (2, 10, 8)))
     assert compiled.outputs[0].shape == ("b", "s", 8)
+
+
+def test_the_arms_share_their_weights():
+    weights = {"w": floats(256, 256), "v": floats(256, 256, seed=1)}
+    model = graph(f"""(float[b, s, 256] x) => (float[] y) {{
+      {squeeze_first("x", "a")}
+      h = MatMul (a, w)  r = Relu (h)  y = MatMul (r, v)
+    }}""", **weights)  # fmt: skip
+    assert len(isomorph.compile(model).to_bytes()) < 1.25 * sum(array.nbytes for array in weights.values())
 
 
 def test_branches_on_data_differ_in_rank_inside_a_function():

@@ -55,6 +55,9 @@ Value log_add_exp(const Value& a, const Value& b) {
 
 Value total(const Value& x) { return reshape(reduce(Combiner::sum, x, axis_range(0, x.rank())), {}); }
 
+/// As in NumPy, a scalar may be reduced as a list of one, which a squeeze may have made it from.
+bool is_axis_of_scalar(const Value& x, std::int64_t axis) { return x.rank() == 0 && (axis == 0 || axis == -1); }
+
 }  // namespace
 
 Axes axis_set(Axes axes, std::int64_t rank) {
@@ -65,12 +68,14 @@ Axes axis_set(Axes axes, std::int64_t rank) {
 }
 
 Value reduce_axes(const Value& x, Reduction reduction, const std::optional<Axes>& axes, bool keep_axes) {
-  const Axes chosen = axes ? axis_set(*axes, x.rank()) : axis_range(0, x.rank());
+  const bool is_whole = !axes || (axes->size() == 1 && is_axis_of_scalar(x, axes->front()));
+  const Axes chosen = is_whole ? axis_range(0, x.rank()) : axis_set(*axes, x.rank());
   const Value result = cast(x.dtype(), reduced(x, reduction, chosen));
   return keep_axes ? result : squeeze(result, chosen);
 }
 
 Value arg_extreme(const Value& x, std::int64_t axis, bool largest, bool keep_axis, bool last) {
+  if (is_axis_of_scalar(x, axis)) return scalar(DType::i64, 0);
   axis = normalize_axis(axis, x.rank());
   require_that(x.shape()[axis] > 0, "an empty axis has no largest or smallest element");
   const Value positions = position_of(largest ? Combiner::max : Combiner::min, x, axis, last);

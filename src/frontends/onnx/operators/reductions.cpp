@@ -75,8 +75,9 @@ void import_searches(OnnxTable& onnx) {
   onnx.add("NonZero", Since{9}, of_input(nonzero));
   onnx.add("Compress", Since{9}, [](const OnnxNode& node) {
     const auto [x, axis] = sliced_input(node);
-    expect_rank(node.input(1).tensor_type(), 1, 1);
-    return take(x, squeeze(nonzero(node.input(1)), {0}), axis);
+    const Value condition = node.input(1);
+    expect_rank(condition.tensor_type(), 0, 1);
+    return take(x, squeeze(nonzero(reshape(condition, {product(condition.shape())})), {0}), axis);
   });
   onnx.add("TopK", Since{1}, [](const OnnxNode& node) { return import_top_k(node, node.integer("k")); });
   onnx.add("TopK", Since{10}, [](const OnnxNode& node) { return import_top_k(node, read_integer(node.input(1))); });
