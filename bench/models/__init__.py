@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.models import downloads, exports
+from bench.models import bags, downloads, exports
 from bench.models.downloads import ONNXOCR, RAPIDOCR
 from bench.models.samples import Cases
 
@@ -70,6 +70,8 @@ GROUPS: dict[str, dict[str, Recipe]] = {
         "piper": downloaded(downloads.piper),
         "kokoro": downloaded(downloads.kokoro),
         "slanet-plus": downloaded(downloads.table_structure),
+        "dlrm": exported(bags.dlrm),
+        "fasttext": exported(bags.fasttext),
     },
     "decoder": {
         "smollm2": exported(exports.smollm2, "fp32"),

@@ -6,6 +6,7 @@
 #include "language/blocks.h"
 #include "ops/primitives/elementwise.h"
 #include "ops/primitives/indexing.h"
+#include "ops/primitives/pick.h"
 #include "ops/primitives/quantized.h"
 #include "ops/primitives/window.h"
 #include "optimise/passes.h"
@@ -61,7 +62,7 @@ std::optional<Value> move_codes(const Call& call, const RewriteContext& context)
   } else if (call.op() == op_of<Pad>()) {
     if (number_in(operands[1]) != 0) return std::nullopt;
     operands[1] = reshape(x->zero, {});
-  } else if (call.op()->access != Access::view && call.op() != op_of<Take>()) {
+  } else if (call.op()->access != Access::view && call.op() != op_of<Take>() && call.op() != op_of<Pick>()) {
     return std::nullopt;
   }
   const Value moved = Builder::current().call(call.op(), operands, call.attrs);

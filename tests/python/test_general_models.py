@@ -27,6 +27,18 @@ def test_exported_model(name):
     assert_matches(name, models.cases(name).values())
 
 
+@pytest.mark.models
+@pytest.mark.parametrize("name", ["dlrm", "fasttext"])
+def test_embedding_bags(name, tmp_path):
+    path, cases = models.model_path(name), list(models.cases(name).values())
+    uneven = {**cases[0], "offsets": cases[0]["offsets"] // 50 * 50}  # Many bags are empty.
+    cases.append(uneven)
+    assert_matches(name, cases)
+    isomorph.compile(path).save(tmp_path / "bags.iso")
+    results = isomorph.load(tmp_path / "bags.iso").run(uneven).values()
+    assert accuracy.error(results, accuracy.reference(path)(uneven)) < accuracy.ERROR_BOUND
+
+
 def test_minilm_with_padded_batches():
     cases = models.cases("minilm")
     batch = {name: np.repeat(array[:, :37], 3, axis=0) for name, array in cases["128-tokens"].items()}

@@ -122,9 +122,23 @@ def test_the_last_initializer_of_a_name_wins():
 
 
 @pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("{ k = Constant <value_float = 1.0> ()  y = Add(x, k)  k = Constant <value_float = 5.0> () }", 7),
+        ("<float k = {1}> { k = Constant <value_float = 5.0> ()  y = Add(x, k) }", 7),
+        ("{ x = Constant <value_float = 5.0> ()  y = Neg(x) }", -2),
+        ("{ [same] k = Constant <value_float = 5.0> ()  [same] y = Add(x, k) }", 7),
+    ],
+)
+def test_a_constant_node_is_one_more_initializer(text, expected):
+    assert_close(run(parse(f"g (float[1] x) => (y) {text}"), x=f32(2)), [f32(expected)])
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         ("g (float[2] x) => (y) { y = Abs(x)  y = Neg(x) }", '"y" is defined twice'),
+        ("g (float[2] x) => (y) { y = Abs(x)  y = Constant <value_float = 1.0> () }", '"y" is defined twice'),
         ("g (float[2] x) => (y) { [same] t = Abs(x)  [same] y = Neg(t) }", 'two nodes are named "same"'),
         ("g (float[2] x) => (y) { t = Add(x, y)  y = Neg(t) }", "cycle"),
         ("g (float[2] x) => (y) { y = Add(x, ghost) }", 'nothing defines the value "ghost"'),

@@ -67,13 +67,20 @@ RESIZES = [
     {"mode": "cubic", "antialias": 1},
 ]
 # In f32, 10 * 0.7 is 7, though it is less in f64.
-SCALES = [(2, 2), (0.7, 0.9), (1, 1.5), (1 / 3, 1), (2.6, 0.35), (0.1, 3), (1, 1)]
+SCALES = [(2, 2), (0.7, 0.9), (1, 1.5), (1 / 3, 1), (2.6, 0.35), (0.1, 3), (1, 1), (1.09, 1.01), (2, 2.02)]
 
 
 @pytest.mark.parametrize("options", RESIZES, ids=lambda options: "-".join(map(str, options.values())))
 def test_resize_by_fed_scales(options, serves):
     cases = [[floats(2, 3, 10, 9 + i), None, f32(1, 1, *scales)] for i, scales in enumerate(SCALES)]
     serves(*all_fed("Resize", cases, **options), tolerance=2e-5)
+
+
+@pytest.mark.parametrize("symbolic", [False, True])
+def test_scales_that_change_no_size_change_nothing(symbolic):
+    inputs = [floats(1, 1, 9, 9), None, f32(1, 1, 1.1, 1.05)]
+    model, feeds = node_model("Resize", inputs, 21, symbolic=symbolic, mode="linear")
+    assert_agrees(model, feeds, *[{"x0": floats(1, 1, 10, 9)}] * symbolic)
 
 
 def test_resize_of_any_axes(serves):
@@ -193,6 +200,11 @@ def test_other_convolutions_with_weights_of_any_size(serves):
     serves(*all_fed("CausalConvWithState", cases, opset=27, outputs=2), with_fixed_weights)
 
 
+def test_rotary_tables_of_any_width(serves):
+    cases = [[floats(1, 3, 24), i64([2, 0, 1]), floats(4, pairs), floats(4, pairs, seed=1)] for pairs in (2, 6)]
+    serves(*all_fed("RotaryEmbedding", cases, domain="com.microsoft"))
+
+
 def test_col2im_with_a_fed_block(serves):
     cases = [[floats(2, 3 * 4, 5 * 2), i64(4, 5), i64(2, 2)], [floats(1, 2 * 3, 7 * 2), i64(5, 6), i64(1, 3)]]
     serves(*all_fed("Col2Im", cases, strides=[1, 2], pads=[1, 0, 1, 0]))
@@ -228,6 +240,35 @@ def test_concat_skips_an_empty_operand_of_a_fixed_width(serves):
 def test_a_sequence_is_joined_without_its_empty_elements():
     model = build("(seq(float[?, ?]) s) => (y) { y = ConcatFromSequence <axis = 0> (s) }")
     assert_agrees(model, {"s": [floats(0, 5), floats(2, 3), floats(0, 1), floats(1, 3)]})
+
+
+BAGS = """(float[n, 4] rows, int64[m] offsets) => (sums, count)
+  <int64 zero = {0}, int64 one = {1}, int64[1] flat = {-1}, int64[1] next = {1}, int64[1] first = {0}> {
+  bags = Size(offsets)  total = Shape <end = 1> (rows)  bounds = Concat <axis = 0> (offsets, total)
+  none = SequenceEmpty()  any = Less(zero, bags)
+  count, all = Loop("", any, zero, none) <body = body (int64 trip, bool go, i, so_far) => (again, j, more) {
+    at = Reshape(i, flat)  after = Add(at, next)  beyond = Add(after, next)
+    start = Slice(bounds, at, after)  end = Slice(bounds, after, beyond)
+    bag = Slice(rows, start, end)  sum = ReduceSum(bag, first)  more = SequenceInsert(so_far, sum)
+    j = Add(i, one)  again = Less(j, bags) }>
+  sums = ConcatFromSequence <axis = 0> (all) }"""
+
+
+def test_an_embedding_bag_as_pytorch_writes_it(serves):
+    cases = [(100, i64(0, 30, 30, 99)), (7, i64(0)), (70, np.arange(70)), (0, i64(0, 0)), (5, i64(0, 5))]
+    serves(build(BAGS), [{"rows": floats(count, 4), "offsets": offsets} for count, offsets in cases])
+    # The counter is known to be the trip's number, so the slices have one bound each, and the rows keep their width.
+    assert isomorph.compile(build(BAGS)).outputs[0].shape[1] == 4
+
+
+@pytest.mark.parametrize("step", ["one", "two", "minus", "i", "length"])
+def test_a_carried_integer_counts_only_if_it_grows_by_one(step, serves):
+    graph = f"""(float[9] x, int64 n) => (last, grown, picked)
+      <int64[1] one = {{1}}, int64[1] two = {{2}}, int64[1] minus = {{-1}}, float[1] seed = {{0}}> {{
+      last, grown, picked = Loop(n, "", one, seed) <body = body (int64 trip, bool go, i, list) => (on, j, longer, item) {{
+        on = Identity(go)  length = Shape(list)  j = Add(i, {step})
+        item = Gather(x, i)  longer = Concat <axis = 0> (list, item) }}> }}"""
+    serves(build(graph), [{"x": floats(9), "n": np.array(n)} for n in (1, 2, 4)])
 
 
 def test_a_cache_that_was_made_for_one_row_grows_in_place_for_two():

@@ -36,13 +36,21 @@ void append_captures(const GraphProto& graph, Names& names) {
   capture(output_names(graph));
 }
 
+bool is_constant(const NodeProto& node) { return node.domain.empty() && node.op_type == "Constant"; }
+
+/// To ONNX Runtime a Constant node is one more initializer, and of those with one name the last counts.
 void find_producers(const GraphProto& graph, Producers& producers) {
   const auto given = names_given_to(graph);
   for (std::size_t position = 0; position < graph.nodes.size(); ++position) {
-    for (const std::string_view name : graph.nodes[position].outputs) {
-      if (name.empty() || (!given.contains(name) && producers.emplace(name, position).second)) continue;
-      invalid(fmt::format("the value \"{}\" is defined twice, the second time by {}", name,
-                          describe(graph.nodes[position])));
+    const NodeProto& node = graph.nodes[position];
+    for (const std::string_view name : node.outputs) {
+      if (name.empty()) continue;
+      const auto [entry, is_new] = producers.emplace(name, position);
+      const bool is_allowed = is_constant(node) ? is_constant(graph.nodes[entry->second]) : is_new && !given.contains(name);
+      if (!is_allowed) invalid(fmt::format("the value \"{}\" is defined twice, the second time by {}", name, describe(node)));
+      entry->second = position;
+      // An input that is fed goes before it.
+      if (given.contains(name) && std::ranges::count(graph.inputs, name, &ValueInfoProto::name) > 0) producers.erase(entry);
     }
   }
 }

@@ -5,6 +5,7 @@
 #include "ops/library/parts.h"
 #include "ops/library/sampling.h"
 #include "ops/lists.h"
+#include "ops/primitives/pick.h"
 
 namespace isomorph {
 namespace {
@@ -21,18 +22,22 @@ struct Stretch {
   std::int64_t whole_factor = 0;  ///< The scale, if it is known to be a whole number.
   /// When a run may find that nothing happens, and should not pay for it.
   Expr stays = boolean(false);
+  Expr doubles = boolean(false);  ///< When a run may find that the scale is 2.
+  Expr is_copy = boolean(false);  ///< When the scale does not count, as no axis changes its size.
   Value crop_start;
   Value crop_end;
 };
 
+Value truth_of(const Expr& condition) { return dimension(DType::boolean, select(condition, 1, 0)); }
+
 /// The position in the operand of each element of the result.
-Value source_positions(const ResizeOptions& options, const Stretch& stretch, DType real) {
+Value mapped_positions(const ResizeOptions& options, const Stretch& stretch, DType real) {
   const Value at = iota(real, stretch.to);
   const Value scale = cast(real, stretch.scale);
   const auto size = [&](const Expr& extent) { return dimension(real, extent); };
   const auto half_pixel = [&] { return (at + 0.5) / scale - 0.5; };
   const auto unless_single = [&](const Value& positions, const Value& single) {
-    return select(dimension(DType::boolean, select(stretch.to == 1, 1, 0)), single, positions);
+    return select(truth_of(stretch.to == 1), single, positions);
   };
   const auto spread_over = [&](const Value& length) {
     return apply(Op::divide, {at * length, size(max(stretch.to - 1, 1))});
@@ -59,6 +64,13 @@ Value source_positions(const ResizeOptions& options, const Stretch& stretch, DTy
   const Value length = cast(real, stretch.crop_end - stretch.crop_start) * last;
   const Value middle = length / 2;
   return unless_single(spread_over(length), middle) + start;
+}
+
+Value source_positions(const ResizeOptions& options, const Stretch& stretch, DType real) {
+  const Value mapped = mapped_positions(options, stretch, real);
+  if (provably(!stretch.is_copy)) return mapped;
+  const Value same = iota(real, stretch.to);
+  return select(truth_of(stretch.is_copy), same, mapped);
 }
 
 Value rounded(Rounding rounding, const Value& positions, const Value& scale) {
@@ -121,19 +133,16 @@ Value interpolate(const ResizeOptions& options, const Stretch& stretch, const Va
 Value resize_axis(const ResizeOptions& options, const Stretch& stretch, const Value& x, const Value& positions) {
   require_that(stretch.from > 0 || stretch.to == 0, "an empty axis cannot be resized to {}", {stretch.to});
   if (options.filter != Filter::nearest) return interpolate(options, stretch, x, positions);
-  const Value nearest = max(cast(DType::i32, rounded(options.rounding, positions, stretch.scale)), 0);
-  return take(x, min(nearest, dimension(DType::i32, stretch.from - 1)), stretch.axis);
+  return emit(Pick{stretch.axis}, {x, cast(DType::i32, rounded(options.rounding, positions, stretch.scale))});
 }
 
-Value resize_axis_unless_it_stays(const ResizeOptions& options, const Stretch& stretch, const Value& x, DType real) {
-  const auto changed = [&] {
-    return Values{resize_axis(options, stretch, x, source_positions(options, stretch, real))};
-  };
-  if (provably(!stretch.stays)) return changed().front();
-  const Block same = make_block([&] { return Values{x}; });
-  const Block other = make_block(changed);
-  const Value either = branch(dimension(DType::boolean, select(stretch.stays, 1, 0)), same, other).front();
-  return narrow(either, TensorType{x.dtype(), with(x.shape(), stretch.axis, stretch.to)});
+/// One of two ways to a tensor of a known type.
+Value either(const Expr& condition, const TensorType& type, const std::function<Value()>& if_so,
+             const std::function<Value()>& if_not) {
+  if (provably(!condition)) return if_not();
+  const Block first = make_block([&] { return Values{if_so()}; });
+  const Block second = make_block([&] { return Values{if_not()}; });
+  return narrow(branch(truth_of(condition), first, second).front(), type);
 }
 
 Value resize(const ResizeOptions& options, const Value& input, std::vector<Stretch> stretches) {
@@ -159,7 +168,8 @@ Value resize(const ResizeOptions& options, const Value& input, std::vector<Stret
       continue;
     }
     if (options.mapping != Mapping::crop) {
-      x = resize_axis_unless_it_stays(options, stretch, x, real);
+      x = either(stretch.stays, {x.dtype(), with(x.shape(), stretch.axis, stretch.to)}, [&] { return x; },
+                 [&] { return resize_axis(options, stretch, x, source_positions(options, stretch, real)); });
       continue;
     }
     const Value positions = source_positions(options, stretch, real);
@@ -204,15 +214,57 @@ bool assume_unchanged(const Value& x, std::int64_t axis, const Expr& stays) {
 
 Stretch by_unknown_scale(const Value& x, std::int64_t axis, const Value& scale) {
   const Expr& extent = x.shape()[axis];
-  // One number tells all, as each that is read ends a region: -2 for a bad scale, -1 for a scale of 1, or the size.
-  const Value size = cast(DType::i64, dimension(DType::f32, extent) * scale);
-  const Value unless_one = select(equal(scale, 1), scalar(DType::i64, -1), size);
+  // One number tells all, as each that is read ends a region: the size, or else one of these.
+  enum Told : std::int8_t { one = -1, two = -2, bad = -3 };
+  const auto unless = [](const Value& condition, Told told, const Value& otherwise) {
+    return select(condition, scalar(DType::i64, told), otherwise);
+  };
+  Value number = cast(DType::i64, dimension(DType::f32, extent) * scale);
+  number = unless(equal(scale, 1), one, number);
+  number = unless(equal(scale, 2), two, number);
   const Value is_positive = less(0, scale);
-  const Expr told = read_integer(select(is_positive & less(scale, largest_scale), unless_one, scalar(DType::i64, -2)));
-  require_that(told != -2, fmt::format("the scale of axis {} should be above 0 and below {}", axis, largest_scale));
-  const Expr stays = told == -1;
-  if (assume_unchanged(x, axis, stays)) return by_scale(axis, extent, 1);
-  return {axis, extent, select(stays, extent, max(told, 0)), scale, 0, stays};
+  const Expr told = read_integer(unless(~(is_positive & less(scale, largest_scale)), bad, number));
+  const auto is = [&](Told code) { return told == std::int64_t{code}; };
+  require_that(!is(bad), fmt::format("the scale of axis {} should be above 0 and below {}", axis, largest_scale));
+  if (assume_unchanged(x, axis, is(one))) return by_scale(axis, extent, 1);
+  return {axis, extent, max(select(told < 0, -told * extent, told), 0), scale, 0, is(one), is(two)};
+}
+
+/// ONNX Runtime and PyTorch copy a tensor whose scales are too near 1 to change any size.
+void note_copying(const ResizeOptions& options, std::vector<Stretch>& stretches) {
+  Expr is_copy = boolean(options.mapping != Mapping::crop);
+  for (const Stretch& stretch : stretches) {
+    const Tensor* known = stretch.scale.constant();
+    if (known != nullptr && (known->real_at(0) < 1 || known->real_at(0) >= 2)) return;
+    is_copy = is_copy && stretch.to == stretch.from;
+  }
+  for (Stretch& stretch : stretches) stretch.is_copy = is_copy;
+}
+
+/// For an image whose rows and columns have scales that only a run tells, which then picks the faster of two ways.
+Value resize_image(const ResizeOptions& options, const Value& x, std::vector<Stretch> stretches) {
+  TensorType type = x.tensor_type();
+  for (const Stretch& stretch : stretches) type.shape[stretch.axis] = stretch.to;
+  std::vector<Stretch> special = stretches;
+  const auto is_unchanged = [](const Stretch& stretch) { return stretch.whole_factor == 1; };
+  Expr is_special;
+  if (options.filter == Filter::nearest && std::all_of(stretches.begin(), stretches.end() - 2, is_unchanged)) {
+    // One kernel picks along both axes, or else repeats each element.
+    for (Stretch& stretch : stretches) stretch.stays = boolean(false);
+    is_special = boolean(repeats(options, 2));
+    for (Stretch& stretch : std::span(special).last(2)) {
+      is_special = is_special && stretch.doubles;
+      stretch = by_scale(stretch.axis, stretch.from, 2);
+    }
+  } else {
+    // An inner axis is gathered element by element, so its turn comes while the tensor is small.
+    is_special = boolean(false);
+    for (const Stretch& outer : std::span(stretches).first(stretches.size() - 1)) {
+      is_special = is_special || outer.to > outer.from;
+    }
+    std::ranges::reverse(special);
+  }
+  return either(is_special, type, [&] { return resize(options, x, special); }, [&] { return resize(options, x, stretches); });
 }
 
 Stretch to_size(std::int64_t axis, const Expr& extent, const Expr& size) {
@@ -237,6 +289,7 @@ Value resize_by(const Value& x, const std::vector<double>& scales, const std::op
   for (const std::int64_t axis : resized_axes(x, axes, std::ssize(scales))) {
     stretches.push_back(by_scale(axis, x.shape()[axis], scales[stretches.size()]));
   }
+  note_copying(options, stretches);
   return resize(options, x, stretches);
 }
 
@@ -252,7 +305,10 @@ Value resize_by_tensor(const Value& x, const Value& scales, const Axes& axes, co
     stretches.push_back(known != nullptr ? by_scale(axis, x.shape()[axis], known->real_at(0))
                                          : by_unknown_scale(x, axis, scale));
   }
-  return resize(options, x, stretches);
+  note_copying(options, stretches);
+  const bool is_image = stretches.size() >= 2 && std::ranges::is_sorted(exact) && options.mapping != Mapping::crop &&
+                        stretches.back().scale.constant() == nullptr && stretches.end()[-2].scale.constant() == nullptr;
+  return is_image ? resize_image(options, x, stretches) : resize(options, x, stretches);
 }
 
 Value resize_to(const Value& x, const Shape& sizes, const std::optional<Axes>& axes, const ResizeOptions& options,

@@ -123,10 +123,14 @@ TensorType Interpolate::infer(const TensorType& x, const TensorType& first, cons
 }
 
 Expr Interpolate::element(const Index& at, const View& x, const View& first, const View& weights) const {
-  const Expr tap = step_through("tap", weights.shape()[1]);
+  // Taps are few, even if only a run counts them. Taking them in pairs keeps vectors from running along them.
+  const Expr& count = weights.shape()[1];
+  const std::int64_t together = !count.as_integer() && (count % 2).is(0) ? 2 : 1;
+  const Index steps{step_through("tap", count / together), step_through("half", together)};
+  const Expr tap = steps[0] * together + steps[1];
   const Expr position = clamp(cast(DType::index, first({at[axis]})) + tap, 0, x.shape()[axis] - 1);
   const Expr element = x(with(at, axis, position));
-  return fold_all(Combiner::sum, {tap}, element * weights({at[axis], tap}));
+  return fold_all(Combiner::sum, steps, element * weights({at[axis], tap}));
 }
 
 Value iota(DType dtype, const Expr& extent) { return emit(Iota{dtype, extent}, {}); }

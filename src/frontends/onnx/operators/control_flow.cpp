@@ -4,6 +4,7 @@
 
 #include "frontends/onnx/node.h"
 #include "ops/control.h"
+#include "ops/counters.h"
 #include "ops/fork.h"
 #include "ops/library/parts.h"
 
@@ -119,7 +120,7 @@ Values import_loop(const OnnxNode& node) {
                 values_between(results, 1 + carried_count, results.size()), results[0]};
   };
   LoopResults results;
-  const std::string failure = misfit_of([&] { results = loop(form); });
+  const std::string failure = misfit_of([&] { results = loop_with_counters(form); });
   if (!failure.empty()) return skip_loop(form, body, failure);
   for (std::size_t i = 0; i < carried_count; ++i) {
     if (unchanged[i]) results.carried[i] = form.initial[i];

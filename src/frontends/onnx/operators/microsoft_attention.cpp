@@ -112,13 +112,15 @@ Value rotary_embedding(const OnnxNode& node) {
   expect_rank(node.input(2).tensor_type(), 2, 2);
   const std::int64_t turned = node.integer("rotary_embedding_dim", 0);
   if (turned % 2 != 0) invalid("rotary_embedding_dim is odd");
-  const std::int64_t pairs = turned != 0 ? turned / 2 : node.constant_shape(2)[1];
-  std::int64_t heads = node.integer("num_heads", 0);
-  if (input.rank() == 3 && heads == 0 && turned == 0 && pairs > 0) {
-    const auto width = input.shape()[2].as_integer();
-    heads = (width ? *width : node.constant_shape(0)[2]) / 2 / pairs;
+  const Expr pairs = turned != 0 ? turned / 2 : node.input(2).shape()[1];
+  const std::int64_t heads = node.integer("num_heads", 0);
+  Value x = input;
+  if (const Shape& sizes = input.shape(); input.rank() == 3) {
+    // Without a count of heads, each is as wide as the tables turn.
+    x = heads != 0 || turned != 0
+            ? split_heads(input, heads)
+            : move_axis(reshape(input, {sizes[0], sizes[1], sizes[2] / (2 * pairs), 2 * pairs}), 2, 1);
   }
-  const Value x = input.rank() == 3 ? split_heads(input, heads) : input;
   Value positions = cast(DType::i64, node.input(1));
   if (positions.rank() < 2) {
     const Value offset = reshape(positions, {1, 1});
