@@ -67,7 +67,7 @@ RESIZES = [
     {"mode": "cubic", "antialias": 1},
 ]
 # In f32, 10 * 0.7 is 7, though it is less in f64.
-SCALES = [(2, 2), (0.7, 0.9), (1, 1.5), (1 / 3, 1), (2.6, 0.35), (0.1, 3), (1, 1), (1.09, 1.01), (2, 2.02)]
+SCALES = [(2, 2), (0.7, 0.9), (1, 1.5), (1 / 3, 1), (2.6, 0.35), (0.1, 3), (1, 1), (1.09, 1.01), (2, 2.02), (1.09, 2)]
 
 
 @pytest.mark.parametrize("options", RESIZES, ids=lambda options: "-".join(map(str, options.values())))
@@ -81,6 +81,11 @@ def test_scales_that_change_no_size_change_nothing(symbolic):
     inputs = [floats(1, 1, 9, 9), None, f32(1, 1, 1.1, 1.05)]
     model, feeds = node_model("Resize", inputs, 21, symbolic=symbolic, mode="linear")
     assert_agrees(model, feeds, *[{"x0": floats(1, 1, 10, 9)}] * symbolic)
+
+
+def test_symmetric_positions_are_rounded_as_in_onnx_runtime(serves):
+    cases = [[floats(1, 1, 9, 11), None, f32(1, 1, 0.9, 1.5)], [floats(1, 1, 24, 35), None, f32(1, 1, 3, 0.6)]]
+    serves(*all_fed("Resize", cases, coordinate_transformation_mode="half_pixel_symmetric", nearest_mode="floor"))
 
 
 def test_resize_of_any_axes(serves):

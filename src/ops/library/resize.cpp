@@ -23,7 +23,7 @@ struct Stretch {
   /// When a run may find that nothing happens, and should not pay for it.
   Expr stays = boolean(false);
   Expr doubles = boolean(false);  ///< When a run may find that the scale is 2.
-  Expr is_copy = boolean(false);  ///< When the scale does not count, as no axis changes its size.
+  Expr is_copy = boolean(false);  ///< When the scale does not count, as it changes no size.
   Value crop_start;
   Value crop_end;
 };
@@ -55,7 +55,9 @@ Value mapped_positions(const ResizeOptions& options, const Stretch& stretch, DTy
       const Value width = size(stretch.from);
       const Value covered = apply(Op::divide, {size(stretch.to), scale * width});
       const Value offset = (1 - covered) * width / 2;
-      return (at + 0.5) / scale + offset - 0.5;
+      // This one sum ONNX Runtime takes in f64.
+      const Value scaled = apply(Op::divide, {cast(DType::f64, at) + 0.5, cast(DType::f64, scale)});
+      return cast(real, scaled + cast(DType::f64, offset) - 0.5);
     }
     case Mapping::crop: break;
   }
@@ -230,15 +232,20 @@ Stretch by_unknown_scale(const Value& x, std::int64_t axis, const Value& scale) 
   return {axis, extent, max(select(told < 0, -told * extent, told), 0), scale, 0, is(one), is(two)};
 }
 
-/// ONNX Runtime and PyTorch copy a tensor whose scales are too near 1 to change any size.
+/// ONNX Runtime and PyTorch copy a tensor whose scales are too near 1 to change any size. When antialiasing, they do so
+/// for each axis.
 void note_copying(const ResizeOptions& options, std::vector<Stretch>& stretches) {
-  Expr is_copy = boolean(options.mapping != Mapping::crop);
-  for (const Stretch& stretch : stretches) {
+  if (options.mapping == Mapping::crop) return;
+  Expr all = boolean(true);
+  for (Stretch& stretch : stretches) {
     const Tensor* known = stretch.scale.constant();
-    if (known != nullptr && (known->real_at(0) < 1 || known->real_at(0) >= 2)) return;
-    is_copy = is_copy && stretch.to == stretch.from;
+    if (known == nullptr || (known->real_at(0) >= 1 && known->real_at(0) < 2)) {
+      stretch.is_copy = stretch.to == stretch.from;
+    }
+    all = all && stretch.is_copy;
   }
-  for (Stretch& stretch : stretches) stretch.is_copy = is_copy;
+  if (options.antialias) return;
+  for (Stretch& stretch : stretches) stretch.is_copy = all;
 }
 
 /// For an image whose rows and columns have scales that only a run tells, which then picks the faster of two ways.
