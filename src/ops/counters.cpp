@@ -57,7 +57,8 @@ LoopResults loop_with_counters(const LoopForm& form) {
     const auto strays = [&](const Counters::value_type& counter) {
       const Value& next = trip.carried[counter.first];
       const auto value = known_size(next);
-      return !value || !value->same_as(counter.second + number + 1) || next.rank() != form.initial[counter.first].rank();
+      return !value || !value->same_as(counter.second + number + 1) ||
+             next.rank() != form.initial[counter.first].rank();
     };
     if (std::erase_if(counters, strays) > 0) throw WrongGuess{};
     trip.carried = without_counters(trip.carried, counters);

@@ -170,6 +170,12 @@ def test_lists_whose_length_follows_from_the_node(serves):
     assert_node_refused("Split", [x, i64(1, 2, 3)], "3 sizes to split into, but 2", opset=13, outputs=2)
 
 
+def test_a_shape_whose_length_data_decides(serves):
+    graph = """(float[n] x, int64[n] sizes) => (y) <int64 zero = {0}> {
+      keep = Greater(sizes, zero)  shape = Compress(sizes, keep)  z = Reshape(x, shape)  y = Neg(z) }"""
+    serves(build(graph), [{"x": floats(len(s)), "sizes": i64(*s)} for s in [(2, 0, 3, 0, 0, 0), (2, 1, 2, 0), (0,)]])
+
+
 def test_an_axis_that_is_fed(serves):
     x = floats(3, 4, 5, 2)
     serves(*all_fed("CumSum", [[x, np.array(axis)] for axis in range(-4, 4)], exclusive=1, reverse=1))
@@ -186,7 +192,7 @@ def test_an_axis_that_is_fed(serves):
 def test_weights_of_any_size(op_type, options, serves):
     cases = [
         [floats(2, 2 * c, 9, 8), floats(2 * c, c, *taps), floats(2 * c)]
-        for c, taps in [(1, (3, 3)), (3, (2, 4)), (2, (5, 2))]
+        for c, taps in [(1, (3, 3)), (3, (2, 4)), (5, (5, 2))]
     ]
     serves(*all_fed(op_type, cases, group=2, **options), tolerance=1e-4)
 
@@ -270,7 +276,7 @@ def test_an_embedding_bag_as_pytorch_writes_it(serves):
 def test_a_carried_integer_counts_only_if_it_grows_by_one(step, serves):
     graph = f"""(float[9] x, int64 n) => (last, grown, picked)
       <int64[1] one = {{1}}, int64[1] two = {{2}}, int64[1] minus = {{-1}}, float[1] seed = {{0}}> {{
-      last, grown, picked = Loop(n, "", one, seed) <body = body (int64 trip, bool go, i, list) => (on, j, longer, item) {{
+      last, grown, picked = Loop(n, "", one, seed) <body = b (int64 t, bool go, i, list) => (on, j, longer, item) {{
         on = Identity(go)  length = Shape(list)  j = Add(i, {step})
         item = Gather(x, i)  longer = Concat <axis = 0> (list, item) }}> }}"""
     serves(build(graph), [{"x": floats(9), "n": np.array(n)} for n in (1, 2, 4)])

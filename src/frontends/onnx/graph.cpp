@@ -46,11 +46,14 @@ void find_producers(const GraphProto& graph, Producers& producers) {
     for (const std::string_view name : node.outputs) {
       if (name.empty()) continue;
       const auto [entry, is_new] = producers.emplace(name, position);
-      const bool is_allowed = is_constant(node) ? is_constant(graph.nodes[entry->second]) : is_new && !given.contains(name);
-      if (!is_allowed) invalid(fmt::format("the value \"{}\" is defined twice, the second time by {}", name, describe(node)));
+      const bool is_allowed =
+          is_constant(node) ? is_constant(graph.nodes[entry->second]) : is_new && !given.contains(name);
+      if (!is_allowed)
+        invalid(fmt::format("the value \"{}\" is defined twice, the second time by {}", name, describe(node)));
       entry->second = position;
       // An input that is fed goes before it.
-      if (given.contains(name) && std::ranges::count(graph.inputs, name, &ValueInfoProto::name) > 0) producers.erase(entry);
+      if (given.contains(name) && std::ranges::count(graph.inputs, name, &ValueInfoProto::name) > 0)
+        producers.erase(entry);
     }
   }
 }

@@ -2,6 +2,7 @@
 #include "ops/library/parts.h"
 #include "ops/library/sampling.h"
 #include "ops/library/windows.h"
+#include "ops/primitives/unfold.h"
 
 namespace isomorph {
 namespace {
@@ -34,9 +35,8 @@ Value convolve_channels(const Value& x, const Value& weights, const Expr& length
   if (const auto sizes = constant_extents(weights.shape())) {
     return emit(Conv{{1}, {dilation}, {0}, {length}, sizes->front()}, {x, weights});
   }
-  const Value taps = unsqueeze(iota(DType::i64, weights.shape()[2]), {1}) * double(dilation);
-  const Value windows = take(x, taps + iota(DType::i64, length), 2);
-  return squeeze(reduce(Combiner::sum, windows * reshape(weights, {x.shape()[1], taps.shape()[0], 1}), {2}), {2});
+  const Value filters = reshape(weights, {x.shape()[1], 1, 1, weights.shape()[2]});
+  return squeeze(emit(Correlate{{1}, {dilation}, {length}}, {x, filters}), {2});
 }
 
 }  // namespace

@@ -1,8 +1,11 @@
 #include "ops/library/loose_window.h"
 
+#include "ops/control.h"
+#include "ops/either.h"
 #include "ops/library/parts.h"
 #include "ops/primitives/accumulate.h"
 #include "ops/primitives/sliding.h"
+#include "ops/primitives/unfold.h"
 
 namespace isomorph {
 
@@ -18,6 +21,12 @@ Expr share_of(const Expr& channels, std::int64_t groups) {
   if (groups < 1) bad_argument("group should be at least 1");
   require_that(channels % groups == 0, "{} channels cannot be split into {} groups", {channels, groups});
   return channels / groups;
+}
+
+Expr as_symbol(const Expr& count) {
+  Expr named = symbol("positions", {.low = 1});
+  Builder::current().bind(dimension(DType::i64, count).term(), IndexType{named}, {named}, true);
+  return named;
 }
 
 }  // namespace
@@ -80,15 +89,30 @@ Value LooseWindow::convolve(const Value& x, const Value& weights, std::int64_t g
   const Shape& sizes = weights.shape();
   const Expr outputs = share_of(sizes[0], groups);
   const Shape space = tail(x.shape(), 2);
-  const Shape counts = positions(space);
+  Shape counts = positions(space);
+  // Kernels are planned with every symbol at one typical size, at which an image less its taps would be nothing.
+  for (std::size_t axis = 0; axis < counts.size(); ++axis) {
+    if (!taps[axis].as_integer()) counts[axis] = as_symbol(counts[axis]);
+  }
   const Shape planes{x.shape()[0], sizes[1] * groups};
   const Value input = require_shape(x, joined({planes, space}), "the input");
   const Value images = pad(input, joined({{0, 0}, before}), joined({{0, 0}, after}));
-  const Value flat = reshape(images, {planes[0], planes[1], product(padded(space))});
-  const Expr depth = sizes[1] * product(taps);
-  const Value columns = reshape(take(flat, places(space), 2), {planes[0], groups, depth, product(counts)});
-  const Value sums = matmul(reshape(weights, {groups, outputs, depth}), columns);
-  return reshape(sums, joined({{planes[0], sizes[0]}, counts}));
+  const Value filters = reshape(weights, joined({{groups, outputs, sizes[1]}, taps}));
+  const TensorType result{x.dtype(), joined({{planes[0], sizes[0]}, counts})};
+  const auto directly = [&] {
+    const Value sums = emit(Correlate{strides, dilations, counts}, {images, filters});
+    return reshape(sums, result.shape);
+  };
+  const auto by_product = [&] {
+    const Expr depth = sizes[1] * product(taps);
+    const Value windows = emit(Unfold{taps, strides, dilations, counts}, {images});
+    // A checked binding ends the region, whose results are row-major: in another order, the product would divide.
+    const Value columns = reshape(narrow(windows, windows.type()), {planes[0], groups, depth, product(counts)});
+    return reshape(matmul(reshape(filters, {groups, outputs, depth}), columns), result.shape);
+  };
+  // Writing out the windows pays only if several filters read them.
+  constexpr int few_filters = 4;
+  return either(outputs <= few_filters, result, directly, by_product);
 }
 
 Value LooseWindow::convolve_transposed(const Value& x, const Value& weights, std::int64_t groups) const {

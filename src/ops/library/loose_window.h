@@ -4,8 +4,7 @@
 
 namespace isomorph {
 
-/// As a Window, for weights or blocks whose sizes only a run may tell. It lists the places that it covers, and gathers
-/// or scatters there, so that a convolution is a matrix product.
+/// As a Window, for weights or blocks whose sizes only a run may tell.
 struct LooseWindow {
   Shape taps;
   Extents strides;

@@ -1,7 +1,7 @@
 // Resizing works on one axis at a time. The positions and weights of each are formulas, which fold when sizes are
 // fixed.
 
-#include "ops/control.h"
+#include "ops/either.h"
 #include "ops/library/parts.h"
 #include "ops/library/sampling.h"
 #include "ops/lists.h"
@@ -27,8 +27,6 @@ struct Stretch {
   Value crop_start;
   Value crop_end;
 };
-
-Value truth_of(const Expr& condition) { return dimension(DType::boolean, select(condition, 1, 0)); }
 
 /// The position in the operand of each element of the result.
 Value mapped_positions(const ResizeOptions& options, const Stretch& stretch, DType real) {
@@ -138,15 +136,6 @@ Value resize_axis(const ResizeOptions& options, const Stretch& stretch, const Va
   return emit(Pick{stretch.axis}, {x, cast(DType::i32, rounded(options.rounding, positions, stretch.scale))});
 }
 
-/// One of two ways to a tensor of a known type.
-Value either(const Expr& condition, const TensorType& type, const std::function<Value()>& if_so,
-             const std::function<Value()>& if_not) {
-  if (provably(!condition)) return if_not();
-  const Block first = make_block([&] { return Values{if_so()}; });
-  const Block second = make_block([&] { return Values{if_not()}; });
-  return narrow(branch(truth_of(condition), first, second).front(), type);
-}
-
 Value resize(const ResizeOptions& options, const Value& input, std::vector<Stretch> stretches) {
   if (options.mapping == Mapping::crop) {
     if (!options.region) bad_argument("cropping needs a region");
@@ -170,8 +159,9 @@ Value resize(const ResizeOptions& options, const Value& input, std::vector<Stret
       continue;
     }
     if (options.mapping != Mapping::crop) {
-      x = either(stretch.stays, {x.dtype(), with(x.shape(), stretch.axis, stretch.to)}, [&] { return x; },
-                 [&] { return resize_axis(options, stretch, x, source_positions(options, stretch, real)); });
+      x = either(
+          stretch.stays, {x.dtype(), with(x.shape(), stretch.axis, stretch.to)}, [&] { return x; },
+          [&] { return resize_axis(options, stretch, x, source_positions(options, stretch, real)); });
       continue;
     }
     const Value positions = source_positions(options, stretch, real);
@@ -271,7 +261,8 @@ Value resize_image(const ResizeOptions& options, const Value& x, std::vector<Str
     }
     std::ranges::reverse(special);
   }
-  return either(is_special, type, [&] { return resize(options, x, special); }, [&] { return resize(options, x, stretches); });
+  return either(
+      is_special, type, [&] { return resize(options, x, special); }, [&] { return resize(options, x, stretches); });
 }
 
 Stretch to_size(std::int64_t axis, const Expr& extent, const Expr& size) {

@@ -6,8 +6,8 @@
 
 namespace isomorph {
 
-/// Element `p` along `axis` is the operand's element `positions[p]`, or the nearest one that exists. Unlike Take, it has
-/// no index to check.
+/// Element `p` along `axis` is the operand's element `positions[p]`, or the nearest one that exists. Unlike Take, it
+/// has no index to check.
 struct Pick {
   static constexpr std::string_view name = "pick";
   static constexpr std::array fields{"axis"};

@@ -4,6 +4,7 @@
 
 #include "frontends/onnx/node.h"
 #include "ops/control.h"
+#include "ops/either.h"
 #include "ops/library/parts.h"
 #include "ops/lists.h"
 
@@ -48,7 +49,7 @@ Value import_resize(const OnnxNode& node) {
   if (provably(has_sizes) || provably(!has_scales)) return by_sizes().front();
   const Block sized = make_block(by_sizes);
   const Block scaled = make_block(by_scales);
-  return branch(dimension(DType::boolean, select(has_sizes, 1, 0)), sized, scaled).front();
+  return branch(truth_of(has_sizes), sized, scaled).front();
 }
 
 Value upsample(const OnnxNode& node, const Value& scales) {
