@@ -34,6 +34,9 @@ void visit_weighted(const Expr& value, const std::function<void(const Expr&, con
       next.times = (is_hoisted ? 1 : next.times) * estimate(next.node.operand(0).extent());
       next.fold = next.node;
     }
+    // A fold that the data may skip is a fallback, and seldom runs.
+    constexpr double seldom = 1e-3;
+    if (next.node.op() == Op::when && !next.fold.defined() && !next.node.operand(0).is_static()) next.times *= seldom;
     for (const Expr& operand : next.node.operands()) pending.push_back({operand, next.fold, next.times});
   }
 }
@@ -73,7 +76,7 @@ class LoopNest {
     first_row_axis_ = nest_.counters.size() - rows.size();
     for (const Expr& axis : rows) row_size_ *= estimate(axis.extent());
     choose_vector_axis(!folds.empty());
-    if (folds.empty()) keep_gathered_lines();
+    folds.empty() ? keep_gathered_lines() : keep_shared_strips(folds);
   }
 
   void emit_loops() { descend(0, nest_.offset, nest_.value); }
@@ -185,6 +188,25 @@ class LoopNest {
         std::ranges::find_if(nest_.counters, [&](const Expr& axis) { return stride_along(nest_.value, axis) == 1; });
     if (along_lines == nest_.counters.end()) return;
     std::rotate(along_lines, along_lines + 1, nest_.counters.end());
+  }
+
+  /// In a matrix product, every row folds over the same vectors of the other operand. The rows go inside the vectors,
+  /// so that each strip of that operand is used up while it is in the cache.
+  void keep_shared_strips(const std::vector<Expr>& folds) {
+    const std::size_t rank = nest_.counters.size();
+    if (rank < 2 || first_row_axis_ < rank || !nest_.counters.back().same_as(vector_axis_)) return;
+    Expr& rows = nest_.counters[rank - 2];
+    bool is_shared = true;
+    double strips = 0;
+    for (const Expr& fold : folds) {
+      visit_weighted(fold, [&](const Expr& node, const Expr&, double times) {
+        if (node.op() != Op::load || !mentions(node, vector_axis_)) return;
+        is_shared = is_shared && !mentions(node, rows);
+        strips += times * estimate(vector_axis_.extent()) * size_of(node.dtype());
+      });
+    }
+    constexpr double cached_bytes = 32768;
+    if (is_shared && strips > cached_bytes) std::swap(rows, nest_.counters.back());
   }
 
   void descend(std::size_t level, const Expr& offset, const Expr& value) {

@@ -18,6 +18,7 @@ from sklearn import (
     ensemble,
     feature_extraction,
     feature_selection,
+    gaussian_process,
     impute,
     linear_model,
     multiclass,
@@ -381,3 +382,25 @@ def test_a_malformed_tree_is_refused(attribute, value, words):
     trees[attribute][0] = value
     model, feeds = ml_model("TreeEnsembleRegressor", [AWKWARD_ROWS], n_targets=1, **trees)
     assert_refused(lambda: isomorph.compile(model).run(feeds), "tested", words)
+
+
+@pytest.mark.parametrize(("dtype", "features"), [(np.float32, 6), (np.float32, 40), (np.float64, 40)])
+@pytest.mark.parametrize(
+    ("estimator", "answers"),
+    [
+        (neighbors.KNeighborsClassifier(), ANSWERS["four"]),
+        (neighbors.KNeighborsRegressor(weights="distance"), AMOUNTS),
+        (gaussian_process.GaussianProcessRegressor(gaussian_process.kernels.RBF(5), alpha=1, optimizer=None), AMOUNTS),
+    ],
+    ids=["classifier", "regressor", "process"],
+)
+def test_estimators_that_take_distances_with_cdist(estimator, answers, dtype, features):
+    rows = np.hstack([ROWS, floats(240, features - 6)]).astype(dtype)
+    assert_export_matches(estimator, answers, rows[:200], rows[200:], options={"optim": "cdist"})
+
+
+def test_feature_hasher():
+    words = np.array([["oak", "ash", "oak"], ["élan", "", "a longer word"]], object)
+    hasher = feature_extraction.FeatureHasher(16, input_type="string", dtype=np.float32).fit(words)
+    model = to_onnx(hasher, initial_types=[("X", data_types.StringTensorType([None, 3]))])
+    assert_matches(model, {"X": words}, {"X": words[:1]})

@@ -54,11 +54,28 @@ def test_cdist(dtype, rows, metric):
     check("CDist", [floats(rows, 19).astype(dtype), floats(37, 19, seed=1).astype(dtype)], metric=metric)
 
 
-def test_cdist_keeps_the_digits_of_near_points_far_from_the_origin():
-    b = floats(40, 64) + 1000
-    a = np.concatenate([b[:5], b[5:9] + floats(4, 64, seed=1) / 100])
-    exact = np.square(a[:, None].astype(np.float64) - b).sum(-1)
-    np.testing.assert_allclose(run("CDist", [a, b])[0], exact, rtol=1e-4)
+def exact_distances(a, b):
+    return np.square(a[:, None].astype(np.float64) - b).sum(-1)
+
+
+@pytest.mark.parametrize(("fed", "symbolic"), [(1, False), (2, True)])
+def test_cdist_keeps_the_digits_of_points_at_any_distance(fed, symbolic):
+    spreads = np.geomspace(1e-3, 1e3, 99, dtype=np.float32)[::-1, None]
+    b = floats(99, 64) * spreads + 1000
+    a = np.concatenate([b[::9], floats(33, 64, seed=1) * spreads[::3] + 1000])
+    np.testing.assert_allclose(run("CDist", [a, b], fed=fed, symbolic=symbolic)[0], exact_distances(a, b), rtol=1e-4)
+
+
+def test_cdist_is_exact_for_whole_numbers_and_keeps_a_nan_to_its_own_pairs():
+    a, b = (integers(0, 17, rows, 64, seed=rows).astype(np.float32) for rows in (9, 50))
+    for b[0, 0] in (3, np.inf, np.nan):
+        np.testing.assert_array_equal(run("CDist", [a, b])[0], exact_distances(a, b))
+
+
+def test_cdist_of_many_doubles_and_of_none():
+    a, b = np.float64(floats(70, 33)), np.float64(floats(333, 33, seed=1))
+    check("CDist", [a, b], fed=1)
+    check("CDist", [a, b[:0]], [a, b])
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64, np.uint64, np.float32, np.float64])

@@ -176,15 +176,16 @@ Value squared_distances(const Value& a, const Value& b) {
   }
   // Expanding the square cancels digits where two points lie much nearer to each other than to the origin, and those
   // pairs are mended. One of the points serves as the origin: it lies among the others, and keeps whole numbers whole.
-  constexpr double most_cancellation = 32;
   const Value origin = with_extent(widened(b), 0, 1);
   const Value left = rows - origin;
   const Value right = widened(b) - origin;
   const Value left_squares = reduce(Combiner::sum, left * left, {1});
   const Value right_squares = transpose(reduce(Combiner::sum, right * right, {1}), {1, 0});
   const Value estimates = matmul(left, transpose(right, {1, 0})) * -2 + left_squares + right_squares;
-  const Value row_limits = left_squares / most_cancellation;
-  return cast(a.dtype(), mend_distances(estimates, row_limits, right_squares / most_cancellation, rows, columns));
+  // The error of a sum grows with the root of its length.
+  const Value least_share = sqrt(dimension(rows.dtype(), b.shape()[1])) / 1024;
+  const Value row_limits = left_squares * least_share;
+  return cast(a.dtype(), mend_distances(estimates, row_limits, right_squares * least_share, rows, columns));
 }
 
 Value einsum(std::string equation, const Values& operands) {

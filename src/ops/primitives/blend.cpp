@@ -41,8 +41,8 @@ struct BlendPixels {
   }
 
   static Expr clamped(const Expr& position, const Expr& extent) {
-    const Expr last = cast(DType::i32, min(extent - 1, std::numeric_limits<std::int32_t>::max()));
-    return cast(DType::index, min(max(position, 0), last));
+    const Expr last = cast(DType::u32, min(extent - 1, std::numeric_limits<std::int32_t>::max()));
+    return cast(DType::index, min(bitcast(DType::u32, position), last));
   }
 
   /// Over the axes that `pixel` does not reach yet.
