@@ -396,7 +396,8 @@ def test_a_malformed_tree_is_refused(attribute, value, words):
 )
 def test_estimators_that_take_distances_with_cdist(estimator, answers, dtype, features):
     rows = np.hstack([ROWS, floats(240, features - 6)]).astype(dtype)
-    assert_export_matches(estimator, answers, rows[:200], rows[200:], options={"optim": "cdist"})
+    options = {"optim": "cdist"} | ({"zipmap": False} if base.is_classifier(estimator) else {})
+    assert_export_matches(estimator, answers, rows[:200], rows[200:], options=options)
 
 
 def test_feature_hasher():
