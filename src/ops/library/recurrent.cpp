@@ -270,8 +270,10 @@ std::array<Value, 3> lstm(const RecurrentOperands& operands, const RecurrentOpti
 
 std::array<Value, 3> attending_lstm(const RecurrentOperands& operands, const RecurrentOptions& options, bool coupled,
                                     const RecurrentMemory& memory) {
-  for (const Value& x : {operands.x, operands.weights, memory.memory, memory.query_weights, memory.memory_weights})
+  for (const Value& x : {operands.x, operands.weights, memory.memory, memory.query_weights, memory.memory_weights}) {
+    if (!x || !memory.score_weights) bad_argument("x, the memory and their weights are needed");
     expect_rank(x.tensor_type(), 3, 3);
+  }
   const Expr& batch = operands.x.shape()[options.batch_first ? 0 : 1];
   const Expr& depth = operands.x.shape()[2];
   const Expr drawn_depth = operands.weights.shape()[2] - depth;
@@ -280,8 +282,8 @@ std::array<Value, 3> attending_lstm(const RecurrentOperands& operands, const Rec
   const Value keys = matmul(values, unsqueeze(widened(memory.memory_weights), {1}));
   const Expr& places = values.shape()[1];
   Value is_seen = scalar(DType::boolean, 1);
-  if (memory.lengths) {
-    const Value last = checked_below(require_shape(memory.lengths, {batch}, "the lengths of the memory") - 1, places);
+  if (memory.memory_lengths) {
+    const Value last = checked_below(require_shape(memory.memory_lengths, {batch}, "the lengths of the memory") - 1, places);
     is_seen = less_equal(iota(DType::i64, places), unsqueeze(last, {1}));
   }
 

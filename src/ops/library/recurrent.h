@@ -59,11 +59,13 @@ std::array<Value, 3> lstm(const RecurrentOperands& operands, const RecurrentOpti
 
 /// What Bahdanau's attention looks at, and how.
 struct RecurrentMemory {
+  static constexpr std::array fields{"memory",        "query_weights",  "memory_weights",
+                                     "score_weights", "memory_lengths", "output_weights"};
   Value memory;          ///< [batch, places, memory depth]
   Value query_weights;   ///< [directions, hidden, attention depth]
   Value memory_weights;  ///< [directions, memory depth, attention depth]
   Value score_weights;   ///< [directions, attention depth]. Those that follow may be empty.
-  Value lengths;         ///< [batch]
+  Value memory_lengths;  ///< [batch]
   Value output_weights;  ///< [directions, hidden + memory depth, any]. Without them, the context is the output.
 };
 

@@ -109,6 +109,7 @@ void offer_layers() {
   offer("rnn", rnn, {"", ""});
   offer("gru", gru, {"", "", {"reset_last", false}});
   offer("lstm", lstm, {"", "", {"coupled", false}, {"quantization", none}});
+  offer("attending_lstm", attending_lstm, {"", "", {"coupled", false}, ""});
   offer("split_heads", split_heads, {"x", "heads"});
   offer("merge_heads", merge_heads, {"x"});
   offer("grouped_matmul", grouped_matmul, {"x", "shared"});

@@ -145,7 +145,7 @@ class NgramHasher {
   }
 
   /// Without a `past`, that belongs to each sequence's first segment.
-  std::optional<History> segments(Value past = {}) const {
+  std::optional<History> segments(const Value& past = {}) const {
     if (!node_.optional_input(first_ + 3)) return std::nullopt;
     const Value current = flat(first_ + 3);
     // A sequence may be empty.
