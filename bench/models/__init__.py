@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.models import bags, downloads, exports
+from bench.models import bags, downloads, exports, tiny
 from bench.models.downloads import ONNXOCR, RAPIDOCR
 from bench.models.samples import Cases
 
@@ -91,6 +91,11 @@ GROUPS: dict[str, dict[str, Recipe]] = {
         ),
         "minilm-int8": downloaded(downloads.minilm, "onnx/model_quantized.onnx", float_twin="minilm"),
         "smollm2-int4": exported(exports.smollm2, "int4", float_twin="smollm2"),
+    },
+    "tiny": {
+        f"tiny-{family}-{precision}": exported(tiny.build, *design, precision)
+        for family, design in tiny.FAMILIES.items()
+        for precision in ("fp32", "int4")
     },
 }
 RECIPES = {name: recipe for group in GROUPS.values() for name, recipe in group.items()}
