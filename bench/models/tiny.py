@@ -30,7 +30,7 @@ TEXT = {
 }
 VISION = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2, "out_hidden_size": WIDTH}
 ROTARY = {"rope_type": "default", "rope_theta": 1e4, "mrope_interleaved": True}
-LFM2 = TEXT | {"head_dim": 16, "layer_types": ["conv", "full_attention"]}
+LFM2 = TEXT | {"num_attention_heads": 2, "num_key_value_heads": 1, "layer_types": ["conv", "full_attention"]}
 QWEN3_5 = TEXT | {
     "layer_types": ["linear_attention", "full_attention"],
     "linear_num_key_heads": 2,

@@ -17,15 +17,17 @@ class InPlaceAppender final : public BlockRebuilder {
  public:
   explicit InPlaceAppender(const Term& main)
       : parameters_(main.as<Function>()->params.begin(), main.as<Function>()->params.end()), uses_(main) {
-    std::unordered_set<const Let*> run_once{main.as<Function>()->body.as<Let>()};
+    // Each with the other branch, if it is one.
+    std::unordered_map<const Let*, Term> run_once{{main.as<Function>()->body.as<Let>(), {}}};
     for (const Let* block : blocks_in(main)) {
       for (const Binding& binding : block->bindings) {
         const Parts parts = parts_of(binding.value);
         const auto* call = binding.value.as<Call>();
         may_recurse_ = may_recurse_ || (call != nullptr && call->op() == nullptr);
         if (!run_once.contains(block)) continue;
-        if (binding.var == block->body && is<Tuple>(binding.value)) note_results(*block, parts.operands);
-        if (is<If>(binding.value)) run_once.insert({parts.blocks[0].as<Let>(), parts.blocks[1].as<Let>()});
+        if (binding.var == block->body && is<Tuple>(binding.value)) note_results(*block, parts.operands, run_once[block]);
+        if (!is<If>(binding.value)) continue;
+        for (const std::size_t side : {0U, 1U}) run_once.emplace(parts.blocks[side].as<Let>(), parts.blocks[1 - side]);
       }
     }
   }
@@ -33,27 +35,35 @@ class InPlaceAppender final : public BlockRebuilder {
   bool has_work() const { return !may_recurse_ && !results_.empty(); }
 
  private:
-  void note_results(const Let& block, const std::vector<Term>& fields) {
+  void note_results(const Let& block, const std::vector<Term>& fields, const Term& other_branch) {
     const std::unordered_set<Term> returned(fields.begin(), fields.end());
     for (const Binding& binding : block.bindings) {
       const auto* call = binding.value.as<Call>();
       const bool adds_rows = match<Append>(call) || (match<Concat>(call) && call->args.size() == 2);
-      if (adds_rows && returned.contains(binding.var)) results_.insert(binding.var);
+      if (adds_rows && returned.contains(binding.var)) results_.emplace(binding.var, other_branch);
     }
   }
 
-  /// The parameter that `atom` is a corner of, if nothing else reads either; empty otherwise.
-  Value parameter_behind(Term atom) {
-    while (uses_[atom] == 1 && !parameters_.contains(atom)) {
+  UseCounts& uses_in(const Term& block) {
+    return branch_uses_.try_emplace(block, Function{.body = block}).first->second;
+  }
+
+  /// The parameter that `atom` is a corner of, if nothing else reads either but the `other_branch`, which then does not run. Empty otherwise.
+  Value parameter_behind(Term atom, const Term& other_branch) {
+    const auto is_sole = [&](const Term& used) {
+      const std::int64_t excused = other_branch ? uses_in(other_branch)[used] : 0;
+      return uses_[used] - excused == 1;
+    };
+    while (is_sole(atom) && !parameters_.contains(atom)) {
       const Call* call = Builder::current().producer(Value(atom));
       if (!is_corner_slice(call)) return {};
       atom = call->args[0];
     }
-    return uses_[atom] == 1 ? Value(atom) : Value();
+    return is_sole(atom) ? Value(atom) : Value();
   }
 
   std::optional<Value> simplify(Binding& binding) override {
-    if (results_.contains(binding.var)) return append(*binding.value.as<Call>(), Value(binding.var).shape());
+    if (results_.contains(binding.var)) return append(*binding.value.as<Call>(), Value(binding.var).shape(), results_[binding.var]);
     if (const auto* tuple = binding.value.as<Tuple>()) {
       std::vector<Term> fields = tuple->fields;
       for (Term& field : fields) {
@@ -66,8 +76,8 @@ class InPlaceAppender final : public BlockRebuilder {
     return std::nullopt;
   }
 
-  std::optional<Value> append(const Call& call, const Shape& shape) {
-    const Value parameter = parameter_behind(call.args[0]);
+  std::optional<Value> append(const Call& call, const Shape& shape, const Term& other_branch) {
+    const Value parameter = parameter_behind(call.args[0], other_branch);
     const Shape past = Value(call.args[0]).shape();
     const auto concat = match<Concat>(&call);
     const std::int64_t axis = concat ? concat->axis : match<Append>(&call)->axis;
@@ -86,7 +96,9 @@ class InPlaceAppender final : public BlockRebuilder {
 
   std::unordered_set<Term> parameters_;
   UseCounts uses_;
-  std::unordered_set<Term> results_;  ///< Calls that add rows, and that the block they are in gives.
+  std::unordered_map<Term, UseCounts> branch_uses_;
+  /// Calls that add rows, and that the block they are in gives; each with that block's other branch, if any.
+  std::unordered_map<Term, Term> results_;
   std::unordered_map<Term, Value> wholes_;
   bool may_recurse_ = false;
 };

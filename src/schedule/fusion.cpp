@@ -8,6 +8,7 @@
 
 #include "ir/rewrite_log.h"
 #include "ir/term_table.h"
+#include "ops/primitives/chosen_blocks.h"
 #include "ops/primitives/contraction.h"
 #include "ops/primitives/elementwise.h"
 #include "ops/primitives/fused_attention.h"
@@ -46,7 +47,7 @@ bool widens(const FusedCall& call) {
 
 bool may_use_generator(const Call& call, ContractionKind kind) {
   if (kind == ContractionKind::depthwise) return may_rewrite<"depthwise">(call.origin);
-  return call.op() == op_of<BlockMatMul>() ? may_rewrite<"blocks">(call.origin) : may_rewrite<"product">(call.origin);
+  return multiplies_blocks(call.op()) ? may_rewrite<"blocks">(call.origin) : may_rewrite<"product">(call.origin);
 }
 
 class Fuser {

@@ -241,7 +241,7 @@ def test_every_function_of_the_headers_is_offered():
     headers = [path for path in (ROOT / "src/ops/library").glob("*.h") if path.name not in ("offer.h", "parts.h")]
     declared = {name for path in headers for name in re.findall(r"^\w[^(=\n]* (\w+)\(", path.read_text(), re.MULTILINE)}
     give_no_tensor = {"axis_set", "cap_scores", "largest_finite", "scale_scores"}
-    assert declared - set(dir(library)) == give_no_tensor
+    assert declared - set(dir(library)) == give_no_tensor | {"through_experts"}  # That takes a C++ function.
 
 
 def test_the_manual_names_every_function():

@@ -226,11 +226,9 @@ def prompt(*more):
 @pytest.mark.parametrize(
     ("op_type", "inputs", "attributes", "word"),
     [
-        ("GroupQueryAttention", prompt(*[None] * 7, *randoms((16,), (16,))), GROUPS, "q_norm_weight"),
-        ("GroupQueryAttention", prompt(*[None] * 9, i32([2])), GROUPS, "query_seqlens"),
         ("GroupQueryAttention", prompt(*[None] * 3, floats(1, 4, 3, 2)), GROUPS, "attention_bias"),
         ("GroupQueryAttention", prompt(), {**GROUPS, "causal": 0, "local_window_size": 2}, "local_window_size"),
-        ("MultiHeadAttention", [*HEADS, *[None] * 5, i32([0])], {"num_heads": 2}, "past_sequence_length"),
+        ("MultiHeadAttention", [*HEADS, *[None] * 3, *randoms(*[(2, 2, 3, 4)] * 2), i32([3])], {"num_heads": 2}, "past_sequence_length"),
         ("MultiHeadAttention", [*HEADS, floats(30)], {"num_heads": 2}, "bias"),
         ("MultiHeadAttention", [floats(2, 3, 2, 3, 4)], {"num_heads": 2}, "packed"),
         ("RotaryEmbedding", [floats(2, 3, 16), np.array([[2], [3]]), *ANGLES], {}, "position_ids"),

@@ -147,6 +147,17 @@ def test_matmul_nbits(bits, block, level):
     assert_like_onnxruntime("MatMulNBits", [*inputs, zeros, None, floats(24)], **options)
 
 
+@pytest.mark.parametrize("target", ["host", "host/lanes=16"])
+def test_matmul_nbits_gives_a_row_the_same_bits_however_many_come_with_it(target):
+    inputs, attributes = nbits(columns=40)
+    inputs[0] = floats(1, 211, 100)
+    source, _ = node_model("MatMulNBits", inputs, 21, domain="com.microsoft", symbolic=True, **attributes)
+    run = isomorph.compile(source, target=target).run
+    alone = np.concatenate([run({"x0": inputs[0][:, [row]]})["y0"] for row in range(211)], 1)
+    for rows in 3, 4, 7, 17, 211:
+        np.testing.assert_array_equal(run({"x0": inputs[0][:, :rows]})["y0"], alone[:, :rows])
+
+
 def test_matmul_nbits_with_real_zeros_reordered_rows_fed_weights_and_halves():
     inputs, attributes = nbits(depth=128)
     assert_like_onnxruntime("MatMulNBits", [*inputs, floats(24, 4) + 8], **attributes)

@@ -1,5 +1,6 @@
 // Products with weights that are quantised in blocks. The weights stay packed, and a tile takes them apart in
-// registers. It keeps two sets of sums: those of the present block, and the scaled totals.
+// registers. It keeps two sets of sums: those of the present block, and the scaled totals. For many rows of
+// floats, a task unpacks its panel once instead, and the sums come out the same.
 
 #include <fmt/core.h>
 
@@ -57,16 +58,18 @@ class BlockQuantisedProduct {
 
   void emit(int height) {
     pack();
-    // A band of rows takes a third of the cache at most.
+    // A band of rows takes a third of the cache at most, unless it must be longer to repay unpacking.
     const std::int64_t row_bytes = blocks_ * block_ * size_of(problem_.input.dtype());
     const std::int64_t most_rows =
-        std::clamp<std::int64_t>(kernel_.machine().l2_bytes / 3 / row_bytes / height, 1, 32) * height;
+        std::clamp<std::int64_t>(kernel_.machine().l2_bytes / 3 / row_bytes / height, is_integral_ ? 1 : 16, 32) * height;
     const Expr all_rows = product(row_shape_);
     const Expr band_rows = min(all_rows, most_rows);
     staged_ = kernel_.scratch(band_rows * blocks_ * block_, problem_.input.dtype());
     row_scales_ = kernel_.scratch(band_rows * blocks_);
     row_sums_ = kernel_.scratch(band_rows * blocks_, DType::i32);
-    spill_ = kernel_.scratch(height * width_);
+    const bool may_unpack = !is_integral_ && !provably(band_rows <= height);
+    spill_ = kernel_.scratch((may_unpack ? tall_ : height) * width_);
+    if (may_unpack) unpacked_ = kernel_.scratch(select(band_rows > height, blocks_ * block_ * width_, 0));
 
     const Shape grid{ceil_div(all_rows, most_rows), panels_};
     kernel_.tasks(product(grid), [&](const Expr& task, const Expr& is_first) {
@@ -75,9 +78,9 @@ class BlockQuantisedProduct {
       const Expr rows = kernel_.let(min(all_rows - top, most_rows));
       kernel_.branch(is_first || position[1] == 0,
                      [&] { kernel_.loop(rows, [&](const Expr& row) { stage(top, row); }); });
-      kernel_.loop(rows / height, [&](const Expr& tile) { emit_tile(top, tile * height, height, position[1]); });
-      kernel_.loop(rows % height,
-                   [&](const Expr& row) { emit_tile(top, rows / height * height + row, 1, position[1]); });
+      kernel_.branch(
+          may_unpack ? rows > height : boolean(false), [&] { multiply_unpacked(top, rows, position[1]); },
+          [&] { multiply_packed(top, rows, height, position[1]); });
     });
   }
 
@@ -94,31 +97,31 @@ class BlockQuantisedProduct {
     join_records(parts);
   }
 
-  /// As [panel][block][word][column].
+  /// As [set][panel][block][word][column].
   Tensor pack_codes() const {
     const Tensor& codes = weights_.codes;
     const auto rearrange = bits_ == 2 ? in_planes<2> : (bits_ == 4 ? in_planes<4> : in_planes<8>);
     const std::int64_t depth = blocks_ * words_;
     const Tensor packed = pack_panels(
-        DType::i32, {.columns = width_}, {0}, depth, columns_,
-        [&, from = codes.bytes().data()](std::int64_t, std::int64_t at, std::int64_t column) {
+        DType::i32, {.columns = width_}, first_columns_, depth, columns_,
+        [&, from = codes.bytes().data()](std::int64_t first, std::int64_t at, std::int64_t column) {
           std::uint32_t word = 0;
-          std::copy_n(from + (((column * depth) + at) * word_bytes), word_bytes, reinterpret_cast<std::byte*>(&word));
+          std::copy_n(from + ((((first + column) * depth) + at) * word_bytes), word_bytes, reinterpret_cast<std::byte*>(&word));
           return rearrange(word);
         });
     codes.release_pages();
     return packed;
   }
 
-  /// Scales or zeros, as [panel][block][column].
+  /// Scales or zeros, as [set][panel][block][column].
   Tensor pack_parameters(const Tensor& given) const {
     const Extents& shape = given.shape();
     const std::int64_t per_column = shape.empty() ? 1 : shape.back();
     const std::int64_t column_stride = shape.size() == 2 && shape[0] > 1 ? per_column : 0;
     const Tensor packed =
-        pack_panels(DType::f32, {.columns = width_}, {0}, blocks_, columns_,
-                    [&](std::int64_t, std::int64_t block, std::int64_t column) {
-                      return static_cast<float>(given.real_at((column * column_stride) + (per_column > 1 ? block : 0)));
+        pack_panels(DType::f32, {.columns = width_}, first_columns_, blocks_, columns_,
+                    [&](std::int64_t first, std::int64_t block, std::int64_t column) {
+                      return static_cast<float>(given.real_at(((first + column) * column_stride) + (per_column > 1 ? block : 0)));
                     });
     given.release_pages();
     return in_fewest_bits(packed, kernel_.machine());
@@ -126,7 +129,7 @@ class BlockQuantisedProduct {
 
   /// Puts each block's codes, scales and zeros side by side, as one stream, which the CPU prefetches best unaided.
   void join_records(const std::vector<Tensor>& parts) {
-    const std::int64_t records = panels_ * blocks_;
+    const std::int64_t records = std::ssize(first_columns_) * panels_ * blocks_;
     for (const Tensor& part : parts) record_bytes_ += std::ssize(part.bytes()) / records;
     Tensor joined = Tensor::allocate(DType::u8, {records, record_bytes_});
     std::byte* to = joined.mutable_data();
@@ -136,7 +139,7 @@ class BlockQuantisedProduct {
         to = std::ranges::copy(part.bytes().subspan(record * size, size), to).out;
       }
     }
-    Buffer next = kernel_.constants().add(joined);
+    Buffer next = kernel_.constants().add(joined).from(weights_.set * panels_ * blocks_ * record_bytes_);
     for (const Tensor& part : parts) {
       parts_.push_back(next.as(part.dtype()));
       next = next.from(std::ssize(part.bytes()) / records);
@@ -167,6 +170,11 @@ class BlockQuantisedProduct {
                   kernel_.lane(lanes_)];
   }
 
+  void multiply_packed(const Expr& top, const Expr& rows, int height, const Expr& panel) {
+    kernel_.loop(rows / height, [&](const Expr& tile) { emit_tile(top, tile * height, height, panel); });
+    kernel_.loop(rows % height, [&](const Expr& row) { emit_tile(top, rows / height * height + row, 1, panel); });
+  }
+
   void emit_tile(const Expr& top, const Expr& first, int rows, const Expr& panel) {
     if (rows > 1) kernel_.evict();
     const Microkernel totals(kernel_, {}, rows, vectors, lanes_);
@@ -175,9 +183,14 @@ class BlockQuantisedProduct {
     for (int i = 0; i < rows * vectors; ++i) {
       kernel_.store(spill_, i * lanes_ + kernel_.lane(lanes_), kernel_.read(totals.sums()[i]));
     }
+    finish(top + first, rows, panel);
+  }
+
+  /// Of the totals that were spilled.
+  void finish(const Expr& first, const Expr& rows, const Expr& panel) {
     const Expr columns = kernel_.let(piece_of(columns_, width_, panel));
     kernel_.loop(rows, [&](const Expr& row) {
-      const Problem part = problem_.at(split_position(kernel_, top + first + row, row_shape_));
+      const Problem part = problem_.at(split_position(kernel_, first + row, row_shape_));
       kernel_.for_vectors(columns, lanes_, [&](const Expr& lanes) {
         part.finish(kernel_, 0, 0, panel * width_ + lanes, spill_[row * width_ + lanes]);
       });
@@ -247,15 +260,61 @@ class BlockQuantisedProduct {
     }
   }
 
-  void add_floats(const Microkernel& sums, const Expr& input, const Expr& block, const Expr& word) {
+  /// The weights of one word less their zeros, by vector and field.
+  Microkernel::Operand centred_weights(const Expr& block, const Expr& word) {
     const std::vector<Expr> words = read_words(block, word);
     const auto centres = unrolled(vectors, [&](int vector) { return kernel_.let(zeros_at(block, vector)); });
+    return [words, centres, bits = bits_](int vector, const Expr& i) {
+      const int shift = planar_shift(static_cast<int>(i.payload()), bits);
+      return cast(DType::f32, (words[vector] >> shift) & ((1 << bits) - 1)) - centres[vector];
+    };
+  }
+
+  void add_floats(const Microkernel& sums, const Expr& input, const Expr& block, const Expr& word) {
     sums.add(
         0, 32 / bits_, [&](int row, const Expr& i) { return staged_[input + row * blocks_ * block_ + i]; },
-        [&](int vector, const Expr& i) {
-          const int shift = planar_shift(static_cast<int>(i.payload()), bits_);
-          return cast(DType::f32, (words[vector] >> shift) & ((1 << bits_) - 1)) - centres[vector];
-        });
+        centred_weights(block, word));
+  }
+
+  // Tiles on an unpacked panel
+
+  Expr vector_at(const Expr& row, int vector) { return row * width_ + vector * lanes_ + kernel_.lane(lanes_); }
+
+  void multiply_unpacked(const Expr& top, const Expr& rows, const Expr& panel) {
+    const int fields = 32 / bits_;
+    kernel_.loop(blocks_, [&](const Expr& block) {
+      kernel_.loop(words_, [&](const Expr& word) {
+        const Microkernel::Operand weights = centred_weights(panel * blocks_ + block, word);
+        for (int i = 0; i < fields * vectors; ++i) {
+          const Expr at = vector_at(block * block_ + word * fields + i / vectors, i % vectors);
+          kernel_.store(unpacked_, at, weights(i % vectors, i / vectors));
+        }
+      });
+    });
+    kernel_.loop(ceil_div(rows, tall_), [&](const Expr& tile) {
+      // Rows past the band's end repeat its last.
+      const auto starts = unrolled(tall_, [&](int row) { return kernel_.let(min(tile * tall_ + row, rows - 1) * blocks_); });
+      for (int i = 0; i < tall_ * vectors; ++i) kernel_.store(spill_, vector_at(0, i), constant(DType::f32, 0));
+      kernel_.evict();
+      kernel_.loop(blocks_, [&](const Expr& block) { add_unpacked_block(starts, block, panel); });
+      finish(top + tile * tall_, kernel_.let(min(rows - tile * tall_, tall_)), panel);
+    });
+  }
+
+  /// The totals stay in memory, which leaves all registers to the block's sums.
+  void add_unpacked_block(const Index& starts, const Expr& block, const Expr& panel) {
+    const Microkernel sums(kernel_, step_, tall_, vectors, lanes_);
+    sums.loop(
+        block_, [&](int row, const Expr& i) { return staged_[(starts[row] + block) * block_ + i]; },
+        [&](int vector, const Expr& i) { return unpacked_[vector_at(block * block_ + i, vector)]; }, 4);
+    for (int vector = 0; vector < vectors; ++vector) {
+      const Expr scale = kernel_.let(cast(DType::f32, read_columns(Part::scales, panel * blocks_ + block, vector)));
+      for (int row = 0; row < tall_; ++row) {
+        const Expr at = vector_at(row, vector);
+        const Expr sum = kernel_.read(sums.sum(row, vector));
+        kernel_.store(spill_, at, fma(sum, scale * row_scales_[starts[row] + block], spill_[at]));
+      }
+    }
   }
 
   KernelBuilder& kernel_;
@@ -265,21 +324,25 @@ class BlockQuantisedProduct {
   int bits_ = weights_.bits;
   int lanes_ = kernel_.machine().lanes;
   int width_ = vectors * lanes_;  ///< Of a panel.
+  int tall_ = std::min(8, (kernel_.machine().registers - 4) / vectors);  ///< Rows of a tile on an unpacked panel.
   std::int64_t columns_ = problem_.column.extent.payload();
   std::int64_t blocks_ = weights_.block.extent.payload();
   std::int64_t words_ = weights_.codes.shape()[2] / word_bytes;  ///< Of one column in one block.
   std::int64_t block_ = words_ * 32 / bits_;
   std::int64_t panels_ = ceil_div(columns_, width_);
+  /// Of each set.
+  std::vector<std::int64_t> first_columns_ = stepped({0}, weights_.codes.shape()[0] / columns_, columns_);
   bool is_integral_ = step_.is_narrow();
   Shape row_shape_ = problem_.outer_extents();
 
-  std::vector<Buffer> parts_;  ///< Where each Part of the first record starts.
+  std::vector<Buffer> parts_;  ///< Where each Part of the set's first record starts.
   std::int64_t record_bytes_ = 0;
   Expr shared_zero_;  ///< Stands for the zeros if it is defined.
   Buffer staged_;
   Buffer row_scales_;
   Buffer row_sums_;
   Buffer spill_;
+  Buffer unpacked_;
 };
 
 }  // namespace

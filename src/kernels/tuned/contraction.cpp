@@ -10,7 +10,7 @@
 #include "ops/axes.h"
 #include "ops/broadcast.h"
 #include "ops/layers.h"
-#include "ops/primitives/quantized.h"
+#include "ops/primitives/chosen_blocks.h"
 #include "support/error.h"
 
 namespace isomorph {
@@ -117,7 +117,8 @@ bool has_packable_weights(const Call& call) {
          call.args[1].as<Constant>()->tensor.shape()[2] % size_of(DType::i32) == 0;
 }
 
-Problem describe_block_matmul(const FusedContraction& fused, const BlockMatMul& op, const Destination& destination) {
+Problem describe_block_matmul(const FusedContraction& fused, std::int64_t bits, const Expr& set,
+ const Destination& destination) {
   const Shape& shape = fused.type.shape;
   const Axis block(fused.right.shape()[1]);
   Problem problem{.channel = Axis(fused.left.shape().back()), .column = Axis(shape.back()), .weight = 0};
@@ -127,7 +128,7 @@ Problem describe_block_matmul(const FusedContraction& fused, const BlockMatMul& 
   const View& scales = fused.extras.back();
   const Expr scale = scales(broadcast_index(joined({row, {block.at, 0}}), scales.shape()));
   const auto known = [&](std::size_t position) { return fused.call->args[position].as<Constant>()->tensor; };
-  problem.quantised = {static_cast<int>(op.bits), known(1), known(2), known(3), block, scale};
+  problem.quantised = {static_cast<int>(bits), known(1), known(2), known(3), block, scale, set};
   set_result(problem, fused, destination, joined({row, {problem.column.at}}));
   return problem;
 }
@@ -149,7 +150,8 @@ bool prefers_transposed(const FusedContraction& fused, const Constants& constant
 }
 
 Problem describe(const FusedContraction& fused, const Destination& destination, const Constants& constants) {
-  if (const auto op = match<BlockMatMul>(fused.call)) return describe_block_matmul(fused, *op, destination);
+  if (const auto op = match<BlockMatMul>(fused.call)) return describe_block_matmul(fused, op->bits, 0, destination);
+  if (const auto op = match<ChosenBlockMatMul>(fused.call)) return describe_block_matmul(fused, op->bits, op->set(), destination);
   if (const auto conv = match<Conv>(fused.call)) return describe_conv(fused, *conv, destination);
   const bool transposed = prefers_transposed(fused, constants);
   if (transposed) note_choice<"product-transposed">();
@@ -162,7 +164,7 @@ ContractionKind classify(const Call& call, const TensorType& left, const TensorT
   const auto is_empty = [](const Expr& extent) { return extent.is(0); };
   if (std::ranges::any_of(left.shape, is_empty) || std::ranges::any_of(right.shape, is_empty))
     return ContractionKind::none;
-  if (call.op() == op_of<BlockMatMul>())
+  if (multiplies_blocks(call.op()))
     return has_packable_weights(call) ? ContractionKind::general : ContractionKind::none;
   if (left.dtype != DType::f32 && left.dtype != DType::bf16 && call.args.size() != 3) return ContractionKind::none;
   if (call.op() == op_of<MatMul>()) return ContractionKind::general;

@@ -6,6 +6,26 @@
 #include <numeric>
 
 namespace isomorph {
+namespace {
+
+/// Weights that are one of a stack of `count`, `stride` apart, of which symbols decide the `number`.
+struct Stack {
+  Expr number = 0;
+  std::int64_t count = 1;
+  std::int64_t stride = 0;
+};
+
+Stack stack_behind(const Expr& weight) {
+  constexpr std::int64_t tallest = 1 << 16;
+  for (const auto& [stride, factors] : terms_of(weight.operand(0))) {
+    if (factors.size() != 1 || !factors[0].is_static()) continue;
+    const auto [low, high] = factors[0].bounds();
+    if (stride > 0 && low == 0 && high < tallest) return {factors[0], high + 1, stride};
+  }
+  return {};
+}
+
+}  // namespace
 
 Shape Problem::outer_extents() const {
   return unrolled(std::ssize(outer), [&](int i) { return outer[i].extent; });
@@ -58,10 +78,15 @@ std::vector<std::int64_t> stepped(const std::vector<std::int64_t>& offsets, std:
 
 KnownWeights::KnownWeights(const Problem& problem, const Constants& constants) {
   if (problem.weight.op() != Op::load) return;
-  Expr rest = problem.weight.operand(0);
+  const Stack stack = stack_behind(problem.weight);
+  Expr rest = problem.weight.operand(0) - stack.number * stack.stride;
+  Expr span = 1;
+  bool ascends = true;
   const auto take_stride = [&](const Axis& axis) {
     const std::int64_t stride = coefficient_of(rest, axis.at).value_or(0).as_integer().value_or(0);
     if (axis.extent.as_integer()) rest = rest - axis.at * stride;
+    span = span + (axis.extent - 1) * stride;
+    ascends = ascends && stride >= 0;
     return stride;
   };
   y = take_stride(problem.y.tap);
@@ -76,7 +101,15 @@ KnownWeights::KnownWeights(const Problem& problem, const Constants& constants) {
   }
   if (!rest.as_integer() || !problem.channel.extent.as_integer() || !problem.column.extent.as_integer()) return;
   for (std::int64_t& start : starts) start += rest.payload();
-  if (const Tensor* found = constants.find(problem.weight.payload())) tensor = *found;
+  const Tensor* found = constants.find(problem.weight.payload());
+  if (found == nullptr) return;
+  if (stack.count > 1) {
+    // All that the bounds allow is packed, so it must exist, and not overlap.
+    const Expr end = rest + span + Expr(stack.count - 1) * stack.stride;
+    if (!ascends || !provably(rest >= 0 && span <= stack.stride && end <= found->count())) return;
+    starts = stepped(starts, stack.count, stack.stride);
+  }
+  tensor = *found;
 }
 
 KnownWeights KnownWeights::to_pack(const Problem& problem, const Constants& constants) {
@@ -102,7 +135,8 @@ Expr KnownWeights::set_at(const Problem& problem, const Index& outer_position) {
   for (std::size_t i = 0; i < problem.outer.size(); ++i) {
     if (mentions(problem.weight, problem.outer[i].at)) set = set * problem.outer[i].extent + outer_position[i];
   }
-  return set;
+  const Stack stack = stack_behind(problem.weight);
+  return set * stack.count + stack.number;
 }
 
 Buffer table_of(KernelBuilder& kernel, const std::vector<float>& values) {

@@ -45,6 +45,7 @@ struct BlockQuantised {
   Tensor zeros;
   Axis block;
   Expr input_scale;  ///< Of the outer counters and `block`, which the input also mentions.
+  Expr set;          ///< The codes may hold several sets of the problem's columns. Symbols decide which one is read.
 };
 
 /// What all generators compute: for each `outer` index, pixel and column, `sum` is the total of input * weight over
@@ -94,7 +95,7 @@ struct Problem {
 /// Weights whose values are known: a constant tensor, read at strides.
 struct KnownWeights {
   Tensor tensor;
-  std::vector<std::int64_t> starts;  ///< For each combination of the outer axes that matter.
+  std::vector<std::int64_t> starts;  ///< For each combination of the outer axes that matter, or each matrix of a stack.
   std::int64_t y = 0;
   std::int64_t x = 0;
   std::int64_t channel = 0;

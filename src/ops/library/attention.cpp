@@ -1,9 +1,9 @@
 #include "ops/library/attention.h"
 
-#include "ops/control.h"
 #include "ops/library/activations.h"
 #include "ops/library/indexing.h"
 #include "ops/library/parts.h"
+#include "ops/primitives/state_scan.h"
 
 namespace isomorph {
 namespace {
@@ -130,44 +130,33 @@ std::array<Value, 5> attention_stages(const Value& queries, const Value& keys, c
 }
 
 std::array<Value, 3> linear_attention(const Value& queries, const Value& keys, const Value& values, const Value& past,
-                                      const Value& decay, const Value& rates, const Extents& heads,
+                                      const Value& decay, const Value& rates, const Shape& heads,
                                       std::optional<double> scale, bool keeps_states) {
   expect_count(heads.size(), 3, "numbers of heads");
-  if (heads[1] < 1 || heads[2] < 1 || heads[2] % heads[1] != 0)
-    bad_argument("each head of keys must serve as many of values");
-  // As [positions, batch, heads, width, 1], with each head given `repeats` times.
-  const auto columns = [&](const Value& x, std::int64_t count, std::int64_t repeats = 1) {
+  expect_rank(queries.tensor_type(), 3, 3);
+  const Shape tokens = part(queries.shape(), 0, 2);
+  const auto by_head = [&](const Value& x, const Expr& count) {
     expect_rank(x.tensor_type(), 3, 3);
-    const Value fitted = require_shape(x, with(queries.shape(), 2, x.shape()[2]), "an input");
-    const Value split = cast(DType::f32, split_heads(fitted, count));
-    return unsqueeze(move_axis(repeats == 1 ? split : emit(Repeat{{1, repeats, 1, 1}}, {split}), 2, 0), {4});
+    const Expr& width = x.shape()[2];
+    require_that(count > 0 && width % count == 0, "{} columns do not split into {} heads", {width, count});
+    const Expr whole = max(count, 1);
+    return reshape(require_shape(x, joined({tokens, {width}}), "an input"), {product(tokens), whole, width / whole});
   };
-  const auto row = [](const Value& column) { return move_axis(column, -1, -2); };
-  const Value query_rows = row(columns(queries, heads[0], heads[2] / heads[1]));
-  const Value key_columns = columns(keys, heads[1], heads[2] / heads[1]);
-  const Value value_rows = row(columns(values, heads[2]));
-  const Value kept = decay ? exp(columns(decay, heads[2])) : Value();
-  const Value corrected = rates ? move_axis(columns(rates, 1), 3, 2) : Value();
-  const Shape shape = with(tail(key_columns.shape(), 1), 3, value_rows.shape()[4]);
-  const Value first = past ? require_shape(past, shape, "past_state") : full(queries.dtype(), shape, 0);
-
-  const auto step = [&](const Expr& time, const Values& carried) {
-    const Value key = row_of(key_columns, time);
-    Value state = decay ? carried[0] * row_of(kept, time) : carried[0];
-    Value update = row_of(value_rows, time);
-    if (rates) update = apply(Op::multiply, {row_of(corrected, time), update - matmul(row(key), state)});
-    state = require_shape(state + key * update, shape, "the state");
-    Trip trip{{state}, {grouped_matmul(row_of(query_rows, time), state)}};
-    if (keeps_states) trip.collected.push_back(cast(first.dtype(), state));
-    return trip;
-  };
-  const LoopResults results =
-      loop({key_columns.shape()[0], {}, {cast(DType::f32, first)}, keeps_states ? 2U : 1U, step});
-
-  const Value factor = scale ? scalar(DType::f32, *scale) : 1.0 / sqrt(dimension(DType::f32, shape[2]));
-  const Value output = merge_heads(move_axis(squeeze(results.stacked(0), {3}), 0, 2)) * factor;
-  return {cast(queries.dtype(), output), cast(first.dtype(), results.carried[0]),
-          keeps_states ? move_axis(results.stacked(1), 0, 1) : Value()};
+  const Value sequences = iota(DType::i64, tokens[0] + 1);
+  const ScanResults results = scan_states({.queries = by_head(queries, heads[0]),
+                                           .keys = by_head(keys, heads[1]),
+                                           .values = by_head(values, heads[2]),
+                                           .decay = decay ? by_head(decay, heads[2]) : decay,
+                                           .rates = rates ? move_axis(by_head(rates, 1), 2, 1) : rates,
+                                           .past = past,
+                                           .bounds = sequences * dimension(DType::i64, tokens[1]),
+                                           .keeps_states = keeps_states},
+                                          scale);
+  const Value output = reshape(results.outputs, joined({tokens, {product(tail(results.outputs.shape(), 1))}}));
+  const DType held = (past ? past : queries).dtype();
+  return {cast(queries.dtype(), output), cast(held, results.present),
+          keeps_states ? cast(held, reshape(results.states, joined({tokens, tail(results.states.shape(), 1)})))
+                       : Value()};
 }
 
 Value rotate_pairs(const Value& x, const Value& cosines, const Value& sines, bool interleaved) {

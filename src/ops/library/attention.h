@@ -48,7 +48,7 @@ Value mask_as_bias(const Value& mask, DType dtype);
 /// width]. It may `decay`, and may be corrected at `rates` by the delta rule. `heads` counts those of the queries,
 /// keys and values. Gives the result, the last state and, if it `keeps_states`, all of them.
 std::array<Value, 3> linear_attention(const Value& queries, const Value& keys, const Value& values, const Value& past,
-                                      const Value& decay, const Value& rates, const Extents& heads,
+                                      const Value& decay, const Value& rates, const Shape& heads,
                                       std::optional<double> scale, bool keeps_states);
 
 /// Turns pairs among the leading elements of the last axis, one for each angle. A pair is two neighbours if

@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "ops/control.h"
+#include "ops/library/experts.h"
 #include "ops/library/indexing.h"
 #include "ops/library/parts.h"
 #include "ops/primitives/distances.h"
@@ -156,11 +158,11 @@ Value gemm(const Value& a, const Value& b, const Value& c, double alpha, double 
 }
 
 Value chosen_matmul(const Value& x, const Value& weights, const Value& choices, const Value& bias, bool transposed) {
-  expect_rank(x.tensor_type(), 2, 2);
   expect_rank(weights.tensor_type(), 3, 3);
-  expect_rank(choices.tensor_type(), 2, 2);
-  const Value rows = widened(unsqueeze(x, {1, 2}));
-  const Value y = squeeze(matmul(rows, widened(take_rows(transposed_if(transposed, weights), choices))), {2});
+  const Value wide = widened(weights);
+  const Value y = through_experts(widened(x), choices, weights.shape()[0], [&](const Value& rows, const Expr& number) {
+    return matmul(rows, transposed_if(transposed, row_of(wide, number)));
+  });
   return cast(x.dtype(), bias ? y + widened(take_rows(bias, choices)) : y);
 }
 

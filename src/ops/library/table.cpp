@@ -2,6 +2,7 @@
 
 #include "ops/library/activations.h"
 #include "ops/library/attention.h"
+#include "ops/library/experts.h"
 #include "ops/library/indexing.h"
 #include "ops/library/maths.h"
 #include "ops/library/normalization.h"
@@ -91,6 +92,7 @@ void offer_layers() {
   const LibraryParameter ceil_mode{"ceil_mode", false};
   offer("gemm", gemm,
         {"a", "b", {"c", none}, {"alpha", 1}, {"beta", 1}, {"transpose_a", false}, {"transpose_b", false}});
+  offer("best_in_groups", best_in_groups, {"scores", "count", {"groups", 1}, {"kept_groups", 1}, {"per_group", 2}});
   offer("chosen_matmul", chosen_matmul, {"x", "weights", "choices", bias, {"transposed", false}});
   offer("squared_distances", squared_distances, {"a", "b"});
   offer("einsum", einsum, {"equation", "factors"});

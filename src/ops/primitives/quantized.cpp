@@ -6,6 +6,7 @@
 
 #include "ops/broadcast.h"
 #include "ops/define.h"
+#include "ops/primitives/chosen_blocks.h"
 #include "ops/primitives/conversion.h"
 #include "ops/primitives/elementwise.h"
 #include "ops/primitives/indexing.h"
@@ -14,7 +15,7 @@
 namespace isomorph {
 namespace {
 
-const bool registered = define_ops<Quantize, Dequantize, DequantizeBlocks, LookUp, BlockMatMul>();
+const bool registered = define_ops<Quantize, Dequantize, DequantizeBlocks, LookUp, BlockMatMul, ChosenBlockMatMul>();
 
 /// Adding this to a small f32 rounds it, and leaves the integer in the sum's low bits.
 constexpr double rounder = 0x1.8p23;
@@ -65,6 +66,19 @@ Quantized recoded(DType dtype, const Quantized& x) {
   const Value codes = match<Quantize>(maker) ? quantize(dtype, Value(maker->args[0]), convert(Value(maker->args[1])))
                                              : convert(x.codes);
   return {codes, convert(zero_of(x)), x.scale};
+}
+
+std::vector<Value> block_operands(const Value& x, const Quantized& weights, std::int64_t bits, bool rounds_rows) {
+  const Expr& blocks = weights.codes.shape()[1];
+  const Expr block = weights.codes.shape()[2] * (8 / bits);
+  const Value padded = with_extent(x, x.rank() - 1, blocks * block);
+  Value rows = reshape(padded, joined({part(x.shape(), 0, x.rank() - 1), {blocks, block}}));
+  Value row_scales = scalar(DType::f32, 1);
+  if (rounds_rows) {
+    row_scales = reduce(Combiner::max, abs(rows), {x.rank()}) * (1.0 / 127);
+    rows = quantize(DType::i8, rows * (1 / max(row_scales, 0x1p-126)), {});
+  }
+  return {rows, weights.codes, weights.scale, weights.zero, row_scales};
 }
 
 }  // namespace
@@ -161,6 +175,21 @@ Expr BlockMatMul::element(const Index& at, const View& rows, const View& codes, 
   return fold_all(Combiner::sum, {block}, cast(DType::f32, fold_all(Combiner::sum, {byte}, products)) * scale);
 }
 
+TensorType ChosenBlockMatMul::infer(const TensorType& rows, const TensorType& codes, const TensorType& scales,
+                                    const TensorType& zeros, const TensorType& row_scales) const {
+  TensorType all = BlockMatMul{bits}.infer(rows, codes, scales, zeros, row_scales);
+  if (sets < 1 || !(all.shape.back() % sets).is(0))
+    bad_shape(fmt::format("the weights {} are not {} equal sets", to_string(codes), sets));
+  all.shape.back() = all.shape.back() / sets;
+  return all;
+}
+
+Expr ChosenBlockMatMul::element(const Index& at, const View& rows, const View& codes, const View& scales,
+                                const View& zeros, const View& row_scales) const {
+  const Index among_all = with(at, std::ssize(at) - 1, set() * (codes.shape()[0] / sets) + at.back());
+  return BlockMatMul{bits}.element(among_all, rows, codes, scales, zeros, row_scales);
+}
+
 Value quantize(DType dtype, const Value& steps, const Value& zero) {
   return emit(Quantize{dtype}, broadcast({steps, zero ? zero : scalar(dtype, 0)}));
 }
@@ -210,16 +239,11 @@ Value integer_conv(const Conv& op, const Quantized& x, const Quantized& weights)
 }
 
 Value block_matmul(const Value& x, const Quantized& weights, std::int64_t bits, bool rounds_rows) {
-  const Expr& blocks = weights.codes.shape()[1];
-  const Expr block = weights.codes.shape()[2] * (8 / bits);
-  const Value padded = with_extent(x, x.rank() - 1, blocks * block);
-  Value rows = reshape(padded, joined({part(x.shape(), 0, x.rank() - 1), {blocks, block}}));
-  Value row_scales = scalar(DType::f32, 1);
-  if (rounds_rows) {
-    row_scales = reduce(Combiner::max, abs(rows), {x.rank()}) * (1.0 / 127);
-    rows = quantize(DType::i8, rows * (1 / max(row_scales, 0x1p-126)), {});
-  }
-  return emit(BlockMatMul{bits}, {rows, weights.codes, weights.scale, weights.zero, row_scales});
+  return emit(BlockMatMul{bits}, block_operands(x, weights, bits, rounds_rows));
+}
+
+Value chosen_block_matmul(const ChosenBlockMatMul& op, const Value& x, const Quantized& weights, bool rounds_rows) {
+  return emit(op, block_operands(x, weights, op.bits, rounds_rows));
 }
 
 Value unpack_fields(const Value& bytes, std::int64_t bits) {

@@ -2,7 +2,7 @@
 
 #include "ops/library/attention.h"
 
-#include "frontends/onnx/node.h"
+#include "frontends/onnx/operators/attention_options.h"
 #include "ops/library/activations.h"
 #include "ops/library/indexing.h"
 #include "ops/library/parts.h"
@@ -89,16 +89,12 @@ Outputs import_linear_attention(const OnnxNode& node) {
   const std::int64_t key_heads = node.integer("kv_num_heads");
   const std::int64_t value_heads = node.opset() >= 29 ? node.integer("v_num_heads", 0) : 0;
   if (value_heads != 0 && query_heads != key_heads) invalid("with v_num_heads, q_num_heads must equal kv_num_heads");
-  const std::size_t rule = node.choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
   const Value decay = node.optional_input(4);
   const Value rates = node.optional_input(5);
-  if ((rule < 2) != static_cast<bool>(decay) || (rule % 2 == 0) != static_cast<bool>(rates)) {
-    invalid("decay must be given just for the gated rules, and beta just for the delta rules");
-  }
-  node.ignore("chunk_size");
+  check_update_rule(node, decay, rates);
   return linear_attention(node.input(0), node.input(1), node.input(2), node.optional_input(3), decay, rates,
                           {query_heads, key_heads, value_heads != 0 ? value_heads : key_heads},
-                          node.real("scale", 0) != 0 ? node.optional_real("scale") : std::nullopt, node.has_output(2));
+                          read_scale(node), node.has_output(2));
 }
 
 void import_attention(OnnxTable& onnx) {

@@ -1,29 +1,19 @@
-// The attention operators of ONNX Runtime's own domain.
+// The attention operators of ONNX Runtime's own domain, but for GroupQueryAttention, and its rotary embeddings.
 
+#include "frontends/onnx/operators/attention_options.h"
 #include "frontends/onnx/operators/shared.h"
 #include "ops/library/attention.h"
 #include "ops/library/indexing.h"
 #include "ops/library/parts.h"
-#include "ops/primitives/append.h"
 
 namespace isomorph {
 namespace {
-
-/// A scale of 0 means the usual one.
-void scale_scores(const OnnxNode& node, AttentionParts& parts) {
-  const double scale = node.real("scale", 0);
-  scale_scores(parts, scale != 0 ? std::optional(scale) : std::nullopt);
-}
 
 void add_to_scores(AttentionParts& parts, const Value& bias) {
   if (bias) parts.steps.push_back({Op::add, {{}, bias}});
 }
 
 Value integer(const Expr& value) { return dimension(DType::i64, value); }
-
-void refuse_input(const OnnxNode& node, std::size_t position, std::string_view name) {
-  if (node.optional_input(position)) unsupported(fmt::format("the input {} is not supported", name));
-}
 
 /// Which keys a mask keeps, as [batch, 1, rows or 1, keys].
 Value kept_keys(const Value& mask, const Expr& batch, const Expr& keys) {
@@ -43,8 +33,8 @@ Value kept_keys(const Value& mask, const Expr& batch, const Expr& keys) {
 }
 
 /// What Attention and MultiHeadAttention share. `past` counts the keys that precede the first query.
-Value attend_masked(const OnnxNode& node, AttentionParts parts, const Value& mask, const Value& bias,
-                    const Expr& past) {
+AttentionParts masked(const OnnxNode& node, AttentionParts parts, const Value& mask, const Value& bias,
+                      const Expr& past) {
   const Shape& shape = parts.queries.shape();
   const Expr& keys = parts.keys.shape()[2];
   const double filter = node.real("mask_filter_value", -10000);
@@ -59,28 +49,59 @@ Value attend_masked(const OnnxNode& node, AttentionParts parts, const Value& mas
       kept = kept & less(iota(DType::i64, keys), std::exchange(parts.limit, {}));
     }
   }
-  scale_scores(node, parts);
+  scale_scores(parts, read_scale(node));
   if (mask) add_to_scores(parts, select(kept, scalar(DType::f32, 0), scalar(DType::f32, filter)));
   add_to_scores(parts, bias);
-  return merge_heads(cast(parts.queries.dtype(), attend(parts)));
+  return parts;
+}
+
+Value attend_merged(const AttentionParts& parts) { return merge_heads(cast(parts.queries.dtype(), attend(parts))); }
+
+/// What the softmax is taken of.
+Value scores_of(const AttentionParts& parts) {
+  Value scores = attention_scores(widened(parts.queries), widened(parts.keys), 1);
+  for (const ScoreStep& step : parts.steps) scores = apply(step.op, {scores, widened(step.operands[1])});
+  if (parts.limit) {
+    const Value is_seen = less(iota(DType::i64, scores.shape()[3]), parts.limit);
+    scores = select(is_seen, scores, scalar(scores.dtype(), std::numeric_limits<float>::lowest()));
+  }
+  return cast(parts.queries.dtype(), scores);
 }
 
 Outputs attention(const OnnxNode& node) {
   node.ignore("rotary_embedding_dim");
-  refuse_input(node, 6, "past_sequence_length");
+  if (node.optional_input(6)) unsupported("the input past_sequence_length is not supported");
   const Value product = matmul(node.input(0), node.input(1));
   const Value bias = node.optional_input(2);
   return attend_packed(node, bias ? product + bias : product, node.optional_input(3), node.optional_input(4),
                        node.optional_input(5));
 }
 
-Outputs multi_head_attention(const OnnxNode& node) {
-  if (node.has_output(3)) unsupported("the output qk is not supported");
-  refuse_input(node, 8, "past_sequence_length");
-  refuse_input(node, 9, "cache_indirection");
+/// The first `past` rows of each beam's `cache` come from the beams that `origins` [batch, beams, positions] names.
+Value follow_beams(const Value& cache, const Value& origins, const Expr& past) {
+  expect_rank(origins.tensor_type(), 3, 3);
+  const Shape& shape = cache.shape();
+  const Expr beams = origins.shape()[1];
+  const Value listed = reshape(slice(origins, 2, 0, past), {shape[0], past});
+  const Value own = unsqueeze(iota(DType::i64, shape[0]), {1});
+  const Value size = integer(max(beams, 1));
+  const Value first = own / size * size;
+  const Value earlier = first + checked_below(listed * cast(listed.dtype(), less(1, size)), beams);
+  const Value sources = concat({earlier, broadcast_to(own, {shape[0], shape[2] - past})}, 1);
+  return take_along(cache, broadcast_to(unsqueeze(sources, {1, 3}), shape), 0);
+}
+
+/// Where MultiHeadAttention and its form for decoders have their optional inputs.
+struct MultiHeadInputs {
+  std::size_t bias;
+  std::size_t mask;  ///< Then come the scores' bias, the past keys and values, and the past's length.
+  std::size_t beams = 9;
+};
+
+Outputs multi_head_attention(const OnnxNode& node, const MultiHeadInputs& places) {
   if (!node.optional_input(1) || node.input(1).rank() == 5)
     unsupported("packed queries, keys and values are not supported");
-  const Value bias = node.optional_input(3);
+  const Value bias = node.optional_input(places.bias);
   Expr used = 0;
   const auto heads_of = [&](std::size_t position) {
     const Value x = node.input(position);
@@ -95,18 +116,47 @@ Outputs multi_head_attention(const OnnxNode& node) {
     const Expr width = parts.queries.shape()[3] + parts.keys.shape()[3] + parts.values.shape()[3];
     require_shape(bias, {parts.queries.shape()[1] * width}, "the bias");
   }
+  const std::size_t first_cache = places.mask + 2;
+  const std::optional<Expr> filled = node.optional_size(first_cache + 2);
+  const Value origins = node.optional_input(places.beams);
+  Values present{parts.keys, parts.values};
   Expr past = 0;
-  if (node.optional_input(6) || node.optional_input(7)) {
-    parts.keys = concat({node.input(6), parts.keys}, 2);
-    parts.values = concat({node.input(7), parts.values}, 2);
-    past = node.input(6).shape()[2];
+  if (node.optional_input(first_cache) || node.optional_input(first_cache + 1)) {
+    for (const std::size_t side : {0U, 1U}) {
+      const Value cache = node.input(first_cache + side);
+      Value& seen = side == 0 ? parts.keys : parts.values;
+      expect_rank(cache.tensor_type(), 4, 4);
+      const Expr& room = cache.shape()[2];
+      past = filled ? max(*filled, 0) : room;
+      if (!filled) {
+        present[side] = seen = concat({cache, seen}, 2);
+        continue;
+      }
+      // The present is the same buffer as the past, with the new rows written into it.
+      const Expr rows = seen.shape()[2];
+      require_that(0 <= *filled && past + rows <= room,
+                   "past_sequence_length is {}, so {} new rows do not fit a cache of {}", {*filled, rows, room});
+      const Value rest = slice(cache, 2, past + rows, max(room - past - rows, 0));
+      present[side] = relabel(concat({slice(cache, 2, 0, past), seen, rest}, 2), cache.shape());
+      seen = slice(present[side], 2, 0, past + rows);
+      // The beams of a prompt have not parted yet.
+      if (origins) seen = follow_beams(seen, origins, select(rows == 1, past, 0));
+    }
   }
-  return {attend_masked(node, parts, node.optional_input(4), node.optional_input(5), past), parts.keys, parts.values};
+  parts = masked(node, parts, node.optional_input(places.mask), node.optional_input(places.mask + 1), past);
+  return {attend_merged(parts), present[0], present[1], node.has_output(3) ? scores_of(parts) : Value()};
 }
 
-Value rotary_embedding(const OnnxNode& node) {
-  if (node.flag("is_packed_batching")) unsupported("is_packed_batching is not supported");
-  node.ignore("scale");
+Outputs decoder_attention(const OnnxNode& node) {
+  if (node.optional_input(5) && (!node.flag("past_present_share_buffer") || !node.optional_input(7)))
+    invalid("a past needs past_present_share_buffer and past_sequence_length");
+  for (const char* name : {"past_present_share_buffer", "output_qk"}) node.ignore(name);
+  return multi_head_attention(node, {.bias = 10, .mask = 3});
+}
+
+/// Rotates the input by what `angles_from(table, rows)` takes, [batch, rows, pairs], from the cosines and the sines.
+Value rotate_input(const OnnxNode& node, const std::function<Value(const Value&, const Expr&)>& angles_from) {
+  node.ignore("is_packed_batching");
   const Value input = node.input(0);
   expect_rank(input.tensor_type(), 3, 4);
   expect_rank(node.input(2).tensor_type(), 2, 2);
@@ -121,114 +171,62 @@ Value rotary_embedding(const OnnxNode& node) {
             ? split_heads(input, heads)
             : move_axis(reshape(input, {sizes[0], sizes[1], sizes[2] / (2 * pairs), 2 * pairs}), 2, 1);
   }
-  Value positions = cast(DType::i64, node.input(1));
-  if (positions.rank() < 2) {
-    const Value offset = reshape(positions, {1, 1});
-    positions = offset + iota(DType::i64, x.shape()[2]);
-  }
-  expect_rank(positions.tensor_type(), 2, 2);
-  positions = require_shape(positions, {positions.shape()[0], x.shape()[2]}, "position_ids");
-  const auto table = [&](std::size_t position) { return slice(node.input(position), 1, 0, pairs); };
-  const Value cosines = table(2);
-  const Value result = rotate_at(x, positions, cosines, table(3), node.flag("interleaved"));
+  const auto angles = [&](std::size_t position) {
+    expect_rank(node.input(position).tensor_type(), 2, 2);
+    return unsqueeze(cast(x.dtype(), angles_from(slice(node.input(position), 1, 0, pairs), x.shape()[2])), {1});
+  };
+  const Value cosines = angles(2);
+  const Value result =
+      require_shape(rotate_pairs(x, cosines, angles(3), node.flag("interleaved")), x.shape(), "the rotated tensor");
   return input.rank() == 3 ? merge_heads(result) : result;
 }
 
-AttentionParts grouped_heads(const OnnxNode& node) {
-  const std::int64_t heads = node.integer("num_heads");
-  const std::int64_t groups = node.integer("kv_num_heads");
-  if (node.optional_input(1) || node.optional_input(2)) {
-    return {split_heads(node.input(0), heads), split_heads(node.input(1), groups), split_heads(node.input(2), groups)};
-  }
-  const Value all = split_heads(node.input(0), *(Expr(heads) + 2 * Expr(groups)).as_integer());
-  return {slice(all, 1, 0, heads), slice(all, 1, heads, groups), slice(all, 1, heads + groups, groups)};
+Value rotary_embedding(const OnnxNode& node) {
+  node.ignore("scale");
+  return rotate_input(node, [&](const Value& table, const Expr& rows) {
+    Value positions = cast(DType::i64, node.input(1));
+    if (positions.rank() < 2) {
+      const Value offset = reshape(positions, {1, 1});
+      positions = offset + iota(DType::i64, rows);
+    }
+    expect_rank(positions.tensor_type(), 2, 2);
+    return take_rows(table, require_shape(positions, {positions.shape()[0], rows}, "position_ids"));
+  });
 }
 
-void refuse_other_forms(const OnnxNode& node) {
-  node.choice("k_quant_type", {"NONE"});
-  node.choice("v_quant_type", {"NONE"});
-  if (node.integer("kv_cache_bit_width", 0) != 0 || node.optional_input(12) || node.optional_input(13))
-    unsupported("a quantised cache is not supported");
-  if (node.flag("sliding_window_cache") || node.integer("qk_output", 0) != 0)
-    unsupported("sliding_window_cache and qk_output are not supported");
-  refuse_input(node, 14, "q_norm_weight");
-  refuse_input(node, 15, "k_norm_weight");
-  for (const char* name : {"qk_norm_epsilon", "q_norm_epsilon", "k_norm_epsilon"}) node.ignore(name);
-  refuse_input(node, 16, "query_seqlens");
-}
-
-/// The [batch, rows] positions that `ids` gives. A first prompt counts on from the very first of them.
-Value given_positions(const Value& ids, const Expr& batch, const Expr& rows, const Value& is_later) {
-  expect_rank(ids.tensor_type(), 2, 2);
-  const Value used = slice(require_shape(ids, with(ids.shape(), 0, batch), "position_ids"), 1, 0, rows);
-  const Value places = reshape(iota(DType::i64, batch * rows), {batch, rows}) * is_later;
-  const Value listed = take(reshape(cast(DType::i64, used), {batch * rows}), places, 0);
-  const Value steps = iota(DType::i64, rows);
-  return listed + steps * (1.0 - is_later);
-}
-
-Outputs group_query_attention(const OnnxNode& node) {
-  refuse_other_forms(node);
-  AttentionParts parts = grouped_heads(node);
-  const Expr batch = parts.queries.shape()[0];
-  const Expr rows = parts.queries.shape()[2];
-  const Expr total = read_integer(node.input(6));
-  const bool has_past = node.optional_input(3) || node.optional_input(4);
-  if (has_past) expect_rank(node.input(3).tensor_type(), 4, 4);
-  const Expr past = has_past ? node.input(3).shape()[2] : 0;
-  require_that(rows <= total, "total_sequence_length is {}, but there are {} new tokens", {total, rows});
-
-  // The first prompt is padded at its end. Later tokens end where their sequence does.
-  const Expr length = max(past, total);
-  const Value ends = checked_below(reshape(node.input(5), {batch, 1}), length) + 1;
-  const Value is_later = integer(select(rows == total, 0, 1));
-  const Value unchecked = (ends - integer(rows)) * is_later;
-  const Value starts = take_rows(iota(DType::i64, min(past, length - rows) + 1), unchecked);
-  const Value positions = starts + iota(DType::i64, rows);
-
-  const bool interleaved = node.flag("rotary_interleaved");
-  const Value given = node.optional_input(9);
-  if (node.flag("do_rotary")) {
-    const Value turns = given ? given_positions(given, batch, rows, is_later) : positions;
-    for (Value* x : {&parts.queries, &parts.keys}) *x = rotate_at(*x, turns, node.input(7), node.input(8), interleaved);
-  }
-  for (const auto& [position, x] : {std::pair(3, &parts.keys), std::pair(4, &parts.values)}) {
-    *x = require_shape(*x, with(with(x->shape(), 0, batch), 2, rows), "the new keys or values");
-    const Shape shape = with(x->shape(), 2, past);
-    const Value earlier =
-        has_past ? require_shape(node.input(position), shape, "the past") : full(x->dtype(), shape, 0);
-    *x = emit(Append{2, length, false}, {earlier, *x, starts});
-  }
-
-  const Value own_end = unsqueeze(positions + 1, {1, 3});
-  const bool is_causal = node.flag("causal", true);
-  parts.limit = is_causal ? min(own_end, unsqueeze(ends, {2, 3})) : unsqueeze(ends, {2, 3});
-  if (const std::int64_t window = node.integer("local_window_size", -1); window >= 0) {
-    if (!is_causal) invalid("local_window_size needs causal attention");
-    parts.first = own_end - integer(window);
-  }
-  scale_scores(node, parts);
-  cap_scores(parts, node.real("softcap", 0));
-  if (const Value bias = node.optional_input(10)) {
-    expect_rank(bias.tensor_type(), 4, 4);
-    require_that(total <= bias.shape()[3], "attention_bias covers {} of {} keys", {bias.shape()[3], total});
-    add_to_scores(parts, with_extent(bias, 3, length));
-  }
-  if (node.integer("smooth_softmax", -1) == 1) parts.sink = scalar(DType::f32, 0);
-  if (const Value sink = node.optional_input(11)) parts.sink = along_axis(sink, 1, 4);
-  parts.blind = Blind::masked;
-  return {merge_heads(cast(parts.queries.dtype(), attend(parts))), parts.keys, parts.values};
+/// Each pair turns by one of three positions: in time, height or width.
+Value multimodal_rotary_embedding(const OnnxNode& node) {
+  const Extents sections = node.integers("mrope_section");
+  const std::int64_t layout = node.integer("mrope_layout", 0);
+  if (sections.size() != 3 || std::ranges::min(sections) < 0 || (layout != 0 && layout != 1))
+    invalid("mrope_section must have three sizes, and mrope_layout be 0 or 1");
+  const Shape sizes = shape_of(sections);
+  return rotate_input(node, [&](const Value& table, const Expr& rows) {
+    const Expr pairs = table.shape()[1];
+    require_that(sizes[0] + sizes[1] + sizes[2] == pairs, "mrope_section must add up to the {} pairs", {pairs});
+    const Value positions = node.input(1);
+    expect_rank(positions.tensor_type(), 3, 3);
+    const Value fitted = require_shape(positions, {3, positions.shape()[1], rows}, "position_ids");
+    const Value pair = iota(DType::i64, pairs);
+    Value angles = take_rows(table, entry(fitted, 0, 0));
+    for (const std::int64_t stream : {1, 2}) {
+      const Value is_turn = equal(apply(Op::remainder, {pair, integer(3)}), static_cast<double>(stream));
+      const Value is_own = layout == 1 ? is_turn & less(pair, integer(sizes[stream] * 3))
+                                       : less_equal(integer(sizes[0] + sizes[1] * (stream - 1)), pair);
+      angles = select(is_own, take_rows(table, entry(fitted, 0, stream)), angles);
+    }
+    return angles * node.real("scale", 1);
+  });
 }
 
 void import_attention(OnnxTable& onnx) {
   onnx.add("Attention", Since{1}, attention, "Not `do_rotary`, `past_present_share_buffer` or a mask of rank 4.");
-  onnx.add("MultiHeadAttention", Since{1}, multi_head_attention,
-           "Not packed inputs, `past_sequence_length`, `cache_indirection` or the output `qk`.");
-  onnx.add("GroupQueryAttention", Since{1}, group_query_attention,
-           "Not a quantised cache, `sliding_window_cache`, norm weights, `query_seqlens`, `qk_output`, or fewer new "
-           "keys than queries.");
-  onnx.add("RotaryEmbedding", Since{1}, rotary_embedding,
-           "Not `is_packed_batching`. `scale` has no effect, as in ONNX Runtime.");
+  onnx.add(
+      "MultiHeadAttention", Since{1},
+      [](const OnnxNode& node) { return multi_head_attention(node, {.bias = 3, .mask = 4}); }, "Not packed inputs.");
+  onnx.add("DecoderMaskedMultiHeadAttention", Since{1}, decoder_attention, "Not packed inputs.");
+  onnx.add("RotaryEmbedding", Since{1}, rotary_embedding, "`scale` has no effect, as in ONNX Runtime.");
+  onnx.add("MRotaryEmbedding", Since{1}, multimodal_rotary_embedding);
 }
 
 const bool registered = register_onnx(import_attention, "com.microsoft");
@@ -258,7 +256,7 @@ Outputs attend_packed(const OnnxNode& node, const Value& packed, const Value& ma
     parts.values = squeeze(slice(present, 0, 1, 1), {0});
   }
   const Value checked_mask = mask && mask.rank() == 1 ? checked_not_negative(mask) : mask;
-  return {attend_masked(node, parts, checked_mask, bias, past ? past.shape()[3] : 0), present};
+  return {attend_merged(masked(node, parts, checked_mask, bias, past ? past.shape()[3] : 0)), present};
 }
 
 }  // namespace isomorph

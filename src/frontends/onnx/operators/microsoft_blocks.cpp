@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "frontends/onnx/node.h"
+#include "frontends/onnx/operators/microsoft_weights.h"
 #include "ops/library/indexing.h"
 #include "ops/library/parts.h"
 #include "ops/library/quantization.h"
@@ -31,25 +31,11 @@ std::int64_t size_attribute(const OnnxNode& node, std::string_view name) {
   return size;
 }
 
-/// Files give these flat as often as not.
-Value shaped(const Value& x, const Shape& shape, std::string_view what) {
-  return reshape(require_shape(reshape(x, {product(x.shape())}), {product(shape)}, what), shape);
-}
-
 /// `x` in f32, with rows of `depth` elements.
 Value rows_input(const OnnxNode& node, const Expr& depth) {
   const Value x = node.input(0);
   expect_rank(x.tensor_type(), 1);
   return widened(require_shape(x, with(x.shape(), x.rank() - 1, depth), "the input"));
-}
-
-/// Zero points that are packed along the last axis as the codes are; by default the middle code.
-Value packed_zeros(const Value& given, const Shape& shape, std::int64_t bits) {
-  if (!given) return scalar(DType::u8, 1 << (bits - 1));
-  expect_dtype(given.tensor_type(), DType::u8);
-  const std::int64_t last = std::ssize(shape) - 1;
-  const Value bytes = shaped(given, with(shape, last, ceil_div(shape.back(), 8 / bits)), "the list of zero points");
-  return slice(unpack_fields(bytes, bits), last, 0, shape.back());
 }
 
 /// For a file that names each row's block. The list may go on to the end of the last block.
@@ -160,4 +146,17 @@ void import_operators(OnnxTable& onnx) {
 const bool registered = register_onnx(import_operators, "com.microsoft");
 
 }  // namespace
+
+Value shaped(const Value& x, const Shape& shape, std::string_view what) {
+  return reshape(require_shape(reshape(x, {product(x.shape())}), {product(shape)}, what), shape);
+}
+
+Value packed_zeros(const Value& given, const Shape& shape, std::int64_t bits) {
+  if (!given) return scalar(DType::u8, 1 << (bits - 1));
+  expect_dtype(given.tensor_type(), DType::u8);
+  const std::int64_t last = std::ssize(shape) - 1;
+  const Value bytes = shaped(given, with(shape, last, ceil_div(shape.back(), 8 / bits)), "the list of zero points");
+  return slice(unpack_fields(bytes, bits), last, 0, shape.back());
+}
+
 }  // namespace isomorph
