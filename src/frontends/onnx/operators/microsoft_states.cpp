@@ -109,10 +109,10 @@ Outputs ragged_causal_conv(const OnnxNode& node) {
   expect_rank(node.input(1).tensor_type(), 3, 3);
   const Expr& tokens = x.shape()[0];
   const Expr& channels = x.shape()[1];
-  const std::int64_t taps = node.constant_shape(1)[2];
+  const Expr taps = node.input(1).shape()[2];
   const std::int64_t dilation = node.integer("dilation", 1);
-  if (taps < 1 || dilation < 1) invalid("the taps and the dilation must be positive");
-  const Expr history = Expr(taps - 1) * dilation;
+  require_that(taps > 0 && boolean(dilation > 0), "the taps and the dilation must be positive");
+  const Expr history = max(taps - 1, 0) * dilation;
   const Sequences sequences(node.input(2), tokens);
   const Expr count = sequences.count();
   const Value past = require_shape(node.input(4), {count, channels, history}, "initial_state");
@@ -130,13 +130,8 @@ Outputs ragged_causal_conv(const OnnxNode& node) {
   const Value by_tap = transpose(squeeze(weights, {1}), {1, 0});
   const Value reach = iota(DType::i64, taps) * static_cast<double>(dilation) - dimension(DType::i64, history);
   const Value positions = unsqueeze(iota(DType::i64, tokens), {1}) + reach;
-  const Value sources = locate(sequences.owners(), positions);
-  Value sums;
-  for (std::int64_t tap = 0; tap < taps; ++tap) {
-    const Value window = widened(take(samples, entry(sources, 1, tap), 0));
-    const Value term = window * entry(by_tap, 0, tap);
-    sums = sums ? sums + term : term;
-  }
+  const Value windows = widened(take(samples, locate(sequences.owners(), positions), 0));
+  const Value sums = squeeze(reduce(Combiner::sum, windows * by_tap, {1}), {1});
   const Value y = cast(x.dtype(), activated(node, plus_bias(sums, node.optional_input(3), 1)));
 
   const Value back = iota(DType::i64, history) - dimension(DType::i64, history);
