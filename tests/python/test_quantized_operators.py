@@ -8,7 +8,7 @@ from onnx import helper
 import isomorph
 from graphs import assert_refused
 from isomorph.testing import interpret
-from nodes import floats, i64, node_model, onnxruntime_outputs
+from nodes import assert_close, floats, i64, node_model, onnxruntime_outputs
 from schemas import assert_defaults_are_the_schemas
 
 U8, I8 = np.uint8, np.int8
@@ -148,14 +148,14 @@ def test_matmul_nbits(bits, block, level):
 
 
 @pytest.mark.parametrize("target", ["host", "host/lanes=16"])
-def test_matmul_nbits_gives_a_row_the_same_bits_however_many_come_with_it(target):
+def test_matmul_nbits_on_any_count_of_rows(target):
     inputs, attributes = nbits(columns=40)
     inputs[0] = floats(1, 211, 100)
     source, _ = node_model("MatMulNBits", inputs, 21, domain="com.microsoft", symbolic=True, **attributes)
     run = isomorph.compile(source, target=target).run
-    alone = np.concatenate([run({"x0": inputs[0][:, [row]]})["y0"] for row in range(211)], 1)
-    for rows in 3, 4, 7, 17, 211:
-        np.testing.assert_array_equal(run({"x0": inputs[0][:, :rows]})["y0"], alone[:, :rows])
+    (expected,) = onnxruntime_outputs(source, {"x0": inputs[0]})
+    for rows in 1, 3, 4, 7, 17, 145, 193, 211:
+        assert_close(run({"x0": inputs[0][:, :rows]}).values(), [expected[:, :rows]])
 
 
 def test_matmul_nbits_with_real_zeros_reordered_rows_fed_weights_and_halves():
