@@ -66,6 +66,9 @@ class Value:
             sizes[0] if len(set(sizes)) == 1 else sizes for sizes in zip(*(a.shape for a in self.arrays), strict=True)
         ]
 
+    def has_one_rank(self):
+        return all(array.ndim == self.rank for array in self.arrays)
+
     def fixed(self, axis):
         require(isinstance(self.shape[axis], int))
         return self.shape[axis]
@@ -100,6 +103,7 @@ class Builder:
         self.inputs, self.constants, self.values = {}, {}, {}
         self.symbols = {}
         self.depth = 0
+        self.ranks_may_vary = False
         self.symbolic_share = self.pick(0, 0, 0.5, 0.9)
         self.empty_share = self.pick(*[0] * 5, 0.25)
         # Some graphs have sizes beyond one band, panel or task.
@@ -229,7 +233,8 @@ class Builder:
         node = helper.make_node(operator, inputs, names, names[0], domain=domain or None, **attributes)
         results = [self.evaluate(node, call) for call in CALLS]
         made = [Value(name, [result[name] for result in results]) for name in names]
-        require(all(array.size <= self.most_elements and array.ndim == x.rank <= 6 for x in made for array in x.arrays))
+        require(all(array.size <= self.most_elements and array.ndim <= 6 for x in made for array in x.arrays))
+        require(self.ranks_may_vary or all(x.has_one_rank() for x in made))
         self.nodes.append(node)
         self.values.update((x.name, x) for x in made)
         return made if outputs else made[0]
@@ -269,14 +274,27 @@ class Builder:
         nodes, pool = len(self.nodes), len(self.pool)
         try:
             result = self.pick(*self.steps)(self)
-            require(result.is_tame() and fits(result) and len(list(walk(self.nodes))) <= most_nodes)
+            require(
+                result.has_one_rank()
+                and result.is_tame()
+                and fits(result)
+                and len(list(walk(self.nodes))) <= most_nodes
+            )
         except Unfit:
             del self.nodes[nodes:], self.pool[pool:]
             return None
         # Values inside a pattern are sometimes wanted by others too, which a rewrite must notice.
         inner = [self.values[name] for node in self.nodes[nodes:] for name in node.output if name != result.name]
-        self.pool += [x for x in inner if self.chance(0.15) and x.is_tame()] + [result]
+        self.pool += [x for x in inner if self.chance(0.15) and x.has_one_rank() and x.is_tame()] + [result]
         return result
+
+    @contextmanager
+    def ranks_varying(self):
+        outer, self.ranks_may_vary = self.ranks_may_vary, True
+        try:
+            yield
+        finally:
+            self.ranks_may_vary = outer
 
     @contextmanager
     def scope(self):

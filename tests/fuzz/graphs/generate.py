@@ -4,22 +4,23 @@ import numpy as np
 
 from .builder import CALLS, F32, Builder
 from .case import Case, reads, walk
-from .steps import control, elementwise, exacting, images, movement, quantized, rows
+from .steps import control, elementwise, exacting, images, movement, open_shapes, quantized, rows
 
 FEWEST_NODES, MOST_NODES = 5, 40
 MOST_EXACTING_NODES = 12  # Their kernels are slow to compile, and seldom meet.
 
 # How often each kind of graph draws from each family of steps.
-FAMILIES = (elementwise, movement, images, rows, quantized, control, exacting)
+FAMILIES = (elementwise, movement, images, rows, quantized, control, exacting, open_shapes)
 THEMES = {
-    "anything": (4, 4, 2, 2, 1, 1, 1),
-    "images": (3, 3, 7, 1, 0, 0, 0),
-    "rows": (3, 3, 0, 6, 0, 0, 0),
-    "quantised": (1, 2, 1, 0, 7, 0, 0),
-    "formulas": (6, 5, 0, 1, 0, 0, 0),
-    "views": (2, 8, 1, 1, 0, 0, 0),
-    "control": (4, 4, 1, 1, 0, 4, 0),
-    "exacting": (1, 1, 0, 0, 0, 0, 4),
+    "anything": (4, 4, 2, 2, 1, 1, 1, 1),
+    "images": (3, 3, 7, 1, 0, 0, 0, 0),
+    "rows": (3, 3, 0, 6, 0, 0, 0, 0),
+    "quantised": (1, 2, 1, 0, 7, 0, 0, 0),
+    "formulas": (6, 5, 0, 1, 0, 0, 0, 0),
+    "views": (2, 8, 1, 1, 0, 0, 0, 0),
+    "control": (4, 4, 1, 1, 0, 4, 0, 1),
+    "exacting": (1, 1, 0, 0, 0, 0, 4, 0),
+    "open shapes": (2, 2, 1, 1, 0, 1, 0, 5),
 }
 
 

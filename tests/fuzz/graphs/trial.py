@@ -2,12 +2,13 @@
 
 import multiprocessing
 import os
+import pickle
 import signal
 from collections import Counter
 from dataclasses import dataclass, field
 
 import isomorph
-from isomorph.testing import compile_logged, interpret
+from isomorph.testing import compile_count, compile_logged, interpret
 
 from . import peer, rounding
 from .case import Case
@@ -69,6 +70,13 @@ def check_interpreter(case, truths):
     return None
 
 
+def has_compiled_for_sizes(model):
+    """No input is structure, so a second compile can only be of the general variant, which saving needs anyway."""
+    if compile_count(model) > 1:
+        pickle.dumps(model)
+    return compile_count(model) > 2
+
+
 def check_compiler(case, options, truths, report):
     model, firings = compile_logged(case.model(), **options)
     for call, (feeds, truth) in enumerate(zip(case.feeds, truths, strict=True)):
@@ -81,6 +89,8 @@ def check_compiler(case, options, truths, report):
             complaint = "an input was overwritten"
         if complaint:
             return f"call {call}: {complaint}"
+    if has_compiled_for_sizes(model):
+        return f"compiled {compile_count(model)} times"
     fired = {name for name, _ in firings()}
     report.rewrites.update(fired)
     return f"fired: {sorted(fired & NOT_EXACT)}" if options.get("exact") and fired & NOT_EXACT else None
