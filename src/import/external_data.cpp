@@ -83,17 +83,22 @@ std::map<std::string, std::string> gather_external_data(const std::string& model
   std::map<fs::path, std::string> names;
   for (const auto& [name, content] : given) names[fs::path(name).lexically_normal()] = name;
   const ExternalDataFinder finder(model_path);
+  std::map<std::string, std::string> gathered;
+  std::map<std::string, const std::string*> taken;  // By the name that it was given under.
   for (const std::string& location : locations_in(model)) {
-    if (const auto name = names.find(fs::path(location).lexically_normal()); name != names.end()) {
-      given.try_emplace(location, given.at(name->second));
+    if (const auto alike = names.find(fs::path(location).lexically_normal()); alike != names.end()) {
+      const std::string& name = given.contains(location) ? location : alike->second;
+      std::string& content = gathered[location];
+      const auto [first, is_new] = taken.try_emplace(name, &content);
+      content = is_new ? std::move(given.at(name)) : std::string(*first->second);
     } else if (!model_path.empty()) {
       const File file(finder.find(location));
-      std::string& content = given[location];
+      std::string& content = gathered[location];
       content.resize(file.status().size);
       file.read(0, std::as_writable_bytes(std::span(content)));
     }
   }
-  return given;
+  return gathered;
 }
 
 }  // namespace isomorph
