@@ -5,6 +5,7 @@ import pickle
 import shutil
 import struct
 import tempfile
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -112,6 +113,24 @@ def test_no_other_way_in_from_memory_leaves_weights(cache):
     isomorph.compile(build("(float[9] x) => (float[] y) { y = Mul(x, w) }", w=SECRET[:1]))
     assert modes(entries(cache)) == {0o600}
     assert not any(SECRET[0].tobytes() in entry.read_bytes() for entry in entries(cache))
+
+
+def test_calibration_leaves_no_weights_of_its_temporary_file(cache):
+    onnx.save(secret_model(), "m.onnx")
+    script = """
+        import numpy as np, onnx
+        from isomorph.compat.onnxruntime import install
+        install()
+        from onnxruntime import quantization
+
+        class Reader(quantization.CalibrationDataReader):
+            get_next = [None, {"x": np.ones(4096, np.float32)}].pop
+
+        quantization.quantize_static(onnx.load("m.onnx"), "int8.onnx", Reader(), op_types_to_quantize=["Mul"])
+    """
+    run_python("-c", textwrap.dedent(script))
+    assert entries(cache, "kernels")
+    assert not holds_secret(cache)
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.int64, np.uint64])

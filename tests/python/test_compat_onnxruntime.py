@@ -17,6 +17,7 @@ import pytest
 import isomorph
 from graphs import assert_refused, build, run_python
 from isomorph.compat import onnxruntime as layer
+from isomorph.compat.onnxruntime._source import source_of
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 TWO = np.array(2, np.float32)
@@ -260,10 +261,46 @@ def test_dlpack_keeps_a_value_read_only_and_refuses_what_it_cannot_hold():
         assert np.shares_memory(np.from_dlpack(value), fixed)
         assert not np.from_dlpack(value).flags.writeable
     assert not np.shares_memory(np.from_dlpack(value, copy=True), fixed)
-    np.testing.assert_equal(layer.OrtValue.from_dlpack(X.T[::-1].__dlpack__()).numpy(), X.T[::-1])
+    layer.OrtValue.from_dlpack(value.to_dlpack()).update_inplace(-X.ravel())  # Such a capsule has no flags.
+    np.testing.assert_equal(fixed, X.ravel())
+    with pytest.raises(BufferError, match="read-only"):
+        value.__dlpack__(copy=False)
     assert_refused(lambda: layer.OrtValue.from_dlpack(X.astype(np.complex64)), "DLPack type")
     for value in (np.array(["a"], object), np.zeros(2, ml_dtypes.int4), [X]):
         assert_refused(layer.OrtValue(value).to_dlpack, "DLPack")
+
+
+def test_no_write_to_a_strided_tensor_is_lost_in_its_copy():
+    value = layer.OrtValue.from_dlpack(X.T[::-1].__dlpack__())
+    np.testing.assert_equal(value.numpy(), X.T[::-1])
+    with pytest.raises(ValueError, match="read-only"):
+        value.update_inplace(X.T.copy())
+
+
+@pytest.mark.parametrize(
+    ("kind", "packed", "numbers"),
+    [("UINT4", [0x21, 0xF3, 5], [1, 2, 3, 15, 5]), ("INT4", [0xF1, 8], [1, -1, -8]), ("INT2", [0xE4], [0, 1, -2, -1])],
+)
+def test_bytes_hold_small_types_packed(ort, kind, packed, numbers, tmp_path):
+    data = np.zeros(len(numbers), np.uint8)
+    data[: len(packed)] = packed
+    value = ort.OrtValue.ortvalue_from_numpy_with_onnx_type(data, getattr(onnx.TensorProto, kind))
+    model = build("(float s) => (float[n] y) { y = DequantizeLinear(w, s) }", opset=25)
+    model.graph.initializer.add(name="w", dims=data.shape, data_type=value.element_type(), data_location="EXTERNAL")
+    model.graph.initializer[0].external_data.add(key="location", value="absent")
+    options = ort.SessionOptions()
+    options.add_external_initializers(["w"], [value])
+    options.optimized_model_filepath = str(tmp_path / "optimized.onnx")
+    session = ort.InferenceSession(model.SerializeToString(), options)
+    for one in (session, layer.InferenceSession(options.optimized_model_filepath)):
+        np.testing.assert_equal(one.run(None, {"s": TWO}), [TWO * numbers])
+
+
+def test_no_address_of_a_small_type_is_bound(path):
+    binding, packed = layer.InferenceSession(path).io_binding(), np.zeros(2, np.uint8)
+    for bind in (binding.bind_input, binding.bind_output):
+        with pytest.raises(RuntimeError, match="packed"):
+            bind("x", "cpu", 0, onnx.TensorProto.INT4, [4], packed.ctypes.data)
 
 
 def overridden(ort, names=(), denotations=()):
@@ -335,6 +372,13 @@ def test_external_data_from_elsewhere(ort, way, as_bytes, tmp_path):
     session = ort.InferenceSession(path.read_bytes() if as_bytes else path, options)
     for one in (session, layer.InferenceSession(tmp_path / "optimized.onnx")):
         np.testing.assert_equal(one.run(None, {"x": X[0]}), [X[0] + 2])
+
+
+def test_a_file_in_memory_is_held_once_and_only_if_the_model_names_it(tmp_path):
+    options = layer.SessionOptions()
+    options.add_external_initializers_from_files_in_memory(["./data.bin", "other.bin"], [X[0], X[1]], [12, 12])
+    source = source_of(adding_external(tmp_path / "model", 1).read_bytes(), options)
+    assert source.contents()[1] == {"data.bin": X[0].tobytes()}
 
 
 def test_bad_external_initializers(ort, tmp_path):
@@ -578,6 +622,17 @@ def test_a_session_that_writes_an_optimized_model_is_ours(before, tmp_path):
     """
     assert run_python("-c", textwrap.dedent(script), cwd=tmp_path).splitlines() == ["[[ 3. 12.]]", "True"]
     assert [node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node] == ["FusedGemm"]
+
+
+def test_a_program_can_start_from_the_optimized_model_that_it_wrote(tmp_path):
+    graph = "(float[1, 16, 4, 4] x) => (float[] y) { z = Conv(x, w) y = Relu(z) }"
+    model, feed = build(graph, w=np.ones((16, 16, 3, 3), np.float32)), {"x": np.ones((1, 16, 4, 4), np.float32)}
+    options = layer.SessionOptions()
+    options.optimized_model_filepath, options.use_per_session_threads = tmp_path / "optimized.onnx", False
+    first = layer.InferenceSession(bytearray(model.SerializeToString()), options)
+    assert [node.op_type for node in onnx.load(tmp_path / "optimized.onnx").graph.node] == ["FusedConv"]
+    for session in (first, layer.InferenceSession(tmp_path / "optimized.onnx")):
+        np.testing.assert_equal(session.run(None, feed), [np.full((1, 16, 2, 2), 144)])
 
 
 def test_without_the_peer_installed(path, tmp_path):

@@ -173,8 +173,7 @@ const ExternalFile& external_file(const SourceContent& source, const std::string
   const auto found = source.external.find(location);
   if (found == source.external.end()) {
     fail({.code = ErrorCode::bad_file,
-          .cause =
-              fmt::format("the external data \"{}\" was not given with the model, which is in memory", location),
+          .cause = fmt::format("the external data \"{}\" was not given with the model, which is in memory", location),
           .remedy = "give the model's path instead"});
   }
   if (found->second.problem) fail(*found->second.problem);

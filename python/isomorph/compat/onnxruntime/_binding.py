@@ -12,7 +12,8 @@ from isomorph import _core
 from isomorph._error import Error, error
 from isomorph._model import are_alike, describe
 from isomorph.compat.onnxruntime._description import dtype_of, type_of
-from isomorph.compat.onnxruntime._errors import BadBinding, NoCapsule, translated
+from isomorph.compat.onnxruntime._errors import BadBinding, CannotShare, NoCapsule, translated
+from isomorph.compat.onnxruntime._packing import packed_bits, unpacked
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -30,6 +31,8 @@ def array_at(address: int, element_type: "int | DTypeLike | None", shape: Sequen
     if element_type is None or shape is None or dtype_of(element_type).hasobject:
         raise error("bad-input", "a buffer has no numeric type or no shape", "give both", BadBinding)
     dtype = dtype_of(element_type)
+    if packed_bits(dtype):
+        raise error("bad-input", f"a buffer of {dtype} would be packed", "bind an OrtValue instead", BadBinding)
     size = math.prod(shape) * dtype.itemsize
     if min(shape, default=0) < 0 or (size > 0 and not address):
         cause = f"a buffer of shape {list(shape)} is at address {address}"
@@ -61,7 +64,14 @@ class OrtValue:
         if dtype.itemsize != data.itemsize:
             cause = f"the elements of {describe(data)} and those of {dtype} differ in size"
             raise error("bad-input", cause, "give an array that holds the type's bits", BadBinding)
-        return cls.ortvalue_from_numpy(data.view(dtype))
+        is_packed = packed_bits(dtype) and data.dtype != dtype
+        return cls._of_copy(unpacked(data, dtype)) if is_packed else cls.ortvalue_from_numpy(data.view(dtype))
+
+    @classmethod
+    def _of_copy(cls, array: "NDArray[Any]") -> "OrtValue":
+        """Where the caller expects to share memory, a write to the copy would be lost."""
+        array.flags.writeable = False
+        return cls(array)
 
     @classmethod
     def from_dlpack(cls, data: Any, /) -> "OrtValue":
@@ -73,7 +83,7 @@ class OrtValue:
         if array is None:
             cause = f"{describe(data)} gives no DLPack tensor on the CPU"
             raise error("bad-input", cause, "give a tensor, or a capsule that has not been used", NoCapsule)
-        return cls.ortvalue_from_numpy(array)
+        return cls(array) if array.flags.c_contiguous else cls._of_copy(array.copy())
 
     @classmethod
     def ortvalue_from_shape_and_type(
@@ -96,6 +106,11 @@ class OrtValue:
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
         if not self.is_tensor():
             raise error("bad-input", "the value is no tensor", "use DLPack for tensors alone", BadBinding)
+        if not self._value.flags.writeable and (options.get("max_version") or (0, 0))[0] < 1:
+            if copy is False:
+                cause = "the value is read-only, which a capsule without a version cannot say"
+                raise error("bad-input", cause, "give max_version=(1, 0), or allow a copy", CannotShare)
+            copy = True
         array = self._value.copy() if copy else self._value
         try:
             return _core.dlpack_exporter(array, array.flags.writeable).__dlpack__(**options)

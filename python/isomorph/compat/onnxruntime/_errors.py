@@ -1,5 +1,8 @@
 """ONNX Runtime's exceptions. Each is an `isomorph.Error` too."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from isomorph import Error
 
 
@@ -51,6 +54,10 @@ class NoCapsule(Error, TypeError):
     """What was given cannot be read through DLPack."""
 
 
+class CannotShare(Error, BufferError):
+    """A value cannot be given through DLPack without a copy."""
+
+
 class BadBinding(InvalidArgument, BadCall, RuntimeError):
     """A value or a buffer does not fit. ONNX Runtime reports these by Python's own classes."""
 
@@ -69,3 +76,13 @@ KINDS: dict[str, type[Error]] = {
 
 def translated(error: Error, kind: type[Error] | None = None) -> Error:
     return (kind or KINDS.get(error.code, Fail))(str(error), error.code, error.cause, error.remedy, error.where)
+
+
+@contextmanager
+def translating() -> Iterator[None]:
+    try:
+        yield
+    except Fail:
+        raise
+    except Error as problem:
+        raise translated(problem) from None

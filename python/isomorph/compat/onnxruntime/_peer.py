@@ -14,11 +14,22 @@ from isomorph._late_imports import forks_waiting
 from isomorph.compat._alias import Alias
 from isomorph.compat.onnxruntime import _errors
 from isomorph.compat.onnxruntime._options import SessionOptions
+from isomorph.compat.onnxruntime._packing import packed
 
 VERSION = "1.32.0"
 TOOLS = ("datasets", "quantization", "tools", "transformers")
 ALIAS = Alias("onnxruntime", VERSION, borrowed=TOOLS, for_children=Path(__file__).parent / "_children")
 LIBRARY = "onnxruntime.capi.onnxruntime_pybind11_state"
+# The options that bear on the file, or on the work of writing it.
+PASSED_ON = (
+    "execution_mode",
+    "execution_order",
+    "graph_optimization_level",
+    "intra_op_num_threads",
+    "log_severity_level",
+    "log_verbosity_level",
+    "use_deterministic_compute",
+)
 
 
 def holds(file: str) -> bool:
@@ -55,14 +66,15 @@ class OrtValue:
     """The library knows the values of its Python package by this class's name and attribute."""
 
     def __init__(self, value: Any) -> None:
-        self._ortvalue = library().OrtValue.ortvalue_from_numpy_with_onnx_type(value.numpy(), value.element_type())
+        self.data = packed(value.numpy())  # The library only borrows it.
+        self._ortvalue = library().OrtValue.ortvalue_from_numpy_with_onnx_type(self.data, value.element_type())
 
 
 def its_options(options: SessionOptions, initializers: list[OrtValue]) -> Any:
     its = library().SessionOptions()
-    for name, value in vars(options).items():
-        if not name.startswith("_") and name != "enable_profiling" and hasattr(its, name):
-            setattr(its, name, type(getattr(its, name))(value if isinstance(value, str) else int(value)))
+    its.optimized_model_filepath = os.fspath(options.optimized_model_filepath)
+    for name in PASSED_ON:
+        setattr(its, name, type(getattr(its, name))(int(getattr(options, name))))
     for key, entry in options._entries.items():
         its.add_session_config_entry(key, entry)
     for name, size in options._sizes_by_name.items():
@@ -83,7 +95,8 @@ def write_optimized_model(model: str | bytes, options: SessionOptions, disabled_
     peer = library()
     initializers = list(map(OrtValue, options._initializers.values()))
     try:
-        session = peer.InferenceSession(its_options(options, initializers), model, isinstance(model, str), False)
+        source = (model, True) if isinstance(model, str) else (bytes(model), False)
+        session = peer.InferenceSession(its_options(options, initializers), *source, False)
         session.initialize_session(["CPUExecutionProvider"], [{}], set(disabled_optimizers))
     except Exception as problem:
         cause = f"ONNX Runtime could not write {options.optimized_model_filepath}: {problem}"

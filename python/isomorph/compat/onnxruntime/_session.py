@@ -2,7 +2,7 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeAlias
@@ -16,7 +16,7 @@ from isomorph.compat._alias import MissingModuleError
 from isomorph.compat.onnxruntime import _peer
 from isomorph.compat.onnxruntime._binding import IOBinding, OrtValue
 from isomorph.compat.onnxruntime._description import ModelMetadata, NodeArg, node_arg
-from isomorph.compat.onnxruntime._errors import BadBinding, BadCall, Fail, InvalidArgument, translated
+from isomorph.compat.onnxruntime._errors import BadBinding, BadCall, Fail, InvalidArgument, translated, translating
 from isomorph.compat.onnxruntime._options import GraphOptimizationLevel, RunOptions, SessionOptions
 from isomorph.compat.onnxruntime._source import overridden_shapes, source_of
 
@@ -68,7 +68,7 @@ class Compiled:
 
     def __init__(self, source: _core.Source, options: SessionOptions, seed: int | None) -> None:
         threads = options.intra_op_num_threads
-        try:
+        with translating():
             self.model = model = isomorph.compile(
                 source,
                 shapes=overridden_shapes(source, options),
@@ -76,8 +76,6 @@ class Compiled:
                 exact=options.graph_optimization_level == GraphOptimizationLevel.ORT_DISABLE_ALL,
             )
             header, types = _core.describe(source)
-        except Error as problem:
-            raise translated(problem) from None
         self.seed = seed
         self.start_stream()
         self.inputs = [node_arg(value, types) for value in model.inputs]
@@ -109,6 +107,20 @@ class Compiled:
         return error("bad-input", cause, "give a value for every input", BadCall) if missing else None
 
 
+def compile_model(model: str | bytes, options: SessionOptions, seed: int | None, in_memory: bool) -> Compiled:
+    with translating():
+        source = source_of(model, options, in_memory)
+    return Compiled(source, options, seed)
+
+
+def write_optimized_model(model: str | bytes, options: SessionOptions, disabled_optimizers: Iterable[str]) -> None:
+    try:
+        _peer.write_optimized_model(model, options, disabled_optimizers)
+    except MissingModuleError:
+        message = "No file is written for optimized_model_filepath, as ONNX Runtime is not installed"
+        warnings.warn(f"{message}: run `pip install onnxruntime`", stacklevel=3)
+
+
 class InferenceSession:
     """A model that isomorph has compiled, or found in its cache."""
 
@@ -128,23 +140,23 @@ class InferenceSession:
         self._provider_options: dict[str, dict[str, str]] = {PROVIDER: {}}
         if options.enable_profiling:
             warnings.warn("isomorph writes no file for the session option enable_profiling", stacklevel=2)
-        try:
-            source = source_of(model, options)
-            if options.optimized_model_filepath:
-                source = source.kept()  # The new file may replace it.
-        except Error as problem:
-            raise translated(problem, type(problem) if isinstance(problem, Fail) else None) from None
-        if options.optimized_model_filepath:
-            try:
-                _peer.write_optimized_model(model, options, kwargs.get("disabled_optimizers") or ())
-            except MissingModuleError:
-                message = "No file is written for optimized_model_filepath, as ONNX Runtime is not installed"
-                warnings.warn(f"{message}: run `pip install onnxruntime`", stacklevel=2)
-        # ONNX Runtime's tools want only the file. They should not wait for a compile, nor fail by one.
-        is_for_a_tool = options.optimized_model_filepath and _peer.holds(sys._getframe(1).f_code.co_filename)
-        later = partial(Compiled, source, options, _seed)
         # Subclasses keep attributes of their own, such as `_model`.
-        self.__held: Compiled | partial[Compiled] = later if is_for_a_tool else later()
+        self.__held: Compiled | partial[Compiled]
+        disabled = kwargs.get("disabled_optimizers") or ()
+        is_for_a_tool = _peer.holds(sys._getframe(1).f_code.co_filename)
+        if not options.optimized_model_filepath:
+            # The cache would keep the weights of a tool's temporary file, which may have come from memory.
+            self.__held = compile_model(model, options, _seed, in_memory=is_for_a_tool)
+        elif is_for_a_tool:
+            # It wants only the file, and should not wait for a compile, nor fail by one.
+            write_optimized_model(model, options, disabled)
+            self.__held = partial(compile_model, model, options, _seed, in_memory=True)
+        else:
+            with translating():
+                source = source_of(model, options).kept()  # The new file may replace it.
+            # Programs start from that file the next time, and only ONNX Runtime runs the NCHWc layout.
+            write_optimized_model(model, options, [*disabled, "NchwcTransformer"])
+            self.__held = Compiled(source, options, _seed)
 
     @property
     def __compiled(self) -> Compiled:

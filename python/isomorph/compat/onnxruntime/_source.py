@@ -16,10 +16,10 @@ from isomorph.compat.onnxruntime._options import SessionOptions
 FOLDER = "session.model_external_initializers_file_folder_path"
 
 
-def source_of(model: str | bytes, options: SessionOptions) -> _core.Source:
-    """`model` is a path or the content. With external data from elsewhere, it is a model in memory either way."""
+def source_of(model: str | bytes, options: SessionOptions, in_memory: bool = False) -> _core.Source:
+    """`model` is a path or the content. With external data from elsewhere, it is always a model in memory."""
     folder = options._entries.get(FOLDER)
-    if not (folder or options._files or options._initializers):
+    if not (in_memory or folder or options._files or options._initializers):
         return open_source(model)
     place = file_name(folder) + os.fsencode(os.sep) if folder else b""
     if isinstance(model, str):
