@@ -54,7 +54,8 @@ struct Import {
 template <class Managed>
 isomorph_value* take_over(Managed* source, bool is_read_only) {
   const DLTensor& given = source->dl_tensor;
-  const auto shape = array_of(given.shape, std::max(given.ndim, 0), "shape");
+  if (given.ndim < 0) bad_option(fmt::format("the tensor has rank {}", given.ndim), "give a rank of 0 or more");
+  const auto shape = array_of(given.shape, given.ndim, "shape");
   if (given.device.device_type != kDLCPU || !is_dense(given)) {
     bad_option("the tensor is strided, or not on the CPU", "copy it to dense, row-major memory");
   }

@@ -149,6 +149,10 @@ TEST(DLPack, SharesMemoryBothWaysAndDeletesItsSourceLast) {
   isomorph_value* tensor = nullptr;
   EXPECT_EQ(isomorph_tensor_from_dlpack(&source, &tensor), ISOMORPH_BAD_ARGUMENT);
   strides.assign({3, 1});
+  DLManagedTensor malformed = source;
+  malformed.dl_tensor.ndim = -1;
+  malformed.dl_tensor.strides = nullptr;
+  EXPECT_EQ(isomorph_tensor_from_dlpack(&malformed, &tensor), ISOMORPH_BAD_ARGUMENT);
   ASSERT_EQ(isomorph_tensor_from_dlpack(&source, &tensor), ISOMORPH_OK);
   DLManagedTensor* exported = nullptr;
   ASSERT_EQ(isomorph_tensor_to_dlpack(tensor, &exported), ISOMORPH_OK);
