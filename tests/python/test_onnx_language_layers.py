@@ -164,8 +164,9 @@ def test_the_router_gives_all_scores(shapes):
     ],
     ids=str,
 )
-def test_causal_convolution(shapes, attributes):
-    check("CausalConvWithState", randoms(*shapes), fed=1, outputs=2, **attributes)
+@pytest.mark.parametrize("inputs", [{"fed": 1}, {"fed": 4, "symbolic": True}], ids=["stored", "fed"])
+def test_causal_convolution(shapes, attributes, inputs):
+    check("CausalConvWithState", randoms(*shapes), outputs=2, **inputs, **attributes)
 
 
 @pytest.mark.parametrize(

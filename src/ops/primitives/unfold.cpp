@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "ops/define.h"
-#include "ops/primitives/conversion.h"
 #include "ops/primitives/reduce.h"
 
 namespace isomorph {
@@ -29,7 +28,7 @@ Expr Unfold::element(const Index& at, const View& x) const {
 }
 
 TensorType Correlate::infer(const TensorType& x, const TensorType& weights) const {
-  expect_builtin_number(x);
+  if (!is_float(x.dtype) && !is_integer(x.dtype)) bad_type("only numbers are correlated");
   expect_same_dtype(x, weights);
   expect_rank(weights, 3);
   Unfold{tail(weights.shape, 3), strides, dilations, positions}.infer(x);
