@@ -57,6 +57,7 @@ LIKE_ONNXRUNTIME = [
     ("NonZero", [np.zeros((2, 0, 3), bool)], 13, {}),
     ("NonZero", [f32(np.nan, -0.0, 1e-45)], 13, {}),
     ("Compress", [TIES, np.array([False, True])], 11, {"axis": 0, "fed": 2}),
+    ("Compress", [TIES, TIES > 9], 11, {"fed": 2}),
     ("Unique", [TIES // 9], 11, {"axis": 1, "sorted": 0, "outputs": 4}),
     ("Unique", [words("b", "", "é", "b", "a")], 11, {"outputs": 4}),
     ("NonMaxSuppression", [CORNERS, floats(2, 3, 300).round(1), i64(50), f32(0.3), f32(-0.5)], 11, {"fed": 5}),

@@ -98,6 +98,7 @@ def test_nearest_resize_breaks_ties_as_onnxruntime_does(options):
         ("Squeeze", [floats(1, 3), i64(0, 0)], {}),
         ("ReduceMean", [np.full(4, 2**30, np.int32)], {}),
         ("ReduceMean", [np.zeros((0, 2), np.int32), i64(0)], {}),
+        ("ReduceMean", [floats(0, 2), i64(0)], {}),
         ("ReduceMax", [np.zeros((0, 2), np.int32), i64(0)], {}),
         ("MaxPool", [floats(1, 1, 2)], {"kernel_shape": [3]}),
         ("AveragePool", [floats(1, 1, 3, 1)], {"kernel_shape": [3, 2], "strides": [3, 2]}),

@@ -76,12 +76,13 @@ Value mean(const Value& x, const Axes& axes) {
   Expr count = 1;
   for (const std::int64_t axis : normalize_axes(axes, x.rank())) count = count * x.shape()[axis];
   if (count.is(1)) return x;
-  // The mean of integers fits their type though their sum may not, and that of none is 0.
+  const Expr divisor = max(count, 1);  // The mean of nothing is 0, as of an empty bag of embeddings.
+  // The mean of integers fits their type though their sum may not.
   const bool is_whole = is_integer(x.dtype());
-  if (is_whole && bits_of(x.dtype()) == 64) return mean_of_longs(x, axes, dimension(x.dtype(), max(count, 1)));
+  if (is_whole && bits_of(x.dtype()) == 64) return mean_of_longs(x, axes, dimension(x.dtype(), divisor));
   const DType wide = !is_whole ? accumulator_of(x.dtype()) : is_signed(x.dtype()) ? DType::i64 : DType::u64;
   const Value sum = reduce(Combiner::sum, cast(wide, x), axes);
-  return cast(x.dtype(), sum / dimension(wide, is_whole ? max(count, 1) : count));
+  return cast(x.dtype(), sum / dimension(wide, divisor));
 }
 
 }  // namespace isomorph

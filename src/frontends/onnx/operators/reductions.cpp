@@ -76,7 +76,6 @@ void import_searches(OnnxTable& onnx) {
   onnx.add("Compress", Since{9}, [](const OnnxNode& node) {
     const auto [x, axis] = sliced_input(node);
     const Value condition = node.input(1);
-    expect_rank(condition.tensor_type(), 0, 1);
     return take(x, squeeze(nonzero(reshape(condition, {product(condition.shape())})), {0}), axis);
   });
   onnx.add("TopK", Since{1}, [](const OnnxNode& node) { return import_top_k(node, node.integer("k")); });
