@@ -4,6 +4,7 @@
 #include <map>
 #include <ranges>
 #include <unordered_set>
+#include <utility>
 
 #include "expr/analysis.h"
 #include "ir/builder_switch.h"
@@ -19,6 +20,20 @@ namespace isomorph {
 namespace {
 
 using Values = std::vector<Value>;
+
+/// Whether the nodes being emitted are copied for each of several outcomes, of which only some may suit them.
+thread_local bool in_copy = false;
+
+class CopyScope {
+ public:
+  explicit CopyScope(bool copies) : previous_(std::exchange(in_copy, in_copy || copies)) {}
+  CopyScope(const CopyScope&) = delete;
+  CopyScope& operator=(const CopyScope&) = delete;
+  ~CopyScope() { in_copy = previous_; }
+
+ private:
+  bool previous_;
+};
 
 bool is_small(const Value& x) {
   const TensorType* tensor = as_tensor(x.type());
@@ -96,11 +111,11 @@ class Fork::Arm {
   }
 
   /// What `x` may be, as far as that can be said outside the arm.
-  std::vector<Candidate> candidates(const Value& x) {
+  std::vector<ArmOutcome> candidates(const Value& x) {
     std::vector<Outcome> outcomes;
     emit([&] { outcomes = outcomes_of(x) != nullptr ? outcomes_of(x)->cases : std::vector{only_outcome(x)}; });
     bindings();
-    std::vector<Candidate> all;
+    std::vector<ArmOutcome> all;
     for (Outcome& outcome : outcomes) {
       outcome.type = visible(outcome.type);
       if (outcome.integers && is_inner(*outcome.integers)) outcome.integers.reset();
@@ -150,7 +165,7 @@ class Fork::Exits {
     if (std::ranges::all_of(arms_, gives_first)) return {.shared = first};
 
     Exit exit{.field = arms_.front()->fields.size()};
-    std::vector<Candidate> candidates;
+    std::vector<ArmOutcome> candidates;
     for (const auto& arm : arms_) {
       arm->fields.push_back(arm->results[position]);
       std::ranges::move(arm->candidates(arm->fields.back()), std::back_inserter(candidates));
@@ -225,13 +240,14 @@ std::vector<Fork::Key> Fork::keys() const {
 
 void Fork::extend(const std::function<void(Key)>& step) {
   std::vector<std::pair<Arm*, Diagnostic>> failures;
+  const CopyScope copying(!condition_);
   for (const auto& arm : arms_) {
     try {
       arm->emit([&] { step(arm->key()); });
     } catch (const Error& error) {
-      // A count of axes or pads that suits another rank is invalid. An If's branches are no copies of one another.
+      // A count of axes or pads that suits another rank is invalid. Outside a copy, that is the model's fault.
       const ErrorCode code = error.diagnostic().code;
-      if (code != ErrorCode::shape_mismatch && (code != ErrorCode::invalid_model || condition_)) throw;
+      if (code != ErrorCode::shape_mismatch && (code != ErrorCode::invalid_model || !in_copy)) throw;
       failures.emplace_back(arm.get(), error.at(Builder::current().origin()).diagnostic());
     }
   }

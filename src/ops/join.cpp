@@ -37,7 +37,8 @@ std::vector<Signature> signatures_of(const std::vector<Outcome>& outcomes, bool 
   const bool by_length = std::ranges::all_of(outcomes, is_short_list);
   // Unlike ranks and lengths, values could multiply without end.
   constexpr std::size_t most_values = 16;
-  const bool by_value = by_length && keeps_constants && outcomes.size() <= most_values && std::ranges::all_of(outcomes, is_constant);
+  const bool by_value =
+      by_length && keeps_constants && outcomes.size() <= most_values && std::ranges::all_of(outcomes, is_constant);
   std::vector<Signature> signatures;
   for (const Outcome& outcome : outcomes) {
     Signature& signature = signatures.emplace_back(by_value ? *constant_extents(*outcome.integers) : Signature{});
@@ -49,14 +50,14 @@ std::vector<Signature> signatures_of(const std::vector<Outcome>& outcomes, bool 
 
 /// An expression that in each member's arm equals the member's own, such as `batch` for an arm that has 1 because the
 /// batch is 1. Undefined if there is none.
-Expr shared_size(const Expr& tag, const std::vector<Candidate>& members,
+Expr shared_size(const Expr& tag, const std::vector<ArmOutcome>& members,
                  const std::function<Expr(const Outcome&)>& size_of) {
-  if (!std::ranges::all_of(members, [&](const Candidate& member) { return size_of(member.outcome).defined(); })) {
+  if (!std::ranges::all_of(members, [&](const ArmOutcome& member) { return size_of(member.outcome).defined(); })) {
     return {};
   }
-  for (const Candidate& proposer : members) {
+  for (const ArmOutcome& proposer : members) {
     Expr proposed = size_of(proposer.outcome);
-    const auto accepts = [&](const Candidate& member) {
+    const auto accepts = [&](const ArmOutcome& member) {
       if (proposed.same_as(size_of(member.outcome))) return true;
       const Premise premise(tag, member.arm);
       return decided(proposed).same_as(decided(size_of(member.outcome)));
@@ -66,9 +67,9 @@ Expr shared_size(const Expr& tag, const std::vector<Candidate>& members,
   return {};
 }
 
-Outcome merged(const Expr& tag, std::int64_t key, const std::vector<Candidate>& members) {
+Outcome merged(const Expr& tag, std::int64_t key, const std::vector<ArmOutcome>& members) {
   Outcome result{key, members.front().outcome.type};
-  for (const Candidate& member : members) result.type = common_type(result.type, member.outcome.type);
+  for (const ArmOutcome& member : members) result.type = common_type(result.type, member.outcome.type);
   if (as_tensor(result.type) == nullptr) return result;
 
   TensorType type = *as_tensor(result.type);
@@ -76,7 +77,7 @@ Outcome merged(const Expr& tag, std::int64_t key, const std::vector<Candidate>& 
     type.shape[axis] = shared_size(tag, members, [&](const Outcome& one) { return as_tensor(one.type)->shape[axis]; });
   }
   result.type = type;
-  const auto is_known = [](const Candidate& member) { return member.outcome.integers.has_value(); };
+  const auto is_known = [](const ArmOutcome& member) { return member.outcome.integers.has_value(); };
   if (!constant_extents(type.shape) || !std::ranges::all_of(members, is_known)) return result;
 
   std::vector<Expr> integers(members.front().outcome.integers->size());
@@ -89,16 +90,16 @@ Outcome merged(const Expr& tag, std::int64_t key, const std::vector<Candidate>& 
 
 }  // namespace
 
-Cases::Cases(const Expr& tag, const std::vector<Candidate>& candidates, bool keeps_constants)
+Cases::Cases(const Expr& tag, const std::vector<ArmOutcome>& candidates, bool keeps_constants)
     : common_(candidates.front().outcome.type) {
   std::vector<Outcome> outcomes;
-  for (const Candidate& candidate : candidates) {
+  for (const ArmOutcome& candidate : candidates) {
     // Tensors of different ranks must still have one data type, which an object would not tell.
     common_ = common_type(common_, common_type(candidates.front().outcome.type, candidate.outcome.type));
     outcomes.push_back(candidate.outcome);
   }
   std::vector<Signature> distinct;
-  std::vector<std::vector<Candidate>> members;
+  std::vector<std::vector<ArmOutcome>> members;
   for (std::size_t position = 0; const Signature& signature : signatures_of(outcomes, keeps_constants)) {
     const std::int64_t key = std::ranges::find(distinct, signature) - distinct.begin();
     if (key == std::ssize(distinct)) {

@@ -8,8 +8,8 @@
 
 namespace isomorph {
 
-/// One thing that a result may be.
-struct Candidate {
+/// One thing that a result may be: a candidate for a case.
+struct ArmOutcome {
   std::int64_t arm;  ///< The arm's key.
   /// As it is seen from outside the arm. The key counts only if the result has outcomes inside the arm.
   Outcome outcome;
@@ -20,7 +20,7 @@ struct Candidate {
 class Cases {
  public:
   /// `tag` is the fork's.
-  Cases(const Expr& tag, const std::vector<Candidate>& candidates, bool keeps_constants);
+  Cases(const Expr& tag, const std::vector<ArmOutcome>& candidates, bool keeps_constants);
 
   /// Their keys are their positions.
   const std::vector<Outcome>& all() const { return cases_; }

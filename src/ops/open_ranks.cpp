@@ -87,9 +87,9 @@ Value squeeze_ones(const Value& x) {
   return fork.join([&](std::int64_t count) { return Values{reshape(x, without_ones(sizes, count))}; }).front();
 }
 
-std::optional<Values> for_lengths(const Value& list, std::int64_t longest,
-                                  const std::function<Values(const Value&)>& formula) {
-  if (longest > highest_rank) return std::nullopt;
+Values for_lengths(const Value& list, std::int64_t longest, const std::function<Values(const Value&)>& formula) {
+  constexpr std::int64_t usual_limit = 8;
+  if (longest > highest_rank) longest = usual_limit;
   const Expr length = list.shape().back();
   require_that(length <= longest, fmt::format("a list has {{}} entries, but at most {} fit", longest), {length});
   return Fork(length, axis_range(0, longest + 1)).join([&](std::int64_t fixed) {

@@ -18,9 +18,10 @@ Value squeeze_ones(const Value& x);
 std::optional<std::vector<Value>> for_sets_of_axes(const Value& listed, std::int64_t rank,
                                                    const std::function<std::vector<Value>(const Value&)>& formula);
 
-/// `formula` of `list` with each constant size up to `longest` for its last axis. Empty if they are too many.
-std::optional<std::vector<Value>> for_lengths(const Value& list, std::int64_t longest,
-                                              const std::function<std::vector<Value>(const Value&)>& formula);
+/// `formula` of `list` with each constant size up to `longest` for its last axis. If those are too many, only the
+/// first few are taken, and a longer list is an error as it runs.
+std::vector<Value> for_lengths(const Value& list, std::int64_t longest,
+                               const std::function<std::vector<Value>(const Value&)>& formula);
 
 /// `formula` of a sequence whose elements all have one of `types`, which differ in rank. Those of an empty sequence
 /// count as having `usual_rank`, or else the highest.

@@ -109,7 +109,9 @@ def test_qmoe_with_weights_of_its_router(normalizes):
 def test_a_mixture_takes_any_count_of_tokens_and_reads_only_the_chosen_experts(op_type, tmp_path):
     inputs = mixture((30,), 2) if op_type == "MoE" else packed_mixture((30,), (4, 4), 16)
     inputs[1][:, 3] = -100
-    model, feeds = model_of(op_type, inputs, 2, symbolic=True, k=2, block_size=16 if op_type == "QMoE" else None, **SWIGLU)
+    model, feeds = model_of(
+        op_type, inputs, 2, symbolic=True, k=2, block_size=16 if op_type == "QMoE" else None, **SWIGLU
+    )
     (expected,) = onnxruntime_outputs(model, feeds)
     inputs[2 if op_type == "MoE" else 3][3] = np.nan if op_type == "MoE" else 3e38
     model, _ = model_of(op_type, inputs, 2, symbolic=True, k=2, **SWIGLU)
@@ -128,7 +130,9 @@ def test_the_experts_weights_are_packed_ahead_of_time():
 
 
 def test_qmoe_of_halves():
-    inputs = [x.astype(np.float16) if x is not None and x.dtype == np.float32 else x for x in packed_mixture((9,), (4, 4), 16)]
+    inputs = [
+        x.astype(np.float16) if x is not None and x.dtype == np.float32 else x for x in packed_mixture((9,), (4, 4), 16)
+    ]
     model, feeds = model_of("QMoE", inputs, 2, k=2, block_size=16, **SWIGLU)
     assert_same(list(isomorph.compile(model).run(feeds).values()), onnxruntime_outputs(model, feeds), 2**-8)
 
@@ -175,7 +179,9 @@ def test_causal_convolution(shapes, attributes, inputs):
     ids=str,
 )
 def test_ragged_causal_convolution(taps, attributes):
-    x, weights, bias, state = randoms((9, 10), (10, 1, taps), (10,), (3, 10, (taps - 1) * attributes.get("dilation", 1)))
+    x, weights, bias, state = randoms(
+        (9, 10), (10, 1, taps), (10,), (3, 10, (taps - 1) * attributes.get("dilation", 1))
+    )
     counts = [i32([2, 3, 9])] * ("state_update_capacity" in attributes)
     inputs = [x, weights, i32([0, 3, 4, 9]), None if taps == 4 else bias, state, *counts]
     check("VarlenCausalConvWithState", inputs, outputs=2 + len(counts), **attributes)
@@ -187,13 +193,21 @@ RULES = ["linear", "gated", "delta", "gated_delta"]
 
 
 def gates(rule, decay, rates):
-    return [-np.abs(floats(*decay)) if "gated" in rule else None, np.abs(floats(*rates)) / 2 if "delta" in rule else None]
+    return [
+        -np.abs(floats(*decay)) if "gated" in rule else None,
+        np.abs(floats(*rates)) / 2 if "delta" in rule else None,
+    ]
 
 
 @pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize(
     ("heads", "tokens", "widths", "per_key"),
-    [((2, 2, 2), 5, (8, 32), False), ((4, 1, 2), 3, (5, 43), True), ((2, 2, 4), 1, (16, 8), False), ((1, 1, 1), 2, (260, 33), True)],
+    [
+        ((2, 2, 2), 5, (8, 32), False),
+        ((4, 1, 2), 3, (5, 43), True),
+        ((2, 2, 4), 1, (16, 8), False),
+        ((1, 1, 1), 2, (260, 33), True),
+    ],
     ids=str,
 )
 def test_linear_attention(rule, heads, tokens, widths, per_key):
@@ -203,7 +217,9 @@ def test_linear_attention(rule, heads, tokens, widths, per_key):
     inputs += gates(rule, (2, tokens, heads[2] * depth**per_key), (2, tokens, 1 if per_key else heads[2]))
     options = {"symbolic": True, "scale": 0.5} if per_key else {}
     inputs[3] = None if tokens == 5 else inputs[3]
-    check("LinearAttention", inputs, outputs=2, q_num_heads=heads[0], kv_num_heads=heads[2], update_rule=rule, **options)
+    check(
+        "LinearAttention", inputs, outputs=2, q_num_heads=heads[0], kv_num_heads=heads[2], update_rule=rule, **options
+    )
 
 
 def test_linear_attention_gives_the_same_bits_however_it_is_divided():
@@ -247,7 +263,9 @@ def test_gated_delta_net_with_packed_inputs(tokens):
     check("GatedDeltaNet", [packed, None, None, *inputs[3:]], outputs=2)
 
 
-@pytest.mark.parametrize(("rule", "per_key", "is_active"), [("gated_delta", True, 1), ("linear", False, 1), ("gated", False, 0)])
+@pytest.mark.parametrize(
+    ("rule", "per_key", "is_active"), [("gated_delta", True, 1), ("linear", False, 1), ("gated", False, 0)]
+)
 def test_gated_delta_net_captures_its_steps(rule, per_key, is_active):
     inputs = [*delta_inputs((7,), rule, per_key, i32([0, 2, 7])), None, None, i32([2, 5]), i32([is_active])]
     check("GatedDeltaNet", inputs, outputs=3, update_rule=rule, state_update_capacity=2)
@@ -304,7 +322,9 @@ def resident(outputs, ends, capacity):
 def test_a_sliding_cache(capacity):
     def case(rows, ends):
         more = [*ANGLES, None, floats(1, 4, rows, max(ends))]
-        return model_of("GroupQueryAttention", grouped_inputs(rows, capacity, ends, more=more), symbolic=True, **SLIDING)
+        return model_of(
+            "GroupQueryAttention", grouped_inputs(rows, capacity, ends, more=more), symbolic=True, **SLIDING
+        )
 
     compiled = isomorph.compile(case(1, [1])[0])
     for rows, ends in [(3, [3]), (12, [12, 12]), (9, [22]), (2, [8]), *((1, [end, 5]) for end in range(2, 14))]:
@@ -316,7 +336,9 @@ def test_a_sliding_cache(capacity):
 
 def test_a_sliding_cache_of_a_state_grows_in_place_up_to_the_window():
     inputs = grouped_inputs(12, 0, [12], more=ANGLES)
-    (expected, *_) = onnxruntime_outputs(*model_of("GroupQueryAttention", inputs, **{**SLIDING, "sliding_window_cache": 0}))
+    (expected, *_) = onnxruntime_outputs(
+        *model_of("GroupQueryAttention", inputs, **{**SLIDING, "sliding_window_cache": 0})
+    )
     model = isomorph.compile(model_of("GroupQueryAttention", inputs, 7, symbolic=True, **SLIDING)[0])
     state = model.state({"x3": "y1", "x4": "y2"})
     for start, end in (0, 2), (2, 3), (3, 4), (4, 5), (5, 11), (11, 12):
@@ -357,7 +379,15 @@ def test_a_quantised_cache(step, bits, mode, shape):
     inputs, rng = grouped_inputs(*STEPS[step], more=[*[None] * 5, *scales]), np.random.default_rng(0)
     for i in 3, 4:
         inputs[i] = rng.integers(256, size=(*inputs[i].shape[:3], 2 * bits)).astype(np.int8 if bits == 8 else np.uint8)
-    check("GroupQueryAttention", inputs, outputs=3, k_quant_type=mode, v_quant_type=mode, kv_cache_bit_width=bits, **GROUPS)
+    check(
+        "GroupQueryAttention",
+        inputs,
+        outputs=3,
+        k_quant_type=mode,
+        v_quant_type=mode,
+        kv_cache_bit_width=bits,
+        **GROUPS,
+    )
 
 
 def assert_agrees_on_scores(model, feeds):
@@ -373,7 +403,9 @@ ORIGINS = np.random.default_rng(0).integers(2, size=(2, 2, 7), dtype=np.int32)
 @pytest.mark.parametrize(("rows", "filled"), [(1, 0), (1, 3), (1, 6), (3, 0), (2, 4)])
 def test_multi_head_attention_with_shared_buffers(rows, filled, origins):
     inputs = randoms(*[(4, rows, 8)] * 3, (24,), None, (1, 2, rows, filled + rows), *[(4, 2, 7, 4)] * 2)
-    check("MultiHeadAttention", [*inputs, i32([filled]), origins], outputs=3, num_heads=2, unidirectional=1, symbolic=True)
+    check(
+        "MultiHeadAttention", [*inputs, i32([filled]), origins], outputs=3, num_heads=2, unidirectional=1, symbolic=True
+    )
 
 
 @pytest.mark.parametrize("attributes", [{}, {"unidirectional": 1}], ids=str)

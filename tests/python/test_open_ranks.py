@@ -113,6 +113,22 @@ def test_a_reader_that_takes_no_outcome_is_refused_by_compile():
     assert_refused(lambda: isomorph.compile(model), 'Flatten "y"')
 
 
+def test_each_branch_may_suit_another_rank():
+    model = graph("""(bool c, float[n, 70] x) => (float[] y) <float[1] single = {2}, float[2] pair = {2, 3}> {
+      s = Squeeze (x)  t = Neg (s)
+      y = If (c) <then_branch = t () => (float[] p) { p = Resize (t, "", single) },
+                  else_branch = e () => (float[] q) { q = Resize (t, "", pair) }>
+    }""")
+    compiled = assert_serves(model, {"c": YES, "x": floats(1, 70)}, {"c": NO, "x": floats(2, 70)})
+    assert_refused(lambda: compiled.run({"c": NO, "x": floats(1, 70)}), 'Resize "q"')
+
+
+def test_a_transform_along_a_fed_axis_drops_the_outcomes_that_lack_one():
+    model = graph("(float[a, b] x, int64 axis) => (float[] y) { s = Squeeze (x)  y = DFT (s, , axis) }")
+    compiled = assert_serves(model, {"x": floats(8, 2), "axis": np.array(0)})
+    assert_refused(lambda: compiled.run({"x": floats(1, 1), "axis": np.array(0)}), 'DFT "y"', "rank")
+
+
 def test_a_failure_that_follows_from_an_assumption_leads_to_the_general_variant():
     model = graph("""(bool c, float[n] x, float[m] z) => (float[] y) {
       y = If (c) <then_branch = t () => (float[] p) { p = Neg (x) },
@@ -160,14 +176,18 @@ def chain_of(count):
     return inputs, " ".join(f"s{i} = Squeeze (x{i})" for i in range(count))
 
 
+SQUEEZED = ", ".join(f"s{i}" for i in range(30))
+
+
 @pytest.mark.parametrize(
     "joining",
     [
         "t0 = Neg (s0) " + " ".join(f"t{i} = Add (t{i - 1}, s{i})" for i in range(1, 30)) + " y = Neg (t29)",
-        "y = Sum (" + ", ".join(f"s{i}" for i in range(30)) + ")",
+        f"y = Sum ({SQUEEZED})",
+        f"y = Mean ({SQUEEZED})",
         " ".join(f"t{i} = Neg (s{i})" for i in range(30)) + f" y = Max ({', '.join(f't{i}' for i in range(30))})",
     ],
-    ids=["chain", "at-once", "side-by-side"],
+    ids=["chain", "sum", "mean", "side-by-side"],
 )
 def test_thirty_independent_squeezes_do_not_multiply(joining):
     inputs, squeezes = chain_of(30)
@@ -175,6 +195,15 @@ def test_thirty_independent_squeezes_do_not_multiply(joining):
     sizes = [[1] * 30, [3] * 30, [1, 1, 3] * 10]
     compiled = assert_serves(model, *({f"x{i}": floats(n, 2) for i, n in enumerate(row)} for row in sizes), compiles=2)
     assert len(compiled.as_text().splitlines()) < 8000
+
+
+def test_thirty_independent_squeezes_make_one_sequence():
+    inputs, squeezes = chain_of(30)
+    model = graph(f"""({inputs}) => (float[] y, seq(float[]) all) <int64 at = {{28}}> {{
+      {squeezes}  all = SequenceConstruct ({SQUEEZED})  item = SequenceAt (all, at)  y = Neg (item)
+    }}""")
+    sizes = [[1] * 30, [3] * 30, [1, 1, 3] * 10]
+    assert_serves(model, *({f"x{i}": floats(n, 2, seed=i) for i, n in enumerate(row)} for row in sizes))
 
 
 def test_thirty_guards_in_a_row_do_not_multiply():
@@ -262,6 +291,14 @@ def test_the_number_of_sizes_or_coordinates_may_come_from_data():
     }""")
     cases = [{"count": np.array([k]), "points": np.ones((30 + k, k), np.int64)} for k in (1, 2, 3)]
     assert_serves(model, *({"x": floats(2, 3, 4), **case} for case in cases))
+
+
+def test_sizes_may_be_cut_from_a_long_list():
+    model = graph("""(float[24] x, int64[70] listed, int64[1] count) => (float[] y) {
+      sizes = Slice (listed, zero, count)  r = Reshape (x, sizes)  y = Softmax (r)
+    }""")
+    lists = [(24,), (2, 12), (2, 3, 4)]
+    assert_serves(model, *({"x": floats(24), "listed": np.resize(s, 70), "count": np.array([len(s)])} for s in lists))
 
 
 def test_a_loop_appends_squeezed_values_to_a_sequence():

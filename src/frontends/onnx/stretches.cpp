@@ -11,6 +11,7 @@
 #include "frontends/onnx/scope.h"
 #include "frontends/onnx/table.h"
 #include "ops/fork.h"
+#include "ops/primitives/elementwise.h"
 
 namespace isomorph {
 namespace {
@@ -26,28 +27,32 @@ bool is_one_of(const NodeProto& node, std::initializer_list<std::string_view> op
   return node.domain.empty() && std::ranges::count(op_types, node.op_type) > 0;
 }
 
-/// An associative node as a chain of nodes with two operands each.
-class Pairs {
- public:
-  explicit Pairs(const NodeProto& node) {
-    NodeProto link = node;
-    if (link.name.empty()) link.name = node.outputs[0];
-    std::string_view so_far = node.inputs[0];
-    for (const std::string_view operand : std::span(node.inputs).subspan(1)) {
-      link.inputs = {so_far, operand};
-      so_far = names_.emplace_back(fmt::format("{}\n{}", node.outputs[0], names_.size()));
-      link.outputs = {so_far};
-      graph_.nodes.push_back(link);
-    }
-    graph_.outputs.push_back({so_far});
+bool has_pairwise_form(const NodeProto& node) {
+  return is_one_of(node, {"Concat", "Max", "Mean", "Min", "SequenceConstruct", "Sum"}) && node.outputs.size() == 1;
+}
+
+/// Imports such a node as a chain of nodes that each take one more of its operands.
+Value import_in_pairs(GraphScope& scope, const NodeProto& node) {
+  const bool is_mean = node.op_type == "Mean";
+  const bool is_sequence = node.op_type == "SequenceConstruct";
+  NodeProto link = node;
+  if (link.name.empty()) link.name = node.outputs[0];
+  if (is_mean) link.op_type = "Sum";
+  link.inputs.clear();
+  std::deque<std::string> names;
+  GraphProto chain;
+  for (const std::string_view operand : node.inputs) {
+    link.inputs.push_back(operand);
+    link.outputs = {names.emplace_back(fmt::format("{}\n{}", node.outputs[0], names.size()))};
+    chain.nodes.push_back(link);
+    link.inputs = link.outputs;
+    if (is_sequence) link.op_type = "SequenceInsert";
   }
-
-  const GraphProto& graph() const { return graph_; }
-
- private:
-  std::deque<std::string> names_;
-  GraphProto graph_;
-};
+  chain.outputs.push_back({names.back()});
+  const Value result = scope.import_subgraph(chain, {}).front();
+  const auto count = static_cast<double>(node.inputs.size());
+  return is_mean ? for_outcomes(result, [&](const Value& sum) { return sum / count; }) : result;
+}
 
 }  // namespace
 
@@ -103,12 +108,11 @@ void Stretches::place(const NodeProto& node) {
   if (scope_.context().outcomes.entries.empty()) return scope_.import_here(node);
   for (const std::string_view name : node.inputs) settle(name);
   const Names read = names_read_by(node);
-  const bool in_pairs =
-      is_one_of(node, {"Concat", "Max", "Min", "Sum"}) && node.outputs.size() == 1 && has_many_choices(node);
+  const bool in_pairs = has_pairwise_form(node) && has_many_choices(node);
   std::vector<Stretch*> holders = holders_of(read);
   for (; holders.size() > (in_pairs ? 0 : 1); holders.pop_back()) end(*holders.back(), false);
 
-  if (in_pairs) return scope_.define(node.outputs[0], scope_.import_subgraph(Pairs(node).graph(), {}).front());
+  if (in_pairs) return scope_.define(node.outputs[0], import_in_pairs(scope_, node));
   Stretch* stretch = holders.empty() ? stretch_for_inputs(node) : holders.front();
   stretch != nullptr ? extend(*stretch, node, read) : scope_.import_here(node);
 }

@@ -37,10 +37,8 @@ std::optional<std::vector<Value>> for_structures(const StructuralOperand& operan
     return added ? for_sets_of_axes(given, first_input.rank() + *added, import) : std::nullopt;
   }
   if (given.rank() == 0 || given.shape().back().as_integer()) return std::nullopt;
-  if (operand.role == Role::points) return for_lengths(given, first_input.rank(), import);
-  constexpr std::int64_t usual_limit = 8;  // Where data alone decides the length. A longer list is an error as it runs.
-  const std::int64_t longest = given.shape().back().bounds().high;
-  return for_lengths(given, longest == Interval::infinity ? usual_limit : longest, import);
+  const std::int64_t longest = operand.role == Role::points ? first_input.rank() : given.shape().back().bounds().high;
+  return for_lengths(given, longest, import);
 }
 
 }  // namespace isomorph

@@ -14,6 +14,7 @@ Value import_dft(const OnnxNode& node, const Value& x, std::int64_t axis) {
 Value dft_along_input(const OnnxNode& node) {
   if (!node.optional_input(2)) return import_dft(node, node.input(0), -2);
   const Value x = node.input(0);
+  expect_rank(x.tensor_type(), 2);
   const Expr axis = checked_axis(read_list(node.input(2), 1, "axes").front(), x.rank());
   if (const auto known = axis.as_integer()) return import_dft(node, x, *known);
   require_that(axis != x.rank() - 1, "the last axis holds the parts of complex numbers, and cannot be transformed");
