@@ -1,6 +1,7 @@
 """`.iso` files."""
 
 import os
+import pickle
 import resource
 import signal
 from pathlib import Path
@@ -12,6 +13,7 @@ import pytest
 import isomorph
 from graphs import ROOT, assert_refused, build, run_python
 from isomorph import ir
+from isomorph.compat import onnxruntime
 from isomorph.testing import compile_count
 
 WEIGHTS = np.random.default_rng(0).standard_normal((600, 500), dtype=np.float32)
@@ -182,11 +184,9 @@ def test_a_module_is_saved_with_all_its_functions():
 SAMPLES = sorted((ROOT / "tests" / "samples").glob("format-*.iso"), key=lambda path: int(path.stem.split("-")[1]))
 
 
-@pytest.mark.parametrize("rows_of_shift", [3, 1], ids=["usual", "general"])
-@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.stem)
-def test_a_file_of_each_released_format_runs(sample, rows_of_shift):
+def assert_runs_the_sample(run, rows_of_shift):
     x, shift = np.float32([[1, 6], [3, 2], [0, 4]]), np.full((rows_of_shift, 2), 10, np.float32)
-    outputs = isomorph.load(sample).run({"x": x, "shift": shift, "past": shift, "words": ["a", "é"]})
+    outputs = run({"x": x, "shift": shift, "past": shift, "words": ["a", "é"]})
     expected = {
         "y": x @ [[1, 2], [3, 4]] + shift,
         "present": np.concatenate([shift, x]),
@@ -197,6 +197,29 @@ def test_a_file_of_each_released_format_runs(sample, rows_of_shift):
         "rows": list(x),
     }
     np.testing.assert_equal(outputs, expected)
+
+
+@pytest.mark.parametrize("rows_of_shift", [3, 1], ids=["usual", "general"])
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.stem)
+def test_a_file_of_each_released_format_runs_and_can_be_saved_again(sample, rows_of_shift):
+    model = isomorph.load(sample)
+    for each in model, isomorph.load(model.to_bytes()):
+        assert_runs_the_sample(each.run, rows_of_shift)
+        assert_refused(lambda each=each: assert_runs_the_sample(each.run, 2), 'Add "y"', "sizes 2 and 3")
+
+
+def test_pickles_from_the_time_of_format_1_open():
+    old = pickle.loads((ROOT / "tests" / "samples" / "format-1.pickle").read_bytes())
+    assert_runs_the_sample(old["model"].run, 1)
+    assert old["structural"].run({"x": [[1.0]]})["y"].tolist() == [[-1]]
+    for session in old["session"], pickle.loads(pickle.dumps(old["session"])):
+        names = [output.name for output in session.get_outputs()]
+        assert_runs_the_sample(lambda feeds, s=session, n=names: dict(zip(n, s.run(None, feeds), strict=True)), 1)
+        assert [value.name for value in session.get_inputs()] == ["x", "shift", "past", "words"]
+        assert session.get_modelmeta().custom_metadata_map == {"format": "1"}
+    options = old["session"].get_session_options()
+    assert (options.intra_op_num_threads, options.get_session_config_entry("a")) == (2, "b")
+    assert len(onnxruntime.InferenceSession(source().SerializeToString(), options).get_inputs()) == 2
 
 
 def test_the_encoding_changes_only_with_the_formats_number():

@@ -73,6 +73,10 @@ class SessionOptions(Options):
     add_session_config_entry = Options._add_entry
     get_session_config_entry = Options._get_entry
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An old pickle lacks the newer fields."""
+        vars(self).update(vars(SessionOptions()) | state)
+
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
         self._sizes_by_name.setdefault(name, operator.index(size))
 

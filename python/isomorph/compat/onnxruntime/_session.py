@@ -90,6 +90,14 @@ class Compiled:
         vars(self).update(state)
         self.start_stream()
 
+    @classmethod
+    def of_old_session(cls, state: dict[str, Any]) -> "Compiled":
+        """From the attributes of a session that was pickled when sessions held these parts themselves."""
+        compiled = cls.__new__(cls)
+        parts = ("model", "inputs", "outputs", "overridable", "number_types", "metadata")
+        vars(compiled).update({part: state[f"_InferenceSession__{part}"] for part in parts}, seed=None)
+        return compiled
+
     def start_stream(self) -> None:
         if self.seed is not None:
             self.model._compiled.set_default_seed(self.seed)
@@ -124,6 +132,9 @@ def write_optimized_model(model: str | bytes, options: SessionOptions, disabled_
 class InferenceSession:
     """A model that isomorph has compiled, or found in its cache."""
 
+    # Subclasses keep attributes of their own, such as `_model`. An old pickle leaves it None.
+    __held: Compiled | partial[Compiled] | None = None
+
     def __init__(
         self,
         path_or_bytes: str | os.PathLike[str] | bytes,
@@ -140,8 +151,6 @@ class InferenceSession:
         self._provider_options: dict[str, dict[str, str]] = {PROVIDER: {}}
         if options.enable_profiling:
             warnings.warn("isomorph writes no file for the session option enable_profiling", stacklevel=2)
-        # Subclasses keep attributes of their own, such as `_model`.
-        self.__held: Compiled | partial[Compiled]
         disabled = kwargs.get("disabled_optimizers") or ()
         is_for_a_tool = _peer.holds(sys._getframe(1).f_code.co_filename)
         if not options.optimized_model_filepath:
@@ -161,7 +170,7 @@ class InferenceSession:
     @property
     def __compiled(self) -> Compiled:
         if not isinstance(held := self.__held, Compiled):
-            held = self.__held = held()
+            held = self.__held = held() if held else Compiled.of_old_session(vars(self))
         return held
 
     def run(
