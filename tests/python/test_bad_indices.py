@@ -126,4 +126,13 @@ def test_the_first_bad_index_is_reported_with_its_limit(name):
 
 def test_a_batch_index_of_a_region_is_reported_with_its_limit():
     source, feeds = node_model("RoiAlign", [floats(3, 1, 4, 4), floats(1, 4), i64(57)], opset=21, fed=3)
-    assert_refused(lambda: isomorph.compile(source).run(feeds), '"tested"', "57", "size 3")
+    error = assert_refused(lambda: isomorph.compile(source).run(feeds), '"tested"', "index 57", "from 0 to 2")
+    assert error.code == "bad-value"
+
+
+@pytest.mark.parametrize(("length", "words"), [(9, ["9", "to 8"]), (0, ["is 0", "at least 1"])])
+def test_a_length_of_an_attended_memory_is_reported_as_it_was_given(length, words):
+    attention = [floats(1, 3, 7), floats(1, 6, 7), floats(1, 7), floats(2, 8, 6), np.int32([3, length])]
+    inputs = [floats(4, 2, 5), floats(1, 12, 11), floats(1, 12, 3), *[None] * 5, *attention]
+    source, feeds = node_model("AttnLSTM", inputs, fed=len(inputs), hidden_size=3, **MICROSOFT)
+    assert_refused(lambda: isomorph.compile(source).run(feeds), '"tested"', *words)

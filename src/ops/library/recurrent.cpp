@@ -283,8 +283,10 @@ std::array<Value, 3> attending_lstm(const RecurrentOperands& operands, const Rec
   const Expr& places = values.shape()[1];
   Value is_seen = scalar(DType::boolean, 1);
   if (memory.memory_lengths) {
-    const Value last = checked_below(require_shape(memory.memory_lengths, {batch}, "the lengths of the memory") - 1, places);
-    is_seen = less_equal(iota(DType::i64, places), unsqueeze(last, {1}));
+    const Value given = require_shape(memory.memory_lengths, {batch}, "the lengths of the memory");
+    const Expr shortest = read_integer(min(reduce(Combiner::min, given, {0}), 1));
+    require_that(shortest == 1, "a length of the memory is {}, but must be at least 1", {shortest});
+    is_seen = less(iota(DType::i64, places), unsqueeze(checked_below(given, places + 1), {1}));
   }
 
   Cell cell = lstm_cell(coupled);

@@ -93,7 +93,7 @@ Value pool_regions(const Value& x, const Value& boxes, const Value& images,
                    const std::function<Value(const Value&, const Value&)>& pool) {
   expect_rank(x.tensor_type(), 4, 4);
   const Expr count = boxes.shape()[0];
-  const Value numbers = require_shape(images, {count}, "the batch indices");
+  const Value numbers = checked_below(require_shape(images, {count}, "the batch indices"), x.shape()[0]);
   const Value pixels = widened(x);
   const auto step = [&](const Expr& region, const Values& /*carried*/) {
     const Value image = slice(pixels, 0, read_integer(row_of(numbers, region)), 1);

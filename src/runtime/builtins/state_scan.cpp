@@ -8,7 +8,7 @@
 #include "os/cpus.h"
 #include "runtime/builtins/arguments.h"
 #include "runtime/builtins/context.h"
-#include "runtime/kernel_abi.h"
+#include "support/error.h"
 #include "support/integers.h"
 
 namespace isomorph {
@@ -205,7 +205,9 @@ Object state_scan(Arguments arguments) {
   const bool heads_fit = std::min({heads, scan.queries.heads, scan.keys.heads}) > 0 && answers % heads == 0;
   if (!heads_fit || (scan.factors.width != 1 && scan.factors.width != state[2]) || bounds.front() != 0 ||
       bounds.back() != tokens || !std::ranges::is_sorted(bounds)) {
-    fail_with(Fault::index_out_of_range);
+    fail({.code = ErrorCode::bad_value,
+          .cause = "the heads, decays or cumulative lengths of a scan do not fit its state and tokens",
+          .remedy = "share the heads evenly, and let the lengths rise from 0 to the number of tokens"});
   }
   Tensor outputs = Tensor::allocate(DType::f32, {tokens, answers, state[3]});
   Tensor present = Tensor::allocate(DType::f32, state);

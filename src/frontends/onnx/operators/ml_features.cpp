@@ -39,6 +39,15 @@ Value read_list(const OnnxNode& node, const std::string& prefix) {
   return read_labels(node, prefix + "_strings", prefix + "_int64s");
 }
 
+void expect_known_categories(const Value& places, const Expr& categories) {
+  const Expr count = product(places.shape());
+  const Value is_known = less(reshape(places, {count}), dimension(DType::i64, categories));
+  const Value none = dimension(DType::i64, count);
+  const Value unknown = select(is_known, none, iota(DType::i64, count));
+  const Expr first = read_integer(min(reduce(Combiner::min, unknown, {0}), none));
+  require_that(first == count, "element {} of the input is in none of the {} categories", {first, categories});
+}
+
 Value encode_one_hot(const OnnxNode& node) {
   const Value categories = read_list(node, "cats");
   const Value x = node.input(0);
@@ -49,8 +58,7 @@ Value encode_one_hot(const OnnxNode& node) {
     const Value is_number = equal(x, x);
     places = select(is_number, places, dimension(DType::i64, categories.shape()[0]));
   }
-  // An unknown category is then an index out of range.
-  if (!node.flag("zeros", true)) places = take(columns, places, 0);
+  if (!node.flag("zeros", true)) expect_known_categories(places, categories.shape()[0]);
   return cast(DType::f32, equal(unsqueeze(places, {-1}), columns));
 }
 
