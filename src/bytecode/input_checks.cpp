@@ -49,6 +49,10 @@ class CheckCollector {
       if (taken == flags_.end()) return;
       pending_.emplace_back(branch->then_branch, is_reached && taken->second);
       pending_.emplace_back(branch->else_branch, is_reached && !taken->second);
+    } else if (const auto* loop = binding.value.as<Loop>()) {
+      const Term& starts = loop->initial.front();
+      if (const auto* fixed = starts.as<Constant>()) flags_.emplace(starts, boolean(fixed->tensor.integer_at(0) != 0));
+      if (flags_.contains(starts)) pending_.emplace_back(loop->body, is_reached && flags_.at(starts));
     } else if (match<Reshape>(call) && flags_.contains(call->args[0])) {
       flags_.emplace(binding.var, Expr(flags_.at(call->args[0])));
     } else if (const auto known = match<Dims>(call)) {

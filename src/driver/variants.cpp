@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "eval/interpreter.h"
+#include "import/mixed_ranks.h"
 #include "os/fork_safe.h"
+#include "runtime/corner.h"
 #include "runtime/engine.h"
 #include "runtime/malformed.h"
 #include "support/error.h"
@@ -13,10 +15,25 @@ namespace {
 
 constexpr std::size_t max_variants = 32;
 
-/// A tensor itself, or one that has the rank of a sequence's elements.
-Tensor example_of(const Object& argument) {
-  if (argument.kind() != Object::Kind::sequence) return argument.tensor();
-  return argument.fields().empty() ? Tensor::zeros(DType::f32, {0}) : argument.fields().front().tensor();
+/// The shape that tells the rank of a tensor, or those of a sequence's elements. Where there is none, any will do.
+std::vector<Dimension> ranks_in(const Object& argument) {
+  std::vector<std::size_t> ranks;
+  if (argument.kind() == Object::Kind::sequence) {
+    for (const Object& element : argument.fields()) ranks.push_back(element.tensor().shape().size());
+  } else if (argument.kind() != Object::Kind::none) {
+    ranks.push_back(corner_of(argument).shape.size());
+  }
+  if (ranks.empty()) ranks.push_back(1);
+  const auto [lowest, highest] = std::ranges::minmax(ranks);
+  std::vector<Dimension> shape(highest - lowest, std::string(axis_of_some_elements));
+  shape.resize(highest, std::string());
+  return shape;
+}
+
+/// Whether an import with the same facts would fail in the same way.
+bool is_lasting(ErrorCode code) {
+  return code == ErrorCode::shape_mismatch || code == ErrorCode::type_mismatch || code == ErrorCode::invalid_model ||
+         code == ErrorCode::unsupported;
 }
 
 /// Adds what the feeds show of the facts that `variant` needs.
@@ -25,12 +42,15 @@ void learn(const Variant& variant, const Feeds& feeds, ImportFacts& facts) {
   for (const StructuralInput& need : variant.needs) {
     const auto input = std::ranges::find(inputs, need.name, &ValueInfo::name);
     ensure(input != inputs.end(), "the importer needs a fact about something that is no input");
-    const Tensor tensor = example_of(feeds.argument_for(*input));
-    const Extents& shape = tensor.shape();
+    const Object argument = feeds.argument_for(*input);
     switch (need.fact) {
-      case StructuralInput::Fact::rank: facts.shapes.try_emplace(need.name, shape.size(), std::string()); break;
-      case StructuralInput::Fact::shape: facts.shapes[need.name].assign(shape.begin(), shape.end()); break;
-      case StructuralInput::Fact::value: facts.constants[need.name] = tensor.copy(); break;
+      case StructuralInput::Fact::rank: facts.shapes.try_emplace(need.name, ranks_in(argument)); break;
+      case StructuralInput::Fact::shape: {
+        const Extents& shape = argument.tensor().shape();
+        facts.shapes[need.name].assign(shape.begin(), shape.end());
+        break;
+      }
+      case StructuralInput::Fact::value: facts.constants[need.name] = argument.tensor().copy(); break;
     }
   }
   ensure(encode(facts) != encode(variant.facts), "the importer asks for a fact that it has");
@@ -77,10 +97,23 @@ std::vector<Object> Variants::run_from(const Variant& start, std::span<const Fee
   });
 }
 
+Variant Variants::make_or_remember_refusal(const ImportFacts& facts) const {
+  try {
+    return make_(facts);
+  } catch (const Error& error) {
+    if (!is_lasting(error.diagnostic().code)) throw;
+    const std::scoped_lock lock(fork_safe_mutex<Variants>());
+    if (refusals_.size() == max_variants) refusals_.clear();
+    refusals_.emplace(encode(facts), error.diagnostic());
+    throw;
+  }
+}
+
 std::shared_ptr<const Variant> Variants::find(const ImportFacts& facts) const {
   const std::string key = encode(facts);
   const auto look_up = [&]() -> std::shared_ptr<const Variant> {
     const std::scoped_lock lock(fork_safe_mutex<Variants>());
+    if (const auto refused = refusals_.find(key); refused != refusals_.end()) fail(refused->second);
     const auto found = std::ranges::find(others_, key, [](const auto& entry) -> auto& { return entry.first; });
     if (found == others_.end()) return nullptr;
     others_.splice(others_.begin(), others_, found);
@@ -90,7 +123,7 @@ std::shared_ptr<const Variant> Variants::find(const ImportFacts& facts) const {
   const std::scoped_lock one_compile(making_);
   if (auto made_meanwhile = look_up()) return made_meanwhile;
 
-  auto made = std::make_shared<const Variant>(make_(facts));
+  auto made = std::make_shared<const Variant>(make_or_remember_refusal(facts));
   std::shared_ptr<const Variant> dropped;  // It is freed after the lock is released.
   const std::scoped_lock lock(fork_safe_mutex<Variants>());
   others_.emplace_front(key, made);

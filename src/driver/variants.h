@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <list>
+#include <map>
 #include <memory>
 
 #include "driver/model.h"
@@ -47,12 +48,14 @@ class Variants {
   std::vector<Object> run_from(const Variant& start, std::span<const Feed> given, const Feeds& feeds,
                                Profile* profile) const;
   std::vector<Object> run_with_weights(std::span<const Feed> given, Profile* profile) const;
+  Variant make_or_remember_refusal(const ImportFacts& facts) const;
 
   Variant first_;
   Maker make_;
   mutable OverriddenWeights weights_;
   mutable TurnMutex making_;
   mutable std::list<std::pair<std::string, std::shared_ptr<const Variant>>> others_;
+  mutable std::map<std::string, Diagnostic> refusals_;  ///< So that a client who insists costs one import.
 };
 
 }  // namespace isomorph

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "eval/small_folds.h"
 #include "language/blocks.h"
@@ -13,13 +14,34 @@
 namespace isomorph {
 namespace {
 
-/// A rank for each input that lacks one, and the elements `first`, `first + step`... for each whose value is needed.
+/// The rank of the first input that lacks one, and the elements `first`, `first + step`... for each whose value is
+/// needed. The other rank is that of the other inputs, and the length of a list of sizes.
 struct Guess {
   std::size_t rank;
   std::int64_t first;
   std::int64_t step;
+  std::size_t other_rank = rank;
 };
-constexpr std::array<Guess, 6> guesses{{{2, 0, 1}, {4, 1, 1}, {3, -1, -1}, {1, 1, 0}, {5, 2, 1}, {0, 0, 0}}};
+
+/// The likeliest first.
+std::vector<Guess> guesses_for(const ImportedModel& model) {
+  constexpr std::array<Guess, 6> alike{{{2, 0, 1}, {4, 1, 1}, {3, -1, -1}, {1, 1, 0}, {5, 2, 1}, {0, 0, 0}}};
+  std::vector<Guess> guesses(alike.begin(), alike.end());
+  if (model.structural_inputs.size() == 1) return guesses;
+  for (const Guess& other : alike) {
+    for (const Guess& guess : alike) {
+      if (guess.rank != other.rank) guesses.push_back({guess.rank, other.first, other.step, other.rank});
+    }
+  }
+  return guesses;
+}
+
+std::vector<Dimension> guessed_shape(const Port& input, const Guess& guess) {
+  std::vector<Dimension> shape = input.shape.value_or(std::vector<Dimension>());
+  const auto is_open = [](const Dimension& size) { return size.index() == 1; };
+  std::ranges::replace_if(shape, is_open, Dimension(static_cast<std::int64_t>(guess.other_rank)));
+  return shape;
+}
 
 /// Empty if the input is too large to guess at.
 Tensor guessed_value(const Port& input, const Guess& guess) {
@@ -37,13 +59,19 @@ Tensor guessed_value(const Port& input, const Guess& guess) {
 /// The blockers that a guess leads to; none at all if it cannot be followed to the end.
 std::optional<std::vector<Blocker>> blockers_under(const Guess& guess, const ModelSource& source, ImportFacts facts,
                                                    ImportedModel model) {
+  std::size_t rank = guess.rank;
   while (model.blockers.empty() && !model.structural_inputs.empty()) {
     const std::string known = encode(facts);
     for (const StructuralInput& need : model.structural_inputs) {
       const auto input = std::ranges::find(model.inputs, need.name, &Port::name);
-      if (need.fact == StructuralInput::Fact::rank) facts.shapes.try_emplace(need.name, guess.rank, std::string());
-      if (need.fact != StructuralInput::Fact::value || input == model.inputs.end()) continue;
-      if (const Tensor value = guessed_value(*input, guess)) facts.constants.emplace(need.name, value);
+      if (input == model.inputs.end()) continue;
+      if (need.fact == StructuralInput::Fact::rank) {
+        facts.shapes.try_emplace(need.name, std::exchange(rank, guess.other_rank), std::string());
+      } else if (need.fact == StructuralInput::Fact::shape) {
+        facts.shapes[need.name] = guessed_shape(*input, guess);
+      } else if (const Tensor value = guessed_value(*input, guess)) {
+        facts.constants.emplace(need.name, value);
+      }
     }
     if (encode(facts) == known) return std::nullopt;
     try {
@@ -54,6 +82,13 @@ std::optional<std::vector<Blocker>> blockers_under(const Guess& guess, const Mod
     }
   }
   return model.blockers;
+}
+
+/// And not that of a wrong guess, which sizes show, or a count of pads or axes that suits another rank.
+bool is_models_fault(const Blocker& blocker) {
+  const ErrorCode code = blocker.problem.code;
+  return code == ErrorCode::unsupported || code == ErrorCode::type_mismatch ||
+         (code == ErrorCode::invalid_model && blocker.problem.cause.find("attribute \"") != std::string::npos);
 }
 
 }  // namespace
@@ -90,17 +125,8 @@ std::string warning_about_general(const Blocker& blocker) {
 std::vector<Blocker> blockers_behind_structure(const ModelSource& source, const ImportFacts& facts,
                                                const ImportedModel& model) {
   if (!model.blockers.empty() || model.structural_inputs.empty()) return {};
-  // The guesses cover the ranks of one input, but not the ways to combine several.
-  const bool are_thorough =
-      model.structural_inputs.size() == 1 && model.structural_inputs[0].fact == StructuralInput::Fact::rank;
-  const auto is_models_fault = [&](const Blocker& blocker) {
-    const ErrorCode code = blocker.problem.code;
-    if (are_thorough && (code == ErrorCode::unsupported || code == ErrorCode::type_mismatch)) return true;
-    return (code == ErrorCode::unsupported || code == ErrorCode::invalid_model) &&
-           blocker.problem.cause.find("attribute \"") != std::string::npos;
-  };
   std::optional<std::vector<Blocker>> common;
-  for (const Guess& guess : guesses) {
+  for (const Guess& guess : guesses_for(model)) {
     const auto found = blockers_under(guess, source, facts, model);
     if (!found || !std::ranges::all_of(*found, is_models_fault)) continue;
     if (!common) common = found;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "expr/require_index.h"
+#include "ops/plain_sizes.h"
 #include "runtime/kernel_abi.h"
 #include "support/error.h"
 
@@ -80,13 +81,13 @@ void expect_same_dtype(const TensorType& a, const TensorType& b) {
 
 void bad_shape(std::string cause) {
   fail({.code = ErrorCode::shape_mismatch,
-        .cause = std::move(cause),
+        .cause = with_plain_sizes(std::move(cause)),
         .remedy = "check the shapes of the inputs and the operator's attributes"});
 }
 
 void bad_type(std::string cause) {
   fail({.code = ErrorCode::type_mismatch,
-        .cause = std::move(cause),
+        .cause = with_plain_sizes(std::move(cause)),
         .remedy = "give the operator operands of the types that it takes, casting them if need be"});
 }
 

@@ -11,6 +11,7 @@ import isomorph
 from commands import report
 from graphs import assert_refused, build, run_python
 from isomorph.testing import compile_count
+from nodes import assert_close, floats, node_model, onnxruntime_outputs
 
 
 def ramp(*shape):
@@ -156,13 +157,24 @@ def test_no_sizes_or_subsets_of_weights_need_a_fourth_compile(order):
         ("float[] x", "a = Neg(x)"),
         ("float[] x", "a = MaxPool<kernel_shape = [2, 2]>(x)"),
         ("float[] x, float[] z", "a = Add(x, z)"),
+        ("float[] x, float[] z", "p = MaxPool<kernel_shape = [2, 2]>(x)  q = Flatten(p)  a = Gemm(q, z)"),
         ("float[2, 3] x, int64[1] axes", "a = Unsqueeze(x, axes)"),
+        ("float[n] x, int64[k] sizes", "a = Reshape(x, sizes)"),
     ],
 )
-@pytest.mark.parametrize("last", ["Relu<slope = 2>", 'Gelu<approximate = "fast">', "Cast"])
-def test_a_blocker_behind_a_structural_input_is_found_at_once(inputs, first, last, tmp_path):
-    onnx.save(build(f"({inputs}) => (float[] y) {{ {first}  y = {last}(a) }}"), path := tmp_path / "m.onnx")
-    error = assert_refused(lambda: isomorph.compile(path), '"y"', "attribute")
+@pytest.mark.parametrize(
+    ("last", "word"),
+    [
+        ("Relu<slope = 2>(a)", "attribute"),
+        ('Gelu<approximate = "fast">(a)', "attribute"),
+        ("Cast(a)", "attribute"),
+        ("Relu(a, a)", "unknown input"),
+        ("BitwiseNot(a)", "f32"),
+    ],
+)
+def test_a_blocker_behind_a_structural_input_is_found_at_once(inputs, first, last, word, tmp_path):
+    onnx.save(build(f"({inputs}) => (float[] y) {{ {first}  y = {last} }}"), path := tmp_path / "m.onnx")
+    error = assert_refused(lambda: isomorph.compile(path), '"y"', word)
     assert [blocker["cause"] for blocker in report("inspect", path, status=1)["blockers"]] == [error.cause]
 
 
@@ -170,3 +182,72 @@ def test_a_guess_at_structure_that_does_not_fit_blocks_nothing():
     graph = "(float[] x, float[] z) => (float[] y) { t = Transpose<perm = [5, 4, 3, 2, 1, 0]>(x)  y = MatMul(t, z) }"
     outputs = isomorph.compile(build(graph)).run({"x": ramp(2, 1, 1, 1, 1, 3), "z": ramp(2)})
     assert outputs["y"].shape == (3, 1, 1, 1, 1)
+
+
+def test_a_refusal_that_only_a_guess_meets_blocks_nothing():
+    inputs = [*[floats(1, 3, 8)] * 3, None, np.ones((1, 3), np.int32), floats(1, 2, 3, 3)]
+    source, feeds = node_model("MultiHeadAttention", inputs, 21, fed=6, domain="com.microsoft", num_heads=2)
+    for value in source.graph.input:
+        value.type.tensor_type.ClearField("shape")
+    assert_close(isomorph.compile(source).run(feeds).values(), onnxruntime_outputs(source, feeds))
+
+
+def test_a_malformed_call_compiles_nothing_for_a_loop_that_it_enters():
+    graph = """(float[t, n] a, float[t, m] b) => (float[] y) {
+        y = Scan<num_scan_inputs = 2, body = step (float[n] p, float[m] q) => (float[] r) { r = Add(p, q) }>(a, b) }"""
+    model = isomorph.compile(build(graph), cache=False)
+    assert_refused(lambda: model.run({"a": ramp(4, 3), "b": ramp(4, 2)}), 'Add "r"', "sizes 2 and 3")
+    assert compile_count(model) == 1
+    assert model.run({"a": ramp(0, 3), "b": ramp(0, 2)})["y"].size == 0
+    assert model.run({"a": ramp(4, 3), "b": ramp(4, 1)})["y"].shape == (4, 3)
+
+
+def test_a_wrong_rank_is_refused_in_plain_words_each_time():
+    graph = "(float[] a, float[] b) => (float[] y) { s = Add(a, b)  y = Transpose<perm = [1, 0]>(s) }"
+    model = isomorph.compile(build(graph), cache=False)
+    wrong = {"a": ramp(2, 2, 2), "b": ramp(2, 2, 2)}
+    first, again = (assert_refused(lambda: model.run(wrong), 'Transpose "y"', "f32[?, ?, ?]") for _ in range(2))
+    assert str(first) == str(again)
+    assert compile_count(model) == 0
+    assert model.run(dict.fromkeys("ab", ramp(2, 2)))["y"].tolist() == [[0, 4], [2, 6]]
+
+
+@pytest.mark.parametrize("op_type", ["Reshape", "Unsqueeze", "Expand"])
+def test_a_list_of_the_wrong_rank_is_the_callers_fault(op_type):
+    model = isomorph.compile(build(f"(float[n] x, int64[] list) => (float[] y) {{ y = {op_type}(x, list) }}"))
+    error = assert_refused(lambda: model.run({"x": ramp(1), "list": np.int64([[1]])}), '"y"', "rank at most 1")
+    assert error.code == "shape-mismatch"
+
+
+@pytest.mark.parametrize("optional", [False, True])
+def test_a_sequence_of_unknown_rank_may_mix_ranks(optional):
+    kind, opener = ("optional(seq(float[]))", "OptionalGetElement") if optional else ("seq(float[])", "Identity")
+    graph = f"({kind} s, int64 i) => (float[] y) {{ all = {opener}(s)  one = SequenceAt(all, i)  y = Neg(one) }}"
+    model = isomorph.compile(build(graph), cache=False)
+    for items in [ramp(2), ramp(3)], [ramp(2, 3), ramp(4), ramp(1, 2, 2)], [ramp(5), ramp(2, 1, 3)]:
+        for position, item in enumerate(items):
+            np.testing.assert_array_equal(model.run({"s": items, "i": position})["y"], -item, strict=True)
+    assert compile_count(model) == 2
+
+
+def test_an_optional_input_may_have_an_unknown_rank():
+    source = build("""(optional(float[]) x) => (float[] y) { has = OptionalHasElement(x)
+        y = If(has) <then_branch = t () => (float[] p) { a = OptionalGetElement(x)  p = Neg(a) },
+                     else_branch = e () => (float[] q) { q = Constant<value_floats = [7.0]>() }> }""")
+    model = isomorph.compile(source)
+    assert model.run({})["y"].tolist() == [7]
+    saved = isomorph.load(isomorph.compile(source, shapes={"x": [None, 2]}).to_bytes())
+    for each in model, saved:
+        assert each.run({"x": ramp(1, 2)})["y"].tolist() == [[0, -1]]
+
+
+@pytest.mark.parametrize("filters", [2, 6])
+def test_integer_weights_of_any_size_may_be_fed(filters):
+    graph = "(uint8[1, 2, 5, 5] x, uint8[m, 2, 3, 3] w) => (int32[] y) { y = ConvInteger(x, w, zero) }"
+    source = build(graph, w=np.ones((3, 2, 3, 3), np.uint8), zero=np.array(7, np.uint8))
+    feeds = {"x": ramp(1, 2, 5, 5).astype(np.uint8), "w": ramp(filters, 2, 3, 3).astype(np.uint8)}
+    model = isomorph.compile(source, cache=False)
+    for count in filters, filters - 1:
+        given = feeds | {"w": feeds["w"][:count]}
+        assert_close(model.run(given).values(), onnxruntime_outputs(source, given))
+    assert compile_count(model) == 2

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "frontends/onnx/scope.h"
+#include "ops/axes.h"
 #include "ops/primitives/dims.h"
 #include "support/comma_list.h"
 
@@ -85,6 +86,7 @@ Tensor OnnxNode::constant_input(std::size_t position) const {
   if (product(value.shape()).is(0) && constant_extents(value.shape())) {
     return Tensor::allocate(value.dtype(), *constant_extents(value.shape()));
   }
+  expect_rank(value.tensor_type(), 0, 1);
   scope_.specialise(proto_, proto_.inputs[position], StructuralInput::Fact::value);
 }
 
@@ -98,8 +100,10 @@ Extents OnnxNode::constant_shape(std::size_t position) const {
 }
 
 std::vector<Expr> OnnxNode::integer_input(std::size_t position) const {
+  const Value list = input(position);
+  if (!constant_extents(list.shape())) expect_rank(list.tensor_type(), 0, 1);
   constant_shape(position);
-  return read_integers(input(position));
+  return read_integers(list);
 }
 
 std::optional<Expr> OnnxNode::optional_size(std::size_t position) const {

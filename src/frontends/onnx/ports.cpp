@@ -2,13 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "frontends/onnx/node.h"
+#include "import/mixed_ranks.h"
 #include "ir/dimensions.h"
 #include "ops/broadcast.h"
 #include "ops/primitives/check.h"
-#include "ops/primitives/sequence.h"
 #include "support/bad_option.h"
 
 namespace isomorph {
@@ -21,6 +22,24 @@ Port declared_port(std::string_view name, const TypeProto& type) {
   const TypeProto* tensor = &type;
   while (!tensor->element.empty()) tensor = &tensor->element.front();
   return {std::string(name), type_from_onnx(type), dtype_from_onnx(tensor->data_type), tensor->shape};
+}
+
+Type tensor_of_shape(const Port& port) {
+  Shape shape;
+  for (const Dimension& size : *port.shape) shape.push_back(size.index() == 0 ? std::get<std::int64_t>(size) : Expr());
+  return TensorType{*port.dtype, shape};
+}
+
+/// Only the ranks of its elements count.
+Type sequence_of_shape(const Port& port) {
+  const std::size_t highest = port.shape->size();
+  const std::size_t doubtful = std::ranges::count(*port.shape, Dimension(std::string(axis_of_some_elements)));
+  std::vector<Type> elements;
+  for (std::size_t rank = highest - doubtful; rank <= highest; ++rank)
+    elements.emplace_back(TensorType{*port.dtype, Shape(rank)});
+  if (elements.size() == 1) return SequenceType{*port.dtype, elements.front()};
+  note_mixed_elements(*port.dtype, elements);
+  return SequenceType{*port.dtype, ObjectType{}};
 }
 
 }  // namespace
@@ -64,24 +83,22 @@ void Ports::add_input(const ValueInfoProto& input, bool has_initializer) {
 
   Port port = declared_port(input.name, input.type);
   const TypeProto& content = input.type.kind == Kind::optional ? input.type.element[0] : input.type;
-  const bool lists_tensors = input.type.kind == Kind::sequence && input.type.element[0].kind == Kind::tensor;
-  if ((is_fixed || (is_shaped && !lists_tensors)) && content.kind != Kind::tensor) {
+  const bool holds_tensors = (content.kind == Kind::sequence ? content.element[0] : content).kind == Kind::tensor;
+  if ((is_fixed && content.kind != Kind::tensor) || (is_shaped && !holds_tensors)) {
     bad_option(fmt::format("the input \"{}\" is no tensor", port.name), "leave it out of shapes and constants");
   }
   if (is_fixed) return scope_.define_input(input.name, fixed_input(port, constant->second));
   if (is_shaped) port.shape = refined_shape(port, shape->second);
 
-  if (lists_tensors && is_shaped) {
-    port.type = SequenceType{*port.dtype, TensorType{*port.dtype, Shape(port.shape->size())}};
-  } else if (lists_tensors && !port.shape) {
-    context.unranked_sequences.push_back(
-        {port.name, StructuralInput::Fact::rank, "the model does not give the rank of its elements"});
-  }
-
-  const Type given = content_type(port.type);
-  if (const auto* sequence = given.as<SequenceType>();
-      sequence != nullptr && sequence->element.as<ObjectType>() != nullptr) {
-    note_unknown_elements(sequence->dtype);
+  if (holds_tensors && input.type.kind != Kind::tensor) {
+    if (is_shaped) {
+      const Type type = content.kind == Kind::sequence ? sequence_of_shape(port) : tensor_of_shape(port);
+      port.type = input.type.kind == Kind::optional ? OptionalType{type} : type;
+    } else if (!port.shape) {
+      context.unranked_containers.push_back(
+          {port.name, StructuralInput::Fact::rank, "the model does not give the rank of what it holds"});
+      if (content.kind == Kind::sequence) note_unknown_elements(*port.dtype);
+    }
   }
 
   Value value;

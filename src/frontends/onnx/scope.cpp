@@ -160,8 +160,8 @@ void GraphScope::ask_for_ranks(const NodeProto& node) {
   const auto has_no_rank = [&](std::string_view name) {
     return peek(name).type().as<ObjectType>() != nullptr && outcomes_of(peek(name)) == nullptr;
   };
-  if (!context_.unranked_sequences.empty() && std::ranges::any_of(node.inputs, has_no_rank)) {
-    context_.postpone_for(context_.unranked_sequences);
+  if (!context_.unranked_containers.empty() && std::ranges::any_of(node.inputs, has_no_rank)) {
+    context_.postpone_for(context_.unranked_containers);
   }
 }
 

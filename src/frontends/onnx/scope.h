@@ -31,8 +31,8 @@ class ImportContext {
   TensorReader tensors;
   std::vector<StructuralInput> structural_inputs;
   OutcomeTable outcomes;
-  /// The inputs that are sequences of tensors of unknown rank.
-  std::vector<StructuralInput> unranked_sequences;
+  /// The inputs that are sequences or optionals of tensors of unknown rank.
+  std::vector<StructuralInput> unranked_containers;
   std::int64_t surveyed_nodes = 0;
   std::int64_t imported_nodes = 0;
 

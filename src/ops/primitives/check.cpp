@@ -2,6 +2,7 @@
 
 #include "ops/axes.h"
 #include "ops/define.h"
+#include "ops/plain_sizes.h"
 #include "runtime/builtins/check.h"
 
 namespace isomorph {
@@ -23,7 +24,7 @@ void require_that(const Expr& condition, std::string message, Shape sizes) {
   if (provably(condition)) return;
   if (provably(!condition)) {
     std::vector<std::string> texts;
-    for (const Expr& size : sizes) texts.push_back(to_string(size));
+    for (const Expr& size : sizes) texts.push_back(with_plain_sizes(to_string(size)));
     fail_check(message, texts);
   }
   emit(Check{condition, false, std::move(message), std::move(sizes)}, {});

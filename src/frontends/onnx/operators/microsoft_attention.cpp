@@ -99,8 +99,8 @@ struct MultiHeadInputs {
 };
 
 Outputs multi_head_attention(const OnnxNode& node, const MultiHeadInputs& places) {
-  if (!node.optional_input(1) || node.input(1).rank() == 5)
-    unsupported("packed queries, keys and values are not supported");
+  if (!node.optional_input(1)) unsupported("packed queries, keys and values are not supported");
+  if (node.input(1).rank() == 5) bad_shape("the keys have rank 5, but packed keys and values are not supported");
   const Value bias = node.optional_input(places.bias);
   Expr used = 0;
   const auto heads_of = [&](std::size_t position) {
