@@ -1,8 +1,9 @@
 #pragma once
 
 #include "frontends/onnx/node.h"
+#include "ops/primitives/fused_attention.h"
 
-// Attributes that several attention operators share.
+// Attributes and inputs that several attention operators share.
 
 namespace isomorph {
 
@@ -10,6 +11,9 @@ namespace isomorph {
 inline std::optional<double> read_scale(const OnnxNode& node) {
   return node.real("scale", 0) != 0 ? node.optional_real("scale") : std::nullopt;
 }
+
+/// The first three inputs in `num_heads` and `kv_num_heads` heads, or the first alone if it holds all three.
+AttentionParts read_grouped_heads(const OnnxNode& node);
 
 /// Of linear attention, whose rule follows from the inputs that it has.
 inline void check_update_rule(const OnnxNode& node, const Value& decay, const Value& rates) {

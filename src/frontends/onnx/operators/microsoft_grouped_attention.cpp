@@ -1,28 +1,17 @@
 // GroupQueryAttention, with its caches of keys and values.
 
+#include "frontends/onnx/operators/microsoft_parts.h"
 #include "frontends/onnx/operators/attention_options.h"
 #include "ops/control.h"
 #include "ops/library/attention.h"
 #include "ops/library/indexing.h"
 #include "ops/library/normalization.h"
-#include "ops/library/parts.h"
 #include "ops/primitives/append.h"
 #include "ops/primitives/quantized.h"
 
 namespace isomorph {
 namespace {
 
-Value integer(const Expr& value) { return dimension(DType::i64, value); }
-
-AttentionParts grouped_heads(const OnnxNode& node) {
-  const std::int64_t heads = node.integer("num_heads");
-  const std::int64_t groups = node.integer("kv_num_heads");
-  if (node.optional_input(1) || node.optional_input(2)) {
-    return {split_heads(node.input(0), heads), split_heads(node.input(1), groups), split_heads(node.input(2), groups)};
-  }
-  const Value all = split_heads(node.input(0), *(Expr(heads) + 2 * Expr(groups)).as_integer());
-  return {slice(all, 1, 0, heads), slice(all, 1, heads, groups), slice(all, 1, heads + groups, groups)};
-}
 
 /// The [batch, rows] positions that `ids` gives. A first prompt counts on from the very first of them.
 Value given_positions(const Value& ids, const Expr& batch, const Expr& rows, const Value& is_later) {
@@ -202,7 +191,7 @@ class GroupedAttention {
   }
 
   const OnnxNode& node_;
-  AttentionParts parts_ = grouped_heads(node_);
+  AttentionParts parts_ = read_grouped_heads(node_);
   Expr batch_ = parts_.queries.shape()[0];
   Expr rows_ = parts_.queries.shape()[2];
   Expr total_ = read_integer(node_.input(6));
@@ -231,4 +220,15 @@ void import_grouped_attention(OnnxTable& onnx) {
 const bool registered = register_onnx(import_grouped_attention, "com.microsoft");
 
 }  // namespace
+
+AttentionParts read_grouped_heads(const OnnxNode& node) {
+  const std::int64_t heads = node.integer("num_heads");
+  const std::int64_t groups = node.integer("kv_num_heads");
+  if (node.optional_input(1) || node.optional_input(2)) {
+    return {split_heads(node.input(0), heads), split_heads(node.input(1), groups), split_heads(node.input(2), groups)};
+  }
+  const Value all = split_heads(node.input(0), *(Expr(heads) + 2 * Expr(groups)).as_integer());
+  return {slice(all, 1, 0, heads), slice(all, 1, heads, groups), slice(all, 1, heads + groups, groups)};
+}
+
 }  // namespace isomorph

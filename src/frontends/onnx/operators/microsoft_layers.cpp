@@ -1,11 +1,11 @@
 // What ONNX Runtime's optimisers fuse: normalisations, embeddings, and products with their activations.
 
+#include "frontends/onnx/operators/microsoft_parts.h"
 #include "frontends/onnx/operators/shared.h"
 #include "frontends/onnx/table.h"
 #include "ops/library/activations.h"
 #include "ops/library/indexing.h"
 #include "ops/library/normalization.h"
-#include "ops/library/parts.h"
 
 namespace isomorph {
 namespace {
@@ -15,7 +15,6 @@ Value plus(const Value& x, const Value& term) {
 }
 
 double epsilon_of(const OnnxNode& node) { return node.real("epsilon", 1e-12); }
-Value like_input(const OnnxNode& node, const Value& y) { return cast(node.input(0).dtype(), y); }
 
 Value sum_with_skip(const OnnxNode& node, std::size_t bias) {
   expect_rank(node.input(0).tensor_type(), 2, 3);

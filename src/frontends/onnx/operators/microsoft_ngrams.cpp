@@ -1,17 +1,15 @@
 // ONNX Runtime's operators that search or hash the n-grams of tokens.
 
-#include "frontends/onnx/node.h"
+#include "frontends/onnx/operators/microsoft_parts.h"
+#include "frontends/onnx/operators/packed_sequences.h"
 #include "ops/library/indexing.h"
 #include "ops/library/maths.h"
-#include "ops/library/parts.h"
 #include "ops/library/shapes.h"
 
 namespace isomorph {
 namespace {
 
-Value integer(const Expr& value) { return dimension(DType::i64, value); }
 Value places(const Expr& count) { return iota(DType::i64, count); }
-Value over_last(Combiner combiner, const Value& x) { return squeeze(reduce(combiner, x, {x.rank() - 1}), {-1}); }
 
 /// For operators that take a step for each size up to this one.
 std::int64_t longest_ngram(const OnnxNode& node, std::int64_t least, std::optional<std::int64_t> fallback = {}) {
@@ -29,7 +27,7 @@ Value last_tokens(const Value& tokens, std::int64_t count) {
 
 /// Whether the last axes are equal.
 Value are_equal(const Value& a, const Value& b) {
-  return equal(over_last(Combiner::sum, cast(DType::i32, ~equal(a, b))), 0);
+  return equal(reduce_away(Combiner::sum, cast(DType::i32, ~equal(a, b))), 0);
 }
 
 Value block_repeats(const OnnxNode& node) {
@@ -57,7 +55,7 @@ Value accepted_tokens(const Value& source, const Expr& start, const Value& given
   const Value predicted = require_shape(given, {rest + 1}, "pred_tokens");
   const Value agrees = equal(slice(predicted, 0, 0, rest), expected);
   const Value differences = select(agrees, integer(rest), places(rest));
-  const Value first = over_last(Combiner::min, differences);
+  const Value first = reduce_away(Combiner::min, differences);
   return slice(predicted, 0, 0, min(read_integer(first), rest) + 1);
 }
 
@@ -77,58 +75,50 @@ Outputs detect_bifurcation(const OnnxNode& node) {
   for (std::int64_t size = shortest; size <= longest; ++size) {
     const Value ngrams = unfold(source, 0, size, 1);
     const Value matches = cast(DType::i64, are_equal(ngrams, last_tokens(tokens, size)));
-    const Value count = over_last(Combiner::sum, matches) * integer(select(size <= tokens.shape()[0], 1, 0));
-    const Value only_end = over_last(Combiner::sum, matches * places(matches.shape()[0])) + static_cast<double>(size);
+    const Value count = reduce_away(Combiner::sum, matches) * integer(select(size <= tokens.shape()[0], 1, 0));
+    const Value only_end = reduce_away(Combiner::sum, matches * places(matches.shape()[0])) + static_cast<double>(size);
     const Value otherwise = select(equal(count, 0), end, none);
     end = select(equal(count, 1), only_end, otherwise);
   }
   return {tokens, broadcast_to(end, previous.shape())};
 }
 
-/// Sequences that lie one after another in a list of tokens.
-struct Packing {
-  Value starts;   ///< [sequences, 1]
-  Value lengths;  ///< [sequences, 1]
-  Value owners;   ///< [tokens, 1]: the sequence of each.
-
-  const Expr& sequences() const { return starts.shape()[0]; }
-};
-
 /// One number for each token of packed sequences, and for the `reach` tokens that went before each sequence.
 class History {
  public:
-  History(Packing packing, const Value& past, const Value& current, std::int64_t reach)
+  History(PackedSequences packing, const Value& past, const Value& current, std::int64_t reach)
       : packing_(std::move(packing)), reach_(reach) {
-    const Shape shape{packing_.sequences(), reach};
+    const Shape shape{packing_.count(), reach};
     all_ = concat({reshape(require_shape(past, shape, "the past"), {product(shape)}), current}, 0);
   }
 
   /// [tokens], for the token that lies `distance` before each.
   Value before(std::int64_t distance) const {
-    const Value starts = take(packing_.starts, squeeze(packing_.owners, {1}), 0);
+    const Value starts = take(packing_.starts(), packing_.owners(), 0);
     const Value own = unsqueeze(places(starts.shape()[0]), {1}) - starts;
-    return squeeze(at(packing_.owners, starts, own - static_cast<double>(distance)), {1});
+    const Value sequences = unsqueeze(packing_.owners(), {1});
+    return squeeze(at(sequences, starts, own - static_cast<double>(distance)), {1});
   }
 
   /// [sequences, counts, reach]: the past that is left after so many tokens.
   Value past_after(const Value& counts) const {
-    const Value sequences = along_axis(places(packing_.sequences()), 0, 3);
+    const Value sequences = along_axis(places(packing_.count()), 0, 3);
     const Value ends = unsqueeze(counts, {2}) - static_cast<double>(reach_);
     const Value positions = ends + places(reach_);
-    return at(sequences, unsqueeze(packing_.starts, {2}), positions);
+    return at(sequences, unsqueeze(packing_.starts(), {2}), positions);
   }
 
-  Value next_past() const { return squeeze(past_after(packing_.lengths), {1}); }
+  Value next_past() const { return squeeze(past_after(packing_.lengths()), {1}); }
 
  private:
   /// A negative position lies in the past.
   Value at(const Value& sequences, const Value& starts, const Value& positions) const {
     const Value past_end = (sequences + 1) * static_cast<double>(reach_);
-    const Value start = starts + integer(packing_.sequences() * reach_);
+    const Value start = starts + integer(packing_.count() * reach_);
     return take(all_, select(less(positions, 0), past_end, start) + positions, 0);
   }
 
-  Packing packing_;
+  PackedSequences packing_;
   std::int64_t reach_;
   Value all_;
 };
@@ -136,12 +126,12 @@ class History {
 /// What NGramHashMapping and its packed form share. Their inputs from the past on are the same, and start at `first`.
 class NgramHasher {
  public:
-  NgramHasher(const OnnxNode& node, Packing packing, std::size_t first)
+  NgramHasher(const OnnxNode& node, PackedSequences packing, std::size_t first)
       : node_(node), packing_(std::move(packing)), first_(first), reach_(longest_ngram(node, 2) - 1) {}
 
   History ids() const {
     const Value past = node_.optional_input(first_);
-    return {packing_, past ? past : broadcast_to(missing(), {packing_.sequences(), reach_}), flat(0), reach_};
+    return {packing_, past ? past : broadcast_to(missing(), {packing_.count(), reach_}), flat(0), reach_};
   }
 
   /// Without a `past`, that belongs to each sequence's first segment.
@@ -149,8 +139,9 @@ class NgramHasher {
     if (!node_.optional_input(first_ + 3)) return std::nullopt;
     const Value current = flat(first_ + 3);
     // A sequence may be empty.
-    const Value firsts = take(with_extent(current, 0, current.shape()[0] + 1), packing_.starts, 0);
-    return History(packing_, past ? past : broadcast_to(firsts, {packing_.sequences(), reach_}), current, reach_);
+    const Value starts = packing_.starts();
+    const Value firsts = take(with_extent(current, 0, current.shape()[0] + 1), starts, 0);
+    return History(packing_, past ? past : broadcast_to(firsts, {packing_.count(), reach_}), current, reach_);
   }
 
   Value pad_id() const { return dimension(node_.input(0).dtype(), node_.integer("pad_id")); }
@@ -193,7 +184,7 @@ class NgramHasher {
     if (heads < 1) invalid("n_head_per_ngram should be positive");
     const Shape all{Expr(heads) * reach_};
     const Value sizes = require_shape(node_.input(2), all, "vocab_sizes");
-    const Expr smallest = read_integer(over_last(Combiner::min, sizes));
+    const Expr smallest = read_integer(reduce_away(Combiner::min, sizes));
     require_that(smallest > 0, "a vocabulary cannot have a size of {}", {smallest});
     const Value hashes = floor_modulo(emit(Repeat{{1, heads}}, {mixes}), sizes);
     const Value offsets = node_.optional_input(first_ + 1);
@@ -201,7 +192,7 @@ class NgramHasher {
   }
 
   const OnnxNode& node_;
-  Packing packing_;
+  PackedSequences packing_;
   std::size_t first_;
   std::int64_t reach_;
 };
@@ -209,37 +200,17 @@ class NgramHasher {
 Outputs hash_ngrams(const OnnxNode& node) {
   expect_rank(node.input(0).tensor_type(), 2, 2);
   const Shape shape = node.input(0).shape();
-  const Value rows = unsqueeze(places(shape[0]), {1});
-  const NgramHasher hasher(node,
-                           {rows * integer(shape[1]), broadcast_to(integer(shape[1]), rows.shape()),
-                            reshape(broadcast_to(rows, shape), {product(shape), 1})},
-                           3);
+  const NgramHasher hasher(node, {shape[0], shape[1]}, 3);
   const History ids = hasher.ids();
   const Value hashes = hasher.hashes(ids, hasher.segments());
   return {reshape(hashes, joined({shape, {hashes.shape()[1]}})), ids.next_past()};
 }
 
-/// From where each sequence starts, and the last ends.
-Packing packing_of(const Value& given, const Expr& tokens) {
-  expect_rank(given.tensor_type(), 1, 1);
-  const Expr sequences = given.shape()[0] - 1;
-  const Value bounds = cast(DType::i64, given);
-  const Value starts = slice(bounds, 0, 0, sequences);
-  const Value ends = slice(bounds, 0, 1, sequences);
-  const Value lengths = ends - starts;
-  const Index facts{read_integer(entry(bounds, 0, 0)), read_integer(slice(bounds, 0, sequences, 1)),
-                    read_integer(over_last(Combiner::min, lengths))};
-  require_that(
-      facts[0] == 0 && facts[1] == tokens && facts[2] > 0,
-      "cumulative_sequence_length must rise strictly from 0 to {}, but runs from {} to {} in steps of {} or more",
-      joined({{tokens}, facts}));
-  const Value is_over = less_equal(ends, unsqueeze(places(tokens), {1}));
-  return {unsqueeze(starts, {1}), unsqueeze(lengths, {1}), reduce(Combiner::sum, cast(DType::i64, is_over), {1})};
-}
-
 Outputs hash_packed_ngrams(const OnnxNode& node) {
   expect_rank(node.input(0).tensor_type(), 1, 1);
-  const Packing packing = packing_of(node.input(3), node.input(0).shape()[0]);
+  const PackedSequences packing(node.input(3), node.input(0).shape()[0]);
+  const Expr shortest = read_integer(reduce(Combiner::min, packing.lengths(), {0}));
+  require_that(shortest > 0, "cumulative_sequence_length must rise strictly");
   const NgramHasher hasher(node, packing, 4);
   const History ids = hasher.ids();
   const std::optional<History> segments = hasher.segments(node.optional_input(8));
@@ -248,13 +219,14 @@ Outputs hash_packed_ngrams(const OnnxNode& node) {
   const std::int64_t capacity = node.integer("state_update_capacity", 0);
   if (capacity < 0 || (capacity > 0) != static_cast<bool>(node.optional_input(9)))
     invalid("capture_count and a positive state_update_capacity need each other");
-  Value captured = packing.lengths;
+  const Value lengths = packing.lengths();
+  Value captured = lengths;
   if (capacity > 0) {
-    const Value asked = require_shape(node.input(9), {packing.sequences()}, "capture_count");
+    const Value asked = require_shape(node.input(9), {packing.count()}, "capture_count");
     captured = min(captured, unsqueeze(cast(DType::i64, asked), {1}));
   }
   const Value counts = places(capacity) + 1;
-  const Value states = ids.past_after(min(counts, packing.lengths));
+  const Value states = ids.past_after(min(counts, lengths));
   const Value is_captured = unsqueeze(less_equal(counts, captured), {2});
   return {hasher.hashes(ids, segments), ids.next_past(), segments ? segments->next_past() : Value(),
           select(is_captured, states, hasher.pad_id())};

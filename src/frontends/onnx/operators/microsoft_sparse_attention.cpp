@@ -1,25 +1,14 @@
 // Causal attention in which each head sees only some blocks of keys. Hidden blocks are masked, not skipped.
 
-#include "frontends/onnx/operators/shared.h"
+#include "frontends/onnx/operators/microsoft_parts.h"
+#include "frontends/onnx/operators/attention_options.h"
 #include "ops/library/attention.h"
 #include "ops/library/indexing.h"
 #include "ops/library/maths.h"
-#include "ops/library/parts.h"
 
 namespace isomorph {
 namespace {
 
-Value integer(const Expr& value) { return dimension(DType::i64, value); }
-
-AttentionParts read_grouped_heads(const OnnxNode& node) {
-  const std::int64_t heads = node.integer("num_heads");
-  const std::int64_t groups = node.integer("kv_num_heads");
-  if (node.optional_input(1) || node.optional_input(2)) {
-    return {split_heads(node.input(0), heads), split_heads(node.input(1), groups), split_heads(node.input(2), groups)};
-  }
-  const Value all = split_heads(node.input(0), *(Expr(heads) + 2 * Expr(groups)).as_integer());
-  return {slice(all, 1, 0, heads), slice(all, 1, heads, groups), slice(all, 1, heads + groups, groups)};
-}
 
 /// The bool [layouts, blocks, blocks] from compressed rows: where each row's list starts, and the lists of columns.
 Value dense_layouts(const Value& starts, const Value& lists) {
@@ -74,8 +63,7 @@ Outputs sparse_attention(const OnnxNode& node) {
   parts.keys = slice(keys, 2, 0, total);
   parts.values = slice(values, 2, 0, total);
   parts.limit = unsqueeze(positions + 1, {1, 3});
-  const double scale = node.real("scale", 0);
-  scale_scores(parts, scale != 0 ? std::optional(scale) : std::nullopt);
+  scale_scores(parts, read_scale(node));
   const Value seen = seen_keys(node, positions, shape[1], total);
   parts.steps.push_back({Op::select, {seen, {}, scalar(DType::f32, -largest_finite(DType::f32))}});
   return {merge_heads(cast(parts.queries.dtype(), attend(parts))), keys, values};

@@ -1,20 +1,14 @@
 // ONNX Runtime's operators for models that keep several residual streams, or branches, and their gates.
 
-#include "frontends/onnx/node.h"
+#include "frontends/onnx/operators/microsoft_parts.h"
 #include "ops/library/maths.h"
 #include "ops/library/normalization.h"
-#include "ops/library/parts.h"
 
 namespace isomorph {
 namespace {
 
-Value like_input(const OnnxNode& node, const Value& y) { return cast(node.input(0).dtype(), y); }
 /// For a step whose rounding the operator's text asks for.
 Value rounded(const OnnxNode& node, const Value& y) { return widened(explicit_cast(node.input(0).dtype(), y)); }
-
-Value sum_along(const Value& x, std::int64_t axis) {
-  return squeeze(reduce(Combiner::sum, x, {x.rank() + axis}), {axis});
-}
 
 Value normalized(const OnnxNode& node, const Value& x, const Value& scale) {
   return rms_norm(x, scale, -1, node.real("epsilon", 1e-5))[0];
@@ -56,7 +50,7 @@ Value normalize_branches(const OnnxNode& node) {
 
 Value mix_before(const OnnxNode& node) {
   const Value x = streams_of(node);
-  return like_input(node, sum_along(x * gates_for(x, node.input(1)), -2) * node.real("reduction_scale", 1));
+  return like_input(node, reduce_away(Combiner::sum, x * gates_for(x, node.input(1)), -2) * node.real("reduction_scale", 1));
 }
 
 Value mix_after(const OnnxNode& node) {
@@ -66,7 +60,7 @@ Value mix_after(const OnnxNode& node) {
   if (const Value given = node.optional_input(3)) {
     const Value mix = widened(require_shape(given, with(shape, last, shape[last - 1]), "stream_mix"));
     const Value sources = unsqueeze(x, {-2});
-    x = sum_along(unsqueeze(mix, {-1}) * sources, -3);
+    x = reduce_away(Combiner::sum, unsqueeze(mix, {-1}) * sources, -3);
   }
   const Value block = require_shape(node.input(1), joined({part(shape, 0, last - 1), {shape[last]}}), "block_output");
   const Value gates = gates_for(x, node.input(2));
