@@ -34,6 +34,10 @@ def test_an_early_operator(op_type, opset, attributes):
     assert_like_onnxruntime(op_type, [IMAGES], opset, symbolic=True, **attributes)
 
 
+def test_the_first_normalisation_adds_nothing_to_its_divisor():
+    assert_like_onnxruntime("MeanVarianceNormalization", [IMAGES * 1e-7], 7)
+
+
 @pytest.mark.parametrize("bounds", [[i64(1, 0), i64(9, -1)], [np.int32([-4]), np.int32([5]), np.int32([3])]])
 def test_dynamic_slice(bounds):
     assert_like_onnxruntime("DynamicSlice", [IMAGES, *bounds], 9, fed=3)

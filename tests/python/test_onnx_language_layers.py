@@ -51,12 +51,30 @@ def test_the_last_of_equal_experts_is_chosen():
     check("MoE", [inputs[0], np.round(inputs[1] / 2), *inputs[2:]], fed=2, k=2)
 
 
+@pytest.mark.parametrize("activation", ["geglu", "relu2"])
+def test_the_activations_that_onnx_runtime_has_only_on_gpus(activation):
+    x, scores, first, _, second, _ = inputs = mixture((7,), 2 if activation == "geglu" else 1, has_bias=False)
+    chosen = scores.argmax(1)
+    sums = np.einsum("tcd,td->tc", first[chosen], x)
+    if activation == "geglu":
+        gates = sums[:, ::2]
+        inner = gates / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (gates + 0.044715 * gates**3))) * sums[:, 1::2]
+    else:
+        inner = np.maximum(sums, 0) ** 2
+    model, feeds = model_of("MoE", inputs, 2, activation_type=activation, swiglu_fusion=1, normalize_routing_weights=1)
+    assert_close(isomorph.compile(model).run(feeds).values(), [np.einsum("tcd,td->tc", second[chosen], inner)])
+
+
 def test_gates_may_lie_before_what_they_gate():
     inputs = mixture((7,), 2)
     expected = onnxruntime_outputs(*model_of("MoE", inputs, k=2, **CLAMPED))
     inputs[2:4] = [np.concatenate([x[:, ::2], x[:, 1::2]], 1) for x in inputs[2:4]]
     model, feeds = model_of("MoE", inputs, 2, k=2, **{**CLAMPED, "swiglu_fusion": 2})
     assert_close(isomorph.compile(model).run(feeds).values(), expected)
+
+
+def in_halves(inputs):
+    return [x.astype(np.float16) if x is not None and x.dtype == np.float32 else x for x in inputs]
 
 
 def packed_mixture(tokens, bits, block, has_zeros=False):
@@ -74,6 +92,39 @@ def packed_mixture(tokens, bits, block, has_zeros=False):
 def test_qmoe(bits, block, has_zeros):
     inputs = packed_mixture((2, 9), (bits, bits), block, has_zeros)
     check("QMoE", inputs, fed=2, k=2, expert_weight_bits=bits, block_size=block or None, **CLAMPED)
+
+
+@pytest.mark.parametrize("has_zeros", [False, True])
+@pytest.mark.parametrize("bits", [2, 4])
+def test_qmoe_with_a_short_last_block(bits, has_zeros):
+    rng, width, inner = np.random.default_rng(0), 160, 96
+    layers, zeros = [], []
+    for columns, depth in (2 * inner, width), (width, inner):
+        blocks = -(-depth // 64)
+        codes = rng.integers(256, size=(EXPERTS, columns, depth * bits // 8), dtype=np.uint8)
+        layers += [codes, (rng.random((EXPERTS, columns, blocks), np.float32) + 1) / 2 ** (bits + 3), None]
+        zeros.append(rng.integers(256, size=(EXPERTS, columns, -(-blocks * bits // 8)), dtype=np.uint8))
+    inputs = [floats(9, width), floats(9, EXPERTS), *layers, *([None] * 3 + zeros) * has_zeros]
+    check("QMoE", inputs, fed=2, k=2, expert_weight_bits=bits, block_size=64, **SWIGLU)
+
+
+@pytest.mark.parametrize("normalizes", [0, 1])
+def test_qmoe_of_three_bits(normalizes):
+    inputs = in_halves(packed_mixture((9,), (3, 3), 32))
+    options = {"expert_weight_bits": 3, "normalize_routing_weights": normalizes, "weights_prepacked": 0, **SWIGLU}
+    model, feeds = model_of("QMoE", inputs, 2, k=2, block_size=32, **options)
+    assert_same(list(isomorph.compile(model).run(feeds).values()), onnxruntime_outputs(model, feeds), 2**-8)
+
+
+@pytest.mark.parametrize("bits", [2, 3])
+def test_large_packed_experts_are_packed_ahead_of_time(bits):
+    experts, size, block = 40, 1024, 16
+    codes = np.zeros((experts, size, size * bits // 8), np.uint8)
+    layer = [codes, np.ones((experts, size, size // block), np.float32), None]
+    zeros = np.zeros((experts, size, size // 64), np.uint8) if bits == 2 else None
+    inputs = [floats(1, size), floats(1, experts), *layer, *layer, None, None, None, zeros, zeros]
+    model, _ = model_of("QMoE", inputs, 2, expert_weight_bits=bits, block_size=block)
+    assert isomorph.compile(model).as_text().count("-bit blocks") == 2
 
 
 def test_qmoe_with_layers_of_different_bits():
@@ -130,9 +181,7 @@ def test_the_experts_weights_are_packed_ahead_of_time():
 
 
 def test_qmoe_of_halves():
-    inputs = [
-        x.astype(np.float16) if x is not None and x.dtype == np.float32 else x for x in packed_mixture((9,), (4, 4), 16)
-    ]
+    inputs = in_halves(packed_mixture((9,), (4, 4), 16))
     model, feeds = model_of("QMoE", inputs, 2, k=2, block_size=16, **SWIGLU)
     assert_same(list(isomorph.compile(model).run(feeds).values()), onnxruntime_outputs(model, feeds), 2**-8)
 
@@ -394,6 +443,48 @@ def assert_agrees_on_scores(model, feeds):
     """ONNX Runtime must be told the type of that output, which is the last."""
     model.graph.output[-1].type.tensor_type.elem_type = model.graph.input[0].type.tensor_type.elem_type
     assert_close(isomorph.compile(model).run(feeds).values(), onnxruntime_outputs(model, feeds))
+
+
+@pytest.mark.parametrize("stage", [1, 2])
+@pytest.mark.parametrize(
+    ("step", "attributes"),
+    [
+        ((6, 0, [6, 2]), {"softcap": 2.0}),
+        (STEPS["later prompt"], {"local_window_size": 3, "smooth_softmax": 1}),
+        (STEPS["cache with room"], {}),
+    ],
+    ids=str,
+)
+def test_group_query_attention_gives_its_scores(stage, step, attributes):
+    bias, sinks = randoms((1, 4, step[0], max(step[2])), None if attributes else (4,))
+    inputs = grouped_inputs(*step, more=[*ANGLES, None, bias, sinks])
+    options = {**GROUPS, **attributes, "outputs": 4, "do_rotary": 1, "qk_output": stage}
+    assert_agrees_on_scores(*model_of("GroupQueryAttention", inputs, symbolic=stage == 1, **options))
+
+
+def borrowing(rows, past, ends):
+    inputs = grouped_inputs(rows, past, ends, more=ANGLES)
+    return [inputs[0], inputs[1][:, :0], inputs[2][:, :0], *inputs[3:]]
+
+
+BORROWED = [(1, 9, [9, 4]), (3, 8, [8]), (3, 12, [8]), (5, 5, [5, 2])]
+
+
+@pytest.mark.parametrize("step", BORROWED, ids=str)
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_a_layer_may_borrow_the_cache_of_another(step, outputs):
+    check("GroupQueryAttention", borrowing(*step), outputs=outputs, do_rotary=1, local_window_size=3, **GROUPS)
+
+
+def test_one_compile_serves_calls_with_and_without_new_keys():
+    def case(inputs):
+        return model_of("GroupQueryAttention", inputs, 7, symbolic=True, outputs=3, do_rotary=1, **GROUPS)
+
+    calls = [grouped_inputs(3, 5, [8], more=ANGLES), *(borrowing(*step) for step in BORROWED)]
+    compiled = isomorph.compile(case(calls[0])[0])
+    for model, feeds in map(case, calls):
+        assert_close(compiled.run(feeds).values(), onnxruntime_outputs(model, feeds))
+    assert_refused(lambda: compiled.run(case(borrowing(3, 5, [8]))[1]), "tested", "0 new keys for 3 queries")
 
 
 ORIGINS = np.random.default_rng(0).integers(2, size=(2, 2, 7), dtype=np.int32)

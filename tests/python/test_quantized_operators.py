@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import TensorProto, helper
 
 import isomorph
 from graphs import assert_refused
@@ -108,6 +108,12 @@ class TestQLinear:
         inputs = [codes(U8, 2, 7, 40), b, F(0.1), b_scale, U8(99), b_zero, floats(30)]
         assert_like_onnxruntime("MatMulIntegerToFloat", inputs, symbolic=True)
 
+    @pytest.mark.parametrize(("left", "right"), [((7, 1), (30,)), ((30,), ()), ((2, 7, 1), (1, 30)), ((1,), (2, 1, 1))])
+    def test_scales_of_a_product_broadcast(self, dtype, left, right):
+        b = weights(dtype, 40, 30)
+        assert_like_onnxruntime("MatMulIntegerToFloat", [codes(U8, 2, 7, 40), b, scales(*left), scales(*right), U8(99)])
+        assert_like_onnxruntime("DynamicQuantizeMatMul", [floats(2, 7, 40), b, scales(*left)])
+
     @pytest.mark.parametrize("is_decoder", [False, True])
     def test_attention(self, dtype, is_decoder):
         mask = np.int32([[1] * 9, [1] * 7 + [0] * 2])[:, 0 if is_decoder else 3 :]
@@ -208,6 +214,19 @@ def test_gather_from_nibbles(dtype, gather_axis, quantize_axis):
     inputs = [codes(I8, 40, 40).astype(dtype), i64(3, 39, -40), scales(*blocks), codes(I8, *blocks).astype(dtype)]
     axes = {"gather_axis": gather_axis, "quantize_axis": quantize_axis}
     assert_like_onnxruntime("GatherBlockQuantized", inputs, fed=0, block_size=16, **axes)
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2fnuz, ml_dtypes.float4_e2m1fn])
+@pytest.mark.parametrize(
+    ("gather_axis", "block", "shape"), [(0, 16, (10, 3)), (0, 16, (1, 3)), (0, 0, (10, 1)), (0, 0, (1, 1)), (1, 16, (1, 3))]
+)
+def test_gather_from_floats(dtype, gather_axis, block, shape):
+    inputs = [(floats(10, 40) * 2).astype(dtype), i64(3, -1, 9, 0).reshape(2, 2), scales(*shape)]
+    model, _ = node_model("GatherBlockQuantized", inputs, 23, fed=0, domain="com.microsoft", block_size=block, gather_axis=gather_axis)
+    model.graph.input.append(helper.make_tensor_value_info("x1", TensorProto.INT64, [None, None]))
+    del model.graph.initializer[1]
+    feeds = {"x1": inputs[1]}
+    assert_close(isomorph.compile(model).run(feeds).values(), onnxruntime_outputs(model, feeds))
 
 
 @pytest.mark.parametrize("quant_type", [0, 1])

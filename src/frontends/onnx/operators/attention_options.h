@@ -3,7 +3,7 @@
 #include "frontends/onnx/node.h"
 #include "ops/primitives/fused_attention.h"
 
-// Attributes and inputs that several attention operators share.
+// Attributes, inputs and outputs that several attention operators share.
 
 namespace isomorph {
 
@@ -14,6 +14,9 @@ inline std::optional<double> read_scale(const OnnxNode& node) {
 
 /// The first three inputs in `num_heads` and `kv_num_heads` heads, or the first alone if it holds all three.
 AttentionParts read_grouped_heads(const OnnxNode& node);
+
+/// For a node that gives them: the f32 scores of `parts` after their steps, and `hidden` for keys that are not seen.
+Value stored_scores(const AttentionParts& parts, double hidden);
 
 /// Of linear attention, whose rule follows from the inputs that it has.
 inline void check_update_rule(const OnnxNode& node, const Value& decay, const Value& rates) {

@@ -42,7 +42,7 @@ Value normalize_images(const OnnxNode& node) {
   const Value x = node.input(0);
   const Axes axes = node.flag("across_channels") ? Axes{0, 1, 2, 3} : Axes{0, 2, 3};
   expect_rank(x.tensor_type(), 4);
-  if (node.flag("normalize_variance", true)) return mean_variance_norm(x, axes, 1e-9);
+  if (node.flag("normalize_variance", true)) return mean_variance_norm(x, axes, 0);
   const Value wide = widened(x);
   return cast(x.dtype(), wide - mean(wide, axes));
 }

@@ -56,17 +56,6 @@ AttentionParts masked(const OnnxNode& node, AttentionParts parts, const Value& m
 
 Value attend_merged(const AttentionParts& parts) { return merge_heads(cast(parts.queries.dtype(), attend(parts))); }
 
-/// What the softmax is taken of.
-Value scores_of(const AttentionParts& parts) {
-  Value scores = attention_scores(widened(parts.queries), widened(parts.keys), 1);
-  for (const ScoreStep& step : parts.steps) scores = apply(step.op, {scores, widened(step.operands[1])});
-  if (parts.limit) {
-    const Value is_seen = less(iota(DType::i64, scores.shape()[3]), parts.limit);
-    scores = select(is_seen, scores, scalar(scores.dtype(), std::numeric_limits<float>::lowest()));
-  }
-  return cast(parts.queries.dtype(), scores);
-}
-
 Outputs attention(const OnnxNode& node) {
   node.ignore("rotary_embedding_dim");
   if (node.optional_input(6)) unsupported("the input past_sequence_length is not supported");
@@ -143,7 +132,10 @@ Outputs multi_head_attention(const OnnxNode& node, const MultiHeadInputs& places
     }
   }
   parts = masked(node, parts, node.optional_input(places.mask), node.optional_input(places.mask + 1), past);
-  return {attend_merged(parts), present[0], present[1], node.has_output(3) ? scores_of(parts) : Value()};
+  Values results{attend_merged(parts), present[0], present[1]};
+  if (node.has_output(3))
+    results.push_back(like_input(node, stored_scores(parts, std::numeric_limits<float>::lowest())));
+  return results;
 }
 
 Outputs decoder_attention(const OnnxNode& node) {

@@ -81,12 +81,37 @@ Value import_matmul_nbits(const OnnxNode& node) {
   return cast(node.input(0).dtype(), plus_bias(y, node.optional_input(5), -1));
 }
 
-Value import_gather(const OnnxNode& node) {
+/// The codes of a table and what scales them, cut along `gathered` and then given to `decode` with the axis of blocks.
+Value gather_blocks(const OnnxNode& node, const Quantized& table, std::int64_t gathered, std::int64_t axis,
+                    const std::function<Value(const Quantized&, std::int64_t)>& decode) {
+  const Value indices = node.input(1);
+  const auto pick = [&](const Value& x) { return !x || x.rank() == 0 ? x : take(x, indices, gathered); };
+  if (gathered == axis) return pick(decode(table, axis));
+  return decode({pick(table.codes), pick(table.zero), pick(table.scale)},
+                axis < gathered ? axis : axis + indices.rank() - 1);
+}
+
+/// Floats have no zero points. Their scales may broadcast, and a block of 0 is the whole axis.
+Value gather_floats(const OnnxNode& node, std::int64_t gathered, std::int64_t axis) {
+  node.ignore("bits");
+  if (node.optional_input(3)) invalid("a table of floats has no zero points");
   const Value data = node.input(0);
-  if (!is_integer(data.dtype())) unsupported(fmt::format("the table holds {}, not integers", name_of(data.dtype())));
+  const std::int64_t block = node.integer("block_size", 128) == 0
+                                 ? std::max<std::int64_t>(node.constant_shape(0)[axis], 1)
+                                 : block_size(node, 128);
+  const Value given = checked_scale(node.input(2));
+  expect_rank(given.tensor_type(), data.rank(), data.rank());
+  const Expr blocks = ceil_div(data.shape()[axis], block);
+  const Value scales = broadcast_to(require_shape(given, with(given.shape(), axis, blocks), "the scales"),
+                                    with(data.shape(), axis, blocks));
+  return gather_blocks(node, {data, {}, scales}, gathered, axis, [&](const Quantized& x, std::int64_t along) {
+    return dequantize_linear(x.codes, x.scale, {}, along, block, DType::f32);
+  });
+}
+
+Value gather_integers(const OnnxNode& node, std::int64_t gathered, std::int64_t axis) {
+  const Value data = node.input(0);
   const std::int64_t block = block_size(node, 128);
-  const std::int64_t gathered = normalize_axis(node.integer("gather_axis", 0), data.rank());
-  const std::int64_t axis = normalize_axis(node.integer("quantize_axis", 1), data.rank());
   const std::int64_t stated_bits = bits_attribute(node);
   const std::int64_t bits = data.dtype() == DType::u8 ? stated_bits : 8;
   const std::int64_t last = data.rank() - 1;
@@ -101,13 +126,17 @@ Value import_gather(const OnnxNode& node) {
   } else {
     zeros = zeros ? require_shape(zeros, blocks, "the zero points") : scalar(data.dtype(), 0);
   }
+  return gather_blocks(node, {data, zeros, scales}, gathered, axis, [&](const Quantized& x, std::int64_t along) {
+    return emit(DequantizeBlocks{along, block}, {unpack_fields(x.codes, bits), x.scale, x.zero});
+  });
+}
 
-  const Value indices = node.input(1);
-  const auto pick = [&](const Value& x) { return x.rank() == 0 ? x : take(x, indices, gathered); };
-  const DequantizeBlocks op{axis <= gathered ? axis : axis + indices.rank() - 1, block};
-  const Value picked = gathered == axis ? pick(emit(op, {unpack_fields(data, bits), scales, zeros}))
-                                        : emit(op, {unpack_fields(pick(data), bits), pick(scales), pick(zeros)});
-  return cast(node.input(2).dtype(), picked);
+Value import_gather(const OnnxNode& node) {
+  const Value data = node.input(0);
+  const std::int64_t gathered = normalize_axis(node.integer("gather_axis", 0), data.rank());
+  const std::int64_t axis = normalize_axis(node.integer("quantize_axis", 1), data.rank());
+  const auto gather = is_float(data.dtype()) ? gather_floats : gather_integers;
+  return cast(node.input(2).dtype(), gather(node, gathered, axis));
 }
 
 /// What the codes of bitsandbytes' two 4-bit types stand for.
@@ -139,7 +168,7 @@ Value import_matmul_bnb4(const OnnxNode& node) {
 
 void import_operators(OnnxTable& onnx) {
   onnx.add("MatMulNBits", Since{1}, import_matmul_nbits, "2, 4 or 8 bits. Not prepacked weights.");
-  onnx.add("GatherBlockQuantized", Since{1}, import_gather, "Not tables of floats.");
+  onnx.add("GatherBlockQuantized", Since{1}, import_gather);
   onnx.add("MatMulBnb4", Since{1}, import_matmul_bnb4);
 }
 
@@ -156,7 +185,14 @@ Value packed_zeros(const Value& given, const Shape& shape, std::int64_t bits) {
   expect_dtype(given.tensor_type(), DType::u8);
   const std::int64_t last = std::ssize(shape) - 1;
   const Value bytes = shaped(given, with(shape, last, ceil_div(shape.back(), 8 / bits)), "the list of zero points");
-  return slice(unpack_fields(bytes, bits), last, 0, shape.back());
+  // Kernels pack only constants, and a step is folded only if it at most doubles its operands.
+  Values fields;
+  for (std::int64_t shift = 0; shift < 8; shift += bits) {
+    const Value lowered = apply(Op::shift_right, {bytes, scalar(DType::u8, static_cast<double>(shift))});
+    fields.push_back(unsqueeze(lowered & scalar(DType::u8, (1 << bits) - 1), {last + 1}));
+  }
+  const Shape unpacked = with(shape, last, bytes.shape().back() * (8 / bits));
+  return slice(reshape(concat(fields, last + 1), unpacked), last, 0, shape.back());
 }
 
 }  // namespace isomorph

@@ -17,7 +17,6 @@ Outputs causal_conv(const OnnxNode& node) {
       node, {"state_window", "state_update_capacity", "state_length", "input_channel_offset", "input_channels"});
   if (node.integer("ndim", 1) != 1 || node.integer("state_channels_last", -1) != -1)
     unsupported("ndim must be 1, and state_channels_last is only for GPUs");
-  node.constant_shape(1);
   const bool is_last = node.flag("channels_last");
   const Shape shape = node.input(0).shape();
   const auto channels_first = [&](const Value& x) {

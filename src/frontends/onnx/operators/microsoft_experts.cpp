@@ -6,11 +6,14 @@
 #include "ops/library/parts.h"
 #include "ops/library/quantization.h"
 #include "ops/primitives/search.h"
+#include "support/integers.h"
 
 namespace isomorph {
 namespace {
 
-enum class Activation : std::uint8_t { relu, gelu, silu, identity, swiglu };
+enum class Activation : std::uint8_t { relu, gelu, silu, identity, relu2, swiglu, geglu };
+
+Value square(const Value& x) { return x * x; }
 
 /// What MoE and QMoE share.
 class Mixture {
@@ -18,20 +21,21 @@ class Mixture {
   Mixture(const OnnxNode& node, std::size_t second_weights)
       : node_(node),
         second_weights_(node.constant_shape(second_weights)),
-        activation_(Activation(node.choice("activation_type", {"relu", "gelu", "silu", "identity", "swiglu"}))),
+        activation_(Activation(node.choice("activation_type", {"relu", "gelu", "silu", "identity", "relu2", "swiglu", "geglu"}))),
         fusion_(node.integer("swiglu_fusion", 0)),
         alpha_(node.real("activation_alpha", 1)),
         beta_(node.real("activation_beta", 0)),
         limit_(node.real("swiglu_limit", HUGE_VAL)) {
     if (node.flag("use_sparse_mixer") || node.flag("swiglu_limit_after_activation"))
       unsupported("use_sparse_mixer and swiglu_limit_after_activation are not supported");
-    if (is_gated() && fusion_ != 1 && fusion_ != 2) unsupported("swiglu needs a swiglu_fusion of 1 or 2");
+    if (is_gated() && fusion_ != 1 && fusion_ != 2) unsupported("a gated activation needs a swiglu_fusion of 1 or 2");
     const Value x = node.input(0);
     expect_rank(x.tensor_type(), 2, 3);
     if (second_weights_.size() != 3 || second_weights_[0] < 1)
       invalid("the weights must have three axes, and an expert at least");
     experts_ = second_weights_[0];
     width_ = x.shape().back().as_integer().value_or(second_weights_[1]);
+    if (width_ < 1) invalid("the input has no columns");
     const Value fitted = require_shape(x, with(x.shape(), x.rank() - 1, width_), "the input");
     rows_ = widened(reshape(fitted, {product(part(x.shape(), 0, x.rank() - 1)), width_}));
   }
@@ -42,8 +46,9 @@ class Mixture {
   std::int64_t factor() const { return is_gated() ? 2 : 1; }
 
   /// The inputs of the second layer, by the count of its weights: old files state each matrix's axes the other way.
-  std::int64_t inner_width(std::int64_t per_element) const {
-    const Expr count = product(shape_of(second_weights_)) * per_element;
+  /// Packed weights take `bits` each of their bytes.
+  std::int64_t inner_width(std::int64_t bits = 8) const {
+    const Expr count = product(shape_of(second_weights_)) * 8 / bits;
     const std::int64_t inner = (count / experts_ / width_).payload();
     if (inner < 1) invalid("the experts have no weights");
     return inner;
@@ -75,17 +80,21 @@ class Mixture {
   }
 
  private:
-  bool is_gated() const { return activation_ == Activation::swiglu; }
+  bool is_gated() const { return activation_ >= Activation::swiglu; }
 
   Value activate(const Value& x) const {
     if (activation_ == Activation::relu) return relu(x);
+    if (activation_ == Activation::relu2) return square(relu(x));
     if (activation_ == Activation::gelu) return gelu(x, true);
     if (!is_gated()) return activation_ == Activation::silu ? swish(x, 1) : x;
     const Expr half = x.shape()[1] / 2;
     const std::int64_t side = fusion_ == 1 ? 2 : 1;
     const Value pairs = reshape(x, with({x.shape()[0], half, half}, side, 2));
-    const Value gate = swish(min(entry(pairs, side, 0), limit_), alpha_);
-    return gate * (max(min(entry(pairs, side, 1), limit_), -limit_) + beta_);
+    const Value gates = entry(pairs, side, 0);
+    const Value gated = entry(pairs, side, 1);
+    if (activation_ == Activation::geglu) return gelu(gates, true) * gated;
+    const Value opened = swish(min(gates, limit_), alpha_);
+    return opened * (max(min(gated, limit_), -limit_) + beta_);
   }
 
   const OnnxNode& node_;
@@ -100,6 +109,11 @@ class Mixture {
   Value rows_;
 };
 
+/// The softmax of the `scores`, over all experts or, if it `normalizes`, over the chosen ones.
+Value shares_of(const Value& scores, const Value& choices, bool normalizes) {
+  return normalizes ? softmax(take_along(scores, choices, 1), {1}) : take_along(softmax(scores, {1}), choices, 1);
+}
+
 void refuse_inputs(const OnnxNode& node, std::initializer_list<std::size_t> positions, std::string_view what) {
   for (const std::size_t position : positions) {
     if (node.optional_input(position)) unsupported(fmt::format("{} are not supported", what));
@@ -109,46 +123,67 @@ void refuse_inputs(const OnnxNode& node, std::initializer_list<std::size_t> posi
 Value import_moe(const OnnxNode& node) {
   refuse_inputs(node, {6, 7}, "the weights of fc3");
   const Mixture mixture(node, 4);
-  const std::int64_t inner = mixture.inner_width(1);
+  const std::int64_t inner = mixture.inner_width();
   const auto layer = [&](std::size_t position, std::int64_t columns, std::int64_t depth) {
     return ExpertLayer{widened(shaped(node.input(position), {mixture.experts(), columns, depth}, "the weights")),
                        mixture.bias(position + 1, columns)};
   };
   const Value scores = mixture.per_expert(1, "router_probs");
   const Value choices = mixture.choose(scores);
-  const Value shares = node.flag("normalize_routing_weights") ? softmax(take_along(scores, choices, 1), {1})
-                                                              : take_along(softmax(scores, {1}), choices, 1);
+  const Value shares = shares_of(scores, choices, node.flag("normalize_routing_weights"));
   const ExpertLayer first = layer(2, inner * mixture.factor(), mixture.width());
   return mixture.mix(choices, shares, first, layer(4, mixture.width(), inner));
 }
 
 std::int64_t bits_of_layer(const OnnxNode& node, std::string_view attribute) {
   const std::int64_t bits = node.integer(attribute, node.integer("expert_weight_bits", 4));
-  if (bits != 2 && bits != 4 && bits != 8) unsupported(fmt::format("the weights have {} bits, not 2, 4 or 8", bits));
+  if ((bits < 2 || bits > 4) && bits != 8) unsupported(fmt::format("the weights have {} bits, not 2, 3, 4 or 8", bits));
   return bits;
 }
 
-/// The codes are the input at `position`, and the scales and the bias follow.
+/// Gives each code of 3 bits in the last axis of `bytes` half a byte.
+Value in_nibbles(const Value& bytes) {
+  const std::int64_t last = bytes.rank() - 1;
+  const Expr runs = bytes.shape().back() / 3;
+  const Value triples = reshape(bytes, joined({with(bytes.shape(), last, runs), {3}}));
+  const auto shifted = [](Op op, const Value& x, int count) { return apply(op, {x, scalar(DType::u8, count)}); };
+  Values pairs;
+  for (const int first : {0, 6, 12, 18}) {
+    Value pair = shifted(Op::shift_right, slice(triples, last + 1, first / 8, 1), first % 8);
+    if (first % 8 > 2) pair = pair | shifted(Op::shift_left, slice(triples, last + 1, (first / 8) + 1, 1), 8 - (first % 8));
+    const Value low = pair & scalar(DType::u8, 0b111);
+    pairs.push_back(low | shifted(Op::shift_left, pair & scalar(DType::u8, 0b111000), 1));
+  }
+  return reshape(concat(pairs, last + 1), with(bytes.shape(), last, runs * 4));
+}
+
+/// The codes are the input at `position`, and the scales and the bias follow. A column's last block may be short.
 ExpertLayer packed_layer(const OnnxNode& node, const Mixture& mixture, std::size_t position, const Value& zeros,
                          std::int64_t bits, std::int64_t columns, std::int64_t depth) {
   const std::int64_t experts = mixture.experts();
   const Extents scales = node.constant_shape(position + 1);
   const bool has_blocks = scales.size() == 3;
   const std::int64_t blocks = has_blocks ? scales[2] : 1;
-  const std::int64_t stated = node.integer("block_size", 0);
-  if (blocks < 1 || depth % (blocks * 8 / bits) != 0 || (has_blocks && stated > 0 && stated != depth / blocks))
+  const std::int64_t stated = has_blocks ? node.integer("block_size", 0) : 0;
+  const std::int64_t block = std::min(stated > 0 ? stated : depth / std::max<std::int64_t>(blocks, 1), depth);
+  const bool is_even = stated > 0 || block * blocks == depth;
+  if (block < 1 || !is_even || blocks != ceil_div(depth, block) || block * bits % 8 != 0 || depth * bits % 8 != 0)
     invalid(fmt::format("{} scales for each column do not fit block_size and {} weights", blocks, depth));
+  if (bits == 3 && zeros) unsupported("weights of 3 bits cannot have zero points");
   expect_dtype(node.input(position).tensor_type(), DType::u8);
   const Shape shape{Expr(experts) * columns, blocks};
   const Value centres = packed_zeros(zeros, has_blocks ? shape : Shape{experts, columns}, bits);
-  const bool may_round = node.integer("accuracy_level", 0) == 4;
+  const Value given = shaped(node.input(position), {shape[0], depth * bits / 8}, "the weights");
+  const std::int64_t held_bits = bits == 3 ? 4 : bits;
+  const std::int64_t block_bytes = block * held_bits / 8;
+  const Value codes = with_extent(bits == 3 ? in_nibbles(given) : given, 1, blocks * block_bytes);
+  const bool may_round = node.integer("accuracy_level", 0) == 4 && bits != 3;
   return {.bias = mixture.bias(position + 2, columns),
-          .packed = {shaped(node.input(position), joined({shape, {depth / blocks * bits / 8}}), "the weights"),
-                     zeros ? reshape(centres, shape) : centres,
+          .packed = {reshape(codes, joined({shape, {block_bytes}})), zeros ? reshape(centres, shape) : centres,
                      shaped(checked_scale(node.input(position + 1)), shape, "the scales")},
           .experts = experts,
-          .bits = bits,
-          .rounds_rows = has_blocks && (may_round || bits == 8) && depth / blocks <= 1 << 15};
+          .bits = held_bits,
+          .rounds_rows = stated > 0 && (may_round || bits == 8) && block <= 1 << 15};
 }
 
 Value import_qmoe(const OnnxNode& node) {
@@ -156,10 +191,10 @@ Value import_qmoe(const OnnxNode& node) {
   if (node.integer("weights_prepacked", -1) > 0) unsupported("the weights are packed for a GPU");
   refuse_inputs(node, {8, 9, 10, 13}, "the weights of fc3");
   refuse_inputs(node, {15, 16, 17, 18, 19, 20}, "global scales and those of activations");
-  node.ignore("fc3_expert_weight_bits");
+  for (const char* name : {"fc3_expert_weight_bits", "block_size"}) node.ignore(name);
   const Mixture mixture(node, 5);
   const std::int64_t second_bits = bits_of_layer(node, "fc2_expert_weight_bits");
-  const std::int64_t inner = mixture.inner_width(8 / second_bits);
+  const std::int64_t inner = mixture.inner_width(second_bits);
   const ExpertLayer first =
       packed_layer(node, mixture, 2, node.optional_input(11), bits_of_layer(node, "fc1_expert_weight_bits"),
                    inner * mixture.factor(), mixture.width());
@@ -169,8 +204,9 @@ Value import_qmoe(const OnnxNode& node) {
   const Value scores = mixture.per_expert(1, "router_probs");
   const Value choices = mixture.choose(scores);
   const bool normalizes = node.flag("normalize_routing_weights");
-  // ONNX Runtime normalises these whatever the attribute says.
-  if (!node.optional_input(14)) return mixture.mix(choices, softmax(take_along(scores, choices, 1), {1}), first, second);
+  // But for 3 bits, ONNX Runtime normalises these whatever the attribute says.
+  if (!node.optional_input(14))
+    return mixture.mix(choices, shares_of(scores, choices, normalizes || second_bits != 3), first, second);
   Value shares = take_along(mixture.per_expert(14, "router_weights"), choices, 1);
   if (normalizes) {
     const Value total = reduce(Combiner::sum, shares, {1});
@@ -193,10 +229,10 @@ Outputs import_router(const OnnxNode& node) {
 }
 
 void import_experts(OnnxTable& onnx) {
-  onnx.add("MoE", Since{1}, import_moe, "Not `fc3`, `use_sparse_mixer`, or what only GPUs have.");
+  onnx.add("MoE", Since{1}, import_moe, "Not `fc3`, `use_sparse_mixer` or `swiglu_limit_after_activation`, which ONNX Runtime has only on GPUs.");
   onnx.add("QMoE", Since{1}, import_qmoe,
-           "As MoE, with integers of 2, 4 or 8 bits that are not prepacked. Without `router_weights`, the chosen "
-           "experts' shares always add up to 1, as in ONNX Runtime.");
+           "As MoE, with integers of 2, 3, 4 or 8 bits that are not packed for a GPU. As in ONNX Runtime, 3 bits take no "
+           "zero points, and with other widths the chosen experts' shares add up to 1 unless there are `router_weights`.");
   onnx.add("MoEGroupRouter", Since{1}, import_router);
 }
 

@@ -3,6 +3,7 @@
 #include "frontends/onnx/operators/microsoft_parts.h"
 #include "frontends/onnx/operators/attention_options.h"
 #include "ops/control.h"
+#include "ops/library/activations.h"
 #include "ops/library/attention.h"
 #include "ops/library/indexing.h"
 #include "ops/library/normalization.h"
@@ -58,7 +59,8 @@ class CacheFormat {
 class GroupedAttention {
  public:
   explicit GroupedAttention(const OnnxNode& node) : node_(node) {
-    if (node.integer("qk_output", 0) != 0) unsupported("qk_output is not supported");
+    if (scores_stage_ < 0 || scores_stage_ > 2) invalid(fmt::format("qk_output is {}, not 0, 1 or 2", scores_stage_));
+    if (scores_stage_ != 0 && slides_) unsupported("qk_output is not supported with sliding_window_cache");
     if (window_ >= 0 && !is_causal_) invalid("local_window_size needs causal attention");
     if (slides_ && (window_ < 1 || !has_past_)) invalid("sliding_window_cache needs local_window_size and a past");
     if (has_past_) {
@@ -70,7 +72,7 @@ class GroupedAttention {
     rotate();
     for (const std::size_t side : {0U, 1U}) {
       const Value& x = side == 0 ? parts_.keys : parts_.values;
-      const Shape shape = with(with(x.shape(), 0, batch_), 2, rows_);
+      const Shape shape = with(with(x.shape(), 0, batch_), 2, added_);
       formats_.emplace_back(node, side == 0 ? "k_quant_type" : "v_quant_type", node.optional_input(12 + side), shape);
       fresh_.push_back(formats_[side].encode(require_shape(x, shape, "the new keys or values")));
       earlier(side);  // Checked outside any branch, so that a state learns its sizes.
@@ -100,6 +102,10 @@ class GroupedAttention {
     const Expr latest = slides_ ? length : min(past_, length - rows_);
     starts_ = checked_below((ends_ - count) * is_later_, latest + 1);
     positions_ = starts_ + iota(DType::i64, rows_);
+    const Expr may_borrow = boolean(!slides_ && !counts_) && total_ <= past_;
+    require_that(added_ == rows_ || (added_ == 0 && may_borrow),
+                 "there are {} new keys for {} queries, with {} in the past and {} in all",
+                 {added_, rows_, past_, total_});
   }
 
   void normalize() {
@@ -119,7 +125,7 @@ class GroupedAttention {
     // Padding may lie beyond the tables.
     if (counts_) turns = turns * cast(DType::i64, less(positions_, ends_));
     for (Value* x : {&parts_.queries, &parts_.keys})
-      *x = rotate_at(*x, turns, node_.input(7), node_.input(8), interleaved);
+      *x = rotate_at(*x, slice(turns, 1, 0, x->shape()[2]), node_.input(7), node_.input(8), interleaved);
   }
 
   /// Of the keys if `side` is 0, else of the values.
@@ -137,8 +143,14 @@ class GroupedAttention {
   }
 
   Values attend_in_place(const Expr& length) const {
-    const Values caches = appended(slides_ ? checked_below(starts_, past_ + 1) : starts_, length);
-    return {attend_to(caches, {}), caches[0], caches[1]};
+    Value kept = slides_ ? checked_below(starts_, past_ + 1) : starts_;
+    if (!added_.same_as(rows_)) kept = select(equal(integer(added_), 0), ends_, kept);
+    const Values caches = appended(kept, length);
+    // A cache that is borrowed from another layer is read where it lies.
+    const AttentionParts parts = parts_for(added_.is(0) ? Values{earlier(0), earlier(1)} : caches, {});
+    Values results{result_of(parts), caches[0], caches[1]};
+    if (scores_stage_ != 0) results.push_back(like_input(node_, slice(scores_of(parts), 3, 0, total_)));
+    return results;
   }
 
   /// How many of the `seen` positions a sliding cache has let go. When full, it keeps only the window.
@@ -153,7 +165,7 @@ class GroupedAttention {
     const Value gone = evicted(starts_);
     const Expr staged = past_ + rows_;
     const Values caches = appended(checked_below(starts_ - gone, past_ + 1), staged);
-    Values results{attend_to(caches, gone)};
+    Values results{result_of(parts_for(caches, gone))};
     const Value shift = evicted(ends_) - gone;
     const Value shifted = shift + iota(DType::i64, length);
     const Value sources = unsqueeze(min(shifted, integer(staged - 1)), {1, 3});
@@ -163,7 +175,7 @@ class GroupedAttention {
   }
 
   /// The first `gone` positions, if any, are no longer in the caches.
-  Value attend_to(const Values& caches, const Value& gone) const {
+  AttentionParts parts_for(const Values& caches, const Value& gone) const {
     AttentionParts parts{parts_.queries, formats_[0].decode(caches[0]), formats_[1].decode(caches[1])};
     const Value own_end = unsqueeze((gone ? positions_ - gone : positions_) + 1, {1, 3});
     const Value end = unsqueeze(gone ? ends_ - gone : ends_, {2, 3});
@@ -176,7 +188,20 @@ class GroupedAttention {
     if (node_.integer("smooth_softmax", -1) == 1) parts.sink = scalar(DType::f32, 0);
     if (const Value sink = node_.optional_input(11)) parts.sink = along_axis(sink, 1, 4);
     parts.blind = Blind::masked;
-    return merge_heads(cast(parts.queries.dtype(), attend(parts)));
+    return parts;
+  }
+
+  Value result_of(const AttentionParts& parts) const { return merge_heads(like_input(node_, attend(parts))); }
+
+  /// Before or after the softmax. Either way, a key that is not seen has 0.
+  Value scores_of(const AttentionParts& parts) const {
+    if (scores_stage_ == 1) return stored_scores(parts, 0);
+    const Value scores = stored_scores(parts, -HUGE_VAL);
+    const Expr& keys = scores.shape()[3];
+    const Value sink = parts.sink ? widened(parts.sink) : scalar(DType::f32, -HUGE_VAL);
+    const Value all = concat({scores, broadcast_to(sink, with(scores.shape(), 3, 1))}, 3);
+    const Value weights = slice(softmax(all, {3}), 3, 0, keys);
+    return select(equal(scores, -HUGE_VAL), scalar(DType::f32, 0), weights);
   }
 
   Value bias_for(const Value& bias, const Expr& keys, const Value& gone) const {
@@ -194,9 +219,11 @@ class GroupedAttention {
   AttentionParts parts_ = read_grouped_heads(node_);
   Expr batch_ = parts_.queries.shape()[0];
   Expr rows_ = parts_.queries.shape()[2];
+  Expr added_ = parts_.keys.shape()[2];  ///< As many as the rows, or none if the past is another layer's whole cache.
   Expr total_ = read_integer(node_.input(6));
   Expr past_ = 0;
   std::int64_t window_ = node_.integer("local_window_size", -1);
+  std::int64_t scores_stage_ = node_.integer("qk_output", 0);
   bool is_causal_ = node_.flag("causal", true);
   bool slides_ = node_.flag("sliding_window_cache");
   bool has_past_ = node_.optional_input(3) || node_.optional_input(4);
@@ -214,21 +241,10 @@ class GroupedAttention {
 void import_grouped_attention(OnnxTable& onnx) {
   onnx.add(
       "GroupQueryAttention", Since{1}, [](const OnnxNode& node) { return GroupedAttention(node).results(); },
-      "Not a cache of 8-bit floats, `qk_output`, or fewer new keys than queries.");
+      "Not a cache of 8-bit floats, or `qk_output` with a sliding cache.");
 }
 
 const bool registered = register_onnx(import_grouped_attention, "com.microsoft");
 
 }  // namespace
-
-AttentionParts read_grouped_heads(const OnnxNode& node) {
-  const std::int64_t heads = node.integer("num_heads");
-  const std::int64_t groups = node.integer("kv_num_heads");
-  if (node.optional_input(1) || node.optional_input(2)) {
-    return {split_heads(node.input(0), heads), split_heads(node.input(1), groups), split_heads(node.input(2), groups)};
-  }
-  const Value all = split_heads(node.input(0), *(Expr(heads) + 2 * Expr(groups)).as_integer());
-  return {slice(all, 1, 0, heads), slice(all, 1, heads, groups), slice(all, 1, heads + groups, groups)};
-}
-
 }  // namespace isomorph

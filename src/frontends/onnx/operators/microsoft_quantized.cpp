@@ -106,15 +106,23 @@ Value import_gemm(const OnnxNode& node) {
   return node.optional_input(7) ? quantize_output(node, y, 7, a.codes.dtype()) : y;
 }
 
+/// The sums of `a` and the second input, times scales that broadcast against them, plus the bias. ONNX Runtime's
+/// optimiser takes the factors of any Mul for these scales.
+Value product_in_floats(const OnnxNode& node, const Quantized& a, std::size_t scale, std::size_t zero) {
+  const Value sums = cast(DType::f32, matmul_codes(a, {node.input(1), node.optional_input(zero)}));
+  const Value factors = a.scale * checked_scale(node.input(scale));
+  const Value fitted = product(factors.shape()).is(1) ? reshape(factors, {}) : factors;
+  return plus_bias(require_shape(sums * fitted, sums.shape(), "the scaled product"), node.optional_input(zero + 1), -1);
+}
+
 Value import_dynamic_matmul(const OnnxNode& node) {
-  const Quantized a = quantize_dynamically(node.input(0));
-  return plus_bias(scaled_matmul(a, aligned(quantized_input(node, 1, 2, 3), -1)), node.optional_input(4), -1);
+  return product_in_floats(node, quantize_dynamically(node.input(0)), 2, 3);
 }
 
 Value import_matmul_to_float(const OnnxNode& node) {
-  const Quantized a = per_tensor(node, 0, 2, 4);
-  return cast(node.input(2).dtype(),
-              plus_bias(scaled_matmul(a, aligned(quantized_input(node, 1, 3, 5), -1)), node.optional_input(6), -1));
+  Quantized a = aligned({node.input(0), node.optional_input(4)}, {});
+  a.scale = checked_scale(node.input(2));
+  return cast(node.input(2).dtype(), product_in_floats(node, a, 3, 5));
 }
 
 Outputs import_attention(const OnnxNode& node) {
@@ -153,7 +161,7 @@ void import_operators(OnnxTable& onnx) {
   onnx.add("QAttention", Since{1}, import_attention, "Not `do_rotary` or `past_present_share_buffer`.");
   onnx.add("QEmbedLayerNormalization", Since{1}, import_embedding);
   onnx.add("DynamicQuantizeMatMul", Since{1}, import_dynamic_matmul);
-  onnx.add("MatMulIntegerToFloat", Since{1}, import_matmul_to_float, "A has one scale and one zero point.");
+  onnx.add("MatMulIntegerToFloat", Since{1}, import_matmul_to_float, "A has one zero point, as in ONNX Runtime.");
 }
 
 const bool registered = register_onnx(import_operators, "com.microsoft");
