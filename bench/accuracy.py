@@ -21,13 +21,18 @@ def reference(model: Path) -> Run:
 
 
 def error(results: Iterable[Array], expected: Iterable[Array]) -> float:
-    """The largest |a - b| / (|b| + clamp(max|b|, 0.001, 1)) in any output; infinite for a wrong shape or a NaN."""
+    """The largest |a - b| / (|b| + clamp(max|b|, 0.001, 1)) in any output; infinite for a wrong shape or a NaN.
+
+    For labels and indices it is the share that differ.
+    """
     return max(_output_error(a, b) for a, b in zip(results, expected, strict=True))
 
 
 def _output_error(result: Array, expected: Array) -> float:
     if result.shape != expected.shape or result.dtype != expected.dtype:
         return math.inf
+    if expected.dtype.kind != "f":
+        return float(np.count_nonzero(result != expected) / max(expected.size, 1))
     a, b = result.astype(np.float64), expected.astype(np.float64)
     floor = np.clip(np.abs(b).max(initial=0), 0.001, 1)
     largest = float((np.abs(a - b) / (np.abs(b) + floor)).max(initial=0))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.models import bags, downloads, exports, tiny
+from bench.models import bags, downloads, exports, tiny, wide
 from bench.models.downloads import ONNXOCR, RAPIDOCR
 from bench.models.samples import Cases
 
@@ -70,6 +70,28 @@ GROUPS: dict[str, dict[str, Recipe]] = {
         "piper": downloaded(downloads.piper),
         "kokoro": downloaded(downloads.kokoro),
         "slanet-plus": downloaded(downloads.table_structure),
+    },
+    "wide": {
+        "r3d": exported(wide.video, "r3d_18"),
+        "deeplab": exported(wide.segmenter, "deeplabv3_mobilenet_v3_large"),
+        "lraspp": exported(wide.segmenter, "lraspp_mobilenet_v3_large", torchscript=True),
+        "unet": exported(wide.unet),
+        "fasterrcnn": exported(wide.detector, "fasterrcnn_mobilenet_v3_large_320_fpn"),
+        "bilstm": exported(wide.tagger),
+        "deberta": exported(
+            wide.text_encoder,
+            "deberta-v2",
+            [384, 200],
+            torchscript=True,
+            relative_attention=True,
+            position_buckets=256,
+            pos_att_type=["p2c", "c2p"],
+            share_att_key=True,
+        ),
+        "reranker": exported(wide.reranker),
+        # Two layers of three see a window of 128 tokens.
+        "modernbert": exported(wide.text_encoder, "modernbert", [2048]),
+        "qwen3": exported(wide.text_encoder, "qwen3", [1024], num_key_value_heads=2, head_dim=64, use_cache=False),
         "dlrm": exported(bags.dlrm),
         "fasttext": exported(bags.fasttext),
     },

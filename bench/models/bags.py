@@ -1,6 +1,5 @@
 """Models made of nn.EmbeddingBag, which PyTorch's default exporter writes as a loop over slices."""
 
-from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -8,19 +7,8 @@ from typing import Any
 import numpy as np
 
 from bench.engines import Feeds
-from bench.models.exports import export
+from bench.models.exports import as_module, export_varying
 from bench.models.samples import Cases
-
-
-def export_bags(layers: Any, forward: Callable[..., Any], cases: Cases, axes: list[int], path: Path) -> Cases:
-    """`forward` takes the layers and the inputs, each of which varies along its entry of `axes`."""
-    import torch
-
-    network = type("Network", (torch.nn.Module,), {"forward": lambda self, *inputs: forward(self.layers, *inputs)})()
-    network.layers = layers
-    shapes = tuple({axis: torch.export.Dim.DYNAMIC} for axis in axes)
-    export(network, cases["default"], path, dynamic_shapes=(shapes,))
-    return cases
 
 
 def dlrm(path: Path) -> Cases:
@@ -45,7 +33,10 @@ def dlrm(path: Path) -> Cases:
     rows, columns = torch.triu_indices(9, 9, 1)
     tables = nn.ModuleList(nn.EmbeddingBag(20000, 32, mode="sum") for _ in range(8))
     layers = nn.ModuleDict({"bottom": perceptron(13, 256, 32), "tables": tables, "top": perceptron(68, 256, 128, 1)})
-    return export_bags(layers, forward, {"default": feeds(256), "single": feeds(1)}, [0, 1, 0], path)
+    cases = {"default": feeds(256), "other": feeds(1)}
+    axes = {"dense": {0: "batch"}, "ids": {1: "ids"}, "offsets": {0: "batch"}}
+    export_varying(as_module(layers, forward), cases["default"], axes, path)
+    return cases
 
 
 def fasttext(path: Path) -> Cases:
@@ -62,4 +53,6 @@ def fasttext(path: Path) -> Cases:
     torch.manual_seed(0)
     random = np.random.default_rng(0)
     layers = nn.ModuleList([nn.EmbeddingBag(5000, 64), nn.Linear(64, 4)])
-    return export_bags(layers, forward, {"default": feeds(64), "single": feeds(1)}, [0, 0], path)
+    cases = {"default": feeds(64), "other": feeds(1)}
+    export_varying(as_module(layers, forward), cases["default"], {"ids": {0: "ids"}, "offsets": {0: "batch"}}, path)
+    return cases

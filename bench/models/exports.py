@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,16 @@ import numpy as np
 from bench.engines import Array, Feeds
 from bench.models.samples import Cases, imagenet_photos, photos, tokens
 
+Axes = dict[str, dict[int, str]]
+"""For each input, the names of the axes that vary."""
+
 
 def calibrate(network: Any, images: Array) -> None:
     """Gives an untrained network batch statistics, so that its activations neither vanish nor explode."""
     import torch
 
     for layer in network.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
+        if isinstance(layer, torch.nn.BatchNorm2d | torch.nn.BatchNorm3d):
             layer.momentum = 1.0
             torch.nn.init.uniform_(layer.weight, 0.3, 0.7)
             torch.nn.init.normal_(layer.bias, 0.5, 0.3)
@@ -41,6 +45,25 @@ def export(network: Any, feeds: Feeds, path: Path, **options: Any) -> Cases:
         network.eval(), arguments, path, input_names=list(feeds), external_data=False, verbose=False, **options
     )
     return {"default": feeds}
+
+
+def as_module(layers: Any, forward: Callable[..., Any]) -> Any:
+    """`forward` takes the layers, and then the inputs."""
+    import torch
+
+    network = type("Network", (torch.nn.Module,), {"forward": lambda self, *inputs: forward(self.layers, *inputs)})()
+    network.layers = layers
+    return network
+
+
+def export_varying(network: Any, example: Feeds, axes: Axes, path: Path, *, torchscript: bool = False) -> None:
+    """Without `torchscript`, the network must come from `as_module`."""
+    import torch
+
+    shapes = tuple(dict.fromkeys(axes[name], torch.export.Dim.DYNAMIC) for name in example)
+    options = {"dynamic_axes": axes, "opset_version": 17} if torchscript else {"dynamic_shapes": (shapes,)}
+    with torch.no_grad():
+        export(network, example, path, dynamo=not torchscript, **options)
 
 
 def yolo(architecture: str, size: int, path: Path, **options: Any) -> Cases:
