@@ -18,7 +18,7 @@ def open_isomorph(model: Path, feeds: Feeds, threads: int, precision: str = "f32
     return lambda feeds: compiled.run(feeds).values()
 
 
-def onnxruntime_session(model: Path, threads: int, optimise: bool = True) -> Any:
+def onnxruntime_session(model: Path | bytes, threads: int, optimise: bool = True) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

@@ -88,7 +88,10 @@ def unet(path: Path) -> Cases:
         return layers.leave(layers.up(torch.cat([nn.functional.interpolate(low, scale_factor=2.0), top], 1), time))
 
     def feeds(batch: int, *size: int) -> Feeds:
-        return {"x": random.standard_normal((batch, 4, *size), np.float32), "t": random.random(batch, np.float32) * 1000}
+        return {
+            "x": random.standard_normal((batch, 4, *size), np.float32),
+            "t": random.random(batch, np.float32) * 1000,
+        }
 
     torch.manual_seed(0)
     random = np.random.default_rng(0)
@@ -114,7 +117,9 @@ def tagger(path: Path) -> Cases:
 
     def forward(layers: Any, ids: Any, lengths: Any) -> Any:
         packed = nn.utils.rnn.pack_padded_sequence(layers.embed(ids), lengths, batch_first=True, enforce_sorted=False)
-        return layers.tags(nn.utils.rnn.pad_packed_sequence(layers.lstm(packed)[0], batch_first=True)[0]).log_softmax(-1)
+        return layers.tags(nn.utils.rnn.pad_packed_sequence(layers.lstm(packed)[0], batch_first=True)[0]).log_softmax(
+            -1
+        )
 
     def feeds(lengths: list[int]) -> Feeds:
         return {"ids": padded(lengths, 20000)["input_ids"], "lengths": np.array(lengths)}

@@ -218,11 +218,14 @@ def test_gather_from_nibbles(dtype, gather_axis, quantize_axis):
 
 @pytest.mark.parametrize("dtype", [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2fnuz, ml_dtypes.float4_e2m1fn])
 @pytest.mark.parametrize(
-    ("gather_axis", "block", "shape"), [(0, 16, (10, 3)), (0, 16, (1, 3)), (0, 0, (10, 1)), (0, 0, (1, 1)), (1, 16, (1, 3))]
+    ("gather_axis", "block", "shape"),
+    [(0, 16, (10, 3)), (0, 16, (1, 3)), (0, 0, (10, 1)), (0, 0, (1, 1)), (1, 16, (1, 3))],
 )
 def test_gather_from_floats(dtype, gather_axis, block, shape):
     inputs = [(floats(10, 40) * 2).astype(dtype), i64(3, -1, 9, 0).reshape(2, 2), scales(*shape)]
-    model, _ = node_model("GatherBlockQuantized", inputs, 23, fed=0, domain="com.microsoft", block_size=block, gather_axis=gather_axis)
+    model, _ = node_model(
+        "GatherBlockQuantized", inputs, 23, fed=0, domain="com.microsoft", block_size=block, gather_axis=gather_axis
+    )
     model.graph.input.append(helper.make_tensor_value_info("x1", TensorProto.INT64, [None, None]))
     del model.graph.initializer[1]
     feeds = {"x1": inputs[1]}
