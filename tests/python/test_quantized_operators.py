@@ -153,15 +153,17 @@ def test_matmul_nbits(bits, block, level):
     assert_like_onnxruntime("MatMulNBits", [*inputs, zeros, None, floats(24)], **options)
 
 
-@pytest.mark.parametrize("target", ["host", "host/lanes=16"])
-def test_matmul_nbits_on_any_count_of_rows(target):
+@pytest.mark.parametrize("target", ["host/lanes=8", "host/lanes=16"])
+def test_matmul_nbits_gives_a_row_the_same_bits_however_many_come_with_it(target):
     inputs, attributes = nbits(columns=40)
     inputs[0] = floats(1, 211, 100)
     source, _ = node_model("MatMulNBits", inputs, 21, domain="com.microsoft", symbolic=True, **attributes)
-    run = isomorph.compile(source, target=target).run
-    (expected,) = onnxruntime_outputs(source, {"x0": inputs[0]})
-    for rows in 1, 3, 4, 7, 17, 145, 193, 211:
-        assert_close(run({"x0": inputs[0][:, :rows]}).values(), [expected[:, :rows]])
+    runs = [isomorph.compile(source, target=target, threads=threads).run for threads in (1, 2)]
+    alone = np.concatenate([runs[0]({"x0": inputs[0][:, [row]]})["y0"] for row in range(211)], 1)
+    assert_close([alone], onnxruntime_outputs(source, {"x0": inputs[0]}))
+    for run in runs:
+        for rows in 3, 4, 7, 17, 145, 193, 211:
+            np.testing.assert_array_equal(run({"x0": inputs[0][:, :rows]})["y0"], alone[:, :rows])
 
 
 def test_matmul_nbits_with_real_zeros_reordered_rows_fed_weights_and_halves():

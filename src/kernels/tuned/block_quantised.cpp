@@ -1,6 +1,6 @@
 // Products with weights that are quantised in blocks. The weights stay packed, and a tile takes them apart in
 // registers. It keeps two sets of sums: those of the present block, and the scaled totals. For many rows of
-// floats, a task dequantises its panel once instead, and runs the dense tile on it.
+// floats, a task unpacks its panel once instead, and the sums come out the same.
 
 #include <fmt/core.h>
 
@@ -60,15 +60,15 @@ class BlockQuantisedProduct {
     pack();
     // A band of rows takes a third of the cache at most, unless it must be longer to repay unpacking.
     const std::int64_t row_bytes = blocks_ * block_ * size_of(problem_.input.dtype());
-    const std::int64_t fitting = std::clamp<std::int64_t>(kernel_.machine().l2_bytes / 3 / row_bytes / height, 1, 32);
-    const std::int64_t most_rows = unpacks_ ? 24 * dense_.rows : fitting * height;
+    const std::int64_t most_rows =
+        std::clamp<std::int64_t>(kernel_.machine().l2_bytes / 3 / row_bytes / height, is_integral_ ? 1 : 16, 32) * height;
     const Expr all_rows = product(row_shape_);
     const Expr band_rows = min(all_rows, most_rows);
     staged_ = kernel_.scratch(band_rows * blocks_ * block_, problem_.input.dtype());
     row_scales_ = kernel_.scratch(band_rows * blocks_);
     row_sums_ = kernel_.scratch(band_rows * blocks_, DType::i32);
-    const bool may_unpack = unpacks_ && !provably(band_rows <= height);
-    spill_ = kernel_.scratch((may_unpack ? dense_.rows : height) * width_);
+    const bool may_unpack = !is_integral_ && !provably(band_rows <= height);
+    spill_ = kernel_.scratch((may_unpack ? tall_ : height) * width_);
     if (may_unpack) unpacked_ = kernel_.scratch(select(band_rows > height, blocks_ * block_ * width_, 0));
 
     const Shape grid{ceil_div(all_rows, most_rows), panels_};
@@ -213,7 +213,7 @@ class BlockQuantisedProduct {
     });
 
     for (int vector = 0; vector < vectors; ++vector) {
-      const Expr scale = scales_at(right, vector);
+      const Expr scale = kernel_.let(cast(DType::f32, read_columns(Part::scales, right, vector)));
       for (int row = 0; row < rows; ++row) {
         const Expr block = left + row * blocks_;
         const Register total = totals.sum(row, vector);
@@ -223,10 +223,6 @@ class BlockQuantisedProduct {
         kernel_.write(total, fma(sum, scale * row_scales_[block], kernel_.read(total)));
       }
     }
-  }
-
-  Expr scales_at(const Expr& block, int vector) {
-    return kernel_.let(cast(DType::f32, read_columns(Part::scales, block, vector)));
   }
 
   Expr zeros_at(const Expr& block, int vector) {
@@ -282,30 +278,43 @@ class BlockQuantisedProduct {
 
   // Tiles on an unpacked panel
 
-  void unpack(const Expr& panel) {
+  Expr vector_at(const Expr& row, int vector) { return row * width_ + vector * lanes_ + kernel_.lane(lanes_); }
+
+  void multiply_unpacked(const Expr& top, const Expr& rows, const Expr& panel) {
     const int fields = 32 / bits_;
     kernel_.loop(blocks_, [&](const Expr& block) {
-      const Expr record = panel * blocks_ + block;
-      const auto scales = unrolled(vectors, [&](int vector) { return scales_at(record, vector); });
       kernel_.loop(words_, [&](const Expr& word) {
-        const Microkernel::Operand centred = centred_weights(record, word);
-        const Buffer to = unpacked_.from((block * block_ + word * fields) * width_);
-        for (int i = 0; i < fields * vectors; ++i)
-          kernel_.store(to, i * lanes_ + kernel_.lane(lanes_), centred(i % vectors, i / vectors) * scales[i % vectors]);
+        const Microkernel::Operand weights = centred_weights(panel * blocks_ + block, word);
+        for (int i = 0; i < fields * vectors; ++i) {
+          const Expr at = vector_at(block * block_ + word * fields + i / vectors, i % vectors);
+          kernel_.store(unpacked_, at, weights(i % vectors, i / vectors));
+        }
       });
+    });
+    kernel_.loop(ceil_div(rows, tall_), [&](const Expr& tile) {
+      // Rows past the band's end repeat its last.
+      const auto starts = unrolled(tall_, [&](int row) { return kernel_.let(min(tile * tall_ + row, rows - 1) * blocks_); });
+      for (int i = 0; i < tall_ * vectors; ++i) kernel_.store(spill_, vector_at(0, i), constant(DType::f32, 0));
+      kernel_.evict();
+      kernel_.loop(blocks_, [&](const Expr& block) { add_unpacked_block(starts, block, panel); });
+      finish(top + tile * tall_, kernel_.let(min(rows - tile * tall_, tall_)), panel);
     });
   }
 
-  void multiply_unpacked(const Expr& top, const Expr& rows, const Expr& panel) {
-    unpack(panel);
-    const std::int64_t depth = blocks_ * block_;
-    kernel_.loop(ceil_div(rows, dense_.rows), [&](const Expr& tile) {
-      const Expr first = tile * dense_.rows;
-      // Rows past the band's end repeat its last.
-      const Index starts = unrolled(dense_.rows, [&](int row) { return kernel_.let(min(first + row, rows - 1) * depth); });
-      store_sums(kernel_, multiply_tile(kernel_, dense_, {staged_, starts, {{depth, 1}}, unpacked_}), spill_, width_);
-      finish(top + first, kernel_.let(min(rows - first, dense_.rows)), panel);
-    });
+  /// The totals stay in memory, which leaves all registers to the block's sums.
+  void add_unpacked_block(const Index& starts, const Expr& block, const Expr& panel) {
+    const Microkernel sums(kernel_, step_, tall_, vectors, lanes_);
+    sums.loop(
+        block_, [&](int row, const Expr& i) { return staged_[(starts[row] + block) * block_ + i]; },
+        [&](int vector, const Expr& i) { return unpacked_[vector_at(block * block_ + i, vector)]; }, 4);
+    for (int vector = 0; vector < vectors; ++vector) {
+      const Expr scale = kernel_.let(cast(DType::f32, read_columns(Part::scales, panel * blocks_ + block, vector)));
+      for (int row = 0; row < tall_; ++row) {
+        const Expr at = vector_at(row, vector);
+        const Expr sum = kernel_.read(sums.sum(row, vector));
+        kernel_.store(spill_, at, fma(sum, scale * row_scales_[starts[row] + block], spill_[at]));
+      }
+    }
   }
 
   KernelBuilder& kernel_;
@@ -315,7 +324,7 @@ class BlockQuantisedProduct {
   int bits_ = weights_.bits;
   int lanes_ = kernel_.machine().lanes;
   int width_ = vectors * lanes_;  ///< Of a panel.
-  Tile dense_{.rows = std::min(8, (kernel_.machine().registers - 4) / vectors), .vectors = vectors, .columns = width_};
+  int tall_ = std::min(8, (kernel_.machine().registers - 4) / vectors);  ///< Rows of a tile on an unpacked panel.
   std::int64_t columns_ = problem_.column.extent.payload();
   std::int64_t blocks_ = weights_.block.extent.payload();
   std::int64_t words_ = weights_.codes.shape()[2] / word_bytes;  ///< Of one column in one block.
@@ -324,7 +333,6 @@ class BlockQuantisedProduct {
   /// Of each set.
   std::vector<std::int64_t> first_columns_ = stepped({0}, weights_.codes.shape()[0] / columns_, columns_);
   bool is_integral_ = step_.is_narrow();
-  bool unpacks_ = !is_integral_ && !problem_.is_exact && weights_.input_scale.as_real() == 1;
   Shape row_shape_ = problem_.outer_extents();
 
   std::vector<Buffer> parts_;  ///< Where each Part of the set's first record starts.
