@@ -35,7 +35,9 @@ def check(op_type, *calls, **options):
     assert_defaults_are_the_schemas(model)
     # With all its inputs known, the node is folded by the interpreter.
     known, _ = model_of(op_type, calls[0], **options | {"fed": 0})
-    assert_close(isomorph.compile(known).run({}).values(), onnxruntime_outputs(model, model_of(op_type, calls[0], **options)[1]))
+    assert_close(
+        isomorph.compile(known).run({}).values(), onnxruntime_outputs(model, model_of(op_type, calls[0], **options)[1])
+    )
 
 
 def assert_fails(op_type, inputs, words, **options):

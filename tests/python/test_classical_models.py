@@ -269,7 +269,9 @@ def test_cast_map(form):
 
 
 def test_an_unknown_category_can_be_an_error():
-    source, feeds = ml_model("OneHotEncoder", [np.array(["b", "a", "c", "d"], object)], cats_strings=["a", "b"], zeros=0)
+    source, feeds = ml_model(
+        "OneHotEncoder", [np.array(["b", "a", "c", "d"], object)], cats_strings=["a", "b"], zeros=0
+    )
     assert_refused(lambda: isomorph.compile(source).run(feeds), "tested", "element 2 ", "none of the 2 categories")
     assert_matches(source, {"x0": np.array(["b", "a", "a", "b"], object)})
 

@@ -228,7 +228,12 @@ def prompt(*more):
     [
         ("GroupQueryAttention", prompt(*[None] * 3, floats(1, 4, 3, 2)), GROUPS, "attention_bias"),
         ("GroupQueryAttention", prompt(), {**GROUPS, "causal": 0, "local_window_size": 2}, "local_window_size"),
-        ("MultiHeadAttention", [*HEADS, *[None] * 3, *randoms(*[(2, 2, 3, 4)] * 2), i32([3])], {"num_heads": 2}, "past_sequence_length"),
+        (
+            "MultiHeadAttention",
+            [*HEADS, *[None] * 3, *randoms(*[(2, 2, 3, 4)] * 2), i32([3])],
+            {"num_heads": 2},
+            "past_sequence_length",
+        ),
         ("MultiHeadAttention", [*HEADS, floats(30)], {"num_heads": 2}, "bias"),
         ("MultiHeadAttention", [floats(2, 3, 2, 3, 4)], {"num_heads": 2}, "packed"),
         ("RotaryEmbedding", [floats(2, 3, 16), np.array([[2], [3]]), *ANGLES], {}, "position_ids"),

@@ -173,6 +173,13 @@ def test_a_mixture_takes_any_count_of_tokens_and_reads_only_the_chosen_experts(o
             assert_close(run({name: x[:count] for name, x in feeds.items()}).values(), [expected[:count]])
 
 
+@pytest.mark.parametrize("op_type", ["MoE", "QMoE"])
+def test_a_mixture_gives_the_same_bits_on_any_number_of_threads(op_type):
+    inputs = mixture((900,), 2) if op_type == "MoE" else packed_mixture((900,), (4, 4), 16)
+    model, feeds = model_of(op_type, inputs, 2, symbolic=True, k=2, **SWIGLU)
+    np.testing.assert_array_equal(*(isomorph.compile(model, threads=count).run(feeds)["y0"] for count in (1, 3)))
+
+
 def test_the_experts_weights_are_packed_ahead_of_time():
     _, firings = compile_logged(model_of("MoE", mixture((30,), 2), 2, symbolic=True, k=2, **SWIGLU)[0])
     names = [name for name, _ in firings()]
@@ -201,6 +208,11 @@ def test_the_router_gives_all_scores(shapes):
     model.graph.node[0].output[0] = ""
     del model.graph.output[0]
     assert_close(isomorph.compile(model).run(feeds).values(), onnxruntime_outputs(model, feeds))
+
+
+def test_the_router_keeps_the_logit_of_an_unlikely_expert():
+    model, feeds = model_of("MoEGroupRouter", [np.float32([[-21, -30]]), np.zeros(2, np.float32)], top_k=1)
+    assert_close(isomorph.compile(model).run(feeds).values(), [np.float32([[-21, -10000]])])
 
 
 # Convolutions with a state

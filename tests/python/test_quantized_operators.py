@@ -114,6 +114,19 @@ class TestQLinear:
         assert_like_onnxruntime("MatMulIntegerToFloat", [codes(U8, 2, 7, 40), b, scales(*left), scales(*right), U8(99)])
         assert_like_onnxruntime("DynamicQuantizeMatMul", [floats(2, 7, 40), b, scales(*left)])
 
+    @pytest.mark.parametrize("batch", [(), (2,)])
+    def test_a_vector_takes_scales_that_are_shaped_for_a_matrix(self, dtype, batch):
+        b, b_scale = weights(dtype, *batch, 40, 30), scales(*batch, 1, 30)
+        assert_like_onnxruntime("MatMulIntegerToFloat", [codes(U8, 40), b, F(0.1), b_scale, U8(99)], symbolic=True)
+        assert_like_onnxruntime("DynamicQuantizeMatMul", [floats(40), b, b_scale])
+
+    def test_the_bias_of_a_product_is_not_scaled(self, dtype):
+        a, b, rows, columns, bias = codes(U8, 7, 40), weights(dtype, 40, 30), scales(7, 1), scales(30), floats(30)
+        model, feeds = node_model(
+            "MatMulIntegerToFloat", [a, b, rows, columns, None, None, bias], 21, domain="com.microsoft"
+        )
+        assert_close(isomorph.compile(model).run(feeds).values(), [a.astype(F) @ b * rows * columns + bias])
+
     @pytest.mark.parametrize("is_decoder", [False, True])
     def test_attention(self, dtype, is_decoder):
         mask = np.int32([[1] * 9, [1] * 7 + [0] * 2])[:, 0 if is_decoder else 3 :]
@@ -220,11 +233,14 @@ def test_gather_from_nibbles(dtype, gather_axis, quantize_axis):
 
 @pytest.mark.parametrize("dtype", [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2fnuz, ml_dtypes.float4_e2m1fn])
 @pytest.mark.parametrize(
-    ("gather_axis", "block", "shape"), [(0, 16, (10, 3)), (0, 16, (1, 3)), (0, 0, (10, 1)), (0, 0, (1, 1)), (1, 16, (1, 3))]
+    ("gather_axis", "block", "shape"),
+    [(0, 16, (10, 3)), (0, 16, (1, 3)), (0, 0, (10, 1)), (0, 0, (1, 1)), (1, 16, (1, 3))],
 )
 def test_gather_from_floats(dtype, gather_axis, block, shape):
     inputs = [(floats(10, 40) * 2).astype(dtype), i64(3, -1, 9, 0).reshape(2, 2), scales(*shape)]
-    model, _ = node_model("GatherBlockQuantized", inputs, 23, fed=0, domain="com.microsoft", block_size=block, gather_axis=gather_axis)
+    model, _ = node_model(
+        "GatherBlockQuantized", inputs, 23, fed=0, domain="com.microsoft", block_size=block, gather_axis=gather_axis
+    )
     model.graph.input.append(helper.make_tensor_value_info("x1", TensorProto.INT64, [None, None]))
     del model.graph.initializer[1]
     feeds = {"x1": inputs[1]}

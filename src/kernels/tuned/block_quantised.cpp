@@ -61,7 +61,8 @@ class BlockQuantisedProduct {
     // A band of rows takes a third of the cache at most, unless it must be longer to repay unpacking.
     const std::int64_t row_bytes = blocks_ * block_ * size_of(problem_.input.dtype());
     const std::int64_t most_rows =
-        std::clamp<std::int64_t>(kernel_.machine().l2_bytes / 3 / row_bytes / height, is_integral_ ? 1 : 16, 32) * height;
+        std::clamp<std::int64_t>(kernel_.machine().l2_bytes / 3 / row_bytes / height, is_integral_ ? 1 : 16, 32) *
+        height;
     const Expr all_rows = product(row_shape_);
     const Expr band_rows = min(all_rows, most_rows);
     staged_ = kernel_.scratch(band_rows * blocks_ * block_, problem_.input.dtype());
@@ -102,13 +103,14 @@ class BlockQuantisedProduct {
     const Tensor& codes = weights_.codes;
     const auto rearrange = bits_ == 2 ? in_planes<2> : (bits_ == 4 ? in_planes<4> : in_planes<8>);
     const std::int64_t depth = blocks_ * words_;
-    const Tensor packed = pack_panels(
-        DType::i32, {.columns = width_}, first_columns_, depth, columns_,
-        [&, from = codes.bytes().data()](std::int64_t first, std::int64_t at, std::int64_t column) {
-          std::uint32_t word = 0;
-          std::copy_n(from + ((((first + column) * depth) + at) * word_bytes), word_bytes, reinterpret_cast<std::byte*>(&word));
-          return rearrange(word);
-        });
+    const Tensor packed =
+        pack_panels(DType::i32, {.columns = width_}, first_columns_, depth, columns_,
+                    [&, from = codes.bytes().data()](std::int64_t first, std::int64_t at, std::int64_t column) {
+                      std::uint32_t word = 0;
+                      std::copy_n(from + ((((first + column) * depth) + at) * word_bytes), word_bytes,
+                                  reinterpret_cast<std::byte*>(&word));
+                      return rearrange(word);
+                    });
     codes.release_pages();
     return packed;
   }
@@ -118,11 +120,11 @@ class BlockQuantisedProduct {
     const Extents& shape = given.shape();
     const std::int64_t per_column = shape.empty() ? 1 : shape.back();
     const std::int64_t column_stride = shape.size() == 2 && shape[0] > 1 ? per_column : 0;
-    const Tensor packed =
-        pack_panels(DType::f32, {.columns = width_}, first_columns_, blocks_, columns_,
-                    [&](std::int64_t first, std::int64_t block, std::int64_t column) {
-                      return static_cast<float>(given.real_at(((first + column) * column_stride) + (per_column > 1 ? block : 0)));
-                    });
+    const Tensor packed = pack_panels(
+        DType::f32, {.columns = width_}, first_columns_, blocks_, columns_,
+        [&](std::int64_t first, std::int64_t block, std::int64_t column) {
+          return static_cast<float>(given.real_at(((first + column) * column_stride) + (per_column > 1 ? block : 0)));
+        });
     given.release_pages();
     return in_fewest_bits(packed, kernel_.machine());
   }
@@ -293,7 +295,8 @@ class BlockQuantisedProduct {
     });
     kernel_.loop(ceil_div(rows, tall_), [&](const Expr& tile) {
       // Rows past the band's end repeat its last.
-      const auto starts = unrolled(tall_, [&](int row) { return kernel_.let(min(tile * tall_ + row, rows - 1) * blocks_); });
+      const auto starts =
+          unrolled(tall_, [&](int row) { return kernel_.let(min(tile * tall_ + row, rows - 1) * blocks_); });
       for (int i = 0; i < tall_ * vectors; ++i) kernel_.store(spill_, vector_at(0, i), constant(DType::f32, 0));
       kernel_.evict();
       kernel_.loop(blocks_, [&](const Expr& block) { add_unpacked_block(starts, block, panel); });
@@ -323,7 +326,7 @@ class BlockQuantisedProduct {
   const BlockQuantised& weights_ = *problem_.quantised;
   int bits_ = weights_.bits;
   int lanes_ = kernel_.machine().lanes;
-  int width_ = vectors * lanes_;  ///< Of a panel.
+  int width_ = vectors * lanes_;                                         ///< Of a panel.
   int tall_ = std::min(8, (kernel_.machine().registers - 4) / vectors);  ///< Rows of a tile on an unpacked panel.
   std::int64_t columns_ = problem_.column.extent.payload();
   std::int64_t blocks_ = weights_.block.extent.payload();

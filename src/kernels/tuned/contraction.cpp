@@ -118,7 +118,7 @@ bool has_packable_weights(const Call& call) {
 }
 
 Problem describe_block_matmul(const FusedContraction& fused, std::int64_t bits, const Expr& set,
- const Destination& destination) {
+                              const Destination& destination) {
   const Shape& shape = fused.type.shape;
   const Axis block(fused.right.shape()[1]);
   Problem problem{.channel = Axis(fused.left.shape().back()), .column = Axis(shape.back()), .weight = 0};
@@ -151,7 +151,8 @@ bool prefers_transposed(const FusedContraction& fused, const Constants& constant
 
 Problem describe(const FusedContraction& fused, const Destination& destination, const Constants& constants) {
   if (const auto op = match<BlockMatMul>(fused.call)) return describe_block_matmul(fused, op->bits, 0, destination);
-  if (const auto op = match<ChosenBlockMatMul>(fused.call)) return describe_block_matmul(fused, op->bits, op->set(), destination);
+  if (const auto op = match<ChosenBlockMatMul>(fused.call))
+    return describe_block_matmul(fused, op->bits, op->set(), destination);
   if (const auto conv = match<Conv>(fused.call)) return describe_conv(fused, *conv, destination);
   const bool transposed = prefers_transposed(fused, constants);
   if (transposed) note_choice<"product-transposed">();

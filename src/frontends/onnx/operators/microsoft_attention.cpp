@@ -1,7 +1,7 @@
 // The attention operators of ONNX Runtime's own domain, but for those whose heads come in groups.
 
-#include "frontends/onnx/operators/microsoft_parts.h"
 #include "frontends/onnx/operators/attention_options.h"
+#include "frontends/onnx/operators/microsoft_parts.h"
 #include "frontends/onnx/operators/shared.h"
 #include "ops/library/attention.h"
 #include "ops/library/indexing.h"
@@ -12,7 +12,6 @@ namespace {
 void add_to_scores(AttentionParts& parts, const Value& bias) {
   if (bias) parts.steps.push_back({Op::add, {{}, bias}});
 }
-
 
 /// Which keys a mask keeps, as [batch, 1, rows or 1, keys].
 Value kept_keys(const Value& mask, const Expr& batch, const Expr& keys) {

@@ -21,7 +21,8 @@ class Mixture {
   Mixture(const OnnxNode& node, std::size_t second_weights)
       : node_(node),
         second_weights_(node.constant_shape(second_weights)),
-        activation_(Activation(node.choice("activation_type", {"relu", "gelu", "silu", "identity", "relu2", "swiglu", "geglu"}))),
+        activation_(Activation(
+            node.choice("activation_type", {"relu", "gelu", "silu", "identity", "relu2", "swiglu", "geglu"}))),
         fusion_(node.integer("swiglu_fusion", 0)),
         alpha_(node.real("activation_alpha", 1)),
         beta_(node.real("activation_beta", 0)),
@@ -150,7 +151,8 @@ Value in_nibbles(const Value& bytes) {
   Values pairs;
   for (const int first : {0, 6, 12, 18}) {
     Value pair = shifted(Op::shift_right, slice(triples, last + 1, first / 8, 1), first % 8);
-    if (first % 8 > 2) pair = pair | shifted(Op::shift_left, slice(triples, last + 1, (first / 8) + 1, 1), 8 - (first % 8));
+    if (first % 8 > 2)
+      pair = pair | shifted(Op::shift_left, slice(triples, last + 1, (first / 8) + 1, 1), 8 - (first % 8));
     const Value low = pair & scalar(DType::u8, 0b111);
     pairs.push_back(low | shifted(Op::shift_left, pair & scalar(DType::u8, 0b111000), 1));
   }
@@ -229,10 +231,13 @@ Outputs import_router(const OnnxNode& node) {
 }
 
 void import_experts(OnnxTable& onnx) {
-  onnx.add("MoE", Since{1}, import_moe, "Not `fc3`, `use_sparse_mixer` or `swiglu_limit_after_activation`, which ONNX Runtime has only on GPUs.");
-  onnx.add("QMoE", Since{1}, import_qmoe,
-           "As MoE, with integers of 2, 3, 4 or 8 bits that are not packed for a GPU. As in ONNX Runtime, 3 bits take no "
-           "zero points, and with other widths the chosen experts' shares add up to 1 unless there are `router_weights`.");
+  onnx.add("MoE", Since{1}, import_moe,
+           "The weights have fixed sizes. Not `fc3`, `use_sparse_mixer` or `swiglu_limit_after_activation`, which ONNX "
+           "Runtime has only on GPUs.");
+  onnx.add(
+      "QMoE", Since{1}, import_qmoe,
+      "As MoE, with integers of 2, 3, 4 or 8 bits that are not packed for a GPU. As in ONNX Runtime, 3 bits take no "
+      "zero points, and with other widths the chosen experts' shares add up to 1 unless there are `router_weights`.");
   onnx.add("MoEGroupRouter", Since{1}, import_router);
 }
 

@@ -1,7 +1,7 @@
 // GroupQueryAttention, with its caches of keys and values.
 
-#include "frontends/onnx/operators/microsoft_parts.h"
 #include "frontends/onnx/operators/attention_options.h"
+#include "frontends/onnx/operators/microsoft_parts.h"
 #include "ops/control.h"
 #include "ops/library/activations.h"
 #include "ops/library/attention.h"
@@ -12,7 +12,6 @@
 
 namespace isomorph {
 namespace {
-
 
 /// The [batch, rows] positions that `ids` gives. A first prompt counts on from the very first of them.
 Value given_positions(const Value& ids, const Expr& batch, const Expr& rows, const Value& is_later) {

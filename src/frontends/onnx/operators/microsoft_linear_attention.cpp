@@ -24,7 +24,7 @@ Outputs import_linear_attention(const OnnxNode& node) {
   const Expr key_heads = width_of(1) / max(depth, 1);
   const Shape heads{query_heads, key_heads, node.integer("kv_num_heads")};
   const auto results = linear_attention(node.input(0), node.input(1), node.input(2), node.optional_input(3),
-                                       node.optional_input(4), node.optional_input(5), heads, read_scale(node), false);
+                                        node.optional_input(4), node.optional_input(5), heads, read_scale(node), false);
   return {results[0], results[1]};
 }
 
@@ -120,7 +120,8 @@ Outputs gated_delta_net(const OnnxNode& node) {
   if (is_active) counts = counts * cast(counts.dtype(), cast(DType::boolean, reshape(is_active, {})));
   const Value factors = scan.decay ? exp(scan.decay) : full(DType::f32, {product(tokens), heads}, 1);
   Values steps;
-  for (const Value& rows : {factors, scan.keys, results.updates}) steps.push_back(sequences.leading(rows, counts, room));
+  for (const Value& rows : {factors, scan.keys, results.updates})
+    steps.push_back(sequences.leading(rows, counts, room));
   return {y, present, concat(steps, 1)};
 }
 

@@ -110,9 +110,12 @@ Value import_gemm(const OnnxNode& node) {
 /// optimiser takes the factors of any Mul for these scales.
 Value product_in_floats(const OnnxNode& node, const Quantized& a, std::size_t scale, std::size_t zero) {
   const Value sums = cast(DType::f32, matmul_codes(a, {node.input(1), node.optional_input(zero)}));
-  const Value factors = a.scale * checked_scale(node.input(scale));
-  const Value fitted = product(factors.shape()).is(1) ? reshape(factors, {}) : factors;
-  return plus_bias(require_shape(sums * fitted, sums.shape(), "the scaled product"), node.optional_input(zero + 1), -1);
+  Value factors = a.scale * checked_scale(node.input(scale));
+  if (product(factors.shape()).is(1)) factors = reshape(factors, {});
+  // The product of a vector has no axis of rows.
+  if (a.codes.rank() == 1 && factors.rank() > sums.rank()) factors = squeeze(factors, {-2});
+  return plus_bias(require_shape(sums * factors, sums.shape(), "the scaled product"), node.optional_input(zero + 1),
+                   -1);
 }
 
 Value import_dynamic_matmul(const OnnxNode& node) {

@@ -1,14 +1,13 @@
 // Causal attention in which each head sees only some blocks of keys. Hidden blocks are masked, not skipped.
 
-#include "frontends/onnx/operators/microsoft_parts.h"
 #include "frontends/onnx/operators/attention_options.h"
+#include "frontends/onnx/operators/microsoft_parts.h"
 #include "ops/library/attention.h"
 #include "ops/library/indexing.h"
 #include "ops/library/maths.h"
 
 namespace isomorph {
 namespace {
-
 
 /// The bool [layouts, blocks, blocks] from compressed rows: where each row's list starts, and the lists of columns.
 Value dense_layouts(const Value& starts, const Value& lists) {

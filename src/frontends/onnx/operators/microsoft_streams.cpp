@@ -50,7 +50,8 @@ Value normalize_branches(const OnnxNode& node) {
 
 Value mix_before(const OnnxNode& node) {
   const Value x = streams_of(node);
-  return like_input(node, reduce_away(Combiner::sum, x * gates_for(x, node.input(1)), -2) * node.real("reduction_scale", 1));
+  return like_input(node,
+                    reduce_away(Combiner::sum, x * gates_for(x, node.input(1)), -2) * node.real("reduction_scale", 1));
 }
 
 Value mix_after(const OnnxNode& node) {
