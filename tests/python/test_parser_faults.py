@@ -15,20 +15,19 @@ LEAST, MOST = -(2**63), 2**63 - 1
 
 
 @pytest.mark.parametrize(
-    ("inputs", "node", "word"),
+    ("inputs", "node"),
     [
-        (f"float[2, 3, 16] x, int64[2, 3] at, float[9, {MOST}] t", "RotaryEmbedding(x, at, t, t)", "heads"),
+        (f"float[2, 3, 16] x, int64[2, 3] at, float[9, {MOST}] t", "RotaryEmbedding(x, at, t, t)"),
         (
             "float[1, 1, 8] x, int32[1] last, int32 total",
             f'GroupQueryAttention<num_heads = 4, kv_num_heads = {MOST}>(x, "", "", "", "", last, total)',
-            "64 bits",
         ),
     ],
 )
-def test_sizes_that_overflow_are_refused(inputs, node, word):
+def test_sizes_that_overflow_are_refused(inputs, node):
     model = build(f"({inputs}) => (float[] y) {{ y = com.microsoft.{node} }}")
     model.opset_import.add(domain="com.microsoft", version=1)
-    assert_refused(lambda: isomorph.from_onnx(model), word)
+    assert_refused(lambda: isomorph.from_onnx(model), "64 bits")
 
 
 def test_a_count_of_groups_that_overflows_is_refused():
