@@ -11,12 +11,18 @@ namespace {
 
 using namespace nb::literals;
 
+std::vector<ValueInfo> feedable_in(const Signature& signature) {
+  std::vector<ValueInfo> ports = signature.inputs;
+  ports.insert(ports.end(), signature.overridable.begin(), signature.overridable.end());
+  return ports;
+}
+
 /// A trial with the inputs that were not given made up.
 struct Request {
   Request(const ModelSource& source, const nb::dict& feeds, const CompileOptions& options,
           std::optional<double> relative, std::optional<double> absolute)
       : signature(without_gil([&] { return read_signature(source, options); })),
-        trial{source, to_named_values(feeds, signature.inputs), options, {relative, absolute}},
+        trial{source, to_named_values(feeds, feedable_in(signature)), options, {relative, absolute}},
         random_inputs(add_random_inputs(signature, options.seed.value_or(0), trial.inputs)) {}
 
   Signature signature;

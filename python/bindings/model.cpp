@@ -61,14 +61,19 @@ void init_options(CompileOptions* self, const nb::dict& shapes, const nb::dict& 
   new (self) CompileOptions(std::move(options));
 }
 
+const ValueInfo* named(std::span<const ValueInfo> ports, std::string_view name) {
+  const auto found = std::ranges::find(ports, name, &ValueInfo::name);
+  return found != ports.end() ? &*found : nullptr;
+}
+
 struct ConvertedFeeds {
-  ConvertedFeeds(const nb::dict& values, std::span<const ValueInfo> inputs) {
+  ConvertedFeeds(const nb::dict& values, std::span<const ValueInfo> inputs, std::span<const ValueInfo> weights = {}) {
     names.reserve(values.size());  // The feeds point into them.
     feeds.reserve(values.size());
     for (const auto entry : values) {
       const std::string& name = names.emplace_back(from_text(entry.first));
-      const auto input = std::ranges::find(inputs, name, &ValueInfo::name);
-      const ValueInfo* wanted = input != inputs.end() ? &*input : nullptr;
+      const ValueInfo* wanted = named(inputs, name);
+      if (wanted == nullptr) wanted = named(weights, name);
       feeds.push_back({name, for_input(name, [&] { return to_object(entry.second, wanted); })});
     }
   }
@@ -80,7 +85,7 @@ struct ConvertedFeeds {
 /// `state` may be null. `place`, if there is one, is given the outputs, and returns the pairs for `fill_arrays`.
 nb::dict run(const Engine& model, const nb::dict& values, State* state, nb::handle place = {}) {
   const Signature& signature = model.signature();
-  ConvertedFeeds given(values, signature.inputs);
+  ConvertedFeeds given(values, signature.inputs, signature.overridable);
   if (std::ranges::count(signature.outputs, Object::Kind::none, &ValueInfo::kind) > 0) {
     for (Feed& feed : given.feeds) feed.value = detached(feed.value);
   }
@@ -108,7 +113,8 @@ nb::object call(const Model& model, nb::handle function, const nb::tuple& values
 }
 
 nb::dict interpret(const ModelSource& source, const nb::dict& values, const CompileOptions& options) {
-  const ConvertedFeeds given(values, without_gil([&] { return signature_of(source, options); }).inputs);
+  const Signature signature = without_gil([&] { return signature_of(source, options); });
+  const ConvertedFeeds given(values, signature.inputs, signature.overridable);
   nb::dict outputs;
   for (const auto& [name, value] : without_gil([&] { return interpret_model(source, given.feeds, options); })) {
     outputs[to_text(name)] = to_python(value, false);

@@ -309,7 +309,13 @@ class Printer {
     open(operands[0], rarely);
     if (operands.size() > 1) {
       const Value indices = select(operands[1], operands[2], body_.literal(operands[2], BadIndex::fine));
-      for (std::int64_t word = 0; const Value part : {operands[3], body_.literal({}, indices.lanes), indices}) {
+      // The report ends with the first bad lane, whose index may look fine.
+      Value lanes = body_.literal({}, indices.lanes);
+      if (indices.lanes > 1) {
+        const Value counts = binary("add", iota(body_, indices.lanes), 1);
+        lanes = call({}, "vector.reduce.umin", {select(operands[1], counts, like(counts, indices.lanes))});
+      }
+      for (std::int64_t word = 0; const Value part : {operands[3], lanes, indices}) {
         const Value to = address({}, body_.named(pointer_type, "%scratch"), body_.literal({}, word++));
         body_.add("store", {part, to}, ", align 8");
       }

@@ -60,16 +60,22 @@ constexpr std::array graph_passes{
     Pass{"lift-lambdas", lift_lambdas},  // Last, so that a lambda's body has been simplified in its context.
 };
 
-/// Notes in the executable what will become of a call that breaks an assumption. Says whether there is any.
-bool note_general(const std::optional<ImportedModel>& general, Executable& executable) {
-  if (!general) return false;
-  executable.has_general = general->blockers.empty();
-  if (general->module) executable.input_checks = compile_input_checks(general->module);
-  if (!executable.has_general) {
+/// Notes in the executable what every call must meet, and what will become of one that breaks an assumption. Says
+/// whether there is any.
+bool note_general(const ModelSource& source, const ImportFacts& facts, const ImportedModel& imported,
+                  const CompileOptions& options, Executable& executable) {
+  const std::optional<ImportedModel> general = foresee_general(source, facts, imported);
+  if (general && !general->blockers.empty()) {
     executable.signature.warnings.push_back(warning_about_general(general->blockers.front()));
     executable.input_checks = refusing_input_checks(executable.signature.warnings.back());
+    return true;
   }
-  return true;
+  const Term& unassuming = general ? general->module : imported.module;
+  // A user's pass may take a check away.
+  if (unassuming && source.front_end().has_variants && options.passes.empty())
+    executable.input_checks = compile_input_checks(unassuming);
+  executable.has_general = general.has_value();
+  return executable.has_general;
 }
 
 }  // namespace
@@ -88,7 +94,7 @@ Built run_pipeline(const ModelSource& source, const ImportFacts& facts, Compilat
     refuse_blockers(blockers_behind_structure(kept, facts, imported), source);
     return {std::move(executable), imported.structural_inputs, kept};
   }
-  const bool assumes = note_general(foresee_general(kept, facts, imported), executable);
+  const bool assumes = note_general(kept, facts, imported, options, executable);
   decoded.reset();
   kept = {};
   Term module = std::move(imported.module);

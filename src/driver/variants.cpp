@@ -1,6 +1,8 @@
 #include "driver/variants.h"
 
 #include <algorithm>
+#include <array>
+#include <exception>
 
 #include "eval/interpreter.h"
 #include "import/mixed_ranks.h"
@@ -15,15 +17,24 @@ namespace {
 
 constexpr std::size_t max_variants = 32;
 
-/// The shape that tells the rank of a tensor, or those of a sequence's elements. Where there is none, any will do.
-std::vector<Dimension> ranks_in(const Object& argument) {
+/// For an empty sequence or optional, the first of these that the model takes will do.
+constexpr std::array<std::size_t, 6> ranks_of_nothing{1, 2, 3, 4, 5, 0};
+
+bool holds_nothing(const Object& argument) {
+  return argument.kind() == Object::Kind::none ||
+         (argument.kind() == Object::Kind::sequence && argument.fields().empty());
+}
+
+/// The shape that tells the rank of a tensor, or those of a sequence's elements.
+std::vector<Dimension> ranks_in(const Object& argument, std::size_t rank_of_nothing) {
   std::vector<std::size_t> ranks;
-  if (argument.kind() == Object::Kind::sequence) {
+  if (holds_nothing(argument)) {
+    ranks.push_back(rank_of_nothing);
+  } else if (argument.kind() == Object::Kind::sequence) {
     for (const Object& element : argument.fields()) ranks.push_back(element.tensor().shape().size());
-  } else if (argument.kind() != Object::Kind::none) {
+  } else {
     ranks.push_back(corner_of(argument).shape.size());
   }
-  if (ranks.empty()) ranks.push_back(1);
   const auto [lowest, highest] = std::ranges::minmax(ranks);
   std::vector<Dimension> shape(highest - lowest, std::string(axis_of_some_elements));
   shape.resize(highest, std::string());
@@ -36,15 +47,16 @@ bool is_lasting(ErrorCode code) {
          code == ErrorCode::unsupported;
 }
 
-/// Adds what the feeds show of the facts that `variant` needs.
-void learn(const Variant& variant, const Feeds& feeds, ImportFacts& facts) {
+/// The facts of `variant`, with what the feeds show of those that it needs.
+ImportFacts learn(const Variant& variant, const Feeds& feeds, std::size_t rank_of_nothing) {
+  ImportFacts facts = variant.facts;
   const std::vector<ValueInfo>& inputs = variant.signature.inputs;
   for (const StructuralInput& need : variant.needs) {
     const auto input = std::ranges::find(inputs, need.name, &ValueInfo::name);
     ensure(input != inputs.end(), "the importer needs a fact about something that is no input");
     const Object argument = feeds.argument_for(*input);
     switch (need.fact) {
-      case StructuralInput::Fact::rank: facts.shapes.try_emplace(need.name, ranks_in(argument)); break;
+      case StructuralInput::Fact::rank: facts.shapes.try_emplace(need.name, ranks_in(argument, rank_of_nothing)); break;
       case StructuralInput::Fact::shape: {
         const Extents& shape = argument.tensor().shape();
         facts.shapes[need.name].assign(shape.begin(), shape.end());
@@ -54,12 +66,14 @@ void learn(const Variant& variant, const Feeds& feeds, ImportFacts& facts) {
     }
   }
   ensure(encode(facts) != encode(variant.facts), "the importer asks for a fact that it has");
+  return facts;
 }
 
 std::vector<Object> execute(const Variant& variant, const Feeds& feeds, Profile* profile) {
   const std::vector<Object> arguments = feeds.arguments_for(variant.signature.inputs);
-  return outputs_of(variant.machine ? variant.machine->call("main", arguments, profile)
-                                    : interpret(variant.module, arguments));
+  if (!variant.machine) return outputs_of(interpret(variant.module, arguments));
+  refuse_if_malformed(variant.machine->executable(), arguments);
+  return outputs_of(variant.machine->call("main", arguments, profile));
 }
 
 }  // namespace
@@ -78,23 +92,38 @@ std::vector<Object> Variants::run_from(const Variant& start, std::span<const Fee
                                        Profile* profile) const {
   const Variant* variant = &start;
   std::shared_ptr<const Variant> held;
-  const auto revise = [&](const auto& change) {
-    ImportFacts facts = variant->facts;
-    change(facts);
-    held = find(facts);
+  const auto change_to = [&](std::shared_ptr<const Variant> other) {
+    held = std::move(other);
     variant = held.get();
   };
   const auto call = [&] {
-    while (!variant->needs.empty()) revise([&](ImportFacts& facts) { learn(*variant, feeds, facts); });
+    while (!variant->needs.empty()) change_to(specialised(*variant, feeds));
     return execute(*variant, feeds, profile);
   };
   return retrying_in_general(call, [&] {
     if (variant->facts.general) throw;
-    refuse_if_malformed(variant->machine->executable(), feeds);
+    refuse_if_general_is_blocked(variant->machine->executable());
     if (variant == &first_ && !weights_.allow_general()) return run_with_weights(given, profile);
-    revise([](ImportFacts& facts) { facts.general = true; });
+    ImportFacts facts = variant->facts;
+    facts.general = true;
+    change_to(find(facts));
     return call();
   });
+}
+
+std::shared_ptr<const Variant> Variants::specialised(const Variant& variant, const Feeds& feeds) const {
+  std::exception_ptr refusal;
+  // Where every input shows its rank, the facts repeat, and so does the remembered refusal.
+  for (const std::size_t rank : ranks_of_nothing) {
+    const ImportFacts facts = learn(variant, feeds, rank);
+    try {
+      return find(facts);
+    } catch (const Error& error) {
+      if (!is_lasting(error.diagnostic().code)) throw;
+      if (!refusal) refusal = std::current_exception();
+    }
+  }
+  std::rethrow_exception(refusal);
 }
 
 Variant Variants::make_or_remember_refusal(const ImportFacts& facts) const {

@@ -48,6 +48,8 @@ class Variants {
   std::vector<Object> run_from(const Variant& start, std::span<const Feed> given, const Feeds& feeds,
                                Profile* profile) const;
   std::vector<Object> run_with_weights(std::span<const Feed> given, Profile* profile) const;
+  /// The variant that has the facts which `variant` needs, as the feeds show them.
+  std::shared_ptr<const Variant> specialised(const Variant& variant, const Feeds& feeds) const;
   Variant make_or_remember_refusal(const ImportFacts& facts) const;
 
   Variant first_;

@@ -22,8 +22,8 @@ struct Executable {
   std::string machine_code;  ///< A shared object; empty if there are no kernels.
   std::string target;        ///< As Target::describe gives it.
   Cpu cpu;                   ///< What the machine code needs.
-  /// What a call that breaks an assumption must still meet. Its sizes are those of the inputs that are plain tensors,
-  /// one input after another. Those of bools are followed by their first element, or else by 0.
+  /// What every call must meet, whatever is assumed. Its sizes are those of the inputs that are plain tensors, one
+  /// input after another. Those of bools are followed by their first element, or else by 0.
   vm::Calculation input_checks;
   bool has_general = false;  ///< Whether it assumes anything, and a general variant can take the calls that break that.
 };

@@ -45,9 +45,10 @@ class SavedModel final : public Engine {
             .remedy = "to make it an input, compile the model with its shape in shapes (or --shape)"});
     }
     const std::vector<Object> arguments = feeds.arguments_for(signature().inputs);
+    refuse_if_malformed(first_->executable(), arguments);
     return retrying_in_general([&] { return outputs_of(first_->call("main", arguments, profile)); },
                                [&] {
-                                 refuse_if_malformed(first_->executable(), feeds);
+                                 refuse_if_general_is_blocked(first_->executable());
                                  if (general_executable_ == nullptr) throw;
                                  return outputs_of(general().call("main", arguments, profile));
                                });

@@ -10,7 +10,7 @@ import pytest
 import isomorph
 from commands import report
 from graphs import assert_refused, build, run_python
-from isomorph.testing import compile_count
+from isomorph.testing import compile_count, interpret
 from nodes import assert_close, floats, node_model, onnxruntime_outputs
 
 
@@ -251,3 +251,42 @@ def test_integer_weights_of_any_size_may_be_fed(filters):
         given = feeds | {"w": feeds["w"][:count]}
         assert_close(model.run(given).values(), onnxruntime_outputs(source, given))
     assert compile_count(model) == 2
+
+
+@pytest.mark.parametrize("last", ["Add(best, b)", "Gemm<transA = 1>(best, b)"], ids=["assumed", "required"])
+def test_a_malformed_call_is_refused_before_any_work(last):
+    """The work would meet a bad index."""
+    graph = f"""(int64[n] ids, float[m, 2] b) => (float[] y) {{
+        rows = Gather(table, ids)  best, places = TopK(rows, two)  y = {last} }}"""
+    model = isomorph.compile(build(graph, table=ramp(4, 5), two=np.int64([2])), cache=False)
+    for each in model, isomorph.load(model.to_bytes()):
+        wrong = {"ids": np.int64([0, 1, 99]), "b": ramp(2, 2)}
+        assert_refused(lambda each=each, wrong=wrong: each.run(wrong), '"y"', '"ids" is i64[3]', '"b" is f32[2, 2]')
+        assert_refused(lambda each=each, wrong=wrong: each.run(wrong | {"b": ramp(3, 2)}), "index 99")
+
+
+def test_an_empty_sequence_has_whatever_rank_the_model_needs():
+    graph = """(seq(float[]) s) => (seq(float[]) y) {
+        y = SequenceMap<body = g (float[] a) => (float[] b) { b = MaxPool<kernel_shape = [2, 2]>(a) }>(s) }"""
+    model = isomorph.compile(build(graph), cache=False)
+    assert model.run({"s": []})["y"] == []
+    assert model.run({"s": [ramp(1, 1, 2, 2)]})["y"][0].tolist() == [[[[3]]]]
+    assert_refused(lambda: model.run({"s": [ramp(3)]}), 'MaxPool "b"', "rank")
+    assert compile_count(model) == 1
+
+
+def test_a_point_of_any_length_is_no_structure():
+    model = isomorph.compile(build("(float[a, b, c] x, int64[k] at) => (float[] y) { y = GatherND(x, at) }"))
+    saved, x = isomorph.load(model.to_bytes()), ramp(3, 4, 5)
+    for at in (1,), (1, 2), (1, 2, -1):
+        np.testing.assert_array_equal(saved.run({"x": x, "at": np.int64(at)})["y"], x[at], strict=True)
+
+
+def test_a_fed_weight_is_converted_as_an_input_is():
+    graph = """(string[1] x, string[m] words, float[k] w) => (string[] y, float[] z) {
+        y = Concat<axis = 0>(x, words)  z = Neg(w) }"""
+    source = build(graph, words=np.array(["c"], object), w=ramp(1))
+    feeds = {"x": ["a"], "words": ["b", "b"], "w": [1, 2.5]}
+    for outputs in isomorph.compile(source).run(feeds), interpret(source, feeds):
+        assert (outputs["y"].tolist(), outputs["z"].tolist()) == (["a", "b", "b"], [-1, -2.5])
+    assert isomorph.check(source, feeds)

@@ -185,7 +185,10 @@ std::optional<std::vector<Value>> GraphScope::outputs_for_each_structure(const N
   if (!operand) return std::nullopt;
   const std::string_view name = node.inputs[operand->position];
   const Value given = value(name);
-  if (is_settled(given, operand->fact) || !inputs_behind(node, name, operand->fact).empty()) return std::nullopt;
+  if (is_settled(given, operand->fact)) return std::nullopt;
+  // A point has few lengths, so even one that is an input needs no further compile.
+  const bool is_point = operand->role == StructuralOperand::Role::points;
+  if (!is_point && !inputs_behind(node, name, operand->fact).empty()) return std::nullopt;
   return for_structures(*operand, value(node.inputs[0]), given, [&](const Value& fixed) {
     GraphScope inner(context_, {}, this, expansion_);
     inner.define(name, fixed);
