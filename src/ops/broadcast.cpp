@@ -111,8 +111,10 @@ std::vector<Value> broadcast(std::vector<Value> operands, std::size_t kept_axes)
   for (std::size_t depth = kept_axes + 1; depth <= highest_rank(shapes); ++depth) {
     const Shape met = meeting_at(shapes, depth);
     if (met.size() < 2) continue;
+    // Its checks come before the assumption, so that sizes which are simply wrong compile no general variant.
+    const Expr widest = common_extent(met);
     const bool equal = assume_equal(met);
-    const Expr common = equal ? simplest(met) : common_extent(met);
+    const Expr common = equal ? simplest(met) : widest;
     for (std::size_t i = 0; i < shapes.size(); ++i) {
       const std::size_t axis = shapes[i].size() - depth;
       if (depth > shapes[i].size() || shapes[i][axis].is(1)) continue;

@@ -56,9 +56,11 @@ void for_each_size(const Signature& signature, std::span<const Object> arguments
 /// Such as `"x" is f32[3, 2]`, for each input that `condition` depends on.
 std::string inputs_behind(vm::Scalar condition, const Executable& executable, std::span<const Object> arguments) {
   std::vector<std::size_t> owners;
-  for_each_size(executable.signature, arguments, [&](std::size_t position, std::int64_t /*size*/) { owners.push_back(position); });
+  for_each_size(executable.signature, arguments,
+                [&](std::size_t position, std::int64_t /*size*/) { owners.push_back(position); });
   std::set<std::size_t> involved;
-  for (const std::int64_t size : sizes_behind(executable.input_checks.scalars, condition)) involved.insert(owners[size]);
+  for (const std::int64_t size : sizes_behind(executable.input_checks.scalars, condition))
+    involved.insert(owners[size]);
   return comma_list(involved, [&](std::size_t position) {
     const ValueInfo& input = executable.signature.inputs[position];
     return fmt::format("\"{}\" is {}", input.name, describe(input.dtype, corner_of(arguments[position]).shape));
@@ -72,7 +74,8 @@ void refuse_if_malformed(const Executable& executable, std::span<const Object> a
   if (checks.assertions.empty() || refuses_all(checks)) return;
   Extents sizes;
   sizes.reserve(4 * arguments.size());
-  for_each_size(executable.signature, arguments, [&](std::size_t /*position*/, std::int64_t size) { sizes.push_back(size); });
+  for_each_size(executable.signature, arguments,
+                [&](std::size_t /*position*/, std::int64_t size) { sizes.push_back(size); });
   std::vector<std::int64_t> values;
   evaluate(checks.scalars, sizes.data(), values);
   try {

@@ -290,3 +290,12 @@ def test_a_fed_weight_is_converted_as_an_input_is():
     for outputs in isomorph.compile(source).run(feeds), interpret(source, feeds):
         assert (outputs["y"].tolist(), outputs["z"].tolist()) == (["a", "b", "b"], [-1, -2.5])
     assert isomorph.check(source, feeds)
+
+
+def test_a_clash_of_sizes_that_data_decide_compiles_nothing():
+    graph = "(float[n] a, bool[n] keep, float[m] b) => (float[] y) { kept = Compress(a, keep)  y = Add(kept, b) }"
+    model = isomorph.compile(build(graph), cache=False)
+    feeds = {"a": ramp(4), "keep": ramp(4) > 0}
+    assert_refused(lambda: model.run(feeds | {"b": ramp(2)}), 'Add "y"', "sizes 2 and 3")
+    assert compile_count(model) == 1
+    assert model.run(feeds | {"b": ramp(1)})["y"].tolist() == [1, 2, 3]
