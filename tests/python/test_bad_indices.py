@@ -115,8 +115,7 @@ def test_the_first_bad_index_is_reported_with_its_limit(name):
     for bad in [limit, least - 1, 2**63 - 1, -(2**63)]:
         for position in (good.size // 3, good.size - 1):
             indices = good.copy()
-            # Beyond the widest vector of points, whose coordinates are checked one axis at a time.
-            indices.flat[position + 20 * (2 if name == "GatherND" else 1) :] = 1000
+            indices.flat[position + 20 :] = 1000
             indices.flat[position] = bad
             wrong = feeds | {f"x{place}": indices}
             for run in (*runs, lambda feeds: interpret(source, feeds)):
