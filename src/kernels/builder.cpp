@@ -146,8 +146,9 @@ double estimate(const Expr& size) {
       default: return std::min(typical_symbol, static_cast<double>(part.bounds().high));
     }
   };
-  // A difference of guesses may come out empty, and callers divide by sizes.
-  return size.as_integer() ? guess(size) : std::max(guess(size), 1.0);
+  // A difference of guesses may come out empty, and callers divide by sizes. They also round them to integers.
+  constexpr double largest = 0x1p60;
+  return size.as_integer() ? guess(size) : std::clamp(guess(size), 1.0, largest);
 }
 
 }  // namespace isomorph

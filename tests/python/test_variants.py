@@ -299,3 +299,24 @@ def test_a_clash_of_sizes_that_data_decide_compiles_nothing():
     assert_refused(lambda: model.run(feeds | {"b": ramp(2)}), 'Add "y"', "sizes 2 and 3")
     assert compile_count(model) == 1
     assert model.run(feeds | {"b": ramp(1)})["y"].tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("middle", ["0, 4, -1", "0, 4, 4, -1"])
+def test_a_deep_network_that_reshapes_back_and_forth_is_saved(middle, tmp_path):
+    """Its general variant allows for a zero in each shape, which must not make each layer's sizes a larger formula."""
+    layers = "".join(
+        f"""s{i} = Shape(x{i}) g{i} = Reshape(x{i}, groups) n{i} = Softmax(g{i}) r{i} = Reshape(n{i}, s{i})
+            c{i} = Conv<pads=[1, 1, 1, 1]>(r{i}, w) x{i + 1} = Add(c{i}, t) """
+        for i in range(6)
+    )
+    random = np.random.default_rng(0)
+    source = build(
+        f"(float[n, 16, h, w] x0, float[m, 16, 1, 1] t) => (float[?, ?, ?, ?] x6) {{ {layers} }}",
+        groups=np.array(middle.split(","), np.int64),
+        w=random.standard_normal((16, 16, 3, 3), np.float32),
+    )
+    isomorph.compile(source).save(tmp_path / "model.iso")
+    feeds = {"x0": random.standard_normal((2, 16, 9, 14), np.float32), "t": np.ones((1, 16, 1, 1), np.float32)}
+    np.testing.assert_allclose(
+        isomorph.load(tmp_path / "model.iso").run(feeds)["x6"], interpret(source, feeds)["x6"], atol=1e-4
+    )

@@ -62,8 +62,8 @@ WinogradPlan plan_for(const Problem& problem, const Machine& machine, bool is_na
   constexpr std::int64_t least_to_transform_weights = 48;
   if (is_narrow) plan.band_patches = std::max(plan.band_patches, least_to_transform_weights / rows * rows);
   // With one panel, only bands give a second thread work.
-  if (columns <= plan.tile.columns)
-    plan.band_patches = std::min<std::int64_t>(plan.band_patches, std::llround(std::ceil(patches / 2)));
+  if (columns <= plan.tile.columns && patches / 2 < static_cast<double>(plan.band_patches))
+    plan.band_patches = std::llround(std::ceil(patches / 2));
 
   const auto vectors = [&](double count) { return std::ceil(count / machine.lanes); };
   const double halfway_in = plan.y.products() * width * static_cast<double>(problem.x.stride);

@@ -42,7 +42,8 @@ Value reshape_to(const Value& x, const Shape& sizes, bool zero_copies, bool like
   Expr missing_count = 0;
   for (const Expr& size : sizes) {
     const std::int64_t axis = std::ssize(known);
-    const bool may_copy = zero_copies && axis < x.rank() && !size.same_as(x.shape()[axis]);
+    // Where a size is zero, so is any multiple of it.
+    const bool may_copy = zero_copies && axis < x.rank() && (size.is(0) || !(x.shape()[axis] % size).is(0));
     const bool is_plain = likely_plain && try_assume(size >= (may_copy ? 1 : 0));
     if (!is_plain) require_that(size >= -1, "a tensor cannot be reshaped to a size of {}", {size});
     is_missing.push_back(is_plain ? boolean(false) : size == -1);
