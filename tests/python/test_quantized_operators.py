@@ -114,6 +114,19 @@ class TestQLinear:
         assert_like_onnxruntime("MatMulIntegerToFloat", [codes(U8, 2, 7, 40), b, scales(*left), scales(*right), U8(99)])
         assert_like_onnxruntime("DynamicQuantizeMatMul", [floats(2, 7, 40), b, scales(*left)])
 
+    @pytest.mark.parametrize("batch", [(), (2,)])
+    def test_a_vector_takes_scales_that_are_shaped_for_a_matrix(self, dtype, batch):
+        b, b_scale = weights(dtype, *batch, 40, 30), scales(*batch, 1, 30)
+        assert_like_onnxruntime("MatMulIntegerToFloat", [codes(U8, 40), b, F(0.1), b_scale, U8(99)], symbolic=True)
+        assert_like_onnxruntime("DynamicQuantizeMatMul", [floats(40), b, b_scale])
+
+    def test_the_bias_of_a_product_is_not_scaled(self, dtype):
+        a, b, rows, columns, bias = codes(U8, 7, 40), weights(dtype, 40, 30), scales(7, 1), scales(30), floats(30)
+        model, feeds = node_model(
+            "MatMulIntegerToFloat", [a, b, rows, columns, None, None, bias], 21, domain="com.microsoft"
+        )
+        assert_close(isomorph.compile(model).run(feeds).values(), [a.astype(F) @ b * rows * columns + bias])
+
     @pytest.mark.parametrize("is_decoder", [False, True])
     def test_attention(self, dtype, is_decoder):
         mask = np.int32([[1] * 9, [1] * 7 + [0] * 2])[:, 0 if is_decoder else 3 :]
@@ -153,15 +166,17 @@ def test_matmul_nbits(bits, block, level):
     assert_like_onnxruntime("MatMulNBits", [*inputs, zeros, None, floats(24)], **options)
 
 
-@pytest.mark.parametrize("target", ["host", "host/lanes=16"])
-def test_matmul_nbits_on_any_count_of_rows(target):
+@pytest.mark.parametrize("target", ["host/lanes=8", "host/lanes=16"])
+def test_matmul_nbits_gives_a_row_the_same_bits_however_many_come_with_it(target):
     inputs, attributes = nbits(columns=40)
     inputs[0] = floats(1, 211, 100)
     source, _ = node_model("MatMulNBits", inputs, 21, domain="com.microsoft", symbolic=True, **attributes)
-    run = isomorph.compile(source, target=target).run
-    (expected,) = onnxruntime_outputs(source, {"x0": inputs[0]})
-    for rows in 1, 3, 4, 7, 17, 145, 193, 211:
-        assert_close(run({"x0": inputs[0][:, :rows]}).values(), [expected[:, :rows]])
+    runs = [isomorph.compile(source, target=target, threads=threads).run for threads in (1, 2)]
+    alone = np.concatenate([runs[0]({"x0": inputs[0][:, [row]]})["y0"] for row in range(211)], 1)
+    assert_close([alone], onnxruntime_outputs(source, {"x0": inputs[0]}))
+    for run in runs:
+        for rows in 3, 4, 7, 17, 145, 193, 211:
+            np.testing.assert_array_equal(run({"x0": inputs[0][:, :rows]})["y0"], alone[:, :rows])
 
 
 def test_matmul_nbits_with_real_zeros_reordered_rows_fed_weights_and_halves():

@@ -10,7 +10,7 @@ import pytest
 import isomorph
 from commands import report
 from graphs import assert_refused, build, run_python
-from isomorph.testing import compile_count
+from isomorph.testing import compile_count, interpret
 from nodes import assert_close, floats, node_model, onnxruntime_outputs
 
 
@@ -251,3 +251,72 @@ def test_integer_weights_of_any_size_may_be_fed(filters):
         given = feeds | {"w": feeds["w"][:count]}
         assert_close(model.run(given).values(), onnxruntime_outputs(source, given))
     assert compile_count(model) == 2
+
+
+@pytest.mark.parametrize("last", ["Add(best, b)", "Gemm<transA = 1>(best, b)"], ids=["assumed", "required"])
+def test_a_malformed_call_is_refused_before_any_work(last):
+    """The work would meet a bad index."""
+    graph = f"""(int64[n] ids, float[m, 2] b) => (float[] y) {{
+        rows = Gather(table, ids)  best, places = TopK(rows, two)  y = {last} }}"""
+    model = isomorph.compile(build(graph, table=ramp(4, 5), two=np.int64([2])), cache=False)
+    for each in model, isomorph.load(model.to_bytes()):
+        wrong = {"ids": np.int64([0, 1, 99]), "b": ramp(2, 2)}
+        assert_refused(lambda each=each, wrong=wrong: each.run(wrong), '"y"', '"ids" is i64[3]', '"b" is f32[2, 2]')
+        assert_refused(lambda each=each, wrong=wrong: each.run(wrong | {"b": ramp(3, 2)}), "index 99")
+
+
+def test_an_empty_sequence_has_whatever_rank_the_model_needs():
+    graph = """(seq(float[]) s) => (seq(float[]) y) {
+        y = SequenceMap<body = g (float[] a) => (float[] b) { b = MaxPool<kernel_shape = [2, 2]>(a) }>(s) }"""
+    model = isomorph.compile(build(graph), cache=False)
+    assert model.run({"s": []})["y"] == []
+    assert model.run({"s": [ramp(1, 1, 2, 2)]})["y"][0].tolist() == [[[[3]]]]
+    assert_refused(lambda: model.run({"s": [ramp(3)]}), 'MaxPool "b"', "rank")
+    assert compile_count(model) == 1
+
+
+def test_a_point_of_any_length_is_no_structure():
+    model = isomorph.compile(build("(float[a, b, c] x, int64[k] at) => (float[] y) { y = GatherND(x, at) }"))
+    saved, x = isomorph.load(model.to_bytes()), ramp(3, 4, 5)
+    for at in (1,), (1, 2), (1, 2, -1):
+        np.testing.assert_array_equal(saved.run({"x": x, "at": np.int64(at)})["y"], x[at], strict=True)
+
+
+def test_a_fed_weight_is_converted_as_an_input_is():
+    graph = """(string[1] x, string[m] words, float[k] w) => (string[] y, float[] z) {
+        y = Concat<axis = 0>(x, words)  z = Neg(w) }"""
+    source = build(graph, words=np.array(["c"], object), w=ramp(1))
+    feeds = {"x": ["a"], "words": ["b", "b"], "w": [1, 2.5]}
+    for outputs in isomorph.compile(source).run(feeds), interpret(source, feeds):
+        assert (outputs["y"].tolist(), outputs["z"].tolist()) == (["a", "b", "b"], [-1, -2.5])
+    assert isomorph.check(source, feeds)
+
+
+def test_a_clash_of_sizes_that_data_decide_compiles_nothing():
+    graph = "(float[n] a, bool[n] keep, float[m] b) => (float[] y) { kept = Compress(a, keep)  y = Add(kept, b) }"
+    model = isomorph.compile(build(graph), cache=False)
+    feeds = {"a": ramp(4), "keep": ramp(4) > 0}
+    assert_refused(lambda: model.run(feeds | {"b": ramp(2)}), 'Add "y"', "sizes 2 and 3")
+    assert compile_count(model) == 1
+    assert model.run(feeds | {"b": ramp(1)})["y"].tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("middle", ["0, 4, -1", "0, 4, 4, -1"])
+def test_a_deep_network_that_reshapes_back_and_forth_is_saved(middle, tmp_path):
+    """Its general variant allows for a zero in each shape, which must not make each layer's sizes a larger formula."""
+    layers = "".join(
+        f"""s{i} = Shape(x{i}) g{i} = Reshape(x{i}, groups) n{i} = Softmax(g{i}) r{i} = Reshape(n{i}, s{i})
+            c{i} = Conv<pads=[1, 1, 1, 1]>(r{i}, w) x{i + 1} = Add(c{i}, t) """
+        for i in range(6)
+    )
+    random = np.random.default_rng(0)
+    source = build(
+        f"(float[n, 16, h, w] x0, float[m, 16, 1, 1] t) => (float[?, ?, ?, ?] x6) {{ {layers} }}",
+        groups=np.array(middle.split(","), np.int64),
+        w=random.standard_normal((16, 16, 3, 3), np.float32),
+    )
+    isomorph.compile(source).save(tmp_path / "model.iso")
+    feeds = {"x0": random.standard_normal((2, 16, 9, 14), np.float32), "t": np.ones((1, 16, 1, 1), np.float32)}
+    np.testing.assert_allclose(
+        isomorph.load(tmp_path / "model.iso").run(feeds)["x6"], interpret(source, feeds)["x6"], atol=1e-4
+    )
