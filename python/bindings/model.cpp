@@ -8,6 +8,7 @@
 #include "bindings.h"
 #include "import/external_data.h"
 #include "ir/rewrite_log.h"
+#include "out_arrays.h"
 #include "runtime/state.h"
 #include "support/error.h"
 
@@ -82,26 +83,30 @@ struct ConvertedFeeds {
   std::vector<Feed> feeds;
 };
 
-/// `state` may be null. `place`, if there is one, is given the outputs, and returns the pairs for `fill_arrays`.
-nb::dict run(const Engine& model, const nb::dict& values, State* state, nb::handle place = {}) {
+/// `state` and `out` may be null.
+nb::dict run(const Engine& model, const nb::dict& values, State* state, const nb::dict* out = nullptr) {
   const Signature& signature = model.signature();
   ConvertedFeeds given(values, signature.inputs, signature.overridable);
   if (std::ranges::count(signature.outputs, Object::Kind::none, &ValueInfo::kind) > 0) {
     for (Feed& feed : given.feeds) feed.value = detached(feed.value);
   }
+  std::optional<OutArrays> arrays;
+  if (out != nullptr) arrays.emplace(*out, signature, state);
   const RandomStreams::Call call(model.random_streams);
   std::optional<State::Step> step;
   const std::vector<Object> results = without_gil([&] {
-    return state != nullptr ? step.emplace(state->begin_step(given.feeds)).outputs() : model.run(given.feeds, nullptr);
+    if (state != nullptr) return step.emplace(state->begin_step(given.feeds)).outputs();
+    return model.run(given.feeds, {.destinations = arrays ? arrays->for_call() : nullptr});
   });
   nb::dict outputs;
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (state != nullptr && state->carries_output(i)) continue;
-    outputs[to_text(signature.outputs[i].name)] = to_python(results[i], true);
+    outputs[to_text(signature.outputs[i].name)] =
+        arrays ? arrays->value_for(i, results[i]) : to_python(results[i], true);
   }
-  const nb::object pairs = place.is_valid() ? place(outputs) : nb::object();
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();  // The last moment at which Ctrl-C can stop the call.
-  if (pairs.is_valid()) fill_arrays(nb::cast<nb::list>(pairs));
+  // The last moment at which Ctrl-C can stop the call.
+  if (!(arrays && arrays->are_written()) && PyErr_CheckSignals() != 0) throw nb::python_error();
+  if (arrays) arrays->fill(results);
   if (step) step->commit();
   return outputs;
 }
@@ -180,7 +185,7 @@ void bind_state(nb::module_& module) {
   nb::class_<State>(module, "State")
       .def("run", [](State& state, const nb::dict& values) { return run(state.model(), values, &state); })
       .def("run_into", [](State& state, const nb::dict& values,
-                          nb::handle place) { return run(state.model(), values, &state, place); })
+                          const nb::dict& out) { return run(state.model(), values, &state, &out); })
       .def("names", [](const State& state) { return list_of(state.names(), to_text); })
       .def("get",
            [](const State& state, nb::handle name) {
@@ -269,7 +274,7 @@ void bind_model(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def("run", [](const Model& model, const nb::dict& values) { return run(*model.engine(), values, nullptr); })
       .def("run_into", [](const Model& model, const nb::dict& values,
-                          nb::handle place) { return run(*model.engine(), values, nullptr, place); })
+                          const nb::dict& out) { return run(*model.engine(), values, nullptr, &out); })
       .def("state", new_state)
       .def("call", call)
       .def("inputs", [](const Model& model) { return describe_values(model.signature().inputs); })
@@ -308,6 +313,7 @@ void bind_model(nb::module_& module) {
   });
   module.def("interpret", interpret);
   module.def("fill_arrays", fill_arrays);
+  module.def("are_alike", are_alike, "a"_a.none(), "b"_a.none());
   module.attr("version") = to_text(version());
 }
 

@@ -18,6 +18,11 @@ nb::object checked(PyObject* result) {
 
 PyArrayObject* as_array(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
 
+Extents extents_of(nb::handle array) {
+  const npy_intp* extents = PyArray_DIMS(as_array(array));
+  return {extents, extents + PyArray_NDIM(as_array(array))};
+}
+
 /// A new reference, as NumPy's constructors take it.
 PyArray_Descr* new_descriptor(DType dtype) { return reinterpret_cast<PyArray_Descr*>(to_numpy(dtype).release().ptr()); }
 
@@ -141,6 +146,9 @@ nb::object to_numpy(DType dtype) {
 DType from_numpy(nb::handle descriptor) {
   switch (reinterpret_cast<PyArray_Descr*>(descriptor.ptr())->type_num) {
     case NPY_FLOAT32: return DType::f32;  // The usual types skip the slow look-up by name.
+    case NPY_FLOAT16: return DType::f16;
+    case NPY_FLOAT64: return DType::f64;
+    case NPY_INT8: return DType::i8;
     case NPY_INT64: return DType::i64;
     case NPY_INT32: return DType::i32;
     case NPY_UINT8: return DType::u8;
@@ -174,14 +182,34 @@ Tensor to_tensor(nb::handle value, std::optional<DType> wanted) {
     dtype = *wanted;
     array = dense_array(value, new_descriptor(dtype));
   }
-  const npy_intp* extents = PyArray_DIMS(as_array(array));
-  Extents shape(extents, extents + PyArray_NDIM(as_array(array)));
+  Extents shape = extents_of(array);
   if (dtype == DType::string) {
     // NumPy's own string types would drop trailing NULs, and turn the numbers in a mixed list into text.
     if (!PyArray_Check(value.ptr())) array = dense_array(value, new_descriptor(dtype));
     return string_tensor(array, std::move(shape));
   }
   return Tensor::borrow(dtype, std::move(shape), PyArray_DATA(as_array(array)), share(array));
+}
+
+static_assert(most_array_axes == NPY_MAXDIMS);
+
+bool is_array(nb::handle value) { return PyArray_Check(value.ptr()); }
+
+bool is_read_only_array(nb::handle value) { return is_array(value) && !PyArray_ISWRITEABLE(as_array(value)); }
+
+bool are_alike(nb::handle a, nb::handle b) {
+  return is_array(a) && is_array(b) && PyArray_SAMESHAPE(as_array(a), as_array(b)) &&
+         PyArray_EquivArrTypes(as_array(a), as_array(b));
+}
+
+Tensor memory_of(nb::handle value, DType dtype) {
+  if (!is_array(value) || dtype == DType::string) return {};
+  PyArrayObject* array = as_array(value);
+  const nb::object wanted = to_numpy(dtype);
+  if (!PyArray_ISCARRAY(array) ||
+      PyArray_EquivTypes(PyArray_DESCR(array), reinterpret_cast<PyArray_Descr*>(wanted.ptr())) == 0)
+    return {};
+  return Tensor::borrow(dtype, extents_of(value), PyArray_DATA(array), nullptr);
 }
 
 void fill_arrays(const nb::list& pairs) {

@@ -53,6 +53,16 @@ nb::object to_array(const Tensor& tensor, bool writable);
 /// no type of their own, so they take `wanted` if they fit it.
 Tensor to_tensor(nb::handle value, std::optional<DType> wanted = {});
 
+/// NumPy's limit.
+constexpr std::size_t most_array_axes = 64;
+
+bool is_array(nb::handle value);
+bool is_read_only_array(nb::handle value);
+/// Whether both are arrays, of one type and shape.
+bool are_alike(nb::handle a, nb::handle b);
+/// A tensor over the memory of a dense, aligned array of those numbers, which must outlive it. Empty for anything else.
+Tensor memory_of(nb::handle value, DType dtype);
+
 /// Copies each pair's second array into its first, of the same type and shape: all of them or, if this throws, none.
 void fill_arrays(const nb::list& pairs);
 

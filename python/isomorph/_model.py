@@ -100,7 +100,7 @@ class Model:
         if out is None:
             (outputs,) = map(runner.run, (given,))
         else:
-            (outputs,) = map(runner.run_into, (given,), (partial(place_outputs, as_dict(out, "out")),))
+            (outputs,) = map(runner.run_into, (given,), (out if type(out) is dict else as_dict(out, "out"),))
         return outputs
 
     def state(self, carried: Mapping[str, str]) -> State:
@@ -160,30 +160,6 @@ def as_dict(values: Mapping[str, Any] | None, argument: str) -> dict[str, Any]:
         cause = f"{argument} is of type {type(values).__name__}"
         raise error("bad-input", cause, 'pass a dict from name to array, such as {"x": array}')
     return dict(values or {})
-
-
-def describe(value: object) -> str:
-    return f"{value.dtype}{list(value.shape)}" if isinstance(value, np.ndarray) else f"a {type(value).__name__}"
-
-
-def are_alike(a: object, b: object) -> bool:
-    """Whether both are arrays, of one type and shape."""
-    return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and (a.dtype, a.shape) == (b.dtype, b.shape)
-
-
-def place_outputs(destinations: dict[str, Any], outputs: dict[str, Any]) -> list[tuple[Any, Any]]:
-    """Puts the destinations among the outputs, and gives each with the result that is to fill it."""
-    for name, array in destinations.items():
-        if name not in outputs:
-            raise error("bad-input", f"out has {name!r}, which is no output", f"use names from {list(outputs)}")
-        if not are_alike(array, outputs[name]):
-            cause = f"out[{name!r}] is {describe(array)}, but that output is {describe(outputs[name])}"
-            raise error("bad-input", cause, "pass an array of the output's type and shape")
-        if not array.flags.writeable:
-            raise error("bad-input", f"out[{name!r}] is read-only", "pass an array that may be written")
-    pairs = [(array, outputs[name]) for name, array in destinations.items()]
-    outputs.update(destinations)
-    return pairs
 
 
 def compile(

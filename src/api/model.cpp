@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
-#include <cstring>
 #include <optional>
 
 #include "handles.h"
+#include "runtime/destinations.h"
 #include "runtime/saved_model.h"
 #include "runtime/state.h"
 #include "support/error.h"
@@ -23,16 +23,22 @@ void check_count(std::size_t given, const std::vector<ValueInfo>& ports, std::st
              "give a place for each, with NULL in those that are not used");
 }
 
-void check_fit(const isomorph_value* destination, const Object& result, const ValueInfo& port) {
-  const Tensor& given = tensor_in(destination);
-  if (destination->is_read_only) {
-    bad_option(fmt::format("the tensor for the output \"{}\" is read-only", port.name),
+/// A carried output is left alone.
+Destinations destinations_in(std::span<isomorph_value*> outputs, const Signature& signature, const State* state) {
+  Destinations destinations{std::vector<Tensor>(outputs.size())};
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i] == nullptr || (state != nullptr && state->carries_output(i))) continue;
+    destinations.tensors[i] = tensor_in(outputs[i]);
+    if (!outputs[i]->is_read_only) continue;
+    bad_option(fmt::format("the tensor for the output \"{}\" is read-only", signature.outputs[i].name),
                "pass one that may be written, or NULL for a new value");
   }
+  return destinations;
+}
+
+void check_fit(const Tensor& given, const Object& result, const ValueInfo& port) {
+  if (can_fill(given, result)) return;
   const bool is_tensor = result.kind() == Object::Kind::tensor;
-  if (is_tensor && given.dtype() != DType::string && given.dtype() == result.tensor().dtype() &&
-      given.shape() == result.tensor().shape())
-    return;
   fail({.code = ErrorCode::bad_option,
         .cause = fmt::format("the result is {}, which cannot fill {}",
                              is_tensor ? describe(result.tensor().dtype(), result.tensor().shape()) : "no tensor",
@@ -51,25 +57,28 @@ void run(const Engine& engine, State* state, std::span<const isomorph_value* con
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i] != nullptr) feeds.push_back({signature.inputs[i].name, inputs[i]->object});
   }
-  const RandomStreams::Call call(engine.random_streams);
-  auto step = state != nullptr ? std::optional(state->begin_step(feeds)) : std::nullopt;
-  const std::vector<Object> results = step ? step->outputs() : engine.run(feeds, nullptr);
-
   // All that can fail comes before the state or the first output is touched.
+  Destinations destinations = destinations_in(outputs, signature, state);
   std::vector<std::unique_ptr<isomorph_value>> made(outputs.size());
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (state != nullptr && state->carries_output(i)) continue;
-    if (outputs[i] != nullptr) check_fit(outputs[i], results[i], signature.outputs[i]);
-    made[i] = std::make_unique<isomorph_value>(results[i]);
+    if (outputs[i] == nullptr && (state == nullptr || !state->carries_output(i)))
+      made[i] = std::make_unique<isomorph_value>();
   }
+  const RandomStreams::Call call(engine.random_streams);
+  auto step = state != nullptr ? std::optional(state->begin_step(feeds)) : std::nullopt;
+  const std::vector<Object> results =
+      step ? step->outputs()
+           : engine.run(feeds, {.destinations = destinations.are_worthwhile() ? &destinations : nullptr});
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (destinations.tensors[i]) check_fit(destinations.tensors[i], results[i], signature.outputs[i]);
+  }
+
   if (step) step->commit();
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i] == nullptr) {
-      outputs[i] = made[i].release();
-    } else if (made[i] && results[i].tensor().count() > 0) {
-      const auto bytes = results[i].tensor().bytes();
-      std::memcpy(isomorph_tensor_data(outputs[i]), bytes.data(), bytes.size());
-    }
+    if (destinations.tensors[i]) fill(destinations.tensors[i], results[i].tensor());
+    if (!made[i]) continue;
+    made[i]->object = results[i];
+    outputs[i] = made[i].release();
   }
 }
 

@@ -60,6 +60,7 @@ std::int32_t Assembler::schedule(EmittedSchedule emitted, const SymbolSlots& slo
                                  {scalars.value(launch.flops), scalars.value(launch.bytes)},
                                  std::move(launch.method),
                                  std::move(launch.origins)});
+    schedule.faultless = launch.may_fault ? 0 : schedule.faultless + 1;
   }
   schedule.scalars = scalars.program();
   return append(bytecode_.program.schedules, std::move(schedule));

@@ -90,9 +90,9 @@ Variant CompiledModel::compile(const ImportFacts& facts, const CompileOptions& o
 
 const Signature& CompiledModel::signature() const { return best_->first().signature; }
 
-std::vector<Object> CompiledModel::run(std::span<const Feed> feeds, Profile* profile) const {
+std::vector<Object> CompiledModel::run(std::span<const Feed> feeds, const CallOptions& options) const {
   const RandomStreams::Call call(random_streams);
-  return best_->run(feeds, profile);
+  return best_->run(feeds, options);
 }
 
 const VirtualMachine& CompiledModel::machine() const {

@@ -20,7 +20,7 @@ class CompiledModel final : public Engine {
   CompiledModel(const ModelSource& source, const CompileOptions& options);
 
   const Signature& signature() const override;
-  std::vector<Object> run(std::span<const Feed> feeds, Profile* profile) const override;
+  std::vector<Object> run(std::span<const Feed> feeds, const CallOptions& options) const override;
   const VirtualMachine& machine() const override;
   std::string as_text() const override;
   int threads() const override { return threads_; }

@@ -47,10 +47,10 @@ std::string Model::to_bytes() const {
 
 const Signature& Model::signature() const { return engine_->signature(); }
 
-std::vector<Object> Model::run(std::span<const Feed> feeds) const { return engine_->run(feeds, nullptr); }
+std::vector<Object> Model::run(std::span<const Feed> feeds) const { return engine_->run(feeds, {}); }
 
 std::vector<Object> Model::run(std::span<const Feed> feeds, Profile& profile) const {
-  return engine_->run(feeds, &profile);
+  return engine_->run(feeds, {.profile = &profile});
 }
 
 Object Model::call(std::string_view function, std::span<const Object> arguments) const {
@@ -92,7 +92,7 @@ std::vector<std::pair<std::string, Object>> interpret_model(const ModelSource& s
   facts.general = true;
   const Variants variants(kept, facts, import);
   std::vector<std::pair<std::string, Object>> outputs;
-  for (Object& value : variants.run(feeds, nullptr)) {
+  for (Object& value : variants.run(feeds, {})) {
     outputs.emplace_back(variants.first().signature.outputs.at(outputs.size()).name, std::move(value));
   }
   return outputs;

@@ -69,27 +69,27 @@ ImportFacts learn(const Variant& variant, const Feeds& feeds, std::size_t rank_o
   return facts;
 }
 
-std::vector<Object> execute(const Variant& variant, const Feeds& feeds, Profile* profile) {
+std::vector<Object> execute(const Variant& variant, const Feeds& feeds, const CallOptions& options) {
   const std::vector<Object> arguments = feeds.arguments_for(variant.signature.inputs);
   if (!variant.machine) return outputs_of(interpret(variant.module, arguments));
   refuse_if_malformed(variant.machine->executable(), arguments);
-  return outputs_of(variant.machine->call("main", arguments, profile));
+  return outputs_of(variant.machine->call("main", arguments, options));
 }
 
 }  // namespace
 
-std::vector<Object> Variants::run(std::span<const Feed> given, Profile* profile) const {
+std::vector<Object> Variants::run(std::span<const Feed> given, const CallOptions& options) const {
   const Feeds feeds(given, first_.signature);
-  return weights_.are_in(feeds) ? run_with_weights(given, profile) : run_from(first_, given, feeds, profile);
+  return weights_.are_in(feeds) ? run_with_weights(given, options) : run_from(first_, given, feeds, options);
 }
 
-std::vector<Object> Variants::run_with_weights(std::span<const Feed> given, Profile* profile) const {
+std::vector<Object> Variants::run_with_weights(std::span<const Feed> given, const CallOptions& options) const {
   const auto [facts, feeds] = weights_.plan(given);
-  return run_from(*find(facts), feeds, Feeds(feeds, first_.signature), profile);
+  return run_from(*find(facts), feeds, Feeds(feeds, first_.signature), options);
 }
 
 std::vector<Object> Variants::run_from(const Variant& start, std::span<const Feed> given, const Feeds& feeds,
-                                       Profile* profile) const {
+                                       const CallOptions& options) const {
   const Variant* variant = &start;
   std::shared_ptr<const Variant> held;
   const auto change_to = [&](std::shared_ptr<const Variant> other) {
@@ -98,12 +98,12 @@ std::vector<Object> Variants::run_from(const Variant& start, std::span<const Fee
   };
   const auto call = [&] {
     while (!variant->needs.empty()) change_to(specialised(*variant, feeds));
-    return execute(*variant, feeds, profile);
+    return execute(*variant, feeds, options);
   };
   return retrying_in_general(call, [&] {
     if (variant->facts.general) throw;
     refuse_if_general_is_blocked(variant->machine->executable());
-    if (variant == &first_ && !weights_.allow_general()) return run_with_weights(given, profile);
+    if (variant == &first_ && !weights_.allow_general()) return run_with_weights(given, options);
     ImportFacts facts = variant->facts;
     facts.general = true;
     change_to(find(facts));

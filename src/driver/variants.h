@@ -40,14 +40,14 @@ class Variants {
 
   const Variant& first() const { return first_; }
   void for_each_machine(const std::function<void(const VirtualMachine&)>& visit) const;
-  std::vector<Object> run(std::span<const Feed> given, Profile* profile) const;
+  std::vector<Object> run(std::span<const Feed> given, const CallOptions& options) const;
   /// One of the others, which is made if need be.
   std::shared_ptr<const Variant> find(const ImportFacts& facts) const;
 
  private:
   std::vector<Object> run_from(const Variant& start, std::span<const Feed> given, const Feeds& feeds,
-                               Profile* profile) const;
-  std::vector<Object> run_with_weights(std::span<const Feed> given, Profile* profile) const;
+                               const CallOptions& options) const;
+  std::vector<Object> run_with_weights(std::span<const Feed> given, const CallOptions& options) const;
   /// The variant that has the facts which `variant` needs, as the feeds show them.
   std::shared_ptr<const Variant> specialised(const Variant& variant, const Feeds& feeds) const;
   Variant make_or_remember_refusal(const ImportFacts& facts) const;

@@ -333,7 +333,7 @@ class Interpreter {
 
 Object interpret(const Term& module, std::span<const Object> arguments) {
   ensure(module.as<Module>() != nullptr, "the interpreter needs a module");
-  const CallContext context(1);
+  const CallContext context;
   return Interpreter(*module.as<Module>()).run(arguments);
 }
 

@@ -20,11 +20,18 @@ Buffer KernelBuilder::scratch(const Expr& count, DType dtype) {
 }
 
 void KernelBuilder::tasks(const Expr& count, const std::function<void(const Expr&, const Expr&)>& body) {
+  task_range(count, [&](const Expr& first, const Expr& limit) {
+    if (count.is(1)) return body(0, boolean(true));
+    const Expr task = counter("task", count);
+    loop(task, first, limit, [&] { body(task, task == first); });
+  });
+}
+
+void KernelBuilder::task_range(const Expr& count, const std::function<void(const Expr&, const Expr&)>& body) {
   tasks_ = count;
-  if (count.is(1)) return body(0, boolean(true));
-  const Expr task = counter("task", count);
+  if (count.is(1)) return body(0, 1);
   const Expr first = code_->pin(code_->add({.step = Step::begin}));
-  loop(task, first, code_->pin(code_->add({.step = Step::end})), [&] { body(task, task == first); });
+  body(first, code_->pin(code_->add({.step = Step::end})));
 }
 
 void KernelBuilder::loop(const Expr& extent, const LoopBody& body) {
@@ -119,6 +126,7 @@ Launch KernelBuilder::finish() {
   launch.run = run_;
   launch.scratch_bytes = scratch_count_ * size_of(DType::f32);
   for (const Instruction& instruction : launch.kernel.code) {
+    launch.may_fault |= instruction.step == Step::fault;
     if (instruction.step != Step::fault || !has_bad_index(static_cast<Fault>(instruction.immediate))) continue;
     launch.scratch_bytes = max(launch.scratch_bytes, sizeof(BadIndex) + (instruction.lanes * sizeof(std::int64_t)));
   }

@@ -62,6 +62,8 @@ class KernelBuilder {
 
   /// The kernel's outermost loop, which threads share. `body` also learns whether this is its thread's first task.
   void tasks(const Expr& count, const std::function<void(const Expr& task, const Expr& is_first)>& body);
+  /// In place of that: `body` runs once, for the neighbouring tasks that a thread takes as one.
+  void task_range(const Expr& count, const std::function<void(const Expr& first, const Expr& limit)>& body);
   /// Says that tasks share their set-up in runs of `count`.
   void set_run(const Expr& count) { run_ = count; }
   void loop(const Expr& extent, const LoopBody& body);

@@ -23,6 +23,7 @@ struct Launch {
   /// Tasks come in runs of this many that share set-up work, which a thread repeats if it starts inside one.
   Expr run = 1;
   Expr scratch_bytes = 0;
+  bool may_fault = false;
 
   /// The plain arithmetic that the kernel stands for and the memory that it touches: for profiles, and to tell
   /// whether a second thread is worth waking.

@@ -20,8 +20,8 @@ class Engine {
   virtual ~Engine() = default;
 
   virtual const Signature& signature() const = 0;
-  /// Gives the outputs in the signature's order. `profile` may be null.
-  virtual std::vector<Object> run(std::span<const Feed> feeds, Profile* profile) const = 0;
+  /// Gives the outputs in the signature's order.
+  virtual std::vector<Object> run(std::span<const Feed> feeds, const CallOptions& options) const = 0;
   /// That of the variant that serves nearly all calls. An Error if the inputs decide the model's structure.
   virtual const VirtualMachine& machine() const = 0;
   virtual std::string as_text() const = 0;

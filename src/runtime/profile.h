@@ -38,11 +38,14 @@ struct ProfileEvent {
   std::int64_t bytes = 0;
   std::int64_t tasks = 1;
   int threads = 1;
+  std::chrono::nanoseconds saved{};  ///< How much sooner it would end on the profile's `cores`.
+  bool is_builtin = false;
 };
 
 struct Profile {
   std::vector<ProfileEvent> events;  ///< What they point to lives as long as the model.
   vm::Observer* observer = nullptr;
+  int cores = 0;  ///< If positive, the calling thread does all the work, and rehearses each job for so many cores.
 };
 
 }  // namespace isomorph

@@ -53,6 +53,7 @@ struct Schedule {
   ScalarProgram scalars;
   std::vector<Buffer> buffers;
   std::vector<Launch> launches;
+  std::int32_t faultless = 0;  ///< So many of the last launches never return a fault.
 };
 
 /// What must hold of the sizes: the attributes of the operator `check`.

@@ -35,7 +35,7 @@ class SavedModel final : public Engine {
 
   const Signature& signature() const override { return first_->executable().signature; }
 
-  std::vector<Object> run(std::span<const Feed> given, Profile* profile) const override {
+  std::vector<Object> run(std::span<const Feed> given, const CallOptions& options) const override {
     const RandomStreams::Call call(random_streams);
     const Feeds feeds(given, signature());
     for (const ValueInfo& weight : signature().overridable) {
@@ -46,11 +46,11 @@ class SavedModel final : public Engine {
     }
     const std::vector<Object> arguments = feeds.arguments_for(signature().inputs);
     refuse_if_malformed(first_->executable(), arguments);
-    return retrying_in_general([&] { return outputs_of(first_->call("main", arguments, profile)); },
+    return retrying_in_general([&] { return outputs_of(first_->call("main", arguments, options)); },
                                [&] {
                                  refuse_if_general_is_blocked(first_->executable());
                                  if (general_executable_ == nullptr) throw;
-                                 return outputs_of(general().call("main", arguments, profile));
+                                 return outputs_of(general().call("main", arguments, options));
                                });
   }
 

@@ -3,12 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <cstring>
 #include <optional>
 #include <utility>
 
-#include "runtime/thread_pool.h"
+#include "runtime/destinations.h"
 #include "support/error.h"
 #include "support/interrupt.h"
 
@@ -18,8 +19,16 @@ namespace {
 // A rough core, for telling how many threads a launch can keep busy.
 constexpr std::int64_t flops_per_nanosecond = 50;
 constexpr std::int64_t bytes_per_nanosecond = 25;
-constexpr std::int64_t least_share_nanoseconds = 2'500;
 constexpr std::int64_t least_piece_nanoseconds = 10'000;
+
+/// Each thread adds a little time, for posting its share and moving its data, so the best count is a square root.
+int threads_for(std::int64_t nanoseconds, std::int64_t tasks) {
+  constexpr std::int64_t least_to_share = 5'000;
+  constexpr double nanoseconds_per_thread = 100;
+  if (nanoseconds < least_to_share) return 1;
+  const auto best = static_cast<std::int64_t>(std::sqrt(static_cast<double>(nanoseconds) / nanoseconds_per_thread));
+  return static_cast<int>(std::min<std::int64_t>({best, tasks, max_threads}));
+}
 
 /// ISOMORPH_GUARD=start or end puts that side of every buffer against a page that faults.
 std::optional<bool> guard_at_end() {
@@ -72,27 +81,28 @@ Tensor allocate_result(const Schedule& schedule, std::int32_t number, const std:
 }  // namespace
 
 ScheduleRunner::ScheduleRunner(const Schedule& schedule)
-    : schedule_(schedule), splits_(schedule.launches.size()), addresses_(schedule.buffers.size()) {
+    : schedule_(schedule),
+      uses_(schedule.buffers.size()),
+      splits_(schedule.launches.size()),
+      addresses_(schedule.buffers.size()) {
   for (Scalar step = 0; step < std::ssize(schedule.scalars); ++step) {
     if (schedule.scalars[step].op == ScalarOp::symbol) symbols_.push_back(step);
   }
-  std::vector<std::int64_t> lifetime_of(schedule.buffers.size(), -1);
   for (std::int64_t position = 0; const Launch& launch : schedule.launches) {
     arguments_.resize(std::max(arguments_.size(), launch.arguments.size()));
     for (const auto& [value, buffer] : launch.arguments) {
-      if (buffer < 0 || schedule.buffers[buffer].kind != Buffer::Kind::temporary) continue;
-      if (lifetime_of[buffer] < 0) {
-        lifetime_of[buffer] = std::ssize(lifetimes_);
-        temporaries_.push_back(buffer);
-        lifetimes_.push_back({.first = position, .last = position, .bytes = 0});
-      }
-      lifetimes_[lifetime_of[buffer]].last = position;
+      if (buffer < 0) continue;
+      Use& use = uses_[buffer];
+      if (use.first < 0 && schedule.buffers[buffer].kind == Buffer::Kind::temporary) temporaries_.push_back(buffer);
+      use = {.first = use.first < 0 ? position : use.first, .last = position};
     }
     ++position;
   }
+  for (const std::int32_t buffer : temporaries_)
+    lifetimes_.push_back({.first = uses_[buffer].first, .last = uses_[buffer].last, .bytes = 0});
 }
 
-void ScheduleRunner::plan(const std::int64_t* sizes, int threads) {
+void ScheduleRunner::plan(const std::int64_t* sizes) {
   bool resized = !planned_;
   planned_ = false;
   evaluate(schedule_.scalars, sizes, values_);
@@ -111,13 +121,13 @@ void ScheduleRunner::plan(const std::int64_t* sizes, int threads) {
   for (std::size_t i = 0; i < splits_.size(); ++i) {
     const Launch& launch = schedule_.launches[i];
     const std::int64_t tasks = values_[launch.tasks];
+    splits_[i] = {};
     if (tasks <= 0) continue;
     // The CPU fetches lines in pairs, and two threads must share neither.
     scratch_stride_ = std::max(scratch_stride_, round_up(checked(launch.scratch_bytes, launch), 2 * cache_line));
-    const std::int64_t time =
-        std::max(values_[launch.work.flops] / flops_per_nanosecond, values_[launch.work.bytes] / bytes_per_nanosecond);
-    splits_[i] = {.threads = static_cast<int>(std::min<std::int64_t>({time / least_share_nanoseconds, tasks, threads})),
-                  .grain = 1 + tasks / (1 + std::max<std::int64_t>(time, 0) / least_piece_nanoseconds)};
+    const std::int64_t time = std::max({values_[launch.work.flops] / flops_per_nanosecond,
+                                        values_[launch.work.bytes] / bytes_per_nanosecond, std::int64_t{0}});
+    splits_[i] = {time, threads_for(time, tasks), 1 + tasks / (1 + time / least_piece_nanoseconds)};
   }
   planned_ = true;
 }
@@ -135,7 +145,7 @@ void ScheduleRunner::locate_buffers(const Frame& frame, Workspace& workspace) {
     addresses_[number] = const_cast<std::byte*>(bytes.data());
   }
 
-  const std::size_t needed = temporary_bytes_ + workspace.threads * scratch_stride_;
+  const std::size_t needed = temporary_bytes_ + workspace.team.threads() * scratch_stride_;
   if (needed > workspace.arena.size()) {
     // Sizes that creep upward would otherwise cost a new arena each time.
     const std::size_t grown = workspace.arena.size() + workspace.arena.size() / 8;
@@ -147,7 +157,7 @@ void ScheduleRunner::locate_buffers(const Frame& frame, Workspace& workspace) {
   }
 }
 
-void ScheduleRunner::start(std::size_t position, const Workspace& workspace, std::byte* scratch, int threads) {
+void ScheduleRunner::start(std::size_t position, Workspace& workspace, std::byte* scratch, int threads) {
   const Launch& launch = schedule_.launches[position];
   const std::int64_t tasks = values_[launch.tasks];
   if (tasks <= 0) return;
@@ -160,17 +170,16 @@ void ScheduleRunner::start(std::size_t position, const Workspace& workspace, std
   const auto begun = workspace.profile != nullptr ? Clock::now() : Clock::time_point();
   const KernelFunction kernel = workspace.kernels[launch.kernel];
   // Which fault a team meets first is chance, so a launch that has one is made again by this thread alone.
-  if (threads <= 1 || run_in_parallel({kernel, arguments_.data(), tasks, splits_[position].grain, scratch,
-                                       scratch_stride_, threads, values_[launch.run]}) != Fault::none) {
+  if (threads <= 1 || workspace.team.run({kernel, arguments_.data(), tasks, splits_[position].grain, scratch,
+                                          scratch_stride_, threads, values_[launch.run]}) != Fault::none) {
     const auto fault = static_cast<Fault>(kernel(arguments_.data(), 0, tasks, scratch));
     if (fault != Fault::none) fail_after_kernel(fault, scratch, place_of(launch));
   }
   if (workspace.profile != nullptr) {
     workspace.profile->events.push_back({&launch, &launch.method, &launch.origins, begun, Clock::now() - begun,
-                                         values_[launch.work.flops], values_[launch.work.bytes], tasks,
-                                         std::max(threads, 1)});
+                                         values_[launch.work.flops], values_[launch.work.bytes], tasks, threads,
+                                         workspace.team.take_tally().saved});
   }
-  if (splits_[position].grain < tasks) check_interrupt();
 }
 
 /// Also starts all that a kernel must write before reading as NaN.
@@ -192,6 +201,7 @@ void ScheduleRunner::run_guarded(Workspace& workspace, bool at_end) {
     const std::int64_t scratch_bytes =
         values_[launch.tasks] > 0 ? round_up(values_[launch.scratch_bytes], cache_line) : 0;
     start(position++, workspace, poisoned(scratch_bytes).data(), 1);
+    check_interrupt();
   }
   for (std::size_t number = 0; number < copies.size(); ++number) {
     const Buffer::Kind kind = schedule_.buffers[number].kind;
@@ -200,14 +210,84 @@ void ScheduleRunner::run_guarded(Workspace& workspace, bool at_end) {
   }
 }
 
-void ScheduleRunner::run(const Frame& frame, Workspace& workspace) {
+void ScheduleRunner::prepare(const Frame& frame, Workspace& workspace) {
   const auto unchanged = [&](Scalar step) { return values_[step] == frame.sizes[schedule_.scalars[step].a]; };
-  if (!planned_ || !std::ranges::all_of(symbols_, unchanged)) plan(frame.sizes, workspace.threads);
+  if (!planned_ || !std::ranges::all_of(symbols_, unchanged)) plan(frame.sizes);
   locate_buffers(frame, workspace);
-  if (const auto at_end = guard_at_end()) return run_guarded(workspace, *at_end);
-  for (std::size_t position = 0; position < splits_.size(); ++position) {
-    start(position, workspace, workspace.arena.data() + temporary_bytes_, splits_[position].threads);
+  launched_ = 0;
+  if (const auto at_end = guard_at_end()) {
+    run_guarded(workspace, *at_end);
+    launched_ = splits_.size();
   }
+}
+
+void ScheduleRunner::launch_next(Workspace& workspace) {
+  const int threads = std::min(splits_[launched_].threads, workspace.team.threads());
+  start(launched_++, workspace, workspace.arena.data() + temporary_bytes_, threads);
+}
+
+void ScheduleRunner::run_up_to(std::size_t limit, Workspace& workspace) {
+  while (launched_ < limit) {
+    launch_next(workspace);
+    if (splits_[launched_ - 1].nanoseconds >= least_piece_nanoseconds) check_interrupt();
+  }
+}
+
+void ScheduleRunner::run(const Frame& frame, Workspace& workspace) {
+  prepare(frame, workspace);
+  run_up_to(splits_.size(), workspace);
+}
+
+/// Ctrl-C waits for them. So they take a moment, or at most so long that copying the results would be noticed.
+std::size_t ScheduleRunner::start_of_last_launches() const {
+  constexpr std::int64_t moment = 10'000'000;
+  constexpr std::int64_t copies_that_are_noticed = 100;
+  std::int64_t copy_time = 0;
+  for (const Buffer& buffer : schedule_.buffers) {
+    if (buffer.kind == Buffer::Kind::result) copy_time += 2 * values_[buffer.bytes] / bytes_per_nanosecond;
+  }
+  std::int64_t time_left = std::max(moment, copies_that_are_noticed * copy_time);
+  std::size_t position = splits_.size();
+  for (; position > 0 && std::cmp_less(splits_.size() - position, schedule_.faultless); --position) {
+    time_left -= splits_[position - 1].nanoseconds;
+    if (time_left < 0) break;
+  }
+  return position;
+}
+
+std::vector<Tensor> ScheduleRunner::begin(const Frame& frame, Workspace& workspace) {
+  prepare(frame, workspace);
+  run_up_to(start_of_last_launches(), workspace);
+  std::vector<Tensor> used;
+  for (std::size_t number = 0; const Buffer& buffer : schedule_.buffers) {
+    const bool is_still_used = uses_[number++].last >= static_cast<std::int64_t>(launched_);
+    if (is_still_used && buffer.kind != Buffer::Kind::temporary) used.push_back(frame[buffer.place].tensor());
+  }
+  if (used.empty()) finish(workspace);
+  return used;
+}
+
+bool ScheduleRunner::will_write(const std::byte* data) const {
+  for (std::size_t number = 0; number < addresses_.size(); ++number) {
+    if (addresses_[number] == data && schedule_.buffers[number].kind != Buffer::Kind::input) return true;
+  }
+  return false;
+}
+
+bool ScheduleRunner::redirect(const std::byte* data, std::span<std::byte> to) {
+  const std::size_t result = std::ranges::find(addresses_, data) - addresses_.begin();
+  if (result == addresses_.size() || schedule_.buffers[result].kind != Buffer::Kind::result) return false;
+  if (uses_[result].first < static_cast<std::int64_t>(launched_)) return false;
+  for (std::size_t other = 0; other < addresses_.size(); ++other) {
+    const std::span memory(addresses_[other], values_[schedule_.buffers[other].bytes]);
+    if (uses_[other].last >= uses_[result].first && overlap(memory, to)) return false;
+  }
+  addresses_[result] = to.data();
+  return true;
+}
+
+void ScheduleRunner::finish(Workspace& workspace) {
+  while (launched_ < splits_.size()) launch_next(workspace);
 }
 
 }  // namespace isomorph::vm

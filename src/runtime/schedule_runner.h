@@ -9,6 +9,7 @@
 #include "runtime/object.h"
 #include "runtime/profile.h"
 #include "runtime/program.h"
+#include "runtime/thread_pool.h"
 
 namespace isomorph::vm {
 
@@ -24,7 +25,7 @@ struct Frame {
 /// What the schedules of one run share. They never overlap in time, so one arena serves all.
 struct Workspace {
   std::span<const KernelFunction> kernels;
-  int threads = 1;
+  Team team;
   Pages arena;
   Profile* profile = nullptr;
 };
@@ -36,20 +37,41 @@ class ScheduleRunner {
 
   void run(const Frame& frame, Workspace& workspace);
 
+  /// `run`, but for its last launches, which cannot fail and are too short to need interrupting. Gives the tensors that
+  /// those use, to be kept until `finish`; none if nothing is left.
+  std::vector<Tensor> begin(const Frame& frame, Workspace& workspace);
+  /// Whether the launches that are left may write the tensor at `data`.
+  bool will_write(const std::byte* data) const;
+  /// Has them write the result at `data` to `to` instead, if they alone write it, and need nothing that lies there.
+  bool redirect(const std::byte* data, std::span<std::byte> to);
+  void finish(Workspace& workspace);
+
  private:
   /// How one launch is divided.
   struct Split {
-    int threads = 1;
+    std::int64_t nanoseconds = 0;  ///< A rough guess, for one core.
+    int threads = 1;               ///< That it can keep busy.
     std::int64_t grain = 1;
   };
 
-  void plan(const std::int64_t* sizes, int threads);
+  /// The positions of the first and the last launch that name a buffer.
+  struct Use {
+    std::int64_t first = -1;
+    std::int64_t last = -1;
+  };
+
+  void plan(const std::int64_t* sizes);
+  void prepare(const Frame& frame, Workspace& workspace);
+  std::size_t start_of_last_launches() const;
+  void launch_next(Workspace& workspace);
+  void run_up_to(std::size_t limit, Workspace& workspace);
   void locate_buffers(const Frame& frame, Workspace& workspace);
   void run_guarded(Workspace& workspace, bool at_end);
-  void start(std::size_t position, const Workspace& workspace, std::byte* scratch, int threads);
+  void start(std::size_t position, Workspace& workspace, std::byte* scratch, int threads);
 
   const Schedule& schedule_;
   std::vector<Scalar> symbols_;
+  std::vector<Use> uses_;                  ///< Of each buffer.
   std::vector<std::int32_t> temporaries_;  ///< The buffer of each lifetime.
   std::vector<Lifetime> lifetimes_;
 
@@ -59,6 +81,7 @@ class ScheduleRunner {
   std::int64_t temporary_bytes_ = 0;
   std::int64_t scratch_stride_ = 0;
 
+  std::size_t launched_ = 0;
   std::vector<std::byte*> addresses_;
   std::vector<std::int64_t> arguments_;
 };

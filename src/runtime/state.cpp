@@ -91,7 +91,7 @@ State::Step State::begin_step(std::span<const Feed> feeds) {
     all.push_back({slot.input->name, value.to_object()});
   }
   const UndoLog::Scope logging(overwritten_);
-  std::vector<Object>& outputs = step.outputs_ = model_->run(all, nullptr);
+  std::vector<Object>& outputs = step.outputs_ = model_->run(all, {});
 
   std::unordered_set<const std::byte*> held;
   step.carried_.reserve(slots_.size());

@@ -6,7 +6,8 @@
 #include <bit>
 #include <chrono>
 #include <cstdlib>
-#include <system_error>
+#include <exception>
+#include <memory>
 #include <thread>
 #include <utility>
 
@@ -41,135 +42,162 @@ bool spin_until(const Condition& holds) {
 
 enum class State : std::uint32_t { idle, parked, posted, running };
 
-/// One thread's mailbox and share of the tasks, on cache lines of its own.
-struct alignas(128) Seat {
-  bool change(State from, State to) { return state.compare_exchange_strong(from, to); }
-
-  std::atomic<State> state{State::idle};
-  std::int32_t fault = 0;
-  std::atomic<std::int64_t> next{0};
-  std::int64_t end = 0;
-  Job job{};
-  std::thread::native_handle_type worker{};
-};
-
-class Pool {
- public:
-  Fault run(Job job) {
-    if (busy_.exchange(true, std::memory_order_acquire)) {
-      return static_cast<Fault>(job.kernel(job.arguments, 0, job.tasks, job.scratch));
+/// A thread's part in a job.
+struct Part {
+  /// `between` is called after each piece.
+  Fault do_with(const auto& between) const {
+    std::int32_t fault = 0;
+    for (int step = 0; step < job.shares_for(thread); ++step) {
+      while (const auto piece = shares[(thread + step) % job.threads].take(job)) {
+        std::byte* const scratch = job.scratch + (thread * job.scratch_stride);
+        fault = std::max(fault, job.kernel(job.arguments, piece->begin, piece->end, scratch));
+        between();
+      }
     }
-    // Looking at the CPUs costs little beside waking a worker, and too much between one launch and the next.
-    if (seated_ < job.threads || seats_[1].state.load(std::memory_order_relaxed) == State::parked) hire(job.threads);
-    job.threads = std::min(job.threads, seated_);
-    post(job);
-    for (int number = 0; number < job.threads; ++number) work(0, seats_[number]);
-    std::int32_t fault = seats_[0].fault;
-    for (int number = 1; number < job.threads; ++number) fault = std::max(fault, collect(seats_[number]));
-    busy_.store(false, std::memory_order_release);
     return static_cast<Fault>(fault);
   }
 
- private:
-  /// Also keeps the workers on the process's CPUs, and not on those of whichever thread happened to start them.
-  void hire(int threads) {
-    const CpuSet cpus = cpus_for_team(std::max(threads, seated_));
-    if (std::exchange(cpus_, cpus) != cpus) {
-      for (int number = 1; number < seated_; ++number) confine(seats_[number].worker, cpus);
-    }
-    try {
-      for (; seated_ < threads; ++seated_) {
-        std::thread worker(&Pool::serve, this, seated_);
-        confine(seats_[seated_].worker = worker.native_handle(), cpus);
-        worker.detach();
-      }
-    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads give the same result.
-    }
-  }
+  int thread = 0;
+  Share* shares = nullptr;
+  Job job{};
+};
 
-  void post(const Job& job) {
-    for (int number = 0; number < job.threads; ++number) {
-      Seat& seat = seats_[number];
-      seat.job = job;
-      seat.fault = 0;
-      seat.next.store(job.tasks * number / job.threads, std::memory_order_relaxed);
-      seat.end = job.tasks * (number + 1) / job.threads;
-    }
-    for (int number = 1; number < job.threads; ++number) {
-      if (seats_[number].state.exchange(State::posted) == State::parked) wake_one(&seats_[number].state);
-    }
-  }
+}  // namespace
 
-  /// Takes most of what is left of a share, again and again: few calls, and only small ones at the end.
-  void work(int number, Seat& share) {
-    Seat& own = seats_[number];
-    const Job& job = own.job;
-    for (std::int64_t begin = share.next.load(std::memory_order_relaxed); begin < share.end;) {
-      const std::int64_t left = share.end - begin;
-      const std::int64_t cut = round_up(share.end - (left / 4 >= job.grain ? left / 4 : 0), job.run);
-      const std::int64_t end = std::min(cut, share.end);
-      if (!share.next.compare_exchange_weak(begin, end, std::memory_order_relaxed)) continue;
-      const std::int32_t fault = job.kernel(job.arguments, begin, end, job.scratch + number * job.scratch_stride);
-      if (fault > own.fault) own.fault = fault;
-      begin = end;
-    }
+/// One worker's mailbox, on cache lines of its own.
+struct alignas(128) Seat {
+  void post(const Part& given) {
+    part = given;
+    if (state.exchange(State::posted) == State::parked) wake_one(&state);
   }
 
   /// A worker that has not started by now has nothing left to do, so nobody waits for it to wake.
-  static std::int32_t collect(Seat& seat) {
-    if (seat.state.load(std::memory_order_relaxed) == State::posted && seat.change(State::posted, State::idle))
-      return 0;
-    while (!spin_until([&] { return seat.state.load(std::memory_order_acquire) != State::running; })) {
+  Fault collect() {
+    if (change_if_posted(State::idle)) return Fault::none;
+    while (!spin_until([&] { return state.load(std::memory_order_acquire) != State::running; })) {
     }
-    return seat.fault;
+    return fault;
   }
 
-  static void await_job(Seat& seat) {
-    const auto claim = [&] {
-      return seat.state.load(std::memory_order_relaxed) == State::posted && seat.change(State::posted, State::running);
-    };
-    for (auto since = Clock::now(); !spin_until(claim);) {
-      if (Clock::now() - since < spin_time || !seat.change(State::idle, State::parked)) continue;
-      while (seat.state == State::parked) sleep_while(&seat.state, static_cast<std::uint32_t>(State::parked));
+  [[noreturn]] void serve() {
+    name_this_thread("isomorph");
+    while (true) {
+      await_part();
+      fault = part.do_with([] {});
+      state.store(State::idle, std::memory_order_release);
+    }
+  }
+
+  void await_part() {
+    for (auto since = Clock::now(); !spin_until([&] { return change_if_posted(State::running); });) {
+      if (Clock::now() - since < spin_time || !change(State::idle, State::parked)) continue;
+      while (state == State::parked) sleep_while(&state, static_cast<std::uint32_t>(State::parked));
       since = Clock::now();
     }
   }
 
-  [[noreturn]] void serve(int number) {
-    name_this_thread("isomorph");
-    Seat& seat = seats_[number];
-    while (true) {
-      await_job(seat);
-      const Job& job = seat.job;
-      const bool shares_are_split = job.tasks / 4 >= job.grain * job.threads;
-      for (int step = 0; step < (shares_are_split ? job.threads : 1); ++step) {
-        work(number, seats_[(number + step) % job.threads]);
-      }
-      seat.state.store(State::idle, std::memory_order_release);
+  bool change(State from, State to) { return state.compare_exchange_strong(from, to); }
+  bool change_if_posted(State to) {
+    return state.load(std::memory_order_relaxed) == State::posted && change(State::posted, to);
+  }
+
+  std::atomic<State> state{State::idle};
+  Fault fault = Fault::none;
+  std::atomic<bool> is_lent{false};
+  Part part;
+  std::thread::native_handle_type worker{};
+};
+
+namespace {
+
+/// It takes no lock, so a fork leaves none held, and no call waits for another.
+class Pool {
+ public:
+  /// What a team may have for now.
+  struct Allowance {
+    int threads;
+    int seats;  ///< Its workers come from so many, as every caller needs a CPU too.
+  };
+
+  explicit Pool(std::uint64_t generation) : generation_(generation) {}
+
+  std::uint64_t generation() const { return generation_; }
+
+  /// `sign` is 1 for a team that starts work, and -1 for one that stops.
+  void count(int sign, int threads) { demand_.fetch_add(sign * (one_team + threads), std::memory_order_relaxed); }
+
+  Allowance allowance(int threads, int cpus) const {
+    const std::int64_t demand = demand_.load(std::memory_order_relaxed);
+    const std::int64_t fair = ceil_div(std::int64_t{cpus} * threads, demand % one_team);
+    return {static_cast<int>(std::min<std::int64_t>(threads, fair)), static_cast<int>(cpus - (demand / one_team))};
+  }
+
+  /// Adds free workers to `team`, which has room for them, until it has `wanted`.
+  void lend(std::vector<Seat*>& team, int wanted, int seats) {
+    for (int number = 0; number < seats && std::ssize(team) < wanted; ++number) {
+      Seat& seat = seats_[number];
+      if (seat.is_lent.load(std::memory_order_relaxed)) continue;
+      // Looking at the CPUs costs little beside waking a worker, and too much between one call and the next.
+      const bool wakes_first = number == 0 && seat.state.load(std::memory_order_relaxed) == State::parked;
+      if (wakes_first || number >= hired_.load(std::memory_order_acquire))
+        hire(std::min(seats, number + wanted - static_cast<int>(team.size())));
+      if (number >= hired_.load(std::memory_order_acquire)) return;
+      if (!seat.is_lent.exchange(true, std::memory_order_acquire)) team.push_back(&seat);
     }
   }
 
-  std::array<Seat, max_threads> seats_;
-  std::atomic<bool> busy_{false};
-  int seated_ = 1;
+ private:
+  static constexpr std::int64_t one_team = std::int64_t{1} << 32;
+
+  /// Also keeps the workers on the process's CPUs, and not on those of whichever thread happened to start them.
+  void hire(int workers) {
+    if (is_hiring_.exchange(true, std::memory_order_acquire)) return;
+    int hired = hired_.load(std::memory_order_relaxed);
+    const CpuSet cpus = cpus_for_team(1 + std::max(workers, hired));
+    if (std::exchange(cpus_, cpus) != cpus) {
+      for (int number = 0; number < hired; ++number) confine(seats_[number].worker, cpus);
+    }
+    try {
+      for (; hired < workers; ++hired) {
+        std::thread worker(&Seat::serve, &seats_[hired]);
+        confine(seats_[hired].worker = worker.native_handle(), cpus);
+        worker.detach();
+      }
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): fewer threads give the same result.
+    }
+    hired_.store(hired, std::memory_order_release);
+    is_hiring_.store(false, std::memory_order_release);
+  }
+
+  std::array<Seat, max_threads - 1> seats_;
+  std::uint64_t generation_;
+  std::atomic<std::int64_t> demand_{0};  ///< For each team at work, `one_team` and the threads that it asks for.
+  std::atomic<int> hired_{0};
+  std::atomic<bool> is_hiring_{false};
   CpuSet cpus_;
 };
 
 /// Never destroyed, as its workers never end. A forked child has none of them, and starts afresh.
 constinit Pool* started = nullptr;
 [[maybe_unused]] const bool renewing = call_in_children([] {
-  if (started != nullptr) new (started) Pool;
+  if (started != nullptr) new (started) Pool(started->generation() + 1);
 });
 
 /// Made on first use, which in a statically linked program can come before our own initialisers.
 Pool& shared_pool() {
-  static Pool* const pool = started = new Pool;
+  static Pool* const pool = started = new Pool(0);
   return *pool;
 }
 
 /// A `limit` that is not positive is none.
 int at_most(int threads, std::int64_t limit) {
   return limit > 0 && limit < threads ? static_cast<int>(limit) : threads;
+}
+
+/// Counted once, as that reads files.
+int cpus_of_process() {
+  static const int count = usable_threads();
+  return count;
 }
 
 }  // namespace
@@ -184,18 +212,92 @@ int default_threads() {
   return at_most(usable_threads(), wanted != nullptr ? std::strtol(wanted, nullptr, 10) : 0);
 }
 
-Fault run_in_parallel(const Job& job) { return shared_pool().run(job); }
+Team::Team(int threads) : threads_(threads), cpus_(threads) {
+  if (threads < 2) return;
+  shared_pool();  // So that no job needs memory.
+  cpus_ = std::max(threads, cpus_of_process());
+  workers_.reserve(threads - 1);
+  shares_ = std::vector<Share>(threads);
+}
 
-void run_in_parallel(std::int64_t tasks, std::int64_t threads, const TaskRunner& work) {
-  threads = std::min(threads, tasks);
-  if (threads < 2) return work(0, tasks);
+Fault Team::run(Job job) {
+  // A task may itself have work to divide.
+  if (is_in_job_) return static_cast<Fault>(job.kernel(job.arguments, 0, job.tasks, job.scratch));
+  tally_.tasks += job.tasks;
+  tally_.threads = std::max(tally_.threads, job.threads);
+  const auto leave = [](Team* team) { team->is_in_job_ = false; };
+  const std::unique_ptr<Team, decltype(leave)> in_job(this, leave);
+  is_in_job_ = true;
+  if (imagined_cores_ == 0) return run_together(job);
+  const auto begun = Clock::now();
+  const Rehearsal rehearsal = rehearse(job);
+  tally_.saved += Clock::now() - begun - rehearsal.duration;
+  return rehearsal.fault;
+}
+
+Fault Team::run_together(Job job) {
+  Pool& pool = shared_pool();
+  forget_parents_pool();
+  if (!std::exchange(is_at_work_, true)) pool.count(1, threads_);
+  const Pool::Allowance allowed = pool.allowance(threads_, cpus_);
+  for (; std::ssize(workers_) > std::max(0, std::min(allowed.threads - 1, allowed.seats)); workers_.pop_back())
+    workers_.back()->is_lent.store(false, std::memory_order_release);
+  job.threads = std::min({job.threads, allowed.threads, 1 + std::max(allowed.seats, 0)});
+  pool.lend(workers_, job.threads - 1, allowed.seats);
+  // Another team lets go of workers when its own job ends, which only a long job can count on.
+  constexpr std::int64_t grains_in_a_long_job = 100;
+  if (job.tasks / job.grain < grains_in_a_long_job)
+    job.threads = std::min(job.threads, 1 + static_cast<int>(workers_.size()));
+  if (job.threads < 2) return static_cast<Fault>(job.kernel(job.arguments, 0, job.tasks, job.scratch));
+
+  Share::deal(job, shares_);
+  int posted = 0;
+  const auto post = [&] {
+    for (; posted < std::min<std::int64_t>(job.threads - 1, std::ssize(workers_)); ++posted)
+      workers_[posted]->post({posted + 1, shares_.data(), job});
+  };
+  post();
+  Fault fault = Part{0, shares_.data(), job}.do_with([&] {
+    pool.lend(workers_, job.threads - 1, allowed.seats);
+    post();
+  });
+  for (Seat* worker : std::span(workers_).first(posted)) fault = std::max(fault, worker->collect());
+  return fault;
+}
+
+void Team::run(std::int64_t tasks, const TaskRunner& work) {
+  const auto count = static_cast<int>(std::min<std::int64_t>(threads(), tasks));
+  if (count < 2) return work(0, tasks);
   const auto argument = std::bit_cast<std::int64_t>(&work);
   const KernelFunction kernel = [](const std::int64_t* arguments, std::int64_t begin, std::int64_t end, void*) {
     (*std::bit_cast<const TaskRunner*>(*arguments))(begin, end);
     return 0;
   };
-  run_in_parallel(
-      {.kernel = kernel, .arguments = &argument, .tasks = tasks, .grain = 1, .threads = static_cast<int>(threads)});
+  run({.kernel = kernel, .arguments = &argument, .tasks = tasks, .grain = 1, .threads = count});
+}
+
+void Team::disband() noexcept {
+  if (is_at_work_) forget_parents_pool();
+  if (!std::exchange(is_at_work_, false)) return;
+  for (Seat* worker : workers_) worker->is_lent.store(false, std::memory_order_release);
+  workers_.clear();
+  shared_pool().count(-1, threads_);
+}
+
+/// A signal handler can fork between two jobs of a call, which then goes on in the child.
+void Team::forget_parents_pool() noexcept {
+  const std::uint64_t generation = shared_pool().generation();
+  if (std::exchange(generation_, generation) == generation) return;
+  workers_.clear();
+  is_at_work_ = false;
+}
+
+Team::Tally Team::take_tally() { return std::exchange(tally_, {}); }
+
+Fault run_in_parallel(const Job& job) { return Team(job.threads).run(job); }
+
+void run_in_parallel(std::int64_t tasks, std::int64_t threads, const TaskRunner& work) {
+  Team(static_cast<int>(std::min(threads, tasks))).run(tasks, work);
 }
 
 }  // namespace isomorph

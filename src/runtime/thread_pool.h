@@ -1,10 +1,11 @@
 #pragma once
 
-#include <cstddef>
+#include <chrono>
 #include <cstdint>
 #include <functional>
+#include <vector>
 
-#include "runtime/kernel_abi.h"
+#include "runtime/job.h"
 
 namespace isomorph {
 
@@ -15,25 +16,57 @@ int usable_threads();
 /// That, or OMP_NUM_THREADS if it is less.
 int default_threads();
 
-struct Job {
-  KernelFunction kernel;
-  const std::int64_t* arguments;
-  std::int64_t tasks;
-  std::int64_t grain;  ///< A thread takes at least so many tasks at a time.
-  std::byte* scratch;
-  std::int64_t scratch_stride;  ///< From one thread's scratch to the next.
-  int threads;                  ///< At most `tasks`, the caller included.
-  std::int64_t run = 1;         ///< A share is cut only at multiples of this.
-};
-
-/// Runs `job` on the pool that the whole process shares, or on the caller alone while the pool is busy. Thread `i`
-/// starts on the `i`th run of tasks, so that it meets the same data in launch after launch, and then helps the others.
-Fault run_in_parallel(const Job& job);
-
 /// Gets a range of tasks, and must not throw.
 using TaskRunner = std::function<void(std::int64_t begin, std::int64_t end)>;
 
-/// Likewise for work that is no kernel, on at most `threads` threads.
+struct Seat;
+
+/// A calling thread, and the workers that it has on loan from the pool that the whole process shares. Teams that are at
+/// work together divide the CPUs by the threads that each asks for, anew at each job.
+class Team {
+ public:
+  /// Of the jobs since the last `take_tally`.
+  struct Tally {
+    std::int64_t tasks = 0;
+    int threads = 1;                   ///< The most that one had.
+    std::chrono::nanoseconds saved{};  ///< How much sooner those that were rehearsed would have ended.
+  };
+
+  explicit Team(int threads);
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+  ~Team() { disband(); }
+
+  /// The most that a job may ask for.
+  int threads() const { return imagined_cores_ > 0 ? imagined_cores_ : threads_; }
+  /// Never throws, unless it rehearses.
+  Fault run(Job job);
+  /// Likewise for work that is no kernel.
+  void run(std::int64_t tasks, const TaskRunner& work);
+  /// Gives the workers back, until the next job.
+  void disband() noexcept;
+
+  /// From now on jobs are rehearsed for so many cores; with 0 they are run.
+  void imagine(int cores) { imagined_cores_ = cores; }
+  Tally take_tally();
+
+ private:
+  Fault run_together(Job job);
+  void forget_parents_pool() noexcept;
+
+  int threads_;
+  int cpus_;  ///< That all teams together may keep busy.
+  int imagined_cores_ = 0;
+  Tally tally_;
+  bool is_in_job_ = false;
+  bool is_at_work_ = false;
+  std::uint64_t generation_ = 0;  ///< Of the pool that counts it as at work.
+  std::vector<Seat*> workers_;
+  std::vector<Share> shares_;
+};
+
+/// With a team of its own.
+Fault run_in_parallel(const Job& job);
 void run_in_parallel(std::int64_t tasks, std::int64_t threads, const TaskRunner& work);
 
 }  // namespace isomorph

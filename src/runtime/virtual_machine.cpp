@@ -10,6 +10,8 @@
 #include "runtime/builtins/check.h"
 #include "runtime/builtins/context.h"
 #include "runtime/corner.h"
+#include "runtime/destinations.h"
+#include "runtime/engine.h"
 #include "runtime/host.h"
 #include "runtime/schedule_runner.h"
 #include "support/error.h"
@@ -55,11 +57,15 @@ class VirtualMachine::Run {
   explicit Run(const VirtualMachine& machine)
       : machine_(machine),
         program_(machine.executable_.program),
-        workspace_{.kernels = machine.kernels_, .threads = machine.threads_},
+        workspace_{.kernels = machine.kernels_, .team = Team(machine.threads_)},
         runners_(program_.schedules.size()) {}
 
-  Object call(const vm::Function& function, std::span<const Object> arguments, Profile* profile) {
-    workspace_.profile = profile;
+  Object call(const vm::Function& function, std::span<const Object> arguments, const CallOptions& options) {
+    const CallContext context(&workspace_.team);
+    Profile* const profile = workspace_.profile = options.profile;
+    workspace_.team.imagine(profile != nullptr ? profile->cores : 0);
+    workspace_.team.take_tally();
+    destinations_ = options.destinations;
     vm::Observer* const observer = profile != nullptr ? profile->observer : nullptr;
     operands_.assign(arguments.begin(), arguments.end());
     if (observer != nullptr) observer->started(machine_.executable_, operands_);
@@ -70,7 +76,7 @@ class VirtualMachine::Run {
         const bool ends = instruction.opcode == Opcode::give && calls_.size() == 1;
         if (!ends) execute(instruction);
         if (observer != nullptr) observer->executed(instruction, frame_);
-        if (ends) return frame_[instruction.operands[0]];
+        if (ends) return hand_over(frame_[instruction.operands[0]]);
       }
     } catch (const Error& error) {
       const std::vector<std::string>& origins = std::prev(next_)->origins;
@@ -78,12 +84,11 @@ class VirtualMachine::Run {
     }
   }
 
-  /// Drops all values, also after an error.
+  /// Drops all values and workers, also after an error.
   void reset() {
-    calls_.clear();
-    registers_.clear();
-    sizes_.clear();
-    operands_.clear();
+    drop_frames();
+    unfinished_.used.clear();
+    workspace_.team.disband();
   }
 
  private:
@@ -91,6 +96,46 @@ class VirtualMachine::Run {
     const vm::Function* function;
     const Instruction* resume;
   };
+
+  void drop_frames() {
+    calls_.clear();
+    registers_.clear();
+    sizes_.clear();
+    operands_.clear();
+  }
+
+  Object hand_over(Object result) {
+    drop_frames();
+    if (!unfinished_.used.empty()) {
+      std::vector<Object> outputs = outputs_of(std::exchange(result, {}));
+      destinations_->are_written = unfinished_.redirect(outputs, *destinations_);
+      result = {Object::Kind::tuple, std::move(outputs)};
+      unfinished_.runner->finish(workspace_);
+      unfinished_.used.clear();
+      if (destinations_->are_written) return result;
+    }
+    return exclusive(std::move(result));
+  }
+
+  /// Whether the call ends with the instructions that come next, and those look at no tensor's elements.
+  bool only_hands_over() const {
+    if (calls_.size() != 1) return false;
+    for (const Instruction* next = next_;; ++next) {
+      while (next->opcode == Opcode::jump) next = &calls_.back().function->code[next->index];
+      switch (next->opcode) {
+        case Opcode::give: return true;
+        case Opcode::move:
+        case Opcode::release:
+        case Opcode::check:
+        case Opcode::sizes:
+        case Opcode::reshape:
+        case Opcode::read_shape:
+        case Opcode::make:
+        case Opcode::field: break;
+        default: return false;
+      }
+    }
+  }
 
   void execute(const Instruction& instruction) {
     const auto operand = [&](int position) -> const Object& { return frame_[instruction.operands[position]]; };
@@ -158,7 +203,8 @@ class VirtualMachine::Run {
   void run_schedule(std::int32_t number) {
     std::optional<vm::ScheduleRunner>& runner = runners_[number];
     if (!runner) runner.emplace(program_.schedules[number]);
-    runner->run(frame_, workspace_);
+    if (destinations_ == nullptr || !only_hands_over()) return runner->run(frame_, workspace_);
+    unfinished_ = {&*runner, runner->begin(frame_, workspace_)};
   }
 
   Object call_builtin(const Instruction& instruction) {
@@ -168,8 +214,16 @@ class VirtualMachine::Run {
     Object result = machine_.builtins_[instruction.index](operands_);
     operands_.clear();
     if (workspace_.profile != nullptr) {
-      workspace_.profile->events.push_back(
-          {&instruction, &program_.builtins[instruction.index], &instruction.origins, begun, Clock::now() - begun});
+      const Team::Tally tally = workspace_.team.take_tally();
+      workspace_.profile->events.push_back({.site = &instruction,
+                                            .method = &program_.builtins[instruction.index],
+                                            .origins = &instruction.origins,
+                                            .start = begun,
+                                            .duration = Clock::now() - begun,
+                                            .tasks = std::max<std::int64_t>(tally.tasks, 1),
+                                            .threads = tally.threads,
+                                            .saved = tally.saved,
+                                            .is_builtin = true});
     }
     return result;
   }
@@ -242,6 +296,8 @@ class VirtualMachine::Run {
   const vm::Program& program_;
   vm::Workspace workspace_;
   std::vector<std::optional<vm::ScheduleRunner>> runners_;
+  Destinations* destinations_ = nullptr;
+  vm::UnfinishedSchedule unfinished_;
 
   std::vector<Call> calls_;
   std::vector<Object> registers_;
@@ -269,7 +325,8 @@ VirtualMachine::VirtualMachine(Executable executable, int threads)
 
 VirtualMachine::~VirtualMachine() = default;
 
-Object VirtualMachine::call(std::string_view function, std::span<const Object> arguments, Profile* profile) const {
+Object VirtualMachine::call(std::string_view function, std::span<const Object> arguments,
+                            const CallOptions& options) const {
   if (!runs_here_) require_host(executable_.cpu);
   const auto& functions = executable_.program.functions;
   const auto callee = std::ranges::find(functions, function, &vm::Function::name);
@@ -290,10 +347,7 @@ Object VirtualMachine::call(std::string_view function, std::span<const Object> a
     idle_.pop_back();
   }
   if (!run) run.reset(new Run(*this));
-  const CallContext context(threads_);
-  Object result = run->call(*callee, arguments, profile);
-  run.reset();
-  return exclusive(std::move(result));
+  return run->call(*callee, arguments, options);
 }
 
 void VirtualMachine::trim() const {

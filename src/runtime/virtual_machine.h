@@ -12,6 +12,14 @@
 
 namespace isomorph {
 
+struct Destinations;
+
+/// What a call may be given besides its inputs.
+struct CallOptions {
+  Profile* profile = nullptr;
+  Destinations* destinations = nullptr;
+};
+
 /// A loaded executable. Several threads may call it at once. One for another CPU refuses each call.
 class VirtualMachine {
  public:
@@ -20,8 +28,9 @@ class VirtualMachine {
 
   const Executable& executable() const { return executable_; }
 
-  /// The result's tensors share memory with nothing else, unless a closure or a reference holds them.
-  Object call(std::string_view function, std::span<const Object> arguments, Profile* profile = nullptr) const;
+  /// The result's tensors share memory with nothing else, unless a closure or a reference holds them, or they are
+  /// the destinations.
+  Object call(std::string_view function, std::span<const Object> arguments, const CallOptions& options = {}) const;
   /// Gives back the working memory that no call is using.
   void trim() const;
 

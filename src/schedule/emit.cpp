@@ -37,9 +37,7 @@ EmittedSchedule emit_kernels(Schedule& schedule) {
     launch.method = plan.method;
     launch.flops = flops;
     launch.bytes = bytes;
-    if (std::ranges::any_of(launch.kernel.code, [](const Instruction& step) { return step.step == Step::fault; })) {
-      std::ranges::stable_partition(group, [&](std::size_t i) { return may_fault(calls[i]); });
-    }
+    if (launch.may_fault) std::ranges::stable_partition(group, [&](std::size_t i) { return may_fault(calls[i]); });
     for (const std::size_t i : group) {
       const std::string& origin = calls[i].call->origin;
       if (!origin.empty() && std::ranges::count(launch.origins, origin) == 0) launch.origins.push_back(origin);

@@ -152,6 +152,18 @@ def test_ctrl_c_at_any_moment_stops_a_call_whole_or_not_at_all(history):
         assert count_until_ctrl_c(call) == state["past"].size == out["y"]
 
 
+def test_ctrl_c_at_any_moment_lets_kernels_write_all_of_an_array_or_none():
+    model = isomorph.compile(build("(float[n] x, float k) => (y, z) { y = Mul(x, k)  z = ReduceMax(y) }"))
+    ones, out = np.ones(20000, np.float32), {"y": np.zeros(20000, np.float32)}
+
+    def call(number):
+        model.run({"x": ones, "k": number}, out=out)
+
+    for _ in range(200):
+        call(0)
+        assert count_until_ctrl_c(call) == out["y"].min() == out["y"].max()
+
+
 def test_a_signal_handler_can_read_a_state_in_the_middle_of_a_call_but_not_change_it(history):
     state, returned, seen = history.state({"past": "present"}), 0, []
 

@@ -7,10 +7,13 @@
 
 namespace isomorph {
 
+class Team;
+
 /// What builtins know of the call that they are part of. While one lives, it is this thread's.
 class CallContext {
  public:
-  explicit CallContext(int threads);
+  /// Without a team, all work is this thread's.
+  explicit CallContext(Team* team = nullptr);
   CallContext(const CallContext&) = delete;
   CallContext& operator=(const CallContext&) = delete;
   ~CallContext();
@@ -24,7 +27,7 @@ class CallContext {
  private:
   static thread_local CallContext* current_;
   CallContext* outer_;
-  int threads_;
+  Team* team_;
   std::map<std::optional<std::int64_t>, std::uint64_t> draws_;
 };
 

@@ -80,6 +80,77 @@ TEST(ThreadPool, ServesSeveralCallersAtOnce) {
   for (int seed = 0; seed < 3; ++seed) callers.emplace_back([seed] { EXPECT_TRUE(each_task_runs_once(seed, 5000)); });
 }
 
+/// Whether two threads meet in a job of the team, within a few tries of a moment each.
+bool gets_help(Team& team) {
+  for (int attempt = 0; attempt < 100; ++attempt) {
+    std::atomic<bool> is_helped = false;
+    team.run(2, [&, caller = std::this_thread::get_id()](std::int64_t, std::int64_t) {
+      if (std::this_thread::get_id() != caller) is_helped = true;
+      for (int wait = 0; wait < 50 && !is_helped; ++wait) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    });
+    if (is_helped) return true;
+  }
+  return false;
+}
+
+TEST(ThreadPool, LendsWorkersWhileAnotherJobRuns) {
+  std::atomic<bool> has_begun = false;
+  std::atomic<bool> may_end = false;
+  const std::jthread first([&] {
+    Team(8).run(2, [&](std::int64_t, std::int64_t) {
+      has_begun = true;
+      has_begun.notify_all();
+      may_end.wait(false);
+    });
+  });
+  has_begun.wait(false);
+  Team second(8);
+  EXPECT_TRUE(gets_help(second));
+  may_end = true;
+  may_end.notify_all();
+}
+
+TEST(ThreadPool, ATeamGivesUpWorkersToOneThatComesLater) {
+  const int threads = std::max(8, usable_threads());
+  const TaskRunner nothing = [](std::int64_t, std::int64_t) {};
+  Team first(threads);
+  Team second(threads);
+  first.run(threads, nothing);
+  second.run(threads, nothing);
+  first.run(threads, nothing);
+  EXPECT_TRUE(gets_help(second));
+  EXPECT_TRUE(gets_help(first));
+}
+
+TEST(ThreadPool, ATeamGoesOnInAForkedChild) {
+  Team team(2);
+  ASSERT_TRUE(gets_help(team));
+  const pid_t child = fork();
+  if (child == 0) _exit(each_task_runs_once(2, 100) && gets_help(team) ? 0 : 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
+TEST(Rehearsal, DoesEachTaskOnceAndTakesAsLongAsItsBusiestThread) {
+  static constexpr std::chrono::milliseconds task_time(20);
+  const KernelFunction kernel = [](const std::int64_t* arguments, std::int64_t begin, std::int64_t end, void* scratch) {
+    std::this_thread::sleep_for((end - begin) * task_time);
+    return count_tasks(arguments, begin, end, scratch);
+  };
+  std::array<int, 9> counts{};
+  std::int64_t scratch = 0;
+  const std::array<std::int64_t, 2> arguments{std::bit_cast<std::int64_t>(counts.data()), 8};
+  const auto begun = std::chrono::steady_clock::now();
+  const auto [fault, duration] =
+      rehearse({kernel, arguments.data(), 9, 1, reinterpret_cast<std::byte*>(&scratch), 0, 8});
+  const auto alone = std::chrono::steady_clock::now() - begun;
+  EXPECT_EQ(fault, Fault::index_out_of_range);
+  EXPECT_EQ(std::ranges::count(counts, 1), 9);
+  EXPECT_GE(duration, 2 * task_time);
+  EXPECT_LE(duration, alone - 6 * task_time);
+}
+
 TEST(ThreadPool, WorksInAForkedChild) {
   ASSERT_TRUE(each_task_runs_once(1, 100));
   const pid_t child = fork();
@@ -99,7 +170,7 @@ void read_under_guard(const char* side, std::int64_t offset) {
   for (const std::int64_t value : Extents{0, 1, 100, offset}) {
     schedule.scalars.push_back({vm::ScalarOp::constant, DType::index, value});
   }
-  vm::Workspace workspace{.kernels = {&kernel, 1}};
+  vm::Workspace workspace{.kernels = {&kernel, 1}, .team = Team(1)};
   vm::ScheduleRunner(schedule).run({}, workspace);
 }
 
@@ -174,7 +245,7 @@ std::string outcome_of(const std::vector<Executable>& executables) {
   std::vector<std::byte> bytes;
   write_executables(executables, [&](auto piece) { bytes.insert(bytes.end(), piece.begin(), piece.end()); });
   try {
-    return std::to_string(load_model(bytes, 1)->run({}, nullptr).at(0).tensor().integer_at(0));
+    return std::to_string(load_model(bytes, 1)->run({}, {}).at(0).tensor().integer_at(0));
   } catch (const Error& error) {
     return error.diagnostic().cause;
   }

@@ -10,7 +10,6 @@ import numpy as np
 
 from isomorph import _core
 from isomorph._error import Error, error
-from isomorph._model import are_alike, describe
 from isomorph.compat.onnxruntime._description import dtype_of, type_of
 from isomorph.compat.onnxruntime._errors import BadBinding, CannotShare, NoCapsule, translated
 from isomorph.compat.onnxruntime._packing import packed_bits, unpacked
@@ -19,6 +18,10 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
     from isomorph.compat.onnxruntime._session import InferenceSession
+
+
+def describe(value: object) -> str:
+    return f"{value.dtype}{list(value.shape)}" if isinstance(value, np.ndarray) else f"a {type(value).__name__}"
 
 
 def require_cpu(device_type: str) -> None:
@@ -154,22 +157,21 @@ class OrtValue:
         return False
 
     def update_inplace(self, data: "NDArray[Any] | OrtValue") -> None:
-        _core.fill_arrays([self._paired_with(data._value if isinstance(data, OrtValue) else data)])
-
-    def _paired_with(self, source: Any) -> tuple[Any, Any]:
-        if not are_alike(source, self._value):
+        source = data._value if isinstance(data, OrtValue) else data
+        if not _core.are_alike(source, self._value):
             cause = f"the value is {describe(source)}, but the buffer for it is {describe(self._value)}"
             raise error("bad-input", cause, "use a buffer of the value's type and shape", BadBinding)
-        return self._value, source
+        _core.fill_arrays([(self._value, source)])
 
 
 class IOBinding:
-    """Inputs are read when the session runs, and outputs are written after it, so the two may share a buffer."""
+    """Inputs are read when the session runs. An output may share their buffer, as it is written once they are read."""
 
     def __init__(self, session: "InferenceSession") -> None:
         self._inputs: dict[str, Any] = {}
         self._buffers: dict[str, OrtValue | None] = {}
-        self._results: dict[str, OrtValue] = {}
+        self._results: dict[str, Any] = {}
+        self._filled: dict[str, Any] = {}  # Those of the results that went to buffers.
 
     def bind_cpu_input(self, name: str, arr_on_cpu: "NDArray[Any]") -> None:
         self._inputs[name] = arr_on_cpu
@@ -207,7 +209,8 @@ class IOBinding:
 
     def get_outputs(self) -> list[OrtValue]:
         """The buffers, or else the last run's results, in the order in which they were bound."""
-        return [buffer or self._results.get(name, OrtValue(None)) for name, buffer in self._buffers.items()]
+        fresh = {name: result for name, result in self._results.items() if name not in self._filled}
+        return [buffer or OrtValue(fresh.get(name)) for name, buffer in self._buffers.items()]
 
     def copy_outputs_to_cpu(self) -> "list[NDArray[Any]]":
         return [copy.deepcopy(result.numpy()) for result in self.get_outputs()]
@@ -223,14 +226,3 @@ class IOBinding:
         """There is no device to wait for."""
 
     synchronize_outputs = synchronize_inputs
-
-    def _receive(self, outputs: list[Any]) -> None:
-        """Changes every buffer and result or, if it raises, none."""
-        results, pairs = {}, []
-        for (name, buffer), output in zip(self._buffers.items(), outputs, strict=True):
-            if buffer is None:
-                results[name] = OrtValue(output)
-            else:
-                pairs.append(buffer._paired_with(output))
-        (_,) = map(_core.fill_arrays, (pairs,))  # As in `Model.run`, so that no Ctrl-C is raised from here on.
-        self._results = results

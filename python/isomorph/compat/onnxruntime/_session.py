@@ -4,7 +4,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -53,10 +53,12 @@ def check_providers(providers: Providers, options: ProviderOptions) -> None:
             warnings.warn(f"The provider {name!r} is not available, so isomorph runs on the CPU", stacklevel=3)
 
 
-def run_until_terminated(model: isomorph.Model, feed: dict[str, Any], options: RunOptions) -> dict[str, Any]:
+def run_until_terminated(run: Callable[[], dict[str, Any]], options: RunOptions) -> dict[str, Any]:
     try:
         if not options.terminate:
-            return _core.call_until(lambda: bool(options.terminate), lambda: model.run(feed))
+            # As in `Model.run`, so that no Ctrl-C is raised once buffers are filled.
+            (outputs,) = map(_core.call_until, (lambda: bool(options.terminate),), (run,))
+            return outputs
     except Error as problem:
         if problem.code != "interrupted":
             raise
@@ -102,12 +104,35 @@ class Compiled:
         if self.seed is not None:
             self.model._compiled.set_default_seed(self.seed)
 
+    def run(
+        self, given: Mapping[str, Any], options: RunOptions | None, out: dict[str, Any] | None = None
+    ) -> dict[str, Any]:
+        feed = given
+        for value in given.values():
+            if type(value) is not np.ndarray:
+                feed = {name: self.fed(name, each) for name, each in given.items() if each is not None}
+                break
+        try:
+            if options is None:
+                return self.model.run(feed, out=out)
+            return run_until_terminated(partial(self.model.run, feed, out=out), options)
+        except Error as problem:
+            raise self.missing_inputs(given) or translated(problem) from None
+
     def fed(self, name: str, value: Any) -> Any:
         if isinstance(value, list) and name in self.number_types:
             # A list is cast to the input's type. If it cannot be, the model says why.
             with suppress(TypeError, ValueError, OverflowError):
                 return np.array(value, self.number_types[name])
         return value.numpy() if isinstance(value, OrtValue) else value
+
+    @cached_property
+    def output_names(self) -> dict[str, None]:
+        return dict.fromkeys(output.name for output in self.outputs)
+
+    def unknown_output(self, name: object, kind: type[Error]) -> Error:
+        remedy = f"give a list of names from {list(self.output_names)}"
+        return error("bad-input", f"the model has no output {name!r}", remedy, kind)
 
     def missing_inputs(self, feed: Mapping[str, Any]) -> Error | None:
         missing = [value.name for value in self.model.inputs if not value.optional and value.name not in feed]
@@ -178,17 +203,13 @@ class InferenceSession:
     ) -> list[Any]:
         """The outputs that are named, or all of them if none is. The caller owns them."""
         compiled = self.__compiled
-        feed = {name: compiled.fed(name, value) for name, value in input_feed.items() if value is not None}
-        try:
-            model = compiled.model
-            outputs = model.run(feed) if run_options is None else run_until_terminated(model, feed, run_options)
-        except Error as problem:
-            raise compiled.missing_inputs(input_feed) or translated(problem) from None
+        outputs = compiled.run(input_feed, run_options)
+        if not output_names and len(outputs) == len(compiled.outputs):
+            return list(outputs.values())
         try:
             return [outputs[name] for name in output_names or [output.name for output in compiled.outputs]]
-        except KeyError as name:
-            cause, remedy = f"the model has no output {name}", f"give a list of names from {list(outputs)}"
-            raise error("bad-input", cause, remedy, InvalidArgument) from None
+        except KeyError as missing:
+            raise compiled.unknown_output(missing.args[0], InvalidArgument) from None
 
     def run_async(
         self,
@@ -225,11 +246,17 @@ class InferenceSession:
     def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
         if not iobinding._buffers:
             raise error("bad-input", "no output is bound", "call bind_output first", BadBinding)
+        compiled, out = self.__compiled, {}
+        for name, buffer in iobinding._buffers.items():
+            if name not in compiled.output_names:
+                raise compiled.unknown_output(name, BadBinding)
+            if buffer is not None:
+                out[name] = buffer._value
         try:
-            outputs = InferenceSession.run(self, list(iobinding._buffers), iobinding._inputs, run_options)
+            # Nothing is called after the run, so no Ctrl-C is raised with the buffers filled.
+            iobinding._results, iobinding._filled = compiled.run(iobinding._inputs, run_options, out or None), out
         except (InvalidArgument, BadCall) as problem:
             raise translated(problem, BadBinding) from None
-        iobinding._receive(outputs)
 
     def get_inputs(self) -> list[NodeArg]:
         return list(self.__compiled.inputs)

@@ -7,9 +7,8 @@ from pathlib import Path
 from isomorph import _core
 from isomorph._error import error
 from isomorph._late_imports import import_late
-from isomorph._model import describe
 from isomorph._options import file_name, open_source
-from isomorph.compat.onnxruntime._binding import OrtValue
+from isomorph.compat.onnxruntime._binding import OrtValue, describe
 from isomorph.compat.onnxruntime._errors import Fail
 from isomorph.compat.onnxruntime._options import SessionOptions
 
