@@ -7,7 +7,9 @@ import sys
 from bench import models
 from bench.calls import print_calls_table
 from bench.chart import chart
+from bench.cores import cores_table
 from bench.decoding import decoding_table
+from bench.doors import print_doors_table
 from bench.drift import drift_table
 from bench.exact import exact_table
 from bench.forests import print_forest_table
@@ -19,6 +21,7 @@ from bench.speed import speed_table
 from bench.start import start_table
 
 PARTS = ["speed", "start", "load", "stream", "scaling", "decoding", "calls", "forests", "bf16", "exact", "graphs"]
+PARTS += ["doors", "cores"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -77,6 +80,10 @@ def main() -> int:
         publish("decoding", table)
     if "calls" in parts and "silero-vad" in names:
         print_calls_table(rounds)
+    if "doors" in (arguments.only or []):
+        all_right &= print_doors_table(names, arguments.threads, rounds)
+    if "cores" in (arguments.only or []):
+        publish(f"cores {subject}", cores_table(names, rounds))
     if "forests" in (arguments.only or []):
         all_right &= print_forest_table(arguments.threads, rounds)
     if "exact" in (arguments.only or []):

@@ -22,6 +22,10 @@ foreach(name IN LISTS page_files)
 endforeach()
 string(CONFIGURE "${page.html}" page @ONLY)
 file(CONFIGURE OUTPUT page.inc CONTENT "R\"page(@page@)page\"" @ONLY)
+# So does the script that runs ONNX Runtime.
+file(READ peer.py script)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS peer.py)
+file(CONFIGURE OUTPUT peer.inc CONTENT "R\"script(@script@)script\"" @ONLY)
 target_include_directories(isomorph PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # Nothing here is worth the time that it takes to optimise these two libraries.

@@ -9,6 +9,7 @@ namespace isomorph::cli {
 
 /// The command line. main.cpp describes each flag.
 struct Arguments {
+  std::string command;  ///< As it was called.
   std::string model;
   bool json = false;
   std::vector<std::string> shapes;
@@ -31,6 +32,9 @@ struct Arguments {
   std::vector<std::string> outputs;
   double seconds = 1;
   int runs = 0;
+  std::string against;
+  std::string sort;
+  int cores = 0;
   std::string trace;
   std::string html;
   bool passes = false;

@@ -10,6 +10,7 @@
 #include "os/library.h"
 #include "os/pages.h"
 #include "report.h"
+#include "runtime/thread_pool.h"
 
 namespace isomorph::cli {
 namespace {
@@ -94,7 +95,7 @@ int dispatch(int count, char** words) {
   CLI::App app("Compiles ONNX models for this CPU and runs them.", "isomorph");
   app.set_version_flag("--version", version_line());
   app.require_subcommand(1);
-  Arguments arguments;
+  Arguments arguments{.command = count > 0 ? words[0] : ""};
   int status = 0;
   const auto add_command = [&](const char* name, int (*action)(const Arguments&), const char* help) -> CLI::App& {
     return *app.add_subcommand(name, help)->callback([&, action] { status = action(arguments); });
@@ -106,9 +107,17 @@ int dispatch(int count, char** words) {
   CLI::App& running = add_command("run", run, "Run a model, and show or save its outputs");
   add_session_flags(running, arguments);
   add_list(running, "-o,--output", arguments.outputs, "[NAME=]FILE", "Write one output as .npy or .pb, or all as .npz");
-  add_timing_flags(add_command("bench", bench, "Measure a model's latency"), arguments);
+  CLI::App& timing = add_command("bench", bench, "Measure a model's latency");
+  add_timing_flags(timing, arguments);
+  timing.add_option("--against", arguments.against, "Time that Python package too, and compare the outputs")
+      ->check(CLI::IsMember({"onnxruntime"}))
+      ->excludes("--value");
   CLI::App& profiling = add_command("profile", profile, "Show where a model's time goes, kernel by kernel");
   add_timing_flags(profiling, arguments);
+  profiling.add_option("--sort", arguments.sort, "List the slowest kernels first; default: in the order of running")
+      ->check(CLI::IsMember({"time", "order"}));
+  profiling.add_option("--cores", arguments.cores, "Project the speed-up on this many cores, and name what limits it")
+      ->check(CLI::Range(1, max_threads));
   profiling.add_option("--trace", arguments.trace, "Write a trace that Perfetto opens")->type_name("FILE");
   profiling.add_option("--html", arguments.html, "Write a page with the graph of kernels")->type_name("FILE");
   profiling.add_flag("--passes", arguments.passes, "Compile afresh, and show the time of each compiler pass too");

@@ -5,23 +5,16 @@
 #include <set>
 #include <unordered_map>
 
+#include "methods.h"
 #include "output_files.h"
 #include "profile_page.h"
+#include "projection.h"
 #include "report.h"
 #include "session.h"
 #include "verify/peak.h"
 
 namespace isomorph::cli {
 namespace {
-
-/// Why a kernel may be faster than the machine's peak; empty if it cannot.
-std::string_view peak_note(std::string_view method) {
-  if (method.starts_with("winograd")) return "Winograd multiplies less than the plain arithmetic that is counted";
-  if (method.starts_with("attention")) return "attention skips masked tiles, which are counted";
-  const bool is_narrow = method.find(" into ") != std::string_view::npos ||
-                         (method.find("-bit blocks") != std::string_view::npos && !method.ends_with("f32"));
-  return is_narrow ? "the peak is that of f32, and one instruction multiplies more integer or bf16 factors" : "";
-}
 
 /// One place in the program, or all that share a method.
 struct Row {
@@ -35,6 +28,7 @@ struct Row {
   int threads = 0;
   const void* site = nullptr;
   bool may_pass_peak = false;
+  bool is_builtin = false;
 
   void add(const Row& other) {
     may_pass_peak |= other.may_pass_peak;
@@ -53,8 +47,6 @@ struct Measurement {
   std::vector<ProfileEvent> last_run;
   double latency = 0;
 };
-
-double seconds_in(std::chrono::nanoseconds duration) { return std::chrono::duration<double>(duration).count(); }
 
 /// `observer` may be null. It follows the run that warms up, whose time does not count.
 Measurement measure(const Session& session, vm::Observer* observer) {
@@ -84,7 +76,8 @@ Measurement measure(const Session& session, vm::Observer* observer) {
                              .nodes = *event.origins,
                              .seconds = quantile(times[event.site], 0.5),
                              .site = event.site,
-                             .may_pass_peak = !peak_note(*event.method).empty()});
+                             .may_pass_peak = !peak_note(*event.method).empty(),
+                             .is_builtin = event.is_builtin});
     }
     result.rows[entry->second].add({.calls = 1,
                                     .flops = static_cast<double>(event.flops),
@@ -113,14 +106,10 @@ void print_rows(const std::vector<Row>& rows, double latency, const Peak& peak) 
   print_line(fmt::format("\n{:>10} {:>6} {:>8} {:>5}  {:>7} {:>6}  {:<{}}  nodes", "us", "share", "GFLOP/s", "peak",
                          "GB/s", "calls", "method", width));
   for (const Row& row : rows) {
-    constexpr std::size_t shown = 2;
-    std::string nodes;
-    for (std::size_t i = 0; i < std::min(row.nodes.size(), shown); ++i) nodes += (i == 0 ? "" : ", ") + row.nodes[i];
-    if (row.nodes.size() > shown) nodes += fmt::format(" and {} more", row.nodes.size() - shown);
     print_line(fmt::format("{:>10.1f} {:>5.1f}% {:>8.1f} {:>4.0f}%{} {:>7.1f} {:>6}  {:<{}}  {}", row.seconds * 1e6,
                            100 * row.seconds / latency, row.rate(row.flops) / 1e9,
                            100 * row.rate(row.flops) / peak.flops, row.may_pass_peak ? '*' : ' ',
-                           row.rate(row.bytes) / 1e9, row.calls, row.method, width, on_one_line(nodes)));
+                           row.rate(row.bytes) / 1e9, row.calls, row.method, width, first_nodes_text(row.nodes)));
   }
 }
 
@@ -165,6 +154,19 @@ Json report_of(const Session& session, const Measurement& measured, const Peak& 
           {"kernels", kernels}};
 }
 
+/// The page keeps the order of running, and also says what each method is.
+void write_page(const Arguments& arguments, Json report, const Measurement& measured, const DataFlow& flow) {
+  std::vector<const void*> sites;
+  report["methods"] = Json::object();
+  for (const Row& row : measured.rows) {
+    sites.push_back(row.site);
+    if (report["methods"].contains(row.method)) continue;
+    report["methods"][row.method] = {{"kind", explain_kind(row.method, row.is_builtin)},
+                                     {"choices", explain_choices(row.method)}};
+  }
+  write_profile_page(arguments.html, arguments.model, std::move(report), sites, flow);
+}
+
 /// In Chrome's trace event format.
 Json trace_of(const std::vector<ProfileEvent>& run) {
   Json events = Json::array();
@@ -190,21 +192,22 @@ int profile(const Arguments& arguments) {
   refuse_to_replace_model(arguments, "--html", arguments.html);
   const Session session(arguments);
   DataFlow flow;
-  const Measurement measured = measure(session, arguments.html.empty() ? nullptr : &flow);
+  Measurement measured = measure(session, arguments.html.empty() ? nullptr : &flow);
+  std::optional<Projection> projection;
+  if (arguments.cores > 0) projection.emplace(session, arguments.cores);
   const Peak peak = measure_peak(session.options, session.model.threads());
   const std::vector<PassTime> passes = arguments.passes ? session.model.pass_times() : std::vector<PassTime>();
   if (!arguments.trace.empty()) write_file(arguments.trace, json_text(trace_of(measured.last_run)));
-  if (!arguments.html.empty()) {
-    std::vector<const void*> sites;
-    for (const Row& row : measured.rows) sites.push_back(row.site);
-    write_profile_page(arguments.html, arguments.model, report_of(session, measured, peak), sites, flow);
-  }
+  if (!arguments.html.empty()) write_page(arguments, report_of(session, measured, peak), measured, flow);
+  if (arguments.sort == "time") std::ranges::stable_sort(measured.rows, std::greater(), &Row::seconds);
   if (arguments.json) {
     Json report = report_of(session, measured, peak);
     for (const auto& [name, seconds] : passes) report["passes"].push_back({{"name", name}, {"ms", seconds * 1e3}});
+    if (projection) report["projection"] = projection->json();
     print_json(report);
   } else {
     print_table(session, measured, peak);
+    if (projection) projection->print();
     for (const auto& [name, seconds] : passes) print_line(fmt::format("{:>10}  {}", duration_text(seconds), name));
   }
   return 0;

@@ -23,6 +23,14 @@ std::string on_one_line(std::string text) {
   return text;
 }
 
+std::string first_nodes_text(const std::vector<std::string>& nodes) {
+  constexpr std::size_t shown = 2;
+  std::string text;
+  for (std::size_t i = 0; i < std::min(nodes.size(), shown); ++i) text += (i == 0 ? "" : ", ") + nodes[i];
+  if (nodes.size() > shown) text += fmt::format(" and {} more", nodes.size() - shown);
+  return on_one_line(text);
+}
+
 std::string duration_text(double seconds) {
   if (seconds >= 1) return fmt::format("{:.2f} s", seconds);
   return seconds >= 1e-3 ? fmt::format("{:.2f} ms", seconds * 1e3) : fmt::format("{:.1f} us", seconds * 1e6);

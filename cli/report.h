@@ -3,6 +3,7 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "support/error.h"
 
@@ -14,6 +15,8 @@ using Json = nlohmann::ordered_json;
 std::string printable(std::string_view text);
 /// For a name in a row of a table or a list, which must not start another row.
 std::string on_one_line(std::string text);
+/// The first few of a kernel's nodes, for a row of a table.
+std::string first_nodes_text(const std::vector<std::string>& nodes);
 /// Such as "12.3 ms".
 std::string duration_text(double seconds);
 

@@ -91,17 +91,6 @@ void print_output(const std::string& name, const Tensor& tensor) {
   }
 }
 
-Json common_report(const Session& session) {
-  return {{"compile_ms", session.compile_seconds * 1e3},
-          {"cached", session.model.compiles() == 0},
-          {"threads", session.model.threads()},
-          {"random_inputs", session.random_inputs}};
-}
-
-std::string threads_text(const Model& model) {
-  return fmt::format("{} thread{}", model.threads(), model.threads() == 1 ? "" : "s");
-}
-
 }  // namespace
 
 int run(const Arguments& arguments) {
@@ -116,37 +105,14 @@ int run(const Arguments& arguments) {
     flatten(session.model.signature().outputs[i].name, outputs[i], tensors);
   for (const std::string& flag : arguments.outputs) save(arguments, flag, tensors);
   if (arguments.json) {
-    Json report = common_report(session);
+    Json report = session.report();
     report.update({{"latency_ms", latency * 1e3}, {"outputs", Json::array()}});
     for (const auto& [name, tensor] : tensors) report["outputs"].push_back(summarise(name, tensor));
     print_json(report);
   } else {
     for (const auto& [name, tensor] : tensors) print_output(name, tensor);
     print_line(
-        fmt::format("{}; latency {} on {}", session.start_text(), duration_text(latency), threads_text(session.model)));
-  }
-  return 0;
-}
-
-int bench(const Arguments& arguments) {
-  const Session session(arguments);
-  std::vector<double> times;
-  session.repeat([&](bool warming_up) {
-    const double seconds = seconds_of([&] { session.model.run(session.feeds); });
-    if (!warming_up) times.push_back(seconds);
-  });
-  const double median = quantile(times, 0.5);
-  const double least = quantile(times, 0);
-  const double ninetieth = quantile(times, 0.9);
-  if (arguments.json) {
-    Json report = common_report(session);
-    report.update(
-        {{"runs", times.size()}, {"median_ms", median * 1e3}, {"min_ms", least * 1e3}, {"p90_ms", ninetieth * 1e3}});
-    print_json(report);
-  } else {
-    print_line(session.start_text());
-    print_line(fmt::format("latency on {}: median {}, min {}, p90 {} ({} runs)", threads_text(session.model),
-                           duration_text(median), duration_text(least), duration_text(ninetieth), times.size()));
+        fmt::format("{}; latency {} on {}", session.start_text(), duration_text(latency), session.threads_text()));
   }
   return 0;
 }

@@ -3,17 +3,18 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <chrono>
+#include <nlohmann/json.hpp>
 
-#include "report.h"
 #include "value_files.h"
 
 namespace isomorph::cli {
 
+double seconds_in(std::chrono::nanoseconds duration) { return std::chrono::duration<double>(duration).count(); }
+
 double seconds_of(const std::function<void()>& work) {
   const auto start = std::chrono::steady_clock::now();
   work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return seconds_in(std::chrono::steady_clock::now() - start);
 }
 
 double quantile(std::vector<double> values, double share) {
@@ -56,6 +57,17 @@ void Session::repeat(const std::function<void(bool)>& run) const {
 std::string Session::start_text() const {
   const char* loaded = is_saved ? "loaded" : "loaded from the cache";
   return fmt::format("{} in {}", model.compiles() > 0 ? "compiled" : loaded, duration_text(compile_seconds));
+}
+
+std::string Session::threads_text() const {
+  return fmt::format("{} thread{}", model.threads(), model.threads() == 1 ? "" : "s");
+}
+
+Json Session::report() const {
+  return {{"compile_ms", compile_seconds * 1e3},
+          {"cached", model.compiles() == 0},
+          {"threads", model.threads()},
+          {"random_inputs", random_inputs}};
 }
 
 }  // namespace isomorph::cli

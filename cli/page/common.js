@@ -21,7 +21,7 @@ function replaceChildren(parent, children) {
 const nodeAt = (target) => Number(target.closest("[data-node]")?.dataset.node);
 
 function duration(ms) {
-  if (ms >= 1000) return `${(ms / 1000).toFixed(2)} s`;
+  if (ms >= 999.995) return `${(ms / 1000).toFixed(2)} s`;
   if (ms >= 1) return `${ms.toFixed(2)} ms`;
   return ms >= 1e-3 ? `${(ms * 1e3).toFixed(1)} µs` : `${(ms * 1e6).toFixed(0)} ns`;
 }

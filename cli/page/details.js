@@ -12,13 +12,15 @@ function link(text, action) {
   return Object.assign(html("button", {}, [text]), { onclick: action });
 }
 
+const note = (text) => html("bdi", { class: "note" }, [text]);
+
 function showOverview(kernels, search) {
   const total = (group, key) => group.reduce((sum, kernel) => sum + kernel[key], 0);
   const groups = [...Map.groupBy(kernels, (kernel) => kernel.method.split(" ")[0])];
   groups.sort(([, a], [, b]) => total(b, "ms") - total(a, "ms"));
   const facts = groups.map(([method, group]) => [
     percent(total(group, "share")),
-    [link(method, () => search(method)), `${duration(total(group, "ms"))} in ${group.length}`],
+    [link(method, () => search(method)), `${duration(total(group, "ms"))} in ${group.length}`, note(group[0].kind)],
   ]);
   const content = kernels.length > 0 ? html("dl", {}, terms(facts)) : html("p", {}, ["The model runs no kernel."]);
   replaceChildren(byId("details"), [html("h2", {}, ["Time by method"]), content]);
@@ -32,6 +34,7 @@ function measuresOf(kernel) {
   ];
   const counts = ["calls", "tasks", "threads"].map((key) => `${key}: ${kernel[key]}`);
   return [
+    ["Method", [kernel.meaning]],
     ["Time", [duration(kernel.ms), `${percent(kernel.share)} of the latency`, ...counts]],
     ["Rate", rates],
     ["May pass 100%", kernel.peak_note ? [kernel.peak_note] : []],

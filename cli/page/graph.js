@@ -5,14 +5,18 @@ const LARGEST_SCALE = 2.5;
 
 const ruler = new OffscreenCanvas(1, 1).getContext("2d");
 
+function widthOf(text, strong = false) {
+  ruler.font = strong ? "600 12px system-ui, sans-serif" : "11px system-ui, sans-serif";
+  return ruler.measureText(text).width;
+}
+
 /** Cuts the text to a width: at its start if the end says more, as that of a node's name does. */
 function shortened(text, width, { strong = false, keepEnd = false } = {}) {
-  ruler.font = strong ? "600 12px system-ui, sans-serif" : "11px system-ui, sans-serif";
-  if (ruler.measureText(text).width <= width) return text;
+  if (widthOf(text, strong) <= width) return text;
   const letters = Array.from(text);
   const cut = (count) => (keepEnd ? `…${letters.slice(-count).join("")}` : `${letters.slice(0, count).join("")}…`);
   let count = Math.min(letters.length, 60);
-  while (count > 1 && ruler.measureText(cut(count)).width > width) --count;
+  while (count > 1 && widthOf(cut(count), strong) > width) --count;
   return cut(count);
 }
 
@@ -25,9 +29,10 @@ function labelOf(node) {
       line(0, 14, "", shortened(node.shape, inner - 20)),
     ]);
   }
+  const time = duration(node.ms);
   return svg("g", { class: inkOn(node) }, [
-    line(-inner / 2, -12, "strong", shortened(node.method, inner - 58, { strong: true })),
-    line(inner / 2, -12, "time", duration(node.ms)),
+    line(-inner / 2, -12, "strong", shortened(node.method, inner - widthOf(time) - 8, { strong: true })),
+    line(inner / 2, -12, "time", time),
     line(-inner / 2, 4, "", shortened(node.name, inner, { keepEnd: true })),
     line(-inner / 2, 20, "", shortened(node.shape, inner)),
   ]);

@@ -13,6 +13,8 @@ function nodesOf(profile, slowest) {
     ...kernel,
     order: position + 1,
     name: nameOf(kernel),
+    kind: profile.methods[kernel.method].kind,
+    meaning: Object.values(profile.methods[kernel.method]).join(" ").trim(),
     share: kernel.ms / profile.latency_ms,
     heat: Math.sqrt(kernel.ms / (slowest || 1)),
   }));

@@ -5,7 +5,7 @@ const COLUMNS = [
   { title: "Time", hint: "The median time in one run", key: "ms", text: duration },
   { title: "Share", hint: "Its part of the latency", key: "share", text: percent, coloured: true },
   { title: "Nodes", hint: "The nodes that it computes", key: "name", rising: true },
-  { title: "Kernel", hint: "The generator with its tile", key: "method", rising: true },
+  { title: "Kernel", hint: "Its method. Point at one to see what it means", key: "method", tip: "meaning", rising: true },
   { title: "Writes", hint: "The shape of its result", key: "shape", rising: true },
   { title: "GFLOP/s", hint: "The plain arithmetic over its time", key: "gflop_per_s", text: (rate) => rate.toFixed(1) },
   {
@@ -21,8 +21,8 @@ const COLUMNS = [
 
 const collator = new Intl.Collator("en", { numeric: true });
 
-function cellOf(kernel, { key, text, mark, coloured }) {
-  if (!text) return html("td", { title: kernel[key] }, [kernel[key]]);
+function cellOf(kernel, { key, tip, text, mark, coloured }) {
+  if (!text) return html("td", { title: tip ? `${kernel[key]}: ${kernel[tip]}` : kernel[key] }, [kernel[key]]);
   const heat = { class: `number heat ${inkOn(kernel)}`, style: `background: ${colour(kernel.heat)}` };
   return html("td", coloured ? heat : { class: "number" }, [text(kernel[key]) + (mark?.(kernel) ?? "")]);
 }

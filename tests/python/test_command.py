@@ -2,6 +2,8 @@ import json
 import os
 import re
 import subprocess
+import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import ml_dtypes
@@ -171,6 +173,56 @@ def test_bench(empty_cache):
     assert "median" in command("bench", "model.onnx", "--seconds", "0").stdout
 
 
+@pytest.fixture
+def peer(monkeypatch):
+    monkeypatch.setenv("ISOMORPH_PYTHON", sys.executable)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    return ["--against", "onnxruntime"]
+
+
+def test_bench_against_onnxruntime(peer):
+    Path("onnxruntime.py").write_text("raise SystemExit('the working directory was searched')")
+    result = report("bench", "model.onnx", "--runs", "5", *peer)
+    theirs = result["against"]
+    assert (theirs["name"], theirs["runs"]) == (f"ONNX Runtime {version('onnxruntime')}", 5)
+    assert theirs["ratio"] == pytest.approx(theirs["median_ms"] / result["median_ms"])
+    assert theirs["relative_error"] < 1e-5
+    fixed = report("bench", "model.onnx", "--runs", "1", "--constant", "scale=2", *peer)
+    assert fixed["against"]["relative_error"] < 1e-5
+
+
+def test_the_race_shows_outputs_that_differ_whatever_their_kind(peer):
+    graph = """(float[2, 2] x, float k, string[1] word)
+        => (seq(float[2]) rows, string[1] same, seq(map(int64, float)) odds, float[2, 2] noise) {
+        scaled = Mul(x, k)  rows = SplitToSequence <keepdims = 0> (scaled)  same = Identity(word)
+        odds = ai.onnx.ml.ZipMap <classlabels_int64s = [7, 3]> (x)  noise = RandomNormalLike(x) }"""
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3]> kinds {graph}')
+    onnx.save(model, "kinds.onnx")
+    np.savez("in.npz", word=np.array(["é"]))
+    lines = command("bench", "kinds.onnx", "--seconds", "0", "--constant", "k=2", "-i", "in.npz", *peer).stdout
+    assert re.search(r'ONNX Runtime .*median.*\nratio \d.*\nlargest error, in the output "noise": \d', lines), lines
+
+
+def test_a_race_that_cannot_be_run_says_why(peer, monkeypatch):
+    def refusal(model):
+        error = report("bench", model, "--runs", "1", *peer, status=1)["error"]
+        return f"{error['cause']}; {error['remedy']}"
+
+    command("compile", "model.onnx")
+    assert "an ONNX file" in refusal("model.iso")
+    assert "--value" in command("bench", "model.onnx", "--value", "y", *peer, status=2).stderr
+    graph = "(float[2] x) => (float[2] y) { a = Cast <to = 16> (x)  b = Sqrt(a)  y = Cast <to = 1> (b) }"
+    onnx.save(build(graph), "bfloat16.onnx")
+    assert re.search("ONNX Runtime .* cannot run the model: .*Sqrt", refusal("bfloat16.onnx"))
+    Path("hidden").mkdir()
+    Path("hidden/onnxruntime.py").write_text("raise ImportError('No module named onnxruntime')")
+    monkeypatch.setenv("PYTHONPATH", "hidden")
+    assert re.search("No module named onnxruntime.*pip install onnxruntime", refusal("model.onnx"))
+    for python in ["./absent", "true"]:
+        monkeypatch.setenv("ISOMORPH_PYTHON", python)
+        assert re.search(f"{python} cannot.*ISOMORPH_PYTHON", refusal("model.onnx"))
+
+
 def test_the_default_thread_count(monkeypatch):
     pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0))), COMMAND, "run", "model.onnx", "--json"]
     assert json.loads(subprocess.check_output(pinned))["threads"] == 1
@@ -193,6 +245,35 @@ def test_profile(tmp_path):
     assert "GFLOP/s" in table
     assert "</script><b>" in table
     assert "\x1b" not in table
+
+
+UNEVEN = """(float[512, 512] x, float[200000] many) => (small, large, order) {
+    small = Neg(many)  large = MatMul(x, w)  values, order = TopK(many, k) }"""
+
+
+def test_profile_sorts_by_time():
+    onnx.save(build(UNEVEN, w=np.ones((512, 512), np.float32), k=np.int64([9])), "uneven.onnx")
+    flags = ["profile", "uneven.onnx", "--runs", "3", "--sort", "time"]
+    times = [kernel["ms"] for kernel in report(*flags)["kernels"]]
+    rows = [float(row.split()[0]) for row in command(*flags).stdout.split("\n\n")[0].splitlines()[2:]]
+    assert (times, rows) == (sorted(times, reverse=True), sorted(rows, reverse=True))
+    assert len(times) == len(rows) >= 3
+
+
+def test_profile_projects_the_speed_up_and_names_what_limits_it():
+    graph = "(float[512, 512] x, float[200, 200] m) => (y, z) { y = MatMul(x, w)  z = Det(m) }"
+    onnx.save(build(graph, w=np.ones((512, 512), np.float32)), "uneven.onnx")
+    flags = ["profile", "uneven.onnx", "--runs", "9", "--cores"]
+    projection = report(*flags, "16")["projection"]
+    limits = {step["method"].split()[0]: step for step in projection["limits"]}
+    product, serial = limits["direct"], limits["determinant"]
+    assert (projection["cores"], projection["limits"][0]) == (16, serial)
+    assert (product["threads"], serial["threads"], serial["speedup"]) == (16, 1, 1)
+    assert 1 < projection["speedup"] < product["speedup"]
+    assert projection["projected_ms"] == pytest.approx(sum(step["projected_ms"] for step in projection["limits"]))
+    assert report(*flags, "1")["projection"]["speedup"] == 1
+    assert re.search(r"projection for 4 cores.*\n.*\n.*us lost.*\n.*Det", command(*flags, "4").stdout)
+    command(*flags, "0", status=2)
 
 
 @pytest.mark.parametrize(

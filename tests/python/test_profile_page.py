@@ -207,6 +207,42 @@ def test_sorting_selecting_searching_panning_and_zooming(show):
     assert box_of(page, stem).bounding_box() == pytest.approx(before)
 
 
+def test_long_times_are_shown_in_full(show):
+    path = written(branches())
+    data = data_in(path)
+    times = {999.99: "999.99 ms", 100: "100.00 ms", 999.999: "1.00 s", 888888: "888.89 s"}
+    for kernel, ms in zip(data["kernels"], times, strict=False):
+        kernel["ms"] = ms
+    data["latency_ms"] = max(times)
+    path.write_text(
+        re.sub(
+            r'(<script id="profile"[^>]*>).*?(?=</script>)', lambda found: found[1] + json.dumps(data), path.read_text()
+        )
+    )
+    page = show(path)
+    assert set(times.values()) <= set(column(page, 1))
+    is_cut = "cells => cells.filter(cell => cell.scrollWidth > cell.clientWidth).map(cell => cell.textContent)"
+    assert page.eval_on_selector_all("td:nth-child(2), td:nth-child(3)", is_cut) == []
+    gaps = """times => times.map(time => {
+        const method = time.previousSibling.getBBox();
+        return time.getBBox().x - method.x - method.width; })"""
+    assert min(page.eval_on_selector_all("#labels .time", gaps)) > 0
+
+
+def test_methods_are_explained(show):
+    page = show(written(branches()))
+    expect(page.locator("#details")).to_contain_text("reads its input where it lies")
+    for node, meaning in [
+        ('"stem"', r"A tile of \d+ rows by \d"),
+        ("MaxPool", "Generated loops"),
+        ("NonZero", "A routine"),
+    ]:
+        row = page.locator("tbody tr", has_text=node).first
+        row.click()
+        expect(page.locator("#details")).to_contain_text(re.compile(meaning))
+        expect(row.locator("td").nth(4)).to_have_attribute("title", re.compile(meaning))
+
+
 HOSTILE_NAMES = [
     b"</script><b>",
     b"<!--<script>",
