@@ -15,6 +15,8 @@ std::optional<Value> join_reshapes(const Call& call, const RewriteContext& conte
   const Call* inner = outer ? context.producer(Value(call.args[0])) : nullptr;
   if (!match<Reshape>(inner)) return std::nullopt;
   const Value source(inner->args[0]);
+  // Then a check fails first, or this is a branch that no call takes.
+  if (provably(product(source.shape()) != product(outer->shape))) return std::nullopt;
   return same(source.shape(), outer->shape) ? source : emit(*outer, {source});
 }
 

@@ -12,6 +12,7 @@ from tests.fuzz.graphs.liberties import Mode
 from tests.fuzz.graphs.rounding import complaint
 from tests.fuzz.graphs.shrink import shrink
 from tests.fuzz.graphs.stretches import cut_at
+from tests.fuzz.graphs.trial import OPTIMISED, try_case
 
 f32 = np.float32
 DEFAULT, EXACT = Mode.of({}), Mode.of({"exact": True})
@@ -43,6 +44,15 @@ def test_a_failure_shrinks_to_its_cause():
 def test_a_bug_can_still_be_planted(bug):
     name, right, _ = planted.BUGS[bug]
     assert (ROOT / "src" / name).read_text().count(right) == 1
+
+
+@pytest.mark.parametrize(("second", "is_wrong"), [([0], False), ([1], True), ([0, 1], True)])
+def test_one_more_compile_for_a_new_size_or_value_is_a_failure(second, is_wrong):
+    nodes = list(onnx.parser.parse_graph("g () => () { y = ReduceMax(x, axes) }").node)
+    feeds = [{"x": np.ones((70, 2), f32), "axes": np.int64(axes)} for axes in ([0], second, [0])]
+    dtypes = {"x": np.dtype(f32), "axes": np.dtype(np.int64), "y": np.dtype(f32)}
+    case = Case(nodes, {"x": (70, 2), "axes": ("count",)}, ["y"], {}, dtypes, feeds, {})
+    assert ("structure" in (try_case(0, case, (OPTIMISED,)).complaint or "")) == is_wrong
 
 
 def is_refused(body, x, y, mode=DEFAULT, **weights):

@@ -58,6 +58,7 @@ def test_every_pattern_of_ones_is_squeezed():
     "reader",
     [
         "y = MatMul (s, w)",
+        "y = Gemm (s, w)",
         "y = Transpose (s)",
         "y = Flatten <axis = 0> (s)",
         "y = Concat <axis = -1> (s, s)",
@@ -85,6 +86,33 @@ def test_any_reader_follows_a_squeeze(reader):
 )
 def test_a_list_that_is_squeezed_to_a_scalar_is_still_reduced(reader):
     assert_serves(graph(f"(float[n] x) => (float[] y) {{ s = Squeeze (x)  {reader} }}"), *batches((1,), (2,), (70,)))
+
+
+def test_a_squeezed_row_is_a_column_once_transposed():
+    model = graph("(float[n, 70] x) => (float[] y) { s = Squeeze (x)  y = Gemm <transA = 1> (s, w) }", w=floats(1, 3))
+    assert_serves(model, *batches((1, 70)))
+
+
+def test_quantised_products_take_a_squeezed_row():
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
+      test (uint8[n, 2] x) => (float[] y) <float scale = {0.5}, uint8 zero = {1}, uint8[2, 3] w = {0, 1, 2, 3, 4, 5}> {
+        s = Squeeze (x)  y = com.microsoft.QGemm (s, scale, zero, w, scale, zero)
+      }""")
+    assert_serves(model, *({"x": np.arange(2 * n, dtype=np.uint8).reshape(n, 2)} for n in (1, 2, 70)))
+
+
+def test_a_single_token_is_counted():
+    model = graph("""(int64[n] x) => (float[] y) {
+      s = Squeeze (x)
+      y = TfIdfVectorizer <mode = "TF", min_gram_length = 1, max_gram_length = 1, max_skip_count = 0,
+                           ngram_counts = [0], ngram_indexes = [1, 0], pool_int64s = [0, 2]> (s)
+    }""")
+    assert_serves(model, *({"x": np.arange(n) % 3} for n in (1, 2, 70)))
+
+
+def test_an_outcome_that_only_the_optimiser_rules_out_is_no_error():
+    model = graph("(float[n, 70] x, int64[2] sizes) => (float[] y) { r = Reshape (x, sizes)  y = Squeeze (r) }")
+    assert_serves(model, *({"x": floats(2, 70), "sizes": np.array(sizes)} for sizes in [(1, -1), (-1, 2), (140, 1)]))
 
 
 def test_a_detector_keeps_any_number_of_boxes():
@@ -195,6 +223,18 @@ def test_thirty_independent_squeezes_do_not_multiply(joining):
     sizes = [[1] * 30, [3] * 30, [1, 1, 3] * 10]
     compiled = assert_serves(model, *({f"x{i}": floats(n, 2) for i, n in enumerate(row)} for row in sizes), compiles=2)
     assert len(compiled.as_text().splitlines()) < 8000
+
+
+@pytest.mark.parametrize(("operator", "expected"), [("Sum", 2**13), ("Mean", 2**11)])
+def test_many_squeezed_halves_are_rounded_once(operator, expected):
+    inputs, squeezes = chain_of(4)
+    text = f"({inputs}) => (float[] y) {{ {squeezes}  y = {operator} (s0, s1, s2, s3) }}"
+    model = graph(text.replace("float", "float16"))
+    compiled = isomorph.compile(model)
+    for rows, shape in [(1, (2,)), (3, (3, 2))]:
+        feeds = {f"x{i}": np.full((rows, 2), 2**13 * term, np.float16) for i, term in enumerate([7, 7, -7, -6])}
+        for outputs in (compiled.run(feeds), interpret(model, feeds)):
+            assert_same(outputs["y"], np.full(shape, expected, np.float16))
 
 
 def test_thirty_independent_squeezes_make_one_sequence():

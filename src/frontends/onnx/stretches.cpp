@@ -10,6 +10,7 @@
 #include "frontends/onnx/graph.h"
 #include "frontends/onnx/scope.h"
 #include "frontends/onnx/table.h"
+#include "ops/axes.h"
 #include "ops/fork.h"
 #include "ops/primitives/elementwise.h"
 
@@ -31,27 +32,45 @@ bool has_pairwise_form(const NodeProto& node) {
   return is_one_of(node, {"Concat", "Max", "Mean", "Min", "SequenceConstruct", "Sum"}) && node.outputs.size() == 1;
 }
 
-/// Imports such a node as a chain of nodes that each take one more of its operands.
-Value import_in_pairs(GraphScope& scope, const NodeProto& node) {
-  const bool is_mean = node.op_type == "Mean";
-  const bool is_sequence = node.op_type == "SequenceConstruct";
+/// Imports a chain of nodes like `node`, which each take one more of the `operands`.
+Value import_chain(GraphScope& scope, const NodeProto& node, const std::vector<Value>& operands) {
   NodeProto link = node;
   if (link.name.empty()) link.name = node.outputs[0];
-  if (is_mean) link.op_type = "Sum";
   link.inputs.clear();
   std::deque<std::string> names;
   GraphProto chain;
   for (const std::string_view operand : node.inputs) {
+    chain.inputs.push_back({operand});
     link.inputs.push_back(operand);
     link.outputs = {names.emplace_back(fmt::format("{}\n{}", node.outputs[0], names.size()))};
     chain.nodes.push_back(link);
     link.inputs = link.outputs;
-    if (is_sequence) link.op_type = "SequenceInsert";
+    if (link.op_type == "SequenceConstruct") link.op_type = "SequenceInsert";
   }
   chain.outputs.push_back({names.back()});
-  const Value result = scope.import_subgraph(chain, {}).front();
-  const auto count = static_cast<double>(node.inputs.size());
-  return is_mean ? for_outcomes(result, [&](const Value& sum) { return sum / count; }) : result;
+  return scope.import_subgraph(chain, operands).front();
+}
+
+Value import_in_pairs(GraphScope& scope, const NodeProto& node) {
+  std::vector<Value> operands;
+  for (const std::string_view name : node.inputs) operands.push_back(scope.value(name));
+  if (!std::ranges::all_of(operands, &Value::operator bool)) invalid("an input is left out");
+  if (!is_one_of(node, {"Mean", "Sum"})) return import_chain(scope, node, operands);
+
+  // Partial sums must not be rounded to a narrow type.
+  const DType dtype = Value(Var{.type = possible_types(operands.front()).front()}).dtype();
+  const auto widen = [&](const Value& term) {
+    expect_same_dtype({dtype, {}}, term.tensor_type());
+    return widened(term);
+  };
+  if (accumulator_of(dtype) != dtype) {
+    for (Value& operand : operands) operand = for_outcomes(operand, widen);
+  }
+  NodeProto sum = node;
+  sum.op_type = "Sum";
+  const auto count = static_cast<double>(operands.size());
+  return for_outcomes(import_chain(scope, sum, operands),
+                      [&](const Value& total) { return cast(dtype, node.op_type == "Mean" ? total / count : total); });
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import pickle
 import signal
 from collections import Counter
 from dataclasses import dataclass, field
@@ -73,7 +72,7 @@ def check_interpreter(case, truths):
 def has_compiled_for_sizes(model):
     """No input is structure, so a second compile can only be of the general variant, which saving needs anyway."""
     if compile_count(model) > 1:
-        pickle.dumps(model)
+        model.to_bytes()  # Refuses a model that is specialised on an input.
     return compile_count(model) > 2
 
 

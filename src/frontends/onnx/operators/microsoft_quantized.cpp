@@ -86,10 +86,11 @@ Value import_softmax(const OnnxNode& node, const Value& x) {
 
 Value import_gemm(const OnnxNode& node) {
   const auto matrix = [&](std::size_t position, std::string_view flag) {
-    expect_rank(node.input(position).tensor_type(), 2, 2);
+    expect_rank(node.input(position).tensor_type(), position == 0 ? 1 : 2, 2);
     const bool is_transposed = node.flag(flag);
     Quantized x =
         position == 0 ? per_tensor(node, 0, 1, 2) : aligned(quantized_input(node, 3, 4, 5), is_transposed ? 0 : 1);
+    if (x.codes.rank() == 1) x.codes = unsqueeze(x.codes, {0});
     for (Value* part : {&x.codes, &x.zero, &x.scale}) {
       if (is_transposed && *part && part->rank() == 2) *part = transpose(*part, {1, 0});
     }

@@ -57,7 +57,7 @@ std::vector<Ngram> read_ngrams(const OnnxNode& node, std::span<const std::int64_
 }
 
 Value vectorize_text(const OnnxNode& node) {
-  const Value x = node.input(0);
+  const Value x = node.input(0).rank() == 0 ? unsqueeze(node.input(0), {0}) : node.input(0);
   expect_rank(x.tensor_type(), 1, 2);
   const bool has_text = x.dtype() == DType::string;
   const Value pool =

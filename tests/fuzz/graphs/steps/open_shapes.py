@@ -79,6 +79,13 @@ def squeeze_any(g):
     return g.node("Squeeze", with_an_axis_that_may_be_one(g)[0] if g.chance(0.6) else g.any(NUMBERS))
 
 
+@of_several_ranks
+def squeeze_what_data_shaped(g):
+    x = long_tensor(g)
+    sizes = fed(g, [2], (np.int64(g.pick([1, -1], [-1, 1], [len(array), -1])) for array in x.arrays))
+    return g.node("Squeeze", g.node("Reshape", x, sizes))
+
+
 def either(g, chosen, *makers):
     branches = {}
     for name, make in zip(("then_branch", "else_branch"), makers, strict=True):
@@ -170,5 +177,6 @@ def skip_an_empty_cache(g):
 
 STEPS = [
     *[squeeze_what_was_found, branch_on_data] * 2,
-    *[squeeze_any, squeeze_if_one, gain_rank, resize_as_it_runs, slice_some_axes, skip_an_empty_cache],
+    *[squeeze_any, squeeze_what_data_shaped, squeeze_if_one],
+    *[gain_rank, resize_as_it_runs, slice_some_axes, skip_an_empty_cache],
 ]
