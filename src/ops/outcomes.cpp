@@ -16,7 +16,7 @@
 namespace isomorph {
 namespace {
 
-/// Ends the search for a loop's state that gains an axis on every trip.
+/// Ends the search for a loop's state that gains an axis on every trip. The lowest ranks are kept.
 constexpr std::size_t most_ranks = 16;
 
 thread_local OutcomeTable* current_table = nullptr;
@@ -45,9 +45,10 @@ void TypesByRank::add(const Type& type) {
     types_ = {common_type(common(), type)};
   } else if (const auto alike = std::ranges::find(types_, rank_of(type), rank_of); alike != types_.end()) {
     *alike = common_type(*alike, type);
-  } else if (types_.size() < most_ranks) {
+  } else {
     expect_same_dtype(*as_tensor(types_.front()), *as_tensor(type));
     types_.push_back(type);
+    if (types_.size() > most_ranks) types_.erase(std::ranges::max_element(types_, {}, rank_of));
   }
 }
 

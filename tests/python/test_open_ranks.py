@@ -288,6 +288,17 @@ def test_loop_state_gains_an_axis_on_each_trip_up_to_a_limit():
     assert_refused(lambda: compiled.run(*trips_of(16)), 'Loop "state"', "16 ranks")
 
 
+def test_a_low_rank_is_not_crowded_out_by_high_ones():
+    flatten = """y = Loop (trips, "", state) <body = c (int64 j, bool more, float[] u) => (bool still, float[] v) {
+      still = Identity (more)  v = ReduceSum <keepdims = 0> (u) }>"""
+    model = graph(f"""(int64 trips, float start, float[n, 70] x) => (float[] y) {{
+      state = Loop (trips, "", x) <body = b (int64 i, bool go, float[] old) => (bool on, float[] new) {{
+        on = Identity (go)  new = Unsqueeze (old, zero) }}>
+      {flatten}
+    }}""")
+    assert_serves(model, *trips_of(0, 1, 2))
+
+
 def test_a_loop_collects_values_whose_rank_a_size_decides():
     model = loop_of("new = Neg (old)  s = Squeeze (x)  item = Mul (s, old)", "y = Softmax (rows)", rows="item")
     assert_serves(model, *trips_of(1, 3), *trips_of(2, n=1))
