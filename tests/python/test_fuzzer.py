@@ -186,6 +186,18 @@ def test_only_a_small_shift_counts_among_the_terms(shift, is_wrong):
     assert is_refused(body, f32([[shift]]), [[1e-5]], **weights) == is_wrong
 
 
+def test_noise_in_a_loop_does_not_reach_what_the_trip_alone_decides():
+    body = """a = Exp(x)
+      y = Loop(trips, yes, a) <body = b (int64 i, bool go, float[] old) => (bool on, float[] new) {
+        on = Identity(go)  number = Cast<to=1>(i)  scale = Add(number, w)  new = Resize(old, "", scale) }>"""
+    nodes = list(onnx.parser.parse_graph(f"g () => () {{ {body} }}").node)
+    weights = {"trips": np.array(2), "yes": np.array(True), "w": f32([1])}
+    dtypes = dict.fromkeys([*"xawy", "old", "new", "number", "scale"], np.dtype(f32))
+    dtypes |= dict.fromkeys(["trips", "i"], np.dtype(np.int64)) | dict.fromkeys(["yes", "go", "on"], np.dtype(bool))
+    case = Case(nodes, {"x": (3,)}, ["y"], weights, dtypes, [], {})
+    assert complaint(case, {"y": np.full(6, 1.5, f32)}, case.stepwise({"x": np.zeros(3, f32)}), DEFAULT)
+
+
 def test_a_half_is_one_number_for_all_its_readers():
     x = np.float16([0.37])
     kept, rounded = f32(x) ** 2, x * x

@@ -44,6 +44,12 @@ def is_whole(array):
     return bool((array == np.round(array))[np.isfinite(array)].all())
 
 
+def handed_to_bodies(node):
+    """The number of a trip is exact, whatever the loop carries."""
+    first = 1 if node.op_type == "Loop" else 0
+    return [port.name for body in bodies(node) for port in body.input[first:]]
+
+
 class Liberties:
     """For one call, whose `values` decide which sums are whole.
 
@@ -93,7 +99,7 @@ class Liberties:
             (
                 is_source(node),
                 reads(node) + [port.name for body in bodies(node) for port in body.output],
-                [*node.output, *(port.name for body in bodies(node) for port in body.input)],
+                [*node.output, *handed_to_bodies(node)],
             )
             for node in walk(self.case.nodes)
         ]
