@@ -198,6 +198,13 @@ def test_noise_in_a_loop_does_not_reach_what_the_trip_alone_decides():
     assert complaint(case, {"y": np.full(6, 1.5, f32)}, case.stepwise({"x": np.zeros(3, f32)}), DEFAULT)
 
 
+@pytest.mark.parametrize(
+    ("x", "precision", "is_wrong"), [(1e-39, "bf16", False), (1e-39, "f32", True), (2e-38, "bf16", True)]
+)
+def test_only_that_precision_lets_a_cast_to_bfloat16_flush(x, precision, is_wrong):
+    assert is_refused("y = Cast<to=16>(x)", f32([x]), [0], Mode.of({"precision": precision})) == is_wrong
+
+
 def test_a_half_is_one_number_for_all_its_readers():
     x = np.float16([0.37])
     kept, rounded = f32(x) ** 2, x * x

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import ml_dtypes
 import numpy as np
 
-from .builder import FLOATS, HALVES, largest
+from .builder import BF16, FLOATS, HALVES, largest
 from .case import CONTROL, attributes_of, bodies, reads, walk
 from .sums import CONTRACTIONS, selects, term_count
 
@@ -61,7 +61,7 @@ class Liberties:
         self.case, self.values, self.mode = case, case.constants | values, mode
         self.producers = {name: node for node in walk(case.nodes) for name in node.output}
         self.rounded = self.spread(self.rounds_freely)
-        self.inexact = self.rounded | self.spread(self.may_lose_a_sign)
+        self.inexact = self.rounded | self.spread(self.may_lose_a_sign) | self.spread(self.may_flush)
         halves = {name for name in self.rounded if case.dtypes[name] in HALVES}
         self.may_stay_wide = halves - self.always_narrow() if mode.rewrites else set()
         self.likely_wide = self.without_picked(self.may_stay_wide)
@@ -111,6 +111,10 @@ class Liberties:
 
     def may_lose_a_sign(self, node):
         return node.op_type in CONTRACTIONS | EXTREMES and self.case.dtypes[node.output[0]] in FLOATS
+
+    def may_flush(self, node):
+        """With that precision, denormals that are rounded to bfloat16 count as zero."""
+        return self.mode.narrows_factors and self.converts(node) and self.case.dtypes[node.output[0]] == BF16
 
     def rounds_freely(self, node):
         dtype = self.case.dtypes[node.output[0]]

@@ -121,6 +121,8 @@ class NoisyRun(Unrolling):
             results = self.evaluate(node, list(map(widened, operands)) if reads_kept else operands)
         if node.op_type in CONTRACTIONS | EXTREMES and dtype in FLOATS:
             results = map(self.either_zero, results)
+        if self.liberties.may_flush(node) and self.random.random() < 0.5:
+            results = [np.where(np.abs(x.astype(float)) < np.finfo(np.float32).tiny, x * 0, x) for x in results]
         return [self.kept_or_rounded(node, name, x) for name, x in zip(node.output, results, strict=True)]
 
     def kept_or_rounded(self, node, name, result):
