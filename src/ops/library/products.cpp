@@ -151,7 +151,7 @@ Value gemm(const Value& a, const Value& b, const Value& c, double alpha, double 
     if (factor < 0 && is_unsigned(wide.dtype())) return scalar(dtype, 0) - wide * -factor;
     return factor == 1 ? wide : wide * factor;
   };
-  const Value left = widened(transposed_if(transpose_a, a.rank() == 1 ? unsqueeze(a, {0}) : a));
+  const Value left = widened(transposed_if(transpose_a, a));
   const Value y = scaled(matmul(left, widened(transposed_if(transpose_b, b))), alpha);
   if (!c || beta == 0) return cast(dtype, y);
   return cast(dtype, require_shape(y + scaled(c, beta), y.shape(), "the sum with C"));

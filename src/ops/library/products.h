@@ -4,8 +4,7 @@
 
 namespace isomorph {
 
-/// alpha * a * b + beta * c, where `c` may be empty, and a vector `a` is a matrix of one row. Integers stay exact unless
-/// a factor is a fraction.
+/// alpha * a * b + beta * c, where `c` may be empty. Integers stay exact unless a factor is a fraction.
 Value gemm(const Value& a, const Value& b, const Value& c, double alpha, double beta, bool transpose_a,
            bool transpose_b);
 /// Each row of `x` times those of the matrices `weights` that its row of `choices` names: [rows, choices, columns].

@@ -10,12 +10,18 @@
 namespace isomorph {
 namespace {
 
+Value import_gemm(const OnnxNode& node, const Value& a) {
+  return gemm(a, node.input(1), node.optional_input(2), node.real("alpha", 1), node.real("beta", 1),
+              node.flag("transA"), node.flag("transB"));
+}
+
 void import_products(OnnxTable& onnx) {
   onnx.add("MatMul", Since{1}, [](const OnnxNode& node) { return matmul(node.input(0), node.input(1)); });
   onnx.add("Gemm", Since{1}, [](const OnnxNode& node) {
-    return gemm(node.input(0), node.input(1), node.optional_input(2), node.real("alpha", 1), node.real("beta", 1),
-                node.flag("transA"), node.flag("transB"));
+    const Value a = node.input(0);
+    return import_gemm(node, a.rank() == 1 ? unsqueeze(a, {0}) : a);
   });
+  onnx.add("Gemm", Since{29}, [](const OnnxNode& node) { return import_gemm(node, node.input(0)); });
   onnx.add("GroupedMatMul", Since{29}, [](const OnnxNode& node) {
     return chosen_matmul(node.input(0), node.input(1), node.input(2), node.optional_input(3), node.flag("transB"));
   });
