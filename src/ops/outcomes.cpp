@@ -89,7 +89,7 @@ const Outcomes* outcomes_of(const Value& x) {
 }
 
 Value with_outcomes(const Value& x, Outcomes outcomes) {
-  if (current_table != nullptr) current_table->entries.try_emplace(x.term(), std::move(outcomes));
+  if (current_table != nullptr) current_table->entries[x.term()] = std::move(outcomes);
   return x;
 }
 
