@@ -12,6 +12,7 @@ from tests.fuzz.graphs.liberties import Mode
 from tests.fuzz.graphs.rounding import complaint
 from tests.fuzz.graphs.shrink import shrink
 from tests.fuzz.graphs.stretches import cut_at
+from tests.fuzz.graphs.trial import OPTIMISED, try_case
 
 f32 = np.float32
 DEFAULT, EXACT = Mode.of({}), Mode.of({"exact": True})
@@ -43,6 +44,15 @@ def test_a_failure_shrinks_to_its_cause():
 def test_a_bug_can_still_be_planted(bug):
     name, right, _ = planted.BUGS[bug]
     assert (ROOT / "src" / name).read_text().count(right) == 1
+
+
+@pytest.mark.parametrize(("second", "is_wrong"), [([0], False), ([1], True), ([0, 1], True)])
+def test_one_more_compile_for_a_new_size_or_value_is_a_failure(second, is_wrong):
+    nodes = list(onnx.parser.parse_graph("g () => () { y = ReduceMax(x, axes) }").node)
+    feeds = [{"x": np.ones((70, 2), f32), "axes": np.int64(axes)} for axes in ([0], second, [0])]
+    dtypes = {"x": np.dtype(f32), "axes": np.dtype(np.int64), "y": np.dtype(f32)}
+    case = Case(nodes, {"x": (70, 2), "axes": ("count",)}, ["y"], {}, dtypes, feeds, {})
+    assert ("structure" in (try_case(0, case, (OPTIMISED,)).complaint or "")) == is_wrong
 
 
 def is_refused(body, x, y, mode=DEFAULT, **weights):
@@ -174,6 +184,25 @@ def test_a_bias_is_not_flushed(y, is_wrong):
 def test_only_a_small_shift_counts_among_the_terms(shift, is_wrong):
     body, weights = "a = Sub(x, shift) y = MatMul(a, w)", {"shift": f32(shift), "w": f32([[0.3]])}
     assert is_refused(body, f32([[shift]]), [[1e-5]], **weights) == is_wrong
+
+
+def test_noise_in_a_loop_does_not_reach_what_the_trip_alone_decides():
+    body = """a = Exp(x)
+      y = Loop(trips, yes, a) <body = b (int64 i, bool go, float[] old) => (bool on, float[] new) {
+        on = Identity(go)  number = Cast<to=1>(i)  scale = Add(number, w)  new = Resize(old, "", scale) }>"""
+    nodes = list(onnx.parser.parse_graph(f"g () => () {{ {body} }}").node)
+    weights = {"trips": np.array(2), "yes": np.array(True), "w": f32([1])}
+    dtypes = dict.fromkeys([*"xawy", "old", "new", "number", "scale"], np.dtype(f32))
+    dtypes |= dict.fromkeys(["trips", "i"], np.dtype(np.int64)) | dict.fromkeys(["yes", "go", "on"], np.dtype(bool))
+    case = Case(nodes, {"x": (3,)}, ["y"], weights, dtypes, [], {})
+    assert complaint(case, {"y": np.full(6, 1.5, f32)}, case.stepwise({"x": np.zeros(3, f32)}), DEFAULT)
+
+
+@pytest.mark.parametrize(
+    ("x", "precision", "is_wrong"), [(1e-39, "bf16", False), (1e-39, "f32", True), (2e-38, "bf16", True)]
+)
+def test_only_that_precision_lets_a_cast_to_bfloat16_flush(x, precision, is_wrong):
+    assert is_refused("y = Cast<to=16>(x)", f32([x]), [0], Mode.of({"precision": precision})) == is_wrong
 
 
 def test_a_half_is_one_number_for_all_its_readers():

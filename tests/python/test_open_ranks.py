@@ -58,6 +58,7 @@ def test_every_pattern_of_ones_is_squeezed():
     "reader",
     [
         "y = MatMul (s, w)",
+        "y = Gemm (s, w)",
         "y = Transpose (s)",
         "y = Flatten <axis = 0> (s)",
         "y = Concat <axis = -1> (s, s)",
@@ -85,6 +86,33 @@ def test_any_reader_follows_a_squeeze(reader):
 )
 def test_a_list_that_is_squeezed_to_a_scalar_is_still_reduced(reader):
     assert_serves(graph(f"(float[n] x) => (float[] y) {{ s = Squeeze (x)  {reader} }}"), *batches((1,), (2,), (70,)))
+
+
+def test_a_squeezed_row_is_a_column_once_transposed():
+    model = graph("(float[n, 70] x) => (float[] y) { s = Squeeze (x)  y = Gemm <transA = 1> (s, w) }", w=floats(1, 3))
+    assert_serves(model, *batches((1, 70)))
+
+
+def test_quantised_products_take_a_squeezed_row():
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
+      test (uint8[n, 2] x) => (float[] y) <float scale = {0.5}, uint8 zero = {1}, uint8[2, 3] w = {0, 1, 2, 3, 4, 5}> {
+        s = Squeeze (x)  y = com.microsoft.QGemm (s, scale, zero, w, scale, zero)
+      }""")
+    assert_serves(model, *({"x": np.arange(2 * n, dtype=np.uint8).reshape(n, 2)} for n in (1, 2, 70)))
+
+
+def test_a_single_token_is_counted():
+    model = graph("""(int64[n] x) => (float[] y) {
+      s = Squeeze (x)
+      y = TfIdfVectorizer <mode = "TF", min_gram_length = 1, max_gram_length = 1, max_skip_count = 0,
+                           ngram_counts = [0], ngram_indexes = [1, 0], pool_int64s = [0, 2]> (s)
+    }""")
+    assert_serves(model, *({"x": np.arange(n) % 3} for n in (1, 2, 70)))
+
+
+def test_an_outcome_that_only_the_optimiser_rules_out_is_no_error():
+    model = graph("(float[n, 70] x, int64[2] sizes) => (float[] y) { r = Reshape (x, sizes)  y = Squeeze (r) }")
+    assert_serves(model, *({"x": floats(2, 70), "sizes": np.array(sizes)} for sizes in [(1, -1), (-1, 2), (140, 1)]))
 
 
 def test_a_detector_keeps_any_number_of_boxes():
@@ -197,6 +225,18 @@ def test_thirty_independent_squeezes_do_not_multiply(joining):
     assert len(compiled.as_text().splitlines()) < 8000
 
 
+@pytest.mark.parametrize(("operator", "expected"), [("Sum", 2**13), ("Mean", 2**11)])
+def test_many_squeezed_halves_are_rounded_once(operator, expected):
+    inputs, squeezes = chain_of(4)
+    text = f"({inputs}) => (float[] y) {{ {squeezes}  y = {operator} (s0, s1, s2, s3) }}"
+    model = graph(text.replace("float", "float16"))
+    compiled = isomorph.compile(model)
+    for rows, shape in [(1, (2,)), (3, (3, 2))]:
+        feeds = {f"x{i}": np.full((rows, 2), 2**13 * term, np.float16) for i, term in enumerate([7, 7, -7, -6])}
+        for outputs in (compiled.run(feeds), interpret(model, feeds)):
+            assert_same(outputs["y"], np.full(shape, expected, np.float16))
+
+
 def test_thirty_independent_squeezes_make_one_sequence():
     inputs, squeezes = chain_of(30)
     model = graph(f"""({inputs}) => (float[] y, seq(float[]) all) <int64 at = {{28}}> {{
@@ -246,6 +286,17 @@ def test_loop_state_changes_rank_back_and_forth():
 def test_loop_state_gains_an_axis_on_each_trip_up_to_a_limit():
     compiled = assert_serves(loop_of("new = Unsqueeze (old, zero)"), *trips_of(0, 3, 15))
     assert_refused(lambda: compiled.run(*trips_of(16)), 'Loop "state"', "16 ranks")
+
+
+def test_a_low_rank_is_not_crowded_out_by_high_ones():
+    flatten = """y = Loop (trips, "", state) <body = c (int64 j, bool more, float[] u) => (bool still, float[] v) {
+      still = Identity (more)  v = ReduceSum <keepdims = 0> (u) }>"""
+    model = graph(f"""(int64 trips, float start, float[n, 70] x) => (float[] y) {{
+      state = Loop (trips, "", x) <body = b (int64 i, bool go, float[] old) => (bool on, float[] new) {{
+        on = Identity (go)  new = Unsqueeze (old, zero) }}>
+      {flatten}
+    }}""")
+    assert_serves(model, *trips_of(0, 1, 2))
 
 
 def test_a_loop_collects_values_whose_rank_a_size_decides():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import ml_dtypes
 import numpy as np
 
-from .builder import FLOATS, HALVES, largest
+from .builder import BF16, FLOATS, HALVES, largest
 from .case import CONTROL, attributes_of, bodies, reads, walk
 from .sums import CONTRACTIONS, selects, term_count
 
@@ -44,6 +44,12 @@ def is_whole(array):
     return bool((array == np.round(array))[np.isfinite(array)].all())
 
 
+def handed_to_bodies(node):
+    """The number of a trip is exact, whatever the loop carries."""
+    first = 1 if node.op_type == "Loop" else 0
+    return [port.name for body in bodies(node) for port in body.input[first:]]
+
+
 class Liberties:
     """For one call, whose `values` decide which sums are whole.
 
@@ -55,7 +61,7 @@ class Liberties:
         self.case, self.values, self.mode = case, case.constants | values, mode
         self.producers = {name: node for node in walk(case.nodes) for name in node.output}
         self.rounded = self.spread(self.rounds_freely)
-        self.inexact = self.rounded | self.spread(self.may_lose_a_sign)
+        self.inexact = self.rounded | self.spread(self.may_lose_a_sign) | self.spread(self.may_flush)
         halves = {name for name in self.rounded if case.dtypes[name] in HALVES}
         self.may_stay_wide = halves - self.always_narrow() if mode.rewrites else set()
         self.likely_wide = self.without_picked(self.may_stay_wide)
@@ -93,7 +99,7 @@ class Liberties:
             (
                 is_source(node),
                 reads(node) + [port.name for body in bodies(node) for port in body.output],
-                [*node.output, *(port.name for body in bodies(node) for port in body.input)],
+                [*node.output, *handed_to_bodies(node)],
             )
             for node in walk(self.case.nodes)
         ]
@@ -105,6 +111,10 @@ class Liberties:
 
     def may_lose_a_sign(self, node):
         return node.op_type in CONTRACTIONS | EXTREMES and self.case.dtypes[node.output[0]] in FLOATS
+
+    def may_flush(self, node):
+        """With that precision, denormals that are rounded to bfloat16 count as zero."""
+        return self.mode.narrows_factors and self.converts(node) and self.case.dtypes[node.output[0]] == BF16
 
     def rounds_freely(self, node):
         dtype = self.case.dtypes[node.output[0]]
