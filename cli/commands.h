@@ -20,6 +20,7 @@ struct Arguments {
   std::vector<std::string> inputs;
   std::string target = "host";
   std::string precision = "f32";
+  std::string padding = "compute";
   int opt_level = 3;
   bool exact = false;
   int threads = 0;

@@ -90,6 +90,7 @@ CompileOptions options_of(const Arguments& arguments) {
   CompileOptions options{.outputs = arguments.values,
                          .target = arguments.target,
                          .precision = arguments.precision,
+                         .padding = arguments.padding,
                          .opt_level = arguments.opt_level,
                          .exact = arguments.exact,
                          .newer_opsets = arguments.newer_opsets,
@@ -122,8 +123,8 @@ bool names_saved_model(const Arguments& arguments) {
   if (!is_executable_file(File(arguments.model))) return false;
   const Arguments usual;
   const auto compile_flags = [](const Arguments& flags) {
-    return std::tie(flags.shapes, flags.constants, flags.values, flags.target, flags.precision, flags.opt_level,
-                    flags.exact, flags.newer_opsets, flags.passes, flags.dumps);
+    return std::tie(flags.shapes, flags.constants, flags.values, flags.target, flags.precision, flags.padding,
+                    flags.opt_level, flags.exact, flags.newer_opsets, flags.passes, flags.dumps);
   };
   if (compile_flags(arguments) == compile_flags(usual)) return true;
   fail({.code = ErrorCode::bad_option,

@@ -48,6 +48,7 @@ void add_compile_flags(CLI::App& command, Arguments& arguments) {
       ->multi_option_policy(CLI::MultiOptionPolicy::Join)
       ->delimiter(',');
   command.add_option("--precision", arguments.precision, "f32, or bf16 for faster and coarser products");
+  command.add_option("--padding", arguments.padding, "compute, or skip to give zeros where the attention mask hides");
   command.add_flag("--exact", arguments.exact, "Keep the model's own arithmetic, step by step");
   command.add_option("-O,--opt-level", arguments.opt_level,
                      "0 has no fusion, layout change or tuned kernel; default 3");

@@ -23,6 +23,7 @@ constexpr auto kinds = std::to_array<Meaning>({
     {"^winograd", "A convolution by Winograd's transforms, which need fewer multiplications than its plain sums."},
     {"^depthwise", "A convolution that takes each channel by itself."},
     {"^attention", "Attention's scores, softmax and values in one pass, with no tensor of scores in memory."},
+    {"^magnitudes", "Measures queries, keys or values, to tell whether attention may skip the keys that a mask hides."},
     {R"(^(\d+)-bit)", R"(A product whose weights stay in blocks of \1-bit codes, and are unpacked as it multiplies.)"},
     {"^append in place", "Writes new rows after those that a tensor holds, which are not copied."},
 });
@@ -58,6 +59,7 @@ std::string explain_choices(std::string_view method) { return explain(method, ch
 std::string_view peak_note(std::string_view method) {
   if (method.starts_with("winograd")) return "Winograd multiplies less than the plain arithmetic that is counted";
   if (method.starts_with("attention")) return "attention skips masked tiles, which are counted";
+  if (method == "magnitudes") return "magnitudes are counted, but measured only where a mask hides keys";
   const bool is_narrow = method.find(" into ") != std::string_view::npos ||
                          (method.find("-bit blocks") != std::string_view::npos && !method.ends_with("f32"));
   return is_narrow ? "the peak is that of f32, and one instruction multiplies more integer or bf16 factors" : "";

@@ -29,6 +29,8 @@ isomorph_status isomorph_options_add_output(isomorph_options* options, const cha
 isomorph_status isomorph_options_set_target(isomorph_options* options, const char* targets);
 /// "f32" or "bf16".
 isomorph_status isomorph_options_set_precision(isomorph_options* options, const char* precision);
+/// "compute", or "skip": outputs at positions that the attention mask hides are zero.
+isomorph_status isomorph_options_set_padding(isomorph_options* options, const char* padding);
 void isomorph_options_set_opt_level(isomorph_options* options, int level);
 /// The model's own arithmetic, step by step.
 void isomorph_options_set_exact(isomorph_options* options, int exact);

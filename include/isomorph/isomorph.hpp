@@ -262,6 +262,7 @@ struct Options {
   bool cache_weights = false;  ///< Python's cache="weights".
   bool exact = false;
   bool newer_opsets = false;
+  std::string padding = "compute";  ///< Or "skip".
 };
 
 /// Opens a .iso file. 0 threads means one for each CPU. With `share` the file stays mapped, and must not be written
@@ -290,6 +291,7 @@ inline Model compile(const std::string& path, const Options& options = {}) {
   for (const std::string& name : options.outputs) detail::check(isomorph_options_add_output(settings, name.c_str()));
   detail::check(isomorph_options_set_target(settings, options.target.c_str()));
   detail::check(isomorph_options_set_precision(settings, options.precision.c_str()));
+  detail::check(isomorph_options_set_padding(settings, options.padding.c_str()));
   isomorph_options_set_opt_level(settings, options.opt_level);
   isomorph_options_set_threads(settings, options.threads);
   if (options.seed) isomorph_options_set_seed(settings, *options.seed);

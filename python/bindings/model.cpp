@@ -35,10 +35,12 @@ UserPass to_pass(nb::handle name, nb::handle function) {
 }
 
 void init_options(CompileOptions* self, const nb::dict& shapes, const nb::dict& constants, const nb::list& outputs,
-                  nb::handle target, nb::handle precision, int opt_level, int threads, std::optional<std::int64_t> seed,
-                  bool cache, bool cache_weights, bool exact, bool newer_opsets, const nb::list& passes) {
+                  nb::handle target, nb::handle precision, nb::handle padding, int opt_level, int threads,
+                  std::optional<std::int64_t> seed, bool cache, bool cache_weights, bool exact, bool newer_opsets,
+                  const nb::list& passes) {
   CompileOptions options{.target = from_text(target),
                          .precision = from_text(precision),
+                         .padding = from_text(padding),
                          .opt_level = opt_level,
                          .exact = exact,
                          .newer_opsets = newer_opsets,
@@ -265,8 +267,9 @@ void bind_model(nb::module_& module) {
   bind_rewrite_log(module);
   bind_source(module);
   nb::class_<CompileOptions>(module, "Options")
-      .def("__init__", init_options, "shapes"_a, "constants"_a, "outputs"_a, "target"_a, "precision"_a, "opt_level"_a,
-           "threads"_a, "seed"_a.none(), "cache"_a, "cache_weights"_a, "exact"_a, "newer_opsets"_a, "passes"_a)
+      .def("__init__", init_options, "shapes"_a, "constants"_a, "outputs"_a, "target"_a, "precision"_a, "padding"_a,
+           "opt_level"_a, "threads"_a, "seed"_a.none(), "cache"_a, "cache_weights"_a, "exact"_a, "newer_opsets"_a,
+           "passes"_a)
       .def("log_rewrites", log_rewrites, "limit"_a.none())
       .def("plant_fault", [](CompileOptions& options, nb::handle rewrite) {
         options.passes.push_back(planted_fault(from_text(rewrite)));

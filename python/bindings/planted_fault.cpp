@@ -36,6 +36,7 @@ std::set<std::string> nodes_where_it_fires(const std::string& rewrite, const Ter
                                            const CompileOptions& given) {
   const CompileOptions options{.target = given.target,
                                .precision = given.precision,
+                               .padding = given.padding,
                                .opt_level = given.opt_level,
                                .exact = given.exact,
                                .cache = given.cache,

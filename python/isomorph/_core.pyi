@@ -19,6 +19,7 @@ class Options:
         outputs: list[str],
         target: str,
         precision: str,
+        padding: str,
         opt_level: int,
         threads: int,
         seed: int | None,

@@ -171,6 +171,7 @@ def compile(
     precision: str = "f32",
     *,
     exact: bool = False,
+    padding: str = "compute",
     opt_level: int = 3,
     threads: int | None = None,
     seed: int | None = None,
@@ -192,6 +193,7 @@ def compile(
         precision: "bf16" rounds the factors of convolutions and matrix products to bfloat16, and sums in f32. If the
             target has no dot products for that, the model runs in f32, with a warning.
         exact: Keeps the model's own arithmetic, step by step, still on tuned kernels.
+        padding: "skip" gives zeros at the positions that the attention mask hides, and saves their work.
         opt_level: From 0 to 3. At 0 there is no fusion, layout change or tuned kernel.
         threads: How many threads a run may use; by default, one for each CPU. Any count gives the same bits.
         seed: Makes random operators repeat.
@@ -204,7 +206,7 @@ def compile(
         Error: The file is missing or damaged, it has unsupported operators (all are listed), or an option is wrong.
     """
     more: dict[str, Any] = {"exact": exact, "opt_level": opt_level, "threads": threads, "seed": seed, "cache": cache}
-    more |= {"newer_opsets": newer_opsets, "passes": passes}
+    more |= {"padding": padding, "newer_opsets": newer_opsets, "passes": passes}
     settings = options(shapes, constants, outputs, target, precision, **more)
     opened = open_source(source)
     compiled = _core.compile(opened, settings)

@@ -113,6 +113,7 @@ def options(
     passes: Sequence[Pass] = (),
     exact: bool = False,
     newer_opsets: bool = False,
+    padding: str = "compute",
 ) -> _core.Options:
     require(isinstance(shapes, Mapping | None), "shapes", shapes, "give a dict from input name to shape")
     require(isinstance(constants, Mapping | None), "constants", constants, "give a dict from input name to value")
@@ -122,6 +123,7 @@ def options(
     listed = len(targets) > 0 and all(isinstance(name, str) for name in targets)
     require(listed, "target", target, 'give a name such as "host" or "x86-64-v3", or a list of names')
     require(isinstance(precision, str), "precision", precision, 'give "f32" or "bf16"')
+    require(isinstance(padding, str), "padding", padding, 'give "compute" or "skip"')
     require(is_integer(opt_level, 0, 3), "opt_level", opt_level, "give 0, 1, 2 or 3")
     require(seed is None or is_integer(seed, -(2**63)), "seed", seed, "give an integer that fits 64 bits, or None")
     require(not isinstance(cache, str | bytes) or cache == "weights", "cache", cache, 'give True, False or "weights"')
@@ -132,6 +134,7 @@ def options(
         outputs=list(outputs or ()),
         target=",".join(map(str, targets)),
         precision=precision,
+        padding=padding,
         opt_level=int(opt_level),
         threads=thread_count(threads),
         seed=None if seed is None else int(seed),

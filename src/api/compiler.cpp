@@ -51,6 +51,10 @@ isomorph_status isomorph_options_set_precision(isomorph_options* options, const 
   return attempt([&] { needed(options, "options")->precision = needed(precision, "precision"); });
 }
 
+isomorph_status isomorph_options_set_padding(isomorph_options* options, const char* padding) {
+  return attempt([&] { needed(options, "options")->padding = needed(padding, "padding"); });
+}
+
 void isomorph_options_set_opt_level(isomorph_options* options, int level) { options->opt_level = level; }
 
 void isomorph_options_set_exact(isomorph_options* options, int exact) { options->exact = exact != 0; }

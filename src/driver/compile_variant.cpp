@@ -41,7 +41,7 @@ std::string cache_key(const ModelSource& source, const ImportFacts& facts, const
   if (!options.cache || options.audience == Audience::process) return "";
   if (!options.passes.empty() || options.rewrites || options.after_pass || options.after_schedule) return "";
   // Every level above 0 gives the same code.
-  return fmt::format("{} {} {} {} {}\n{}", options.opt_level > 0, options.exact, options.precision,
+  return fmt::format("{} {} {} {} {} {}\n{}", options.opt_level > 0, options.exact, options.precision, options.padding,
                      parse_target(options.target).describe(), source.digest(), encode(facts));
 }
 

@@ -25,6 +25,14 @@ CompileOptions settled(CompileOptions options) {
     bad_option(fmt::format("exact keeps the model's own arithmetic, but the precision {} rounds it", options.precision),
                "leave out one of the two");
   }
+  if (options.padding != "compute" && options.padding != "skip") {
+    bad_option(fmt::format("padding is \"{}\"", options.padding), "use compute or skip");
+  }
+  if (options.padding == "skip" && (options.exact || options.opt_level == 0)) {
+    bad_option(fmt::format("padding is \"skip\", but {} leaves attention and its masks as they are written",
+                           options.exact ? "exact" : "opt_level 0"),
+               "leave out one of the two");
+  }
   options.threads = settled_threads(options.threads);
   return options;
 }

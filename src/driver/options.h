@@ -37,6 +37,7 @@ struct CompileOptions {
   std::vector<std::string> outputs;                      ///< Any values of the graph; its own outputs if empty.
   std::string target = "host";                           ///< Or several, with commas between.
   std::string precision = "f32";     ///< Or "bf16", for the factors of convolutions and matrix products.
+  std::string padding = "compute";   ///< Or "skip": outputs at positions that the attention mask hides are zero.
   int opt_level = 3;                 ///< 0 to 3; at 0 there is no fusion, layout change or tuned kernel.
   bool exact = false;                ///< The model's own operations: no transform, folding or joining.
   bool newer_opsets = false;         ///< Reads an unknown opset as the newest known.

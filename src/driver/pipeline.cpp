@@ -23,6 +23,8 @@ namespace {
 bool always(const CompileOptions& /*options*/) { return true; }
 bool optimises(const CompileOptions& options) { return options.opt_level > 0; }
 bool may_change_bits(const CompileOptions& options) { return optimises(options) && !options.exact; }
+bool skips_padding(const CompileOptions& options) { return options.padding == "skip"; }
+bool computes_padding(const CompileOptions& options) { return may_change_bits(options) && !skips_padding(options); }
 bool may_write_weights(const CompileOptions& options) { return options.audience != Audience::process; }
 
 Term narrow_factors(const Term& module) { return multiply_in_bf16(module, gains_from_bf16); }
@@ -32,6 +34,7 @@ struct Pass {
   Term (*run)(const Term&);
   bool (*is_wanted)(const CompileOptions&) = always;
   Term (*run_exactly)(const Term&) = run;  ///< What stands for it with `exact`.
+  std::string_view warning_if_idle;        ///< For one that the user asks for.
 
   Term operator()(const Term& module, const CompileOptions& options) const {
     if (!is_wanted(options)) return module;
@@ -50,9 +53,13 @@ constexpr std::array graph_passes{
     Pass{"merge-common-subexpressions", merge_common_subexpressions},
     Pass{"keep-quantized", keep_quantized, optimises, expand_quantized_weights},
     Pass{"simplify-graph", simplify_graph, optimises, simplify_moves},  // After merging, to see the true use counts.
+    Pass{"skip-unread-rows", skip_unread_rows, computes_padding},  // Before queries are joined with keys and values.
+    Pass{"skip-padding", skip_padding, skips_padding, skip_padding,
+         "padding is \"skip\", but no attention mask that hides padding was found, so every position is computed"},
     // These two after scales have gone into the weights, which are then joined, or rounded once.
     Pass{"merge-projections", merge_projections, may_change_bits},
     Pass{"multiply-in-bf16", narrow_factors, uses_bf16},
+    Pass{"skip-hidden-keys", skip_hidden_keys, may_change_bits},
     Pass{"append-in-place", append_in_place, optimises},
     Pass{"sink-relabels", sink_relabels, optimises},
     Pass{"remove-dead-code", remove_dead_code},
@@ -106,7 +113,10 @@ Built run_pipeline(const ModelSource& source, const ImportFacts& facts, Compilat
   const RewriteScope scope(options.rewrites.get());
   for (const Pass& pass : graph_passes) {
     if (pass.is_wanted(options)) compilation.begin(pass.name);
-    module = pass(module, options);
+    Term next = pass(module, options);
+    if (next == module && pass.is_wanted(options) && !pass.warning_if_idle.empty())
+      executable.signature.warnings.emplace_back(pass.warning_if_idle);
+    module = std::move(next);
     compilation.show(pass.name, module);
   }
 

@@ -30,6 +30,10 @@ Term make_casts_explicit(const Term& module);
 /// Replaces softmax(steps(queries * keys)) * values, as exporters spell it out, by the primitive Attention.
 Term raise_attention(const Term& module);
 
+/// Narrows the keys that each row of an Attention reads to those that its masks leave, however they were spelled. A run
+/// whose scores could outweigh a mask, or are not finite, reads them all.
+Term skip_hidden_keys(const Term& module);
+
 /// Merges equal constants, and bindings that compute the same value without an effect.
 Term merge_common_subexpressions(const Term& module);
 
@@ -44,6 +48,14 @@ Term expand_quantized_weights(const Term& module);
 Term simplify_graph(const Term& module);
 /// The part of that which changes no bit: it joins data movements.
 Term simplify_moves(const Term& module);
+
+/// Computes only the rows that some result can see: those that a slice or a gather reads, or a mask keeps, and the keys
+/// that these attend to. Only a mask as deep as the lowest float hides a key that is not computed.
+Term skip_unread_rows(const Term& module);
+/// Makes zero the results of `main` at the positions that its attention hides from every row.
+Term zero_padding(const Term& module);
+/// Does both, and lets any mask hide a key.
+Term skip_padding(const Term& module);
 
 /// Makes one product of those that multiply one input by constant weights, such as attention's three projections.
 /// A product that feeds an elementwise call stays apart, since that fuses into it.

@@ -48,7 +48,9 @@ class AttentionFinder {
 
     const Shape leading = elementwise_shape(std::array{leading_of(weights.shape()), leading_of(values.shape())});
     const Shape padded = joined({{1, 1}, leading});
-    const Shape heads{product(std::span(padded).first(padded.size() - 1)), padded.back()};
+    // Heads that were folded into the batch come apart again, as their mask has them.
+    const bool unfolds = leading.size() == 1 && !unfolded_.empty() && product(unfolded_).same_as(leading[0]);
+    const Shape heads = unfolds ? unfolded_ : Shape{product(std::span(padded).first(padded.size() - 1)), padded.back()};
     const auto in_heads = [&](const Value& x) {
       return broadcast_to(regrouped(x, leading, heads), joined({heads, tail(x.shape(), x.rank() - 2)}));
     };
@@ -168,6 +170,7 @@ class AttentionFinder {
     const Shape from = leading_of(Value(view.args[0]).shape());
     const auto slice = match<Slice>(&view);
     const Shape to = slice ? slice->shape : match<Reshape>(&view)->shape;
+    if (from.size() == 2) unfolded_ = from;
     const auto follow = [&](const Value& x, const Shape& shape) {
       return slice ? relabel(x, where_varying(x, shape)) : regrouped(x, from, leading_of(to));
     };
@@ -206,6 +209,7 @@ class AttentionFinder {
 
   const RewriteContext& context_;
   std::vector<const Call*> views_after_softmax_;
+  Shape unfolded_;  ///< The last batch and heads that the scores had apart.
   AttentionParts parts_;
 };
 

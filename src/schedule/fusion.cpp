@@ -15,6 +15,7 @@
 #include "ops/primitives/indexing.h"
 #include "ops/primitives/quantized.h"
 #include "ops/primitives/reduce.h"
+#include "ops/primitives/spread_rows.h"
 
 namespace isomorph {
 namespace {
@@ -62,6 +63,7 @@ class Fuser {
       chain_depthwise(i);
       places_[i].normalises = normalises(i);
       places_[i].is_costly = is_costly(i);
+      places_[i].is_pattern = is_pattern(i);
     }
     for (std::size_t i = calls_.size(); i-- > 0;) place(i);
   }
@@ -78,6 +80,7 @@ class Fuser {
     std::size_t pieces = 1;  ///< The product, over the concatenations from here on.
     bool normalises = false;
     bool is_costly = false;
+    bool is_pattern = false;
     // Of a root:
     std::size_t size = 1;
     std::optional<Axes> row_axes;
@@ -129,9 +132,26 @@ class Fuser {
     });
   }
 
+  /// Whether the call makes matrices out of values for their rows and for their columns, as the formula of a mask does.
+  bool is_pattern(std::size_t i) const {
+    const auto is_matrix = [](const Shape& shape) {
+      return shape.size() >= 2 && !shape.back().is(1) && !shape.end()[-2].is(1);
+    };
+    const FusedCall& call = calls_[i];
+    bool holds = access(i) == Access::elementwise && is_matrix(call.type.shape);
+    for (std::size_t k = 0; holds && k < call.operands.size(); ++k) {
+      holds = !is_matrix(tensor_type_of(call.call->args[k]).shape) ||
+              (call.operands[k] && places_[*call.operands[k]].is_pattern);
+    }
+    return holds;
+  }
+
   Reading reading_by(std::size_t user, std::size_t operand) const {
     const Place& place = places_[user];
     const FusedCall& call = calls_[user];
+    // Attention may read little of a mask, which would take the square of its length to store.
+    if (places_[operand].is_pattern && place.root && calls_[*place.root].call->op() == op_of<Attention>())
+      return Reading::once;
     if (call.kind == ContractionKind::depthwise) return Reading::repeated;
     if (call.kind != ContractionKind::none) {
       const bool is_staged = call.operands[0] == operand || call.operands[1] == operand;
@@ -233,7 +253,8 @@ class Fuser {
     pieces *= own_pieces(i);
     if (pieces > most_nested_pieces) return;
     places_[i].pieces = pieces;
-    const bool is_free = access(i) == Access::view || call.call->op() == op_of<Iota>() || widens(call);
+    const OpDef* op = call.call->op();
+    const bool is_free = access(i) == Access::view || op == op_of<Iota>() || op == op_of<SpreadRows>() || widens(call);
     if (is_free && views < most_views) {
       if (!may_rewrite<"fuse-view">(node(i))) return;
       places_[i].views = views + 1;

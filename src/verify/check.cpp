@@ -98,6 +98,10 @@ NamedValues reference_outputs(const Trial& trial) {
     bad_option("a compiled model no longer holds the graph that the interpreter needs",
                "give the model that it came from, or check this one against expected outputs (--expected)");
   }
+  if (trial.options.padding == "skip") {
+    bad_option("padding is \"skip\", but the interpreter computes every position",
+               "leave that option out, or check against expected outputs (--expected)");
+  }
   const auto outputs = interpret_model(trial.source, feeds_of(trial.inputs), seeded(trial));
   return {outputs.begin(), outputs.end()};
 }

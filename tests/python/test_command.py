@@ -39,6 +39,11 @@ def test_precision_falls_back_aloud_and_refuses_other_names():
     assert "f32 or bf16" in command("run", "model.onnx", "--precision", "f16", status=1).stderr
 
 
+def test_padding_warns_of_a_model_without_masks_and_refuses_other_names():
+    assert "no attention mask" in command("run", "model.onnx", "--padding", "skip").stderr
+    assert "compute or skip" in command("run", "model.onnx", "--padding", "drop", status=1).stderr
+
+
 def test_version_and_help():
     assert command("--version").stdout == f"isomorph {isomorph.__version__}\n"
     for name in ["run", "bench", "profile", "inspect"]:

@@ -8,6 +8,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "expr/analysis.h"
 #include "ir/rewrite_log.h"
 #include "kernels/loop_nest.h"
 #include "kernels/maths/functions.h"
@@ -51,29 +52,63 @@ class AttentionKernel {
 
   void emit() {
     const Shape grid{operands_[queries].shape()[0], operands_[queries].shape()[1], ceil_div(row_count_, bundle_size_)};
-    // The rows that would fill less than half of a vector.
-    const Expr spare = row_count_ % lanes_;
-    const Expr in_vectors = row_count_ - select(spare * 2 < lanes_, spare, 0);
     kernel_.tasks(product(grid), [&](const Expr& task, const Expr&) {
       const Index position = split_position(kernel_, task, grid);
       head_ = {position[0], position[1]};
       const Expr top = kernel_.let(position[2] * bundle_size_);
       const Expr end = kernel_.let(min(top + bundle_size_, row_count_));
-      const Expr middle = kernel_.let(min(end, in_vectors));
-      const Register first_single = kernel_.declare(middle, 1);
-      if (!in_vectors.is(0)) {
-        // A bundle sums its values before it normalises, which may overflow. Its rows are then done again.
-        kernel_.branch(top < middle, [&] {
-          const Expr is_finite = attend_bundle(top, middle - top, in_vectors);
-          kernel_.write(first_single, select(is_finite, middle, top));
+      if (!has_ranges_by_row()) return attend_rows(top, kernel_.let(min(end, in_vectors(row_count_))), end);
+
+      // Rows at either end that have no keys are left out of the vectors.
+      const auto outermost = [&](Combiner combiner, int step, const Expr& otherwise) {
+        return over_rows(combiner, top, end - top, [&](const Index& row) {
+          const Expr has_keys = cast(DType::i32, bound(first, row)) < cast(DType::i32, bound(limit, row));
+          return select(has_keys, cast(DType::i32, row[2] + step), cast(DType::i32, otherwise));
         });
-      }
+      };
+      const Expr low = outermost(Combiner::min, 0, end);
+      const Expr high = outermost(Combiner::max, 1, low);
+      attend_rows(low, kernel_.let(low + in_vectors(high - low)), high);
       const Expr row = counter("row", row_count_);
-      kernel_.loop(row, kernel_.read(first_single), end, [&] { attend_row(row_at(row)); });
+      kernel_.loop(row, top, low, [&] { attend_nothing(row_at(row)); });
+      kernel_.loop(row, high, end, [&] { attend_nothing(row_at(row)); });
     });
   }
 
  private:
+  /// Less the rows that would fill less than half of a vector.
+  Expr in_vectors(const Expr& rows) const {
+    const Expr spare = rows % lanes_;
+    return rows - select(spare * 2 < lanes_, spare, 0);
+  }
+
+  /// Those before `middle` as a bundle, and the others one by one.
+  void attend_rows(const Expr& top, const Expr& middle, const Expr& end) {
+    const Register first_single = kernel_.declare(middle, 1);
+    if (!in_vectors(row_count_).is(0)) {
+      // A bundle sums its values before it normalises, which may overflow. Its rows are then done again.
+      kernel_.branch(top < middle, [&] {
+        const Expr is_finite = attend_bundle(top, middle - top);
+        kernel_.write(first_single, select(is_finite, middle, top));
+      });
+    }
+    const Expr row = counter("row", row_count_);
+    kernel_.loop(row, kernel_.read(first_single), end, [&] { attend_row(row_at(row)); });
+  }
+
+  bool varies_by_row(Attention::Operand which) const {
+    const Expr row = counter("row", row_count_);
+    return mentions(bound(which, row_at(row)), row);
+  }
+  bool has_ranges_by_row() const { return varies_by_row(first) || varies_by_row(limit); }
+
+  /// Combines a position of each of `count` rows from `top` on.
+  Expr over_rows(Combiner combiner, const Expr& top, const Expr& count,
+                 const std::function<Expr(const Index&)>& position) {
+    const Expr row = counter("row", kernel_.let(count));
+    return kernel_.let(cast(DType::index, fold(combiner, row, cast(DType::i32, position(row_at(top + row))))));
+  }
+
   /// exp(x) for x up to 0, which needs no guard against overflow. Hidden keys would leave denormals, which some CPUs
   /// multiply many times slower.
   Expr weight_of(const Expr& x) const {
@@ -89,7 +124,9 @@ class AttentionKernel {
     kernel_.store(destination_.buffer, destination_.offset({head_[0], row, head_[1], column}), value);
   }
   /// Another thread may have written it, and rows lie too far apart for the processor to foresee.
-  void prefetch(Attention::Operand which, const Expr& key) {
+  void prefetch(Attention::Operand which, const Expr& ahead) {
+    // Finding a key may take a load, which must stay in bounds.
+    const Expr key = kernel_.let(min(ahead, key_count_ - 1), key_count_);
     for (std::int64_t column = 0; column < operands_[which].shape()[3].payload(); column += floats_per_line) {
       const Expr element = shared(which, key, column);
       if (element.op() == Op::load) kernel_.prefetch({element.payload()}, element.operand(0) * sizeof(float), 2);
@@ -99,6 +136,18 @@ class AttentionKernel {
   int lanes_across(std::int64_t width) const { return static_cast<int>(std::gcd(width, lanes_)); }
 
   // One query
+
+  void attend_nothing(const Index& row) {
+    const Expr extra = Attention::sink_of(operands_, row);
+    const Expr total = kernel_.let(weight_of(extra - max(extra, lowest)));
+    kernel_.for_vectors(value_width_, lanes_,
+                        [&](const Expr& columns) { store_mean(row, columns, constant(DType::f32, 0), total); });
+  }
+
+  /// A row that sees no key has no mean.
+  void store_mean(const Index& row, const Expr& columns, const Expr& mean, const Expr& total) {
+    store_result(row[2], columns, op_.unless_blind(select(total > 0, mean, NAN), total));
+  }
 
   void attend_row(const Index& row) {
     const Buffer weights = kernel_.scratch(key_count_ + lanes_);
@@ -126,8 +175,7 @@ class AttentionKernel {
         kernel_.write(sum, fma(weights[key - start], value, kernel_.read(sum)));
       });
       subtotals.finish();
-      // A row that sees no key has no mean.
-      store_result(row[2], columns, op_.unless_blind(select(total > 0, kernel_.read(sum), NAN), total));
+      store_mean(row, columns, kernel_.read(sum), total);
     });
   }
 
@@ -166,12 +214,12 @@ class AttentionKernel {
   };
 
   /// Returns whether all results are finite.
-  Expr attend_bundle(const Expr& top, const Expr& rows, const Expr& all_rows) {
-    const Expr vectors = ceil_div(all_rows, lanes_);
+  Expr attend_bundle(const Expr& top, const Expr& rows) {
+    const Expr vectors = ceil_div(in_vectors(row_count_), lanes_);
     const Bundle bundle{top,
                         kernel_.let(rows),
                         !provably(vectors < wide_.vectors),
-                        !provably(vectors % wide_.vectors == 0),
+                        has_ranges_by_row() || !provably(vectors % wide_.vectors == 0),
                         kernel_.scratch(key_width_ * bundle_size_),
                         kernel_.scratch(keys_at_once * bundle_size_),
                         kernel_.scratch(value_width_ * bundle_size_),
@@ -180,18 +228,22 @@ class AttentionKernel {
                         kernel_.scratch(bundle_size_)};
     begin_bundle(bundle);
     const auto outermost = [&](Combiner combiner, Attention::Operand which) {
-      const Expr row = counter("row", bundle.rows);
-      const Expr each = bound(which, row_at(top + row));
-      return each.is_static() ? each : kernel_.let(cast(DType::index, fold(combiner, row, cast(DType::i32, each))));
+      if (!varies_by_row(which)) return kernel_.let(bound(which, row_at(0)));
+      return over_rows(combiner, top, bundle.rows, [&](const Index& row) { return bound(which, row); });
     };
     const Expr start = outermost(Combiner::min, first);
     const Expr end = outermost(Combiner::max, limit);
+    const Expr common_start = outermost(Combiner::max, first);
+    const Expr common_end = outermost(Combiner::min, limit);
     kernel_.loop(ceil_div(max(end - start, 0), keys_at_once), [&](const Expr& run) {
       const Expr first_key = kernel_.let(start + run * keys_at_once);
       const Expr count = kernel_.let(min(end - first_key, keys_at_once));
       for_tiles(bundle,
                 [&](const Tile& tile, const Expr& left) { multiply_keys(bundle, tile, left, first_key, count); });
-      kernel_.for_vectors(bundle.rows, lanes_, [&](const Expr& at) { weigh(bundle, at, first_key, count); });
+      const Expr is_common = has_ranges_by_row()
+                                 ? kernel_.let(common_start <= first_key && first_key + count <= common_end)
+                                 : boolean(true);
+      kernel_.for_vectors(bundle.rows, lanes_, [&](const Expr& at) { weigh(bundle, at, first_key, count, is_common); });
       for_tiles(bundle, [&](const Tile& tile, const Expr& left) { add_values(bundle, tile, left, first_key, count); });
     });
     return finish_bundle(bundle);
@@ -257,24 +309,32 @@ class AttentionKernel {
     });
   }
 
-  /// Turns the products of one vector of queries into weights.
-  void weigh(const Bundle& bundle, const Expr& at, const Expr& first_key, const Expr& count) {
+  /// Turns the products of one vector of queries into scores, and keeps the `largest`.
+  void score(const Bundle& bundle, const Expr& at, const Expr& first_key, const Expr& count, bool tests_ranges,
+             Register largest) {
     const Index row = row_at(bundle.top + at);
     const Expr start = kernel_.let(cast(DType::i32, bound(first, row)));
     const Expr end = kernel_.let(cast(DType::i32, bound(limit, row)));
-    const Expr before = kernel_.let(bundle.most[at]);
-    const Register largest = kernel_.declare(before, kernel_.lanes_of(at));
     kernel_.loop(count, [&](const Expr& i) {
       const Expr key = kernel_.let(first_key + i, key_count_);
       Expr score = op_.score(operands_, row, key, bundle.weights[i * bundle_size_ + at]);
-      if (!bound(first, row).is_static()) score = select(start <= cast(DType::i32, key), score, -HUGE_VAL);
-      if (!bound(limit, row).is_static()) score = select(cast(DType::i32, key) < end, score, -HUGE_VAL);
+      if (tests_ranges && varies_by_row(first)) score = select(start <= cast(DType::i32, key), score, -HUGE_VAL);
+      if (tests_ranges && varies_by_row(limit)) score = select(cast(DType::i32, key) < end, score, -HUGE_VAL);
       score = kernel_.let(score);
       kernel_.store(bundle.weights, i * bundle_size_ + at, score);
       // A NaN is passed over here, and shows in the total.
       const Expr so_far = kernel_.read(largest);
       kernel_.write(largest, select(score > so_far, score, so_far));
     });
+  }
+
+  /// Turns them into weights. If the keys are `common`, they lie in the range of every row.
+  void weigh(const Bundle& bundle, const Expr& at, const Expr& first_key, const Expr& count, const Expr& is_common) {
+    const Expr before = kernel_.let(bundle.most[at]);
+    const Register largest = kernel_.declare(before, kernel_.lanes_of(at));
+    kernel_.branch(
+        is_common, [&] { score(bundle, at, first_key, count, false, largest); },
+        [&] { score(bundle, at, first_key, count, true, largest); });
 
     const Expr most = kernel_.read(largest);
     const Register total = kernel_.declare(constant(DType::f32, 0), kernel_.lanes_of(at));

@@ -229,6 +229,7 @@ TEST(Compiler, AppliesItsOptionsAndSaves) {
   expect_refused([] { isomorph::compile(edges, {.target = "z80"}); }, ISOMORPH_BAD_ARGUMENT, "z80");
   expect_refused([] { isomorph::compile(edges, {.precision = "bf16", .exact = true}); }, ISOMORPH_BAD_ARGUMENT,
                  "exact");
+  expect_refused([] { isomorph::compile(edges, {.padding = "drop"}); }, ISOMORPH_BAD_ARGUMENT, "compute or skip");
   EXPECT_EQ(isomorph_compile_bytes("junk", 4, nullptr, &handle), ISOMORPH_BAD_FILE);
 }
 

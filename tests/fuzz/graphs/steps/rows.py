@@ -108,19 +108,56 @@ def heads(g):
     return queries, keys, values
 
 
+def nearby(g, scores):
+    """A causal or windowed mask, as a formula of positions."""
+    sizes, zero, one = g.node("Shape", scores), g.constant(0), g.constant(1)
+    row, key = (g.node("Range", zero, g.node("Gather", sizes, g.constant(axis)), one) for axis in (-2, -1))
+    lag = g.node("Sub", g.node("Unsqueeze", row, g.integers(1)), key)
+    distance = g.node("Abs", lag) if g.chance(0.5) else lag
+    return g.node(g.pick("Less", "LessOrEqual", "GreaterOrEqual", "Equal"), distance, g.constant(g.pick(0, 1, 3, 20)))
+
+
+def masked(g, scores, kept):
+    lowest = float(ml_dtypes.finfo(scores.dtype).min)
+    filler = g.constant(g.pick(-np.inf, -8, -10000, lowest, lowest), scores.dtype)
+    if g.chance(0.5):
+        return g.node("Where", kept, scores, filler)
+    return g.node("Add", scores, g.node("Where", kept, g.constant(0, scores.dtype), filler))
+
+
+def padded_layer(g):
+    """Self-attention over a padded batch, of which few rows are read."""
+    tokens, count, width = [g.extent(g.pick(1, 2, 3)), g.extent(g.pick(3, 9, 20, 40))], g.pick(1, 2), g.pick(3, 8)
+    x = g.input([*tokens, count * width], make=lambda shape: g.numbers(shape, g.float))
+
+    def runs(shape):
+        first, limit = np.sort(g.random.integers(-3, shape[1] + 3, (2, shape[0], 1)), 0)
+        return (first <= np.arange(shape[1])) & (np.arange(shape[1]) < limit) & (g.random.random(shape) < 0.9)
+
+    real = g.input(tokens, bool, make=runs)
+    split = [g.node("Reshape", project(g, x, count * width), g.integers(0, 0, count, width)) for _ in range(3)]
+    require(all(part.is_finite() for part in split))
+    queries, values = (g.node("Transpose", part, perm=[0, 2, 1, 3]) for part in split[::2])
+    scores = g.node("MatMul", queries, g.node("Transpose", split[1], perm=[0, 2, 3, 1]))
+    kept = g.node("Unsqueeze", real, g.integers(1, 2))
+    scores = masked(g, scores, g.node("And", kept, nearby(g, scores)) if g.chance(0.2) else kept)
+    mixed = g.node("Transpose", g.node("MatMul", g.node("Softmax", scores), values), perm=[0, 2, 1, 3])
+    y = g.node("Add", x, g.node("Reshape", mixed, g.integers(0, 0, count * width)))
+    if g.chance(0.3):
+        return g.node("Where", g.node("Unsqueeze", real, g.integers(2)), y, g.constant(0, y.dtype))
+    return g.node("Gather", y, g.constant(g.pick(0, -1)), axis=1)
+
+
 def spelled_attention(g):
     queries, keys, values = heads(g)
     scale = g.constant(0.3, queries.dtype)
     scores = g.node("MatMul", g.node("Mul", queries, scale) if g.chance(0.4) else queries, turned(g, keys))
     scores = g.node(g.pick("Mul", "Div"), g.node("Tanh", scores) if g.chance(0.15) else scores, scale)
-    if g.chance(0.6):
+    # A padded token that is not computed cannot spoil the others.
+    if g.chance(0.6) and (values.name in g.inputs or values.is_finite()):
         kept = g.input([g.pick(1, size, size) for size in scores.shape[:3]] + scores.shape[3:], bool)
         kept = g.node("Trilu", kept, upper=0) if g.chance(0.3) else kept
-        filler = g.constant(g.pick(-np.inf, -8, float(ml_dtypes.finfo(scores.dtype).min)), scores.dtype)
-        if g.chance(0.5):
-            scores = g.node("Where", kept, scores, filler)
-        else:
-            scores = g.node("Add", scores, g.node("Where", kept, g.constant(0, scores.dtype), filler))
+        scores = masked(g, scores, g.node("And", kept, nearby(g, scores)) if g.chance(0.3) else kept)
     weights = g.node("Softmax", scores)
     # docs/numerics.md leaves open whether a value that is not finite reaches a row that gives it no weight.
     if values.is_finite() and g.chance(0.3):
@@ -145,3 +182,4 @@ def recur(g):
 
 
 STEPS = [*[linear, matmul, reduce, normalise, spelled_attention] * 2, gemm, accumulate, softmax, attention, recur]
+STEPS += [padded_layer]
