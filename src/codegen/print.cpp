@@ -183,6 +183,11 @@ class Printer {
     return body_.named(pointer_type, fmt::format("align {} {}", size_of(element), pointer->name));
   }
 
+  /// A vector of an odd width is otherwise moved in several pieces.
+  bool needs_mask(Type type) const { return cpu_.has("avx512bw") && std::popcount(unsigned(type.lanes)) > 1; }
+
+  Value first_lanes(int lanes) { return compare("slt", iota(body_, padded_lanes(lanes)), lanes); }
+
   Value load(const Instruction& instruction, const Values& operands) {
     const Type type{stored_as(instruction.dtype), instruction.lanes};
     const std::string hints =
@@ -196,6 +201,11 @@ class Printer {
         const Value one = read({type.dtype}, lane_address(type.dtype, operands, lane, mask, zero), hints);
         result = type.lanes == 1 ? one : insert(result, one, lane);
       }
+    } else if (!mask.defined() && needs_mask(type)) {
+      const Type whole{type.dtype, padded_lanes(type.lanes)};
+      const Value first = aligned(address({type.dtype}, operands[0], operands[1]), type.dtype);
+      result = call(whole, "masked.load", {first, first_lanes(type.lanes), body_.literal(whole, 0)});
+      return without_spare_lanes(convert(result, instruction.dtype), type.lanes);
     } else {
       const Value first = address({type.dtype}, operands[0], operands[1]);
       result = mask.defined() ? call(type, "masked.load", {aligned(first, type.dtype), splat(mask, type.lanes), result})
@@ -234,8 +244,10 @@ class Printer {
       return;
     }
     const Value first = address({value.dtype}, operands[0], operands[1]);
-    if (!mask.defined()) return body_.add("store", {value, first}, hints);
-    body_.add("call void @llvm.masked.store(", {value, aligned(first, value.dtype), splat(mask, value.lanes)}, ")");
+    if (!mask.defined() && !needs_mask(value)) return body_.add("store", {value, first}, hints);
+    const Value stored = mask.defined() ? value : with_spare_lanes(value);
+    const Value lanes = mask.defined() ? splat(mask, value.lanes) : first_lanes(value.lanes);
+    body_.add("call void @llvm.masked.store(", {stored, aligned(first, value.dtype), lanes}, ")");
   }
 
   /// For reading, and as data.

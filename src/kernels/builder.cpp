@@ -43,6 +43,8 @@ void KernelBuilder::loop(const Expr& counter, const Expr& first, const Expr& lim
   code_->loop(counter, first, limit, body);
 }
 
+void KernelBuilder::scoped(const Body& body) { code_->scoped(body); }
+
 void KernelBuilder::branch(const Expr& condition, const Body& then, const Body& otherwise) {
   if (!condition.as_integer()) return code_->branch(code_->emit(condition), then, otherwise);
   if (const Body& taken = condition.is(1) ? then : otherwise) taken();

@@ -69,6 +69,8 @@ class KernelBuilder {
   void loop(const Expr& extent, const LoopBody& body);
   /// Over the part [first, limit) of a counter's extent.
   void loop(const Expr& counter, const Expr& first, const Expr& limit, const Body& body);
+  /// What `body` computes is not used after it.
+  void scoped(const Body& body);
   void branch(const Expr& condition, const Body& then, const Body& otherwise = {});
   void rarely(const Expr& condition, const Body& then);
 
@@ -85,6 +87,7 @@ class KernelBuilder {
   /// Likewise, of a position that is known to lie in [0, extent).
   Expr let(const Expr& position, const Expr& extent);
   /// Computes the folds in `value` that mention none of `later`, so that loops over those do not repeat them.
+  /// The scratch that they read must not change before the scope ends.
   void hoist_folds(const Expr& value, std::span<const Expr> later);
   /// Asks for all vector registers to be free from here on.
   void evict();

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <unordered_set>
 
 #include "expr/analysis.h"
 #include "expr/op_table.h"
+#include "kernels/counters.h"
 #include "kernels/vectoriser.h"
 #include "support/error.h"
 
@@ -52,34 +54,43 @@ double operations_in(const Expr& value, double row_size) {
   return count;
 }
 
-std::vector<Expr> outermost_folds(const Expr& value) {
-  std::vector<Expr> folds;
-  visit_nodes(value, [&](const Expr& node) {
-    if (node.op() == Op::fold) folds.push_back(node);
-    return node.op() != Op::fold && node.op() != Op::when && !node.is_static();
-  });
-  return folds;
-}
-
 bool all_mention(const std::vector<Expr>& folds, const Expr& axis) {
   return std::ranges::all_of(folds, [&](const Expr& fold) { return mentions(fold, axis); });
 }
 
+/// The elements that share their folds.
+double row_size_of(const Assignment& assignment) {
+  const std::vector<Expr> folds = outermost_folds(assignment.value);
+  double row_size = 1;
+  for (const Expr& axis : assignment.counters) {
+    if (axis.op() == Op::variable && !all_mention(folds, axis)) row_size *= estimate(axis.extent());
+  }
+  return row_size;
+}
+
+/// The estimate of a quotient of symbols is 1, which would rule out vectors whatever the real size.
+double likely_length(const Expr& axis) {
+  const auto most = static_cast<double>(axis.extent().bounds().high);
+  return std::max(estimate(axis.extent()), std::min(most, 4.0));
+}
+
 class LoopNest {
  public:
-  LoopNest(KernelBuilder& kernel, Assignment assignment) : kernel_(kernel), nest_(std::move(assignment)) {
-    std::erase_if(nest_.counters, [](const Expr& axis) { return axis.op() != Op::variable; });
-    merge_axes();
+  LoopNest(KernelBuilder& kernel, Assignment assignment)
+      : kernel_(kernel),
+        nest_(with_plain_counters(std::move(assignment), kernel.machine().lanes)),
+        row_size_(row_size_of(nest_)) {
     // Axes that a fold ignores (the row of a softmax) go inside, so that the fold is computed once for them.
     const std::vector<Expr> folds = outermost_folds(nest_.value);
     const auto rows = std::ranges::stable_partition(nest_.counters, std::bind_front(all_mention, folds));
     first_row_axis_ = nest_.counters.size() - rows.size();
-    for (const Expr& axis : rows) row_size_ *= estimate(axis.extent());
     choose_vector_axis(!folds.empty());
     folds.empty() ? keep_gathered_lines() : keep_shared_strips(folds);
   }
 
-  void emit_loops() { descend(0, nest_.offset, nest_.value); }
+  void emit_loops() {
+    kernel_.scoped([&] { descend(0, nest_.offset, nest_.value); });
+  }
 
   /// A task is one value of each outer axis and a run of values of the next.
   void emit_tasks() {
@@ -122,48 +133,8 @@ class LoopNest {
     return unrolled(count, [&](int i) { return nest_.counters[i].extent(); });
   }
 
-  void merge_axes() {
-    const std::array exprs{&nest_.offset, &nest_.value};
-    for (std::size_t i = nest_.counters.size(); i-- > 1;) {
-      const Expr merged = merge_counters(nest_.counters[i - 1], nest_.counters[i], exprs);
-      if (!merged.defined()) continue;
-      nest_.counters[i - 1] = merged;
-      nest_.counters.erase(nest_.counters.begin() + static_cast<std::ptrdiff_t>(i));
-    }
-  }
-
-  /// The accesses that each element costs if vectors run along `axis`, or along no axis if it is undefined.
-  double cost_along(const Expr& axis) const {
-    constexpr double shuffled_access = 3;
-    constexpr double store_per_load = 1.5;
-    const double lanes = kernel_.machine().lanes;
-    const double filled = axis.defined() ? std::min(lanes, estimate(axis.extent())) : 1;
-    const auto access = [&](const Expr& offset) {
-      if (!axis.defined() || !mentions(offset, axis) || !mentions(offset - axis, axis)) return 1 / filled;
-      return stride_along(load(DType::f32, 0, offset), axis) <= most_shuffled_stride ? shuffled_access / filled : 1;
-    };
-    double cost = store_per_load * access(nest_.offset);
-    visit_weighted(nest_.value, [&](const Expr& node, const Expr& fold, double times) {
-      if (node.op() == Op::fold && axis.defined() && mentions(node.operand(0).extent(), axis)) cost = HUGE_VAL;
-      if (node.op() != Op::load && (node.dtype() == DType::index || node.dtype() == DType::boolean)) return;
-      const bool is_uniform = fold.defined() && !(axis.defined() && mentions(fold, axis));
-      const double shared = fold.defined() ? times / row_size_ : 1;
-      if (is_uniform) {
-        cost += shared / (folds_along_memory(fold) ? std::min(lanes, estimate(fold.operand(0).extent())) : 1);
-      } else {
-        cost += shared * (node.op() == Op::load ? access(node.operand(0)) : 1 / filled);
-      }
-    });
-    return cost;
-  }
-
   void choose_vector_axis(bool has_folds) {
-    double best = cost_along({});
-    for (std::size_t i = nest_.counters.size(); i-- > 0;) {
-      const double cost = cost_along(nest_.counters[i]);
-      // A near tie goes to the inner axis.
-      if (cost < best * 0.99) std::tie(best, vector_axis_) = std::pair(cost, nest_.counters[i]);
-    }
+    vector_axis_ = best_vector_axis(nest_, kernel_.machine());
     if (!vector_axis_.defined()) return;
     const auto place =
         std::ranges::find_if(nest_.counters, [&](const Expr& axis) { return axis.same_as(vector_axis_); });
@@ -217,15 +188,28 @@ class LoopNest {
     const auto& [first, limit] = level < share_.size() ? share_[level] : whole;
     if (level >= first_row_axis_) kernel_.hoist_folds(value, std::span(nest_.counters).subspan(level));
     if (!is_vector) return kernel_.loop(axis, first, limit, [&] { descend(level + 1, offset, value); });
-    kernel_.for_vectors(axis.extent(), lanes_, first, limit, [&](const Expr& lanes) {
-      descend(level + 1, substitute(offset, {{axis, lanes}}), substitute(value, {{axis, lanes}}));
-    });
+    // Borders have loops of their own, in which no lane tests where it is.
+    constexpr std::size_t most_borders = 2;
+    Index ends = level + 1 == nest_.counters.size() ? turning_points(value, axis, most_borders) : Index();
+    ends.push_back(axis.extent());
+    for (Expr start = 0; const Expr& end : ends) {
+      const Expr along = ends.size() == 1 ? axis : counter("along", end - start);
+      const Expr place = substitute(offset, {{axis, start + along}});
+      const Expr element = substitute(value, {{axis, start + along}});
+      // A task takes the same vectors of each stretch.
+      kernel_.branch(ends.size() == 1 ? boolean(true) : first * lanes_ < along.extent(), [&] {
+        kernel_.for_vectors(along.extent(), lanes_, first, limit, [&](const Expr& lanes) {
+          descend(level + 1, substitute(place, {{along, lanes}}), substitute(element, {{along, lanes}}));
+        });
+      });
+      start = end;
+    }
   }
 
   KernelBuilder& kernel_;
   Assignment nest_;
+  double row_size_;
   std::size_t first_row_axis_ = 0;
-  double row_size_ = 1;
   Expr vector_axis_;
   int lanes_ = 1;
   std::vector<Range> share_;  ///< What a task takes of each outer axis: [first, limit), in values or vectors.
@@ -259,12 +243,59 @@ double typical_stride(const Expr& offset, const Expr& variable) {
 }  // namespace
 
 double operations_per_element(const Assignment& assignment) {
-  const std::vector<Expr> folds = outermost_folds(assignment.value);
-  double row_size = 1;
-  for (const Expr& axis : assignment.counters) {
-    if (axis.op() == Op::variable && !all_mention(folds, axis)) row_size *= estimate(axis.extent());
+  return operations_in(assignment.value, row_size_of(assignment));
+}
+
+std::vector<Expr> outermost_folds(const Expr& value) {
+  std::vector<Expr> folds;
+  visit_nodes(value, [&](const Expr& node) {
+    if (node.op() == Op::fold) folds.push_back(node);
+    return node.op() != Op::fold && node.op() != Op::when && !node.is_static();
+  });
+  return folds;
+}
+
+bool has_row_axes(const Assignment& assignment) { return row_size_of(assignment) > 1; }
+
+double cost_along(const Assignment& assignment, const Expr& axis, const Machine& machine) {
+  constexpr double shuffled_access = 3;
+  constexpr double store_per_load = 1.5;
+  constexpr std::int64_t floats_per_page = 1024;
+  const double lanes = machine.lanes;
+  const double row_size = row_size_of(assignment);
+  const double filled = axis.defined() ? std::min(lanes, likely_length(axis)) : 1;
+  const auto access = [&](const Expr& offset) {
+    if (!axis.defined() || !mentions(offset, axis) || !mentions(offset - axis, axis)) return 1 / filled;
+    const double stride = stride_along(load(DType::f32, 0, offset), axis);
+    if (stride <= most_shuffled_stride) return shuffled_access / filled;
+    // Lanes that are whole pages apart compete for one set of the cache.
+    const std::int64_t step = coefficient_of(offset, axis).value_or(1).as_integer().value_or(1);
+    return step % floats_per_page == 0 ? 2.0 : 1.0;
+  };
+  double cost = store_per_load * access(assignment.offset);
+  visit_weighted(assignment.value, [&](const Expr& node, const Expr& fold, double times) {
+    if (node.op() == Op::fold && axis.defined() && mentions(node.operand(0).extent(), axis)) cost = HUGE_VAL;
+    if (node.op() != Op::load && (node.dtype() == DType::index || node.dtype() == DType::boolean)) return;
+    const bool is_uniform = fold.defined() && !(axis.defined() && mentions(fold, axis));
+    const double shared = fold.defined() ? times / row_size : 1;
+    if (is_uniform) {
+      cost += shared / (folds_along_memory(fold) ? std::min(lanes, estimate(fold.operand(0).extent())) : 1);
+    } else {
+      cost += shared * (node.op() == Op::load ? access(node.operand(0)) : 1 / filled);
+    }
+  });
+  return cost;
+}
+
+Expr best_vector_axis(const Assignment& assignment, const Machine& machine) {
+  Expr best;
+  double least = cost_along(assignment, best, machine);
+  for (const Expr& axis : std::views::reverse(assignment.counters)) {
+    const double cost = cost_along(assignment, axis, machine);
+    // A near tie goes to the inner axis.
+    if (cost < least * 0.99) std::tie(least, best) = std::pair(cost, axis);
   }
-  return operations_in(assignment.value, row_size);
+  return best;
 }
 
 void emit_kernel(KernelBuilder& kernel, Assignment assignment) { LoopNest(kernel, std::move(assignment)).emit_tasks(); }

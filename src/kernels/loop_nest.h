@@ -19,6 +19,15 @@ struct Assignment {
 
 /// Roughly, with each fold computed once for its row.
 double operations_per_element(const Assignment& assignment);
+/// The folds that each element needs, but for those inside other folds.
+std::vector<Expr> outermost_folds(const Expr& value);
+/// Whether one of those ignores an axis, as in a softmax, so that it is computed once for a row.
+bool has_row_axes(const Assignment& assignment);
+/// The accesses that each element costs if vectors run along `axis`, or along no axis if it is undefined.
+double cost_along(const Assignment& assignment, const Expr& axis, const Machine& machine);
+/// The axis for which that is least.
+Expr best_vector_axis(const Assignment& assignment, const Machine& machine);
+
 /// As a whole kernel, split into tasks.
 void emit_kernel(KernelBuilder& kernel, Assignment assignment);
 /// As loops inside a task.

@@ -237,11 +237,10 @@ Vectoriser::Id Vectoriser::emit_load(const Expr& expr) {
   const bool is_scratch = expr.payload() == Buffer::scratch;
   read_scratch_ = read_scratch_ || is_scratch;
   std::vector<Id> operands{pointer(expr.payload()), emit_offset(expr.operand(0))};
-  if (lanes > 1 && mask_ != none) {
-    operands.push_back(mask_);
-  } else if (at(operands[1]).lanes > 1) {
+  if (at(operands[1]).lanes > 1) {
     if (const Id shuffled = emit_nearby_loads(expr); shuffled != none) return shuffled;
   }
+  if (lanes > 1 && mask_ != none) operands.push_back(mask_);
   return add({Step::load, Op::constant, carrier_of(expr.dtype()), lanes, is_scratch ? 0 : 1, std::move(operands)});
 }
 
@@ -266,19 +265,42 @@ Vectoriser::Id Vectoriser::emit_nearby_loads(const Expr& expr) {
   }
   const auto [low, high] = std::ranges::minmax(distances);
   const int width = static_cast<int>(std::min<std::int64_t>(spread.lanes, high - low + 1));
+  if (mask_ != none && width == 1) return none;  // One element cannot be loaded under a mask.
   Id result = none;
   for (std::int64_t from = low; from <= high; from += width) {
     const std::int64_t start = std::min(from, high + 1 - width);  // Stay between the lanes, where memory is valid.
-    const Id part = emit(load(expr.dtype(), expr.payload(), first + start + lane(width)));
+    const auto sources = unrolled(spread.lanes, [&](int i) { return distances[i] - start; });
+    Id part = none;
+    masked(mask_of_sources(sources, width),
+           [&] { part = emit(load(expr.dtype(), expr.payload(), first + start + lane(width))); });
     std::vector<std::int32_t> pattern;
     for (int i = 0; i < spread.lanes; ++i) {
-      const std::int64_t inside = distances[i] - start;
+      const std::int64_t inside = sources[i];
       const bool is_here = inside >= 0 && inside < width;
       pattern.push_back(static_cast<std::int32_t>(is_here ? inside : (result == none ? 0 : width + i)));
     }
     result = shuffle(part, result == none ? part : result, pattern);
   }
   return result;
+}
+
+/// Which of `width` elements some lane that is not masked off needs, if lane `i` needs the one at `sources[i]`.
+Vectoriser::Id Vectoriser::mask_of_sources(const std::vector<std::int64_t>& sources, int width) {
+  if (mask_ == none) return none;
+  const auto lanes = static_cast<std::int32_t>(sources.size());
+  std::vector<std::vector<std::int32_t>> patterns(1, std::vector(width, lanes));
+  std::vector<std::size_t> readers(width);
+  for (std::int32_t i = 0; i < lanes; ++i) {
+    if (sources[i] < 0 || sources[i] >= width) continue;
+    if (readers[sources[i]] == patterns.size()) patterns.emplace_back(width, lanes);
+    patterns[readers[sources[i]]++][sources[i]] = i;
+  }
+  Id needed = none;
+  for (const std::vector<std::int32_t>& pattern : patterns) {
+    const Id some = shuffle(mask_, emit(boolean(false), lanes), pattern);
+    needed = needed == none ? some : compute(Op::bit_or, DType::boolean, {needed, some});
+  }
+  return needed;
 }
 
 void Vectoriser::store(std::int64_t buffer, const Expr& offset, const Expr& value) {
@@ -389,7 +411,10 @@ Vectoriser::Id Vectoriser::emit_require(const Expr& expr) {
     fault.operands.insert(fault.operands.end(), {bad, emit(expr.operand(2), fault.lanes), emit(expr.operand(3))});
   }
   add(std::move(fault));
-  return emit(expr.operand(1), spread_of(expr).lanes);
+  // Past the fault, the condition holds in every lane.
+  const Expr& value = expr.operand(1);
+  const bool is_guarded = value.op() == Op::when && value.operand(0).same_as(expr.operand(0));
+  return emit(is_guarded ? value.operand(1) : value, spread_of(expr).lanes);
 }
 
 }  // namespace isomorph

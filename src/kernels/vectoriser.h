@@ -39,6 +39,7 @@ class Vectoriser {
 
   Expr lane(int lanes);
   int lanes_of(const Expr& expr) { return spread_of(expr).lanes; }
+  void scoped(const Body& body);
   void loop(const Expr& counter, const Expr& first, const Expr& limit, const Body& body);
   void branch(Id condition, const Body& then, const Body& otherwise = {}, bool unlikely = false);
   void for_vectors(const Expr& extent, int lanes, const Expr& first, const Expr& limit, const LoopBody& body);
@@ -68,6 +69,7 @@ class Vectoriser {
   Id emit_load(const Expr& expr);
   bool reads_table(const Expr& load) const;
   Id emit_nearby_loads(const Expr& expr);
+  Id mask_of_sources(const std::vector<std::int64_t>& sources, int width);
   Id emit_when(const Expr& expr);
   Id emit_require(const Expr& expr);
   Id emit_fold(const Expr& expr);
@@ -81,7 +83,6 @@ class Vectoriser {
   void accumulate(Id total, const Expr& fold, const Expr& term);
   void accumulate_over(Id total, const Expr& fold, const Expr& variable, const Expr& term);
   void remember(const Expr& expr, Id id, bool reads_scratch);
-  void scoped(const Body& body);
   void masked(Id mask, const Body& body);
 
   Machine machine_;

@@ -14,7 +14,9 @@ void Vectoriser::hoist_folds(const Expr& value, std::span<const Expr> later) {
     if (node.is_static() || known_.contains(node.node()) || node.op() == Op::when) return false;
     if (node.op() != Op::fold) return true;
     if (std::ranges::none_of(unbound, [&](const Expr& variable) { return mentions(node, variable); })) {
-      emit(node);
+      const bool is_statement = depth_ == 0;
+      const Id id = emit(node);
+      if (is_statement) remember(node, id, false);
       return false;
     }
     unbound.push_back(node.operand(0));

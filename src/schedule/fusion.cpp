@@ -8,6 +8,7 @@
 
 #include "ir/rewrite_log.h"
 #include "ir/term_table.h"
+#include "ops/primitives/blend.h"
 #include "ops/primitives/chosen_blocks.h"
 #include "ops/primitives/contraction.h"
 #include "ops/primitives/elementwise.h"
@@ -46,6 +47,11 @@ bool widens(const FusedCall& call) {
   return call.type.dtype == DType::f32 && size_of(source) <= 2 && source != DType::boolean;
 }
 
+/// Such a call needs no loop of its own, so a reduction can take each element as it is computed.
+bool has_few_taps(const FusedCall& call) {
+  return call.call->op() == op_of<Interpolate>() && is_unrolled(tensor_type_of(call.call->args[2]).shape[1]);
+}
+
 bool may_use_generator(const Call& call, ContractionKind kind) {
   if (kind == ContractionKind::depthwise) return may_rewrite<"depthwise">(call.origin);
   return multiplies_blocks(call.op()) ? may_rewrite<"blocks">(call.origin) : may_rewrite<"product">(call.origin);
@@ -61,7 +67,7 @@ class Fuser {
     }
     for (std::size_t i = 0; i < calls_.size(); ++i) {
       chain_depthwise(i);
-      places_[i].normalises = normalises(i);
+      places_[i].normaliser = normaliser_of(i);
       places_[i].is_costly = is_costly(i);
       places_[i].is_pattern = is_pattern(i);
     }
@@ -78,9 +84,10 @@ class Fuser {
     std::size_t frame = 0;
     std::size_t views = 0;   ///< In a row, from here on.
     std::size_t pieces = 1;  ///< The product, over the concatenations from here on.
-    bool normalises = false;
+    std::optional<std::size_t> normaliser;
     bool is_costly = false;
     bool is_pattern = false;
+    bool is_reduced = false;  ///< Whether its kernel goes on to reduce it.
     // Of a root:
     std::size_t size = 1;
     std::optional<Axes> row_axes;
@@ -122,14 +129,18 @@ class Fuser {
                            may_rewrite<"fuse-depthwise-into-pointwise">(node(*last.anchor));
   }
 
-  /// Whether the call combines rows with their own reductions, or carries on from one that does.
-  bool normalises(std::size_t i) const {
-    if (access(i) != Access::elementwise || places_[i].epilogue_end) return false;
-    return std::ranges::any_of(calls_[i].operands, [&](const auto& operand) {
-      if (!operand) return false;
-      if (same_shape(*operand, i)) return places_[*operand].normalises && calls_[*operand].users.back() == i;
-      return is_row_value(*operand, i) && follows_reduction(*operand);
-    });
+  /// The reductions of its own rows that the call combines them with, or that one did from which it carries on.
+  std::optional<std::size_t> normaliser_of(std::size_t i) const {
+    if (access(i) != Access::elementwise || places_[i].epilogue_end) return std::nullopt;
+    for (const auto& operand : calls_[i].operands) {
+      if (!operand) continue;
+      if (!same_shape(*operand, i)) {
+        if (is_row_value(*operand, i) && follows_reduction(*operand)) return operand;
+      } else if (places_[*operand].normaliser && calls_[*operand].users.back() == i) {
+        return places_[*operand].normaliser;
+      }
+    }
+    return std::nullopt;
   }
 
   /// Whether the call makes matrices out of values for their rows and for their columns, as the formula of a mask does.
@@ -202,7 +213,7 @@ class Fuser {
   /// Whether the value, perhaps through invertible views, comes from a kernel that could not be fused into a user.
   bool is_costly(std::size_t i) const {
     if (is_invertible(*calls_[i].call)) return has_costly_operand(calls_[i]);
-    return calls_[i].anchor || access(i) == Access::window || places_[i].normalises;
+    return calls_[i].anchor || access(i) == Access::window || places_[i].normaliser;
   }
 
   bool has_costly_operand(const FusedCall& call) const {
@@ -213,6 +224,25 @@ class Fuser {
   bool is_plain_shuffle(std::size_t i) const {
     const auto add = match<OverlapAdd>(calls_[i].call);
     return add && add->taps == add->strides;
+  }
+
+  /// Whether the call turns an image's channels last for so many reads that vectors across them pay for a copy.
+  bool is_blended_often(std::size_t i) const {
+    constexpr double least_channels = 8;
+    constexpr double many_taps = 16;
+    const Shape& pixels = calls_[i].type.shape;
+    if (calls_[i].call->op() != op_of<Transpose>() || pixels.empty() || estimate(pixels.back()) < least_channels)
+      return false;
+    return std::ranges::any_of(calls_[i].users, [&](std::size_t user) {
+      const FusedCall& blend = calls_[user];
+      if (blend.call->op() != op_of<BlendPixels>() || blend.operands[0] != i) return false;
+      double taps = 1;
+      for (std::size_t k = 2; k < blend.operands.size(); k += 2)
+        taps *= estimate(tensor_type_of(blend.call->args[k]).shape[1]);
+      const double growth = estimate(product(blend.type.shape)) / std::max(estimate(product(pixels)), 1.0);
+      // With few taps the gain is small, and so the copy must be small beside the result.
+      return taps >= many_taps ? growth * taps >= 1 : growth > 1.25;
+    });
   }
 
   std::size_t own_pieces(std::size_t i) const { return calls_[i].is_concat() ? calls_[i].operands.size() : 1; }
@@ -227,7 +257,9 @@ class Fuser {
     if (call.is_concat() && !call.is_assembled) {
       call.is_assembled = has_costly_operand(call) && may_rewrite<"assemble-concat">(node(i));
     }
-    if (!call.anchor && !call.is_result && !call.is_assembled && !call.users.empty()) try_to_join(i);
+    call.keeps_order = is_blended_often(i) && may_rewrite<"store-pixels-channels-last">(node(i));
+    if (!call.anchor && !call.is_result && !call.is_assembled && !call.keeps_order && !call.users.empty())
+      try_to_join(i);
     if (call.is_stored) place.pieces = call.is_assembled ? 1 : own_pieces(i);
     if (call.is_stored && is_invertible(*call.call)) {
       call.is_assembled = has_costly_operand(call) && may_rewrite<"assemble-view">(node(i));
@@ -247,6 +279,8 @@ class Fuser {
       if (places_[user].root != root || calls_[user].is_assembled) root.reset();
       if (frame_of_operands(user) != places_[i].frame) root.reset();
       reading = std::max(reading, reading_by(user, i));
+      places_[i].is_reduced |=
+          calls_[user].call->op() == op_of<Reduce>() || (!calls_[user].is_stored && places_[user].is_reduced);
       views = std::max(views, places_[user].views);
       pieces = std::max(pieces, places_[user].pieces);
     }
@@ -261,9 +295,14 @@ class Fuser {
       return join(i, root, reading);
     }
     if (!root || places_[*root].size >= most_calls || reading == Reading::repeated) return;
-    // Elsewhere than in a kernel of its own shape, its reductions could not follow it.
-    if (places_[i].normalises && (reading != Reading::aligned || calls_[*root].anchor)) return;
-    if (access(i) == Access::window && !is_plain_shuffle(i)) {
+    // Elsewhere than in a kernel of its own shape, its reductions could not follow it. They are better stored than
+    // it is only if all that comes of it is another such reduction.
+    if (const auto rows = places_[i].normaliser;
+        rows && (calls_[*root].anchor || (reading != Reading::aligned && !same_shape(*rows, *root))))
+      return;
+    if (places_[i].is_reduced && reading == Reading::once && has_few_taps(call)) {
+      if (!may_rewrite<"fuse-interpolation">(node(i))) return;
+    } else if (access(i) == Access::window && !is_plain_shuffle(i)) {
       if (!admit_reduction(i, *root, reading) || !may_rewrite<"fuse-reduction">(node(i))) return;
     } else {
       const bool is_better_stored = reading == Reading::per_row && (calls_[*root].anchor || !follows_reduction(i));

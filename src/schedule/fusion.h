@@ -29,6 +29,8 @@ struct FusedCall {
   /// For a stored Concat or invertible view: whether its operands are written to their places in it, instead of one
   /// kernel gathering them.
   bool is_assembled = false;
+  /// Whether it is stored for the sake of its order in memory, which is therefore row-major.
+  bool keeps_order = false;
 
   bool is_concat() const { return call->op() == op_of<Concat>(); }
 };

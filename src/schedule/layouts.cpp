@@ -135,7 +135,7 @@ const Destination& Layouts::assign_in_place(std::size_t i) {
 Axes Layouts::preferred_order(std::size_t i, const View& formula) const {
   constexpr int least_channels = 8;  // With fewer, channels last would leave most lanes idle.
   const FusedCall& call = calls_[i];
-  if (!is_free_ || call.is_result) return axis_range(0, std::ssize(call.type.shape));
+  if (!is_free_ || call.is_result || call.keeps_order) return axis_range(0, std::ssize(call.type.shape));
   const bool feeds_convolution = std::ranges::any_of(call.users, [&](std::size_t user) {
     return calls_[user].call->op() == op_of<Conv>() && calls_[user].operands[0] == i;
   });

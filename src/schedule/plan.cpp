@@ -4,7 +4,7 @@
 #include <set>
 
 #include "ir/rewrite_log.h"
-#include "kernels/loop_nest.h"
+#include "kernels/staging.h"
 #include "kernels/tuned/attention.h"
 #include "language/blocks.h"
 #include "ops/positions.h"
@@ -185,7 +185,7 @@ class GroupPlanner {
     for (const std::size_t i : group) {
       if (method.empty() || calls_[i].call->op()->access == Access::window) method = calls_[i].call->op()->name;
     }
-    const auto emit = [assignment](KernelBuilder& kernel) { emit_kernel(kernel, assignment); };
+    const auto emit = plan_kernel(assignment, machine_, schedule_.options.optimises);
     add({method, emit, loop_nest_cost(flops)}, flops, from.type, group);
   }
 

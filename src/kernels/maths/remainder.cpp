@@ -42,12 +42,22 @@ Expr positive_remainder(const Expr& a, const Expr& b, int steps) {
   return real(select(rest < 0, rest + modulus, rest)) * 0x1p-52 * bitcast(DType::f64, exponent << 52);
 }
 
-}  // namespace
-
-Expr remainder(const Expr& a, const Expr& b) {
+Expr any_remainder(const Expr& a, const Expr& b) {
   const Expr size = positive_remainder(cast(DType::f64, abs(a)), cast(DType::f64, abs(b)), is_single(a) ? 4 : 6);
   const Expr result = select(abs(a) < abs(b), a, times_sign(cast(a.dtype(), size), a));
   return select(abs(a) < infinity && abs(b) > 0, result, not_a_number);
+}
+
+}  // namespace
+
+Expr remainder(const Expr& a, const Expr& b) {
+  if (!is_single(a)) return any_remainder(a, b);
+  // In f64, a quotient below 2^28 is never rounded up to a whole number, and its product with `b` is exact.
+  const Expr dividend = cast(DType::f64, abs(a));
+  const Expr divisor = cast(DType::f64, abs(b));
+  const Expr size = dividend - floor(dividend / divisor) * divisor;
+  const Expr is_moderate = abs(a) * 0x1p-27 < abs(b) && abs(b) < infinity;
+  return when(is_moderate, times_sign(cast(a.dtype(), size), a), any_remainder(a, b));
 }
 
 }  // namespace isomorph::maths

@@ -49,33 +49,6 @@ Value window_sizes(const Pooling& pooling, DType dtype, bool counts_padding) {
   return pool(Combiner::sum, full(dtype, counted, 1), window, pooling.positions);
 }
 
-/// For each window, the position within its image of the first element that equals `maxima`.
-Value positions_of_maxima(const Pooling& pooling, const Value& x, const Value& maxima) {
-  const auto& [space, window, rounds_up, positions] = pooling;
-  // Each axis of space becomes two: the window's position, and the tap.
-  const std::int64_t rank = 2 + 2 * std::ssize(space);
-  Value elements = x;
-  Value place = scalar(DType::i64, 0);
-  Value inside = scalar(DType::boolean, 1);
-  Axes tap_axes;
-  for (std::size_t axis = 0; axis < space.size(); ++axis) {
-    const std::int64_t tap_axis = tap_axes.emplace_back(3 + 2 * axis);
-    const Value starts = unsqueeze(iota(DType::i64, positions[axis]), {1}) * static_cast<double>(window.strides[axis]);
-    const Value taps = iota(DType::i64, window.taps[axis]) * static_cast<double>(window.dilations[axis]);
-    const Value extent = dimension(DType::i64, space[axis]);
-    const Value padded = starts + taps;
-    const Value wanted = padded - dimension(DType::i64, window.before[axis]);
-    const Value nearest = apply(Op::min, {max(wanted, 0), extent - 1});
-    const Shape placed = joined({nearest.shape(), Shape(rank - tap_axis - 1, 1)});
-    elements = take(elements, nearest, tap_axis - 1);
-    place = apply(Op::add, {place * extent, reshape(nearest, placed)});
-    inside = inside & reshape(equal(nearest, wanted), placed);
-  }
-  const Value undefined = is_nan(elements);
-  const Value wins = (equal(elements, unsqueeze(maxima, tap_axes)) | undefined) & inside;
-  return squeeze(reduce(Combiner::min, select(wins, place, dimension(DType::i64, product(space))), tap_axes), tap_axes);
-}
-
 Value to_column_major(Value place, const Shape& space) {
   Value result = scalar(DType::i64, 0);
   for (const Expr& size : std::views::reverse(space)) {
@@ -102,7 +75,7 @@ std::array<Value, 2> max_pool_with_indices(const Value& x, const WindowOptions& 
                                            bool column_major) {
   const Pooling pooling(x, options, ceil_mode);
   const Value maxima = pooling.combine(Combiner::max, x);
-  Value place = positions_of_maxima(pooling, x, maxima);
+  Value place = find_in_windows(x, maxima, pooling.window);
   if (column_major) place = to_column_major(place, pooling.space);
   const Shape images = joined({part(maxima.shape(), 0, 2), Shape(pooling.space.size(), 1)});
   const Value image = reshape(iota(DType::i64, product(images)), images);
@@ -123,7 +96,7 @@ Value max_unpool(const Value& x, const Value& indices, const WindowOptions& opti
   }
   const Expr count = product(x.shape());
   const Value rows = reshape(require_shape(indices, x.shape(), "the tensor of indices"), {count});
-  return reshape(update_rows(full(x.dtype(), {product(sizes), 1}, 0), rows, reshape(x, {count, 1}), {}), sizes);
+  return reshape(place_rows(product(sizes), rows, reshape(x, {count, 1})), sizes);
 }
 
 Value lp_pool(const Value& x, const WindowOptions& options, bool ceil_mode, double p) {

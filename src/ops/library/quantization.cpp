@@ -152,9 +152,15 @@ Value quantize_tensor(const Value& x, const Value& scale, const Value& zero, DTy
 }
 
 Quantized quantize_dynamically(const Value& x) {
-  const auto extreme = [&](Combiner combiner) { return reshape(reduce(combiner, x, axis_range(0, x.rank())), {}); };
-  const Value lowest = min(extreme(Combiner::min), 0);
-  const Value range = max(extreme(Combiner::max), 0) - lowest;
+  // The largest of a row and of its negation are found one after the other, while the row is in the cache.
+  constexpr std::int64_t least_row = 512;
+  std::int64_t outer = x.rank();
+  while (outer > 0 && !provably(product(tail(x.shape(), outer)) >= least_row)) --outer;
+  const Value signs = along_axis(1.0 - iota(x.dtype(), 2) * 2.0, outer, x.rank() + 1);
+  const Value of_rows = reduce(Combiner::max, unsqueeze(x, {outer}) * signs, axis_range(outer + 1, x.rank() + 1));
+  const Value sizes = reshape(max(reduce(Combiner::max, of_rows, axis_range(0, outer)), 0), {2});
+  const Value lowest = -entry(sizes, 0, 1);
+  const Value range = entry(sizes, 0, 0) - lowest;
   const Value is_flat = equal(range, 0);
   const Value scale = select(is_flat, scalar(x.dtype(), 1), range / 255);
   const Value zero = quantize(DType::u8, -lowest / scale, {});

@@ -38,15 +38,6 @@ Value reduced(const Value& x, Reduction reduction, const Axes& axes) {
   return log_sum_exp(x, axes);
 }
 
-Value position_of(Combiner extreme, const Value& x, std::int64_t axis, bool last) {
-  const Expr& extent = x.shape()[axis];
-  Value is_extreme = equal(x, reduce(extreme, x, {axis}));
-  if (is_float(x.dtype())) is_extreme = is_extreme | is_nan(x);
-  const Value positions = along_axis(iota(DType::i64, extent), axis, x.rank());
-  const Value candidates = select(is_extreme, positions, dimension(DType::i64, last ? Expr(0) : extent));
-  return reduce(last ? Combiner::max : Combiner::min, candidates, {axis});
-}
-
 Value log_add_exp(const Value& a, const Value& b) {
   // The difference of equal infinities would be NaN.
   const Value gap = select(equal(a, b), scalar(a.dtype(), 0), abs(a - b));
@@ -95,15 +86,7 @@ std::array<Value, 2> top_k(const Value& x, const Expr& count, std::int64_t axis,
 
 Value cumulative(const Value& x, Combiner combiner, std::int64_t axis, bool exclusive, bool backward) {
   if (combiner != Combiner::sum && combiner != Combiner::product) bad_argument("only sums and products are cumulative");
-  axis = normalize_axis(axis, x.rank());
-  Value y = backward ? reverse(x, axis) : x;
-  if (exclusive) {
-    const Index none(x.rank(), 0);
-    y = pad(y, with(none, axis, 1), with(none, axis, -1), PadMode::constant,
-            scalar(x.dtype(), combiner == Combiner::sum ? 0 : 1));
-  }
-  y = running_total(combiner, y, axis);
-  return backward ? reverse(y, axis) : y;
+  return running_total(combiner, x, normalize_axis(axis, x.rank()), exclusive, backward);
 }
 
 Value log_cumulative_sum_exp(const Value& x, std::int64_t axis) {

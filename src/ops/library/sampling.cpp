@@ -1,6 +1,5 @@
 #include "ops/library/sampling.h"
 
-#include "ops/control.h"
 #include "ops/library/indexing.h"
 #include "ops/library/parts.h"
 #include "ops/primitives/blend.h"
@@ -51,13 +50,6 @@ Taps taps_along(const Sampler& sampler, const Value& coordinates, const Expr& ex
           sampler.filter == Filter::cubic ? cubic_weight(distance) : 1.0 - distance, equal(positions, pixels)};
 }
 
-/// Combines each tap of `a` with each of `b`.
-Value crossed(Op op, const Value& a, const Value& b) {
-  const Value all = apply(op, {unsqueeze(a, {2}), unsqueeze(b, {1})});
-  const Shape& shape = all.shape();
-  return reshape(all, {shape[0], shape[1] * shape[2], shape[3]});
-}
-
 /// The space of `x`, for each axis of which there are coordinates.
 Shape sampled_space(const Value& x, const Values& coordinates) {
   expect_rank(x.tensor_type(), 3);
@@ -68,38 +60,34 @@ Shape sampled_space(const Value& x, const Values& coordinates) {
   return space;
 }
 
-/// The weighted pixels [batch, channels, taps, points] that add up to `x` at some points.
-Value terms_at(const Value& x, const Values& coordinates, const Sampler& sampler) {
+/// The pixels [batch, channels, points] that are nearest to some points.
+Value nearest_pixels(const Value& x, const Values& coordinates, const Sampler& sampler) {
   const Shape space = sampled_space(x, coordinates);
   Taps taps = taps_along(sampler, coordinates[0], space[0]);
   for (std::size_t axis = 1; axis < space.size(); ++axis) {
     const Taps next = taps_along(sampler, coordinates[axis], space[axis]);
-    taps = {crossed(Op::add, taps.positions * dimension(DType::i64, space[axis]), next.positions),
-            crossed(Op::multiply, taps.weights, next.weights), crossed(Op::bit_and, taps.inside, next.inside)};
+    taps.positions = taps.positions * dimension(DType::i64, space[axis]) + next.positions;
+    taps.inside = taps.inside & next.inside;
   }
-  const Shape shape = joined({part(x.shape(), 0, 2), tail(taps.positions.shape(), 1)});
-  const Expr reads = shape[2] * shape[3];
-  const Value positions = broadcast_to(reshape(taps.positions, {shape[0], 1, reads}), {shape[0], shape[1], reads});
-  const Value pixels = reshape(take_along(reshape(x, {shape[0], shape[1], product(space)}), positions, 2), shape);
-  const Value weighted =
-      sampler.filter == Filter::nearest ? pixels : cast(taps.weights.dtype(), pixels) * unsqueeze(taps.weights, {1});
-  if (sampler.outside != Outside::zero) return weighted;
-  return select(unsqueeze(taps.inside, {1}), weighted, Value(Tensor::zeros(weighted.dtype(), {})));
+  const Value positions = broadcast_to(taps.positions, joined({part(x.shape(), 0, 2), {taps.positions.shape()[2]}}));
+  const Value pixels = take_along(reshape(x, joined({part(x.shape(), 0, 2), {product(space)}})), positions, 2);
+  return sampler.outside == Outside::zero ? select(taps.inside, pixels, Value(Tensor::zeros(x.dtype(), {}))) : pixels;
 }
 
-/// Stacks what `pool` gives for each region, from its image [1, channels, height, width] and its box
-/// (left, top, right, bottom). Regions differ in how many pixels they read, so they are taken one by one.
-Value pool_regions(const Value& x, const Value& boxes, const Value& images,
-                   const std::function<Value(const Value&, const Value&)>& pool) {
-  expect_rank(x.tensor_type(), 4, 4);
-  const Expr count = boxes.shape()[0];
-  const Value numbers = checked_below(require_shape(images, {count}, "the batch indices"), x.shape()[0]);
-  const Value pixels = widened(x);
-  const auto step = [&](const Expr& region, const Values& /*carried*/) {
-    const Value image = slice(pixels, 0, read_integer(row_of(numbers, region)), 1);
-    return Trip{.collected = {pool(image, row_of(boxes, region))}};
-  };
-  return cast(x.dtype(), loop({count, {}, {}, 1, step}).stacked(0));
+/// Blends the bins of each region, given their taps [regions, taps, bins] along the height and along the width.
+Value pool_regions(const Value& x, const Value& images, std::vector<BlendTaps> axes, Combiner combiner) {
+  const Value listed = require_shape(images, {axes[0].positions.shape()[0]}, "the batch indices");
+  for (std::int64_t spare = 3; BlendTaps& taps : axes) {
+    taps = {unsqueeze(taps.positions, {spare}), unsqueeze(taps.weights, {spare})};
+    --spare;
+  }
+  return cast(x.dtype(), blend_pixels(x, cast(DType::i32, checked_below(listed, x.shape()[0])), axes, combiner));
+}
+
+/// The largest of some counts that are floats, and at least 1.
+Expr most_of(const Value& counts) {
+  const Value whole = cast(DType::i32, counts);
+  return max(read_integer(reduce(Combiner::max, whole, axis_range(0, whole.rank()))), 1);
 }
 
 Value scaled_boxes(const Value& regions, std::int64_t columns, double scale) {
@@ -137,7 +125,7 @@ Value corners_of(const Value& boxes) {
 }  // namespace
 
 Value sample_points(const Value& x, const Values& coordinates, const Sampler& sampler) {
-  if (sampler.filter == Filter::nearest) return squeeze(terms_at(x, coordinates, sampler), {2});
+  if (sampler.filter == Filter::nearest) return nearest_pixels(x, coordinates, sampler);
   const Shape space = sampled_space(x, coordinates);
   std::vector<BlendTaps> axes;
   for (const Value& along : broadcast(coordinates)) {
@@ -191,35 +179,41 @@ Value roi_align(const Value& x, const Value& boxes, const Value& images, const E
   expect_bins(bins);
   const Value corners = scaled_boxes(boxes, 4, scale) - (half_pixel ? 0.5 : 0.0);
 
-  // The coordinates [bins, samples] along one axis.
-  const auto samples_along = [&](const Value& box, std::int64_t axis) {
-    const Value start = entry(box, 0, 1 - axis);
-    const Value size = entry(box, 0, 3 - axis) - start;
-    const Value bin = (half_pixel ? size : max(size, 1.0)) / static_cast<double>(bins[axis]);
-    const Expr count = samples > 0 ? samples : max(read_integer(cast(DType::i32, apply(Op::ceil, {bin}))), 0);
-    const Value within = (iota(bin.dtype(), count) + 0.5) * bin;
-    const Value steps = within / dimension(bin.dtype(), count);
-    return start + unsqueeze(iota(bin.dtype(), bins[axis]), {1}) * bin + steps;
-  };
-  return pool_regions(x, corners, images, [&](const Value& image, const Value& box) {
-    const Values along{samples_along(box, 0), samples_along(box, 1)};
-    const Shape points{along[0].shape()[1], along[1].shape()[1], bins[0], bins[1]};
-    const Expr per_bin = points[0] * points[1];
-    Values coordinates;
-    Value near = scalar(DType::boolean, 1);
-    for (std::int64_t axis = 0; axis < 2; ++axis) {
-      const Value spread = broadcast_to(unsqueeze(transpose(along[axis], {1, 0}), {1 - axis, 3 - axis}), points);
-      const Value& place = coordinates.emplace_back(reshape(spread, {1, product(points)}));
-      near = near & less_equal(scalar(place.dtype(), -1), place);
-      near = near & less_equal(place, dimension(place.dtype(), image.shape()[axis + 2]));
-    }
-    const Value zero = scalar(image.dtype(), 0);
-    const Value terms = select(near, terms_at(image, coordinates, {.outside = Outside::edge}), zero);
-    const Value by_bin = reshape(terms, {image.shape()[1], per_bin * 4, bins[0], bins[1]});
-    const Value pooled = squeeze(reduce(average ? Combiner::sum : Combiner::max, by_bin, {1}), {1});
-    if (average) return pooled / dimension(pooled.dtype(), max(per_bin, 1));
-    return select(dimension(DType::boolean, per_bin), pooled, zero);
-  });
+  expect_rank(x.tensor_type(), 4, 4);
+  require_that(corners.shape()[0] == 0 || x.shape()[2] * x.shape()[3] > 0, "an image without pixels is sampled");
+  const DType real = corners.dtype();
+  const auto corner = [&](std::int64_t column) { return unsqueeze(slice(corners, 1, column, 1), {2}); };
+  Values sizes;
+  Values counts;
+  Shape most;
+  for (const std::int64_t axis : {0, 1}) {
+    const Value size = corner(3 - axis) - corner(1 - axis);
+    sizes.push_back((half_pixel ? size : max(size, 1.0)) / static_cast<double>(bins[axis]));
+    counts.push_back(samples > 0 ? dimension(real, samples) : apply(Op::ceil, {sizes.back()}));
+    most.push_back(samples > 0 ? samples : most_of(counts.back()));
+  }
+  std::vector<BlendTaps> axes;
+  for (const std::int64_t axis : {0, 1}) {
+    // A box with fewer samples than others leaves the rest out of a mean, and repeats its last for a maximum.
+    const Value numbers = unsqueeze(iota(real, most[axis]), {1});
+    const Value sample = average ? numbers : min(numbers, counts[axis] - 1.0);
+    const Value steps = (sample + 0.5) * sizes[axis] / counts[axis];
+    const Value starts = corner(1 - axis);
+    const Value places = starts + iota(real, bins[axis]) * sizes[axis] + steps;
+    const Expr& extent = x.shape()[axis + 2];
+    Value counted = less(sample, counts[axis]) & less_equal(scalar(real, 0), sample);
+    counted = counted & less_equal(scalar(real, -1), places);
+    counted = counted & less_equal(places, dimension(real, extent));
+    const Expr& regions = places.shape()[0];
+    const Taps taps =
+        taps_along({.outside = Outside::edge}, reshape(places, {regions, most[axis] * bins[axis]}), extent, DType::i32);
+    const Value positions =
+        select(reshape(counted, with(taps.positions.shape(), 1, 1)), taps.positions, scalar(DType::i32, -1));
+    const Shape shape{regions, 2 * most[axis], bins[axis]};
+    const Value weights = cast(accumulator_of(x.dtype()), average ? taps.weights / counts[axis] : taps.weights);
+    axes.push_back({reshape(positions, shape), reshape(weights, shape)});
+  }
+  return pool_regions(x, images, axes, average ? Combiner::sum : Combiner::max);
 }
 
 Value crop_and_resize(const Value& x, const Value& boxes, const Value& images, const Shape& size, bool nearest,
@@ -260,22 +254,24 @@ Value max_roi_pool(const Value& x, const Value& regions, const Extents& bins, do
   const Value negated = -rounded;
   const Value boxes = select(less(scaled, 0.0), negated, rounded);
   const Value images = cast(DType::i64, entry(regions, 1, 0));
-  return pool_regions(x, boxes, images, [&](const Value& image, const Value& box) {
-    const Value lowest = scalar(image.dtype(), -HUGE_VAL);
-    Value pooled = squeeze(image, {0});
-    for (std::int64_t axis = 0; axis < 2; ++axis) {
-      const Value start = entry(box, 0, 1 - axis);
-      const Value size = max(entry(box, 0, 3 - axis) - start + 1.0, 1.0) / static_cast<double>(bins[axis]);
-      const Value bin = iota(box.dtype(), bins[axis]);
-      const Value pixel = unsqueeze(iota(box.dtype(), image.shape()[axis + 2]), {1}) - start;
-      const Value from_start = less_equal(floor(bin * size), pixel);
-      const Value inside = from_start & less(pixel, apply(Op::ceil, {(bin + 1.0) * size}));
-      // [channels, pixels, other] becomes [channels, other, bins].
-      const Value mask = unsqueeze(inside, {1});
-      pooled = squeeze(reduce(Combiner::max, select(mask, unsqueeze(pooled, {3}), lowest), {1}), {1});
-    }
-    return select(equal(pooled, lowest), scalar(image.dtype(), 0), pooled);
-  });
+  expect_rank(x.tensor_type(), 4, 4);
+  const DType real = boxes.dtype();
+  const auto corner = [&](std::int64_t column) { return unsqueeze(slice(boxes, 1, column, 1), {2}); };
+  std::vector<BlendTaps> axes;
+  for (const std::int64_t axis : {0, 1}) {
+    const Value start = corner(1 - axis);
+    const Value size = max(corner(3 - axis) - start + 1.0, 1.0) / static_cast<double>(bins[axis]);
+    const Value bin = iota(real, bins[axis]);
+    const Value first = max(floor(bin * size) + start, 0.0);
+    const Value end = apply(Op::ceil, {(bin + 1.0) * size}) + start;
+    const Value length = min(end, dimension(real, x.shape()[axis + 2])) - first;
+    // A bin with fewer pixels than others repeats its last.
+    const Value taps = unsqueeze(iota(real, most_of(length)), {1});
+    const Value pixels = first + min(taps, length - 1.0);
+    const Value positions = cast(DType::i32, select(less(0.0, length), pixels, scalar(real, -1)));
+    axes.push_back({positions, full(accumulator_of(x.dtype()), positions.shape(), 1)});
+  }
+  return pool_regions(x, images, axes, Combiner::max);
 }
 
 Value non_max_suppression(const Value& boxes, const Value& scores, const Value& most_per_class,

@@ -23,6 +23,19 @@ struct RunningTotal {
   }
 };
 
+struct DirectedTotal {
+  static constexpr std::string_view name = "directed_total";
+  static constexpr std::array fields{"combiner", "exclusive", "backward"};
+  Combiner combiner;
+  bool exclusive;
+  bool backward;
+
+  TensorType infer(const TensorType& x) const {
+    if (combiner != Combiner::sum && combiner != Combiner::product) bad_type("only sums and products are directed");
+    return RunningTotal{combiner}.infer(x);
+  }
+};
+
 struct ReplaceRows {
   static constexpr std::string_view name = "replace_rows";
 
@@ -33,6 +46,17 @@ struct ReplaceRows {
     expect_rank(table, 2, 2);
     if (!same(updates.shape, joined({rows.shape, {table.shape[1]}}))) bad_shape("each index needs a row of updates");
     return table;
+  }
+};
+
+struct PlaceRows {
+  static constexpr std::string_view name = "place_rows";
+  static constexpr std::array fields{"count"};
+  Expr count;
+
+  TensorType infer(const TensorType& rows, const TensorType& updates) const {
+    expect_rank(updates, 2, 2);
+    return ReplaceRows{}.infer({updates.dtype, {count, updates.shape[1]}}, rows, updates);
   }
 };
 
@@ -79,7 +103,8 @@ struct WarpingPath {
   }
 };
 
-const bool registered = define_ops<RunningTotal, ReplaceRows, CombineRows, Determinant, MatrixInverse, WarpingPath>();
+const bool registered = define_ops<RunningTotal, DirectedTotal, ReplaceRows, PlaceRows, CombineRows, Determinant,
+                                   MatrixInverse, WarpingPath>();
 
 Value as_squares(const Value& x) {
   expect_rank(x.tensor_type(), 2);
@@ -88,11 +113,13 @@ Value as_squares(const Value& x) {
 
 }  // namespace
 
-Value running_total(Combiner combiner, const Value& x, std::int64_t axis) {
+Value running_total(Combiner combiner, const Value& x, std::int64_t axis, bool exclusive, bool backward) {
   const Shape& shape = x.shape();
   const Value folded =
       reshape(as_builtin_number(x), {product(part(shape, 0, axis)), shape[axis], product(tail(shape, axis + 1))});
-  return cast(x.dtype(), reshape(emit(RunningTotal{combiner}, {folded}), shape));
+  const Value totals = exclusive || backward ? emit(DirectedTotal{combiner, exclusive, backward}, {folded})
+                                             : emit(RunningTotal{combiner}, {folded});
+  return cast(x.dtype(), reshape(totals, shape));
 }
 
 Value update_rows(const Value& table, const Value& rows, const Value& updates, std::optional<Combiner> combiner) {
@@ -110,6 +137,10 @@ Value update_rows(const Value& table, const Value& rows, const Value& updates, s
   const Value chosen =
       emit(ReplaceRows{}, {slice(places, 0, 0, count), rows, slice(places, 0, count, updates.shape()[0])});
   return take(both, squeeze(chosen, {1}), 0);
+}
+
+Value place_rows(const Expr& count, const Value& rows, const Value& updates) {
+  return emit(PlaceRows{count}, {rows, updates});
 }
 
 Value determinant(const Value& x) { return cast(x.dtype(), emit(Determinant{}, {cast(DType::f64, as_squares(x))})); }

@@ -6,12 +6,16 @@
 
 namespace isomorph {
 
-/// Each element along `axis` combined with all before it, in order.
-Value running_total(Combiner combiner, const Value& x, std::int64_t axis);
+/// Each element along `axis` combined with all before it, in order. A sum or a product may leave the element itself
+/// out, or begin at the end.
+Value running_total(Combiner combiner, const Value& x, std::int64_t axis, bool exclusive = false,
+                    bool backward = false);
 
 /// `table` [rows, width] with each row of `updates` [count, width], in order, combined into the row that `rows` [count]
 /// names, or else put in its place. A row that does not exist is an error.
 Value update_rows(const Value& table, const Value& rows, const Value& updates, std::optional<Combiner> combiner);
+/// Likewise, puts them in their places among `count` rows of zeros.
+Value place_rows(const Expr& count, const Value& rows, const Value& updates);
 
 /// Of the matrices in the last two axes.
 Value determinant(const Value& x);

@@ -101,11 +101,14 @@ Expr Pad::element(const Index& at, const View& x, const View& filler) const {
     const bool pads_before = !provably(before[axis] <= 0);
     const bool pads_after = !provably(after <= 0);
     Expr position = at[axis] - before[axis];
+    const Expr is_within =
+        (pads_before ? 0 <= position : boolean(true)) && (pads_after ? position < extent : boolean(true));
     if (mode == PadMode::constant) {
-      if (pads_before) inside = inside && 0 <= position;
-      if (pads_after) inside = inside && position < extent;
-    } else if (pads_before || pads_after) {
-      position = source_of(mode, position, extent, provably(before[axis] < extent && after < extent));
+      inside = inside && is_within;
+    } else {
+      // The choice shows a kernel where the borders are.
+      const bool is_near = provably(before[axis] < extent && after < extent);
+      position = select(is_within, position, source_of(mode, position, extent, is_near));
     }
     index.push_back(position);
   }
@@ -123,14 +126,17 @@ TensorType Interpolate::infer(const TensorType& x, const TensorType& first, cons
 }
 
 Expr Interpolate::element(const Index& at, const View& x, const View& first, const View& weights) const {
-  // Taps are few, even if only a run counts them. Taking them in pairs keeps vectors from running along them.
+  const auto term = [&](const Expr& tap) {
+    const Expr position = clamp(cast(DType::index, first({at[axis]})) + tap, 0, x.shape()[axis] - 1);
+    const Expr element = x(with(at, axis, position));
+    return element * weights({at[axis], tap});
+  };
   const Expr& count = weights.shape()[1];
+  if (is_unrolled(count)) return combine_all(Combiner::sum, count, term);
+  // Taps are few, even if only a run counts them. Taking them in pairs keeps vectors from running along them.
   const std::int64_t together = !count.as_integer() && (count % 2).is(0) ? 2 : 1;
   const Index steps{step_through("tap", count / together), step_through("half", together)};
-  const Expr tap = steps[0] * together + steps[1];
-  const Expr position = clamp(cast(DType::index, first({at[axis]})) + tap, 0, x.shape()[axis] - 1);
-  const Expr element = x(with(at, axis, position));
-  return fold_all(Combiner::sum, steps, element * weights({at[axis], tap}));
+  return fold_all(Combiner::sum, steps, term(steps[0] * together + steps[1]));
 }
 
 Value iota(DType dtype, const Expr& extent) { return emit(Iota{dtype, extent}, {}); }

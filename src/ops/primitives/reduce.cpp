@@ -46,6 +46,12 @@ Expr fold_all(Combiner combiner, const Index& counters, Expr body) {
   return body;
 }
 
+Expr combine_all(Combiner combiner, const Expr& count, const std::function<Expr(const Expr&)>& term) {
+  Expr total = term(0);
+  for (std::int64_t step = 1; step < count.as_integer(); ++step) total = combine(combiner, total, term(step));
+  return total;
+}
+
 TensorType Reduce::infer(const TensorType& x) const {
   expect_axes(axes, x);
   const bool compares = combiner == Combiner::min || combiner == Combiner::max;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 
 #include "ops/primitives/movement.h"
 
@@ -25,6 +26,10 @@ struct Reduce {
 Expr step_through(std::string name, const Expr& extent);
 /// For formulas: `body` combined over counters from `step_through`, the last one innermost.
 Expr fold_all(Combiner combiner, const Index& counters, Expr body);
+/// For formulas: whether there are so few terms, and some, that they are better written out than folded.
+inline bool is_unrolled(const Expr& count) { return count.as_integer() >= 1 && count.as_integer() <= 4; }
+/// For formulas: `term(0)` to `term(count - 1)` combined in that order, for a constant count of at least 1.
+Expr combine_all(Combiner combiner, const Expr& count, const std::function<Expr(const Expr&)>& term);
 
 Value reduce(Combiner combiner, const Value& x, const Axes& axes);
 /// The sum divided by the count.

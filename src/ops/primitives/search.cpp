@@ -7,6 +7,7 @@
 #include "ops/primitives/dims.h"
 #include "ops/primitives/elementwise.h"
 #include "ops/primitives/indexing.h"
+#include "ops/primitives/reduce.h"
 #include "ops/primitives/strings.h"
 
 namespace isomorph {
@@ -32,6 +33,21 @@ struct Smallest {
     expect_dtype(keys, DType::i64);
     expect_rank(keys, 1);
     return {DType::i64, with(keys.shape, std::ssize(keys.shape) - 1, count)};
+  }
+};
+
+/// Needs no tensor of keys.
+struct TopFloats {
+  static constexpr std::string_view name = "top_floats";
+  static constexpr std::array fields{"axis", "count", "largest"};
+  std::int64_t axis;
+  Expr count;
+  bool largest;
+
+  TensorType infer(const TensorType& x) const {
+    expect_dtype(x, DType::f32);
+    expect_axes({axis}, x);
+    return {DType::i64, with(x.shape, axis, count)};
   }
 };
 
@@ -72,7 +88,7 @@ struct SuppressBoxes {
   }
 };
 
-const bool registered = define_ops<NonZero, Smallest, DistinctRows, FindSorted, SuppressBoxes>();
+const bool registered = define_ops<NonZero, Smallest, TopFloats, DistinctRows, FindSorted, SuppressBoxes>();
 
 /// An i64 for each element, in the elements' order.
 Value sort_keys(const Value& x) {
@@ -89,7 +105,40 @@ Value sort_keys(const Value& x) {
   return cast(DType::i64, select(equal(real, real), select(less(real, 0.0), -size, size), beyond));
 }
 
+constexpr std::int64_t low_half = 0xffffffff;
+
+/// Whether the element's key, and its position along `axis`, each fit half of an i64.
+bool packs(const Value& x, std::int64_t axis) {
+  return x.dtype() != DType::string && x.dtype() != DType::u32 && bits_of(x.dtype()) <= 32 &&
+         !provably(x.shape()[axis] > low_half);
+}
+
+/// With the position below the key, one maximum finds both.
+Value position_of_largest_key(const Value& keys, std::int64_t axis, bool last) {
+  const Expr& extent = keys.shape()[axis];
+  require_that(extent <= low_half, "an axis of size {} is too long to search", {extent});
+  const auto number = [](std::int64_t value) { return dimension(DType::i64, value); };
+  const auto ranked = [&](const Value& positions) { return last ? positions : number(low_half) - positions; };
+  const Value high = apply(Op::shift_left, {keys, number(32)});
+  const Value both = high | ranked(along_axis(iota(DType::i64, extent), axis, keys.rank()));
+  return ranked(reduce(Combiner::max, both, {axis}) & number(low_half));
+}
+
 }  // namespace
+
+Value position_of(Combiner extreme, const Value& x, std::int64_t axis, bool last) {
+  const bool is_real = is_float(x.dtype());
+  if (packs(x, axis)) {
+    if (extreme == Combiner::max) return position_of_largest_key(sort_keys(x), axis, last);
+    return position_of_largest_key(is_real ? sort_keys(-widened(x)) : ~sort_keys(x), axis, last);
+  }
+  const Expr& extent = x.shape()[axis];
+  Value is_extreme = equal(x, reduce(extreme, x, {axis}));
+  if (is_real) is_extreme = is_extreme | ~equal(x, x);
+  const Value positions = along_axis(iota(DType::i64, extent), axis, x.rank());
+  const Value candidates = select(is_extreme, positions, dimension(DType::i64, last ? Expr(0) : extent));
+  return reduce(last ? Combiner::max : Combiner::min, candidates, {axis});
+}
 
 Value nonzero(const Value& x) {
   const Value mask =
@@ -101,6 +150,10 @@ Value nonzero(const Value& x) {
 Value top_positions(const Value& x, std::int64_t axis, const Expr& count, bool largest) {
   const Expr& extent = x.shape()[axis];
   require_that(0 <= count && count <= extent, "{} elements are asked for, but there are {}", {count, extent});
+  if (count.is(1) && packs(x, axis))
+    return position_of_largest_key(largest ? sort_keys(x) : ~sort_keys(x), axis, false);
+  if (is_float(x.dtype()) && x.dtype() != DType::f64)
+    return emit(TopFloats{axis, max(count, 0), largest}, {widened(x)});
   const Value keys = move_axis(sort_keys(x), axis, x.rank() - 1);
   return move_axis(emit(Smallest{max(count, 0)}, {largest ? ~keys : keys}), x.rank() - 1, axis);
 }

@@ -13,6 +13,9 @@ Value nonzero(const Value& x);
 /// Where the `count` largest or smallest elements along `axis` are, in that order. Of equal ones the first wins.
 Value top_positions(const Value& x, std::int64_t axis, const Expr& count, bool largest);
 
+/// Where the first or `last` maximum or minimum along `axis` is, which keeps extent 1. Here a NaN is both.
+Value position_of(Combiner extreme, const Value& x, std::int64_t axis, bool last);
+
 struct Groups {
   Value firsts;    ///< Where each group first appears.
   Value group_of;  ///< For each slice.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ops/define.h"
+#include "ops/positions.h"
 #include "ops/primitives/check.h"
 #include "ops/primitives/elementwise.h"
 #include "ops/primitives/sliding.h"
@@ -13,7 +14,36 @@ namespace isomorph {
 
 namespace {
 
-const bool registered = define_ops<Pool>();
+/// A window without such an element gives the size of an image.
+struct FindInWindows {
+  static constexpr std::string_view name = "find_in_windows";
+  static constexpr std::array fields{"taps", "strides", "dilations", "pads"};
+  static constexpr Access access = Access::window;
+  std::vector<std::int64_t> taps;
+  std::vector<std::int64_t> strides;
+  std::vector<std::int64_t> dilations;
+  Index pads;
+
+  TensorType infer(const TensorType& x, const TensorType& wanted) const {
+    expect_rank(wanted, 2);
+    expect_same_dtype(x, wanted);
+    if (!same(Pool{Combiner::max, taps, strides, dilations, pads, tail(wanted.shape, 2)}.infer(x).shape, wanted.shape))
+      bad_shape("each window needs one element to look for");
+    return {DType::i64, wanted.shape};
+  }
+
+  Expr element(const Index& at, const View& x, const View& wanted) const {
+    const Shape space = tail(x.shape(), 2);
+    const WindowReads reads({taps, strides, dilations, pads}, tail(at, 2), tail(wanted.shape(), 2), space);
+    const Expr element = x(joined({part(at, 0, 2), reads.positions}));
+    const Expr none = cast(DType::i64, product(space));
+    const Expr is_found = element == wanted(at) || element != element;  // NOLINT(misc-redundant-expression)
+    const Expr place = select(is_found, cast(DType::i64, dense_offset(space, reads.positions)), none);
+    return fold_all(Combiner::min, reads.taps, when(reads.inside, place, none));
+  }
+};
+
+const bool registered = define_ops<Pool, FindInWindows>();
 
 }  // namespace
 
@@ -68,8 +98,10 @@ WindowReads::WindowReads(const Window& window, std::span<const Expr> at, std::sp
     taps.push_back(step_through("tap", window.taps[axis]));
     positions.push_back(at[axis] * window.strides[axis] + taps.back() * window.dilations[axis] - before);
     const Expr reach = (space[axis] - 1) * window.strides[axis] + window.span(axis) - before;
-    if (!provably(before <= 0)) inside = inside && 0 <= positions.back();
-    if (!provably(reach <= extents[axis])) inside = inside && positions.back() < extents[axis];
+    const Expr after_start = provably(before <= 0) ? boolean(true) : 0 <= positions.back();
+    const Expr before_end = provably(reach <= extents[axis]) ? boolean(true) : positions.back() < extents[axis];
+    inside_along.push_back(after_start && before_end);
+    inside = inside && after_start && before_end;
   }
 }
 
@@ -82,12 +114,20 @@ TensorType Pool::infer(const TensorType& x) const {
 Expr Pool::element(const Index& at, const View& x) const {
   const WindowReads reads({taps, strides, dilations, pads}, tail(at, 2), space, tail(x.shape(), 2));
   const DType wide = accumulator_of(x.dtype());
-  const Expr element = cast(wide, x(joined({part(at, 0, 2), reads.positions})));
-  return cast(x.dtype(), fold_all(combiner, reads.taps, when(reads.inside, element, identity(combiner, wide))));
+  // The last axis's taps are outermost, so that neighbouring windows along a row share what the other axes give.
+  Expr total = cast(wide, x(joined({part(at, 0, 2), reads.positions})));
+  for (std::size_t axis = 0; axis < space.size(); ++axis) {
+    total = fold_all(combiner, {reads.taps[axis]}, when(reads.inside_along[axis], total, identity(combiner, wide)));
+  }
+  return cast(x.dtype(), total);
 }
 
 Value pool(Combiner combiner, const Value& x, const Window& window, const Shape& space) {
   return emit(Pool{combiner, window.taps, window.strides, window.dilations, window.before, space}, {x});
+}
+
+Value find_in_windows(const Value& x, const Value& maxima, const Window& window) {
+  return emit(FindInWindows{window.taps, window.strides, window.dilations, window.before}, {x, maxima});
 }
 
 }  // namespace isomorph

@@ -35,8 +35,9 @@ struct Window {
 /// For formulas: one position of a window, with a fresh counter for the taps along each axis.
 struct WindowReads {
   Index taps;
-  Index positions;  ///< In the operand.
-  Expr inside;      ///< Whether they are all within it.
+  Index positions;     ///< In the operand.
+  Expr inside;         ///< Whether they are all within it.
+  Index inside_along;  ///< Likewise, for each axis.
 
   /// `at`, `space` and `extents` cover the axes of the window, in the result and in the operand. `after` is not used.
   WindowReads(const Window& window, std::span<const Expr> at, std::span<const Expr> space,
@@ -60,6 +61,8 @@ struct Pool {
 };
 
 Value pool(Combiner combiner, const Value& x, const Window& window, const Shape& space);
+/// For each window, the row-major position within its image of the first element that is NaN or equals `maxima`.
+Value find_in_windows(const Value& x, const Value& maxima, const Window& window);
 /// Convolves without bias. The window's taps are the weights'.
 Value conv(const Value& x, const Value& weights, const Window& window, std::int64_t groups);
 /// The transpose of `conv`, with weights [channels, outputs / groups, taps...]. The padding is cut from the result.

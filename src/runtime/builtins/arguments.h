@@ -43,14 +43,21 @@ Object with_number_type(DType dtype, const Routine& routine) {
   }
 }
 
-/// Calls `routine` with the function that the Combiner of this name stands for. Integers wrap, and NaN spreads.
+template <class T>
+auto wrapping(T x) {
+  return static_cast<std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>>(x);
+}
+
+/// Calls `routine` with the function that the Combiner of this name stands for. Integers wrap, and NaN spreads. For
+/// floats, it also takes vectors of them.
 template <class T, class Routine>
 Object with_combiner(std::string_view name, const Routine& routine) {
-  using Wrapping = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
-  if (name == "sum") return routine([](T a, T b) { return static_cast<T>(Wrapping(a) + Wrapping(b)); });
-  if (name == "product") return routine([](T a, T b) { return static_cast<T>(Wrapping(a) * Wrapping(b)); });
-  if (name == "min") return routine([](T a, T b) { return std::isnan(b) ? b : std::min(a, b); });
-  return routine([](T a, T b) { return std::isnan(b) ? b : std::max(a, b); });
+  if (name == "sum") return routine([]<class V>(V a, V b) { return static_cast<V>(wrapping(a) + wrapping(b)); });
+  if (name == "product") return routine([]<class V>(V a, V b) { return static_cast<V>(wrapping(a) * wrapping(b)); });
+  // NOLINTBEGIN(misc-redundant-expression)
+  if (name == "min") return routine([](auto a, auto b) { return b != b ? b : (b < a ? b : a); });
+  return routine([](auto a, auto b) { return b != b ? b : (a < b ? b : a); });
+  // NOLINTEND(misc-redundant-expression)
 }
 
 /// The tensor of `function` of each element of `x`.

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "runtime/builtins/arguments.h"
+#include "runtime/builtins/key_table.h"
 
 // The routines of ops/primitives/classical.h, but for the forest.
 
@@ -62,7 +63,7 @@ Object couple_pairs(Arguments arguments) {
 /// See CountNgrams for the trie.
 Object count_ngrams(Arguments arguments) {
   const Tensor& tokens = arguments[0].tensor();
-  const std::span<const std::int64_t> edges = arguments[1].tensor().elements<std::int64_t>();
+  const SortedKeys edges(arguments[1].tensor().elements<std::int64_t>(), tokens.count());
   const std::span<const std::int64_t> columns = arguments[2].tensor().elements<std::int64_t>();
   const std::int64_t radix = only<std::int64_t>(arguments[3]);
   const std::int64_t width = only<std::int64_t>(arguments[4]);
@@ -72,17 +73,18 @@ Object count_ngrams(Arguments arguments) {
   Tensor result = Tensor::zeros(DType::f32, {tokens.shape()[0], width});
   const auto count_from = [&](std::span<const std::int64_t> text, std::int64_t step, std::span<float> counts) {
     for (std::int64_t at = 0, node = 0; at < std::ssize(text); at += step) {
-      const auto edge = std::ranges::lower_bound(edges, (node * radix) + text[at]);
-      if (edge == edges.end() || *edge != (node * radix) + text[at]) return;
-      node = edge - edges.begin() + 1;
+      node = edges.find((node * radix) + text[at]) + 1;
+      if (node > std::ssize(columns)) return;
       // A single token is the same at every step.
       if (columns[node - 1] >= 0 && (at > 0 || step == 1)) ++counts[columns[node - 1]];
     }
   };
-  for (std::int64_t at = 0; at < tokens.count(); ++at) {
-    const auto text = tokens.elements<std::int64_t>().subspan(at, length - (at % length));
-    const std::span<float> counts = result.mutable_elements<float>().subspan(at / length * width, width);
-    for (std::int64_t step = 1; step <= widest_step; ++step) count_from(text, step, counts);
+  for (std::int64_t row = 0; row * length < tokens.count(); ++row) {
+    const auto text = tokens.elements<std::int64_t>().subspan(row * length, length);
+    const std::span<float> counts = result.mutable_elements<float>().subspan(row * width, width);
+    for (std::int64_t at = 0; at < length; ++at) {
+      for (std::int64_t step = 1; step <= widest_step; ++step) count_from(text.subspan(at), step, counts);
+    }
   }
   return result;
 }

@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <limits>
-#include <numeric>
+#include <bit>
 
 #include "runtime/builtins/arguments.h"
+#include "runtime/builtins/key_table.h"
 
 // The routines of ops/primitives/search.h. They order i64 keys, which stand for elements of any type.
 
@@ -32,88 +32,55 @@ Object nonzero(Arguments arguments) {
   return result;
 }
 
-struct Candidate {
-  std::int64_t key;
-  std::int64_t position;
-
-  auto operator<=>(const Candidate&) const = default;
-};
-
-/// Linear in the row: whenever enough candidates have gathered, the best of them raise the bar for the rest.
-void select_smallest(Keys row, std::span<std::int64_t> chosen, std::vector<Candidate>& candidates) {
-  const std::size_t count = chosen.size();
-  std::int64_t bar = std::numeric_limits<std::int64_t>::max();
-  const auto keep_best = [&] {
-    std::ranges::nth_element(candidates, candidates.begin() + std::ssize(chosen) - 1, std::less{});
-    candidates.resize(count);
-    bar = candidates.back().key;
-  };
-  candidates.clear();
-  for (std::int64_t position = 0; position < std::ssize(row); ++position) {
-    if (row[position] >= bar && candidates.size() >= count) continue;
-    candidates.push_back({row[position], position});
-    if (candidates.size() > (2 * count) + 8) keep_best();
-  }
-  keep_best();
-  std::ranges::sort(candidates, std::less{});
-  std::ranges::transform(candidates, chosen.begin(), &Candidate::position);
-}
-
-Object smallest(Arguments arguments) {
-  const Tensor& keys = arguments[0].tensor();
-  const std::int64_t count = only<std::int64_t>(arguments[1]);
-  const std::int64_t width = keys.shape().back();
-  ensure(count <= width, "more elements are asked for than there are");
-  Extents shape = keys.shape();
-  shape.back() = count;
-  Tensor result = Tensor::allocate(DType::i64, std::move(shape));
-  std::vector<Candidate> candidates;
-  for (std::int64_t row = 0; row * count < result.count(); ++row) {
-    select_smallest(keys.elements<std::int64_t>().subspan(row * width, width),
-                    result.mutable_elements<std::int64_t>().subspan(row * count, count), candidates);
-  }
-  return result;
-}
-
 Object distinct_rows(Arguments arguments) {
   const Tensor& table = arguments[0].tensor();
   const Keys keys = table.elements<std::int64_t>();
   const std::int64_t width = table.shape()[1];
   const auto row = [&](std::int64_t number) { return keys.subspan(number * width, width); };
-  std::vector<std::int64_t> order(table.shape()[0]);
-  std::iota(order.begin(), order.end(), 0);
-  if (width == 1) {
-    std::ranges::stable_sort(order, {}, [&](std::int64_t number) { return keys[number]; });
-  } else {
-    std::ranges::stable_sort(order, std::ranges::lexicographical_compare, row);
-  }
-
-  std::vector<Keys> groups;
-  for (std::size_t first = 0, next = 1; first < order.size(); ++next) {
-    if (next < order.size() && std::ranges::equal(row(order[first]), row(order[next]))) continue;
-    groups.push_back(Keys(order).subspan(first, next - first));
-    first = next;
-  }
-  if (!flag_of(arguments[1])) std::ranges::sort(groups, {}, &Keys::front);
-
+  Tensor groups = Tensor::allocate(DType::i64, {table.shape()[0]});
   std::vector<std::int64_t> firsts;
-  std::vector<std::int64_t> group_of(order.size());
   std::vector<std::int64_t> counts;
-  for (const Keys members : groups) {
-    for (const std::int64_t member : members) group_of[member] = std::ssize(firsts);
-    firsts.push_back(members.front());
-    counts.push_back(std::ssize(members));
+  KeyTable seen;
+  for (std::int64_t number = 0; std::int64_t& group : groups.mutable_elements<std::int64_t>()) {
+    // A single key is its own hash.
+    std::uint64_t hash = 0;
+    for (const std::int64_t key : row(number)) hash = (std::rotl(hash, 29) * 0x9e3779b97f4a7c15U) + key;
+    group = seen.find(
+        hash, [&](std::int64_t other) { return width == 1 || std::ranges::equal(row(firsts[other]), row(number)); });
+    if (group == KeyTable::absent) {
+      seen.add(hash, group = std::ssize(firsts));
+      firsts.push_back(number);
+      counts.push_back(0);
+    }
+    ++counts[group];
+    ++number;
   }
-  return {Object::Kind::tuple, {vector_of(firsts), vector_of(group_of), vector_of(counts)}};
+  if (flag_of(arguments[1]) && width > 0) {
+    // Each group has its first key beside it, which mostly decides.
+    std::vector<std::pair<std::int64_t, std::int64_t>> order;
+    for (const std::int64_t first : firsts) order.emplace_back(row(first)[0], order.size());
+    std::ranges::sort(order, [&](const auto& a, const auto& b) {
+      return a.first != b.first ? a.first < b.first
+                                : std::ranges::lexicographical_compare(row(firsts[a.second]), row(firsts[b.second]));
+    });
+    const auto in_order = [&](const std::vector<std::int64_t>& values) {
+      std::vector<std::int64_t> sorted;
+      for (const auto& [key, group] : order) sorted.push_back(values[group]);
+      return sorted;
+    };
+    firsts = in_order(firsts);
+    counts = in_order(counts);
+    std::vector<std::int64_t> ranks(order.size());
+    for (std::int64_t rank = 0; const auto& [key, group] : order) ranks[group] = rank++;
+    for (std::int64_t& group : groups.mutable_elements<std::int64_t>()) group = ranks[group];
+  }
+  return {Object::Kind::tuple, {vector_of(firsts), groups, vector_of(counts)}};
 }
 
 template <class T>
 Tensor find_each(const Tensor& sorted, const Tensor& wanted) {
-  const std::span<const T> keys = sorted.elements<T>();
-  return map_elements<T>(wanted, DType::i64, [&](const T& key) -> std::int64_t {
-    const auto found = std::ranges::lower_bound(keys, key);
-    return found != keys.end() && *found == key ? found - keys.begin() : std::ssize(keys);
-  });
+  const SortedKeys<T> keys(sorted.elements<T>(), wanted.count());
+  return map_elements<T>(wanted, DType::i64, [&](const T& key) { return keys.find(key); });
 }
 
 Object find_sorted(Arguments arguments) {
@@ -122,8 +89,7 @@ Object find_sorted(Arguments arguments) {
   return find(sorted, arguments[1].tensor());
 }
 
-const bool registered = register_builtin("nonzero", nonzero) && register_builtin("smallest", smallest) &&
-                        register_builtin("distinct_rows", distinct_rows) &&
+const bool registered = register_builtin("nonzero", nonzero) && register_builtin("distinct_rows", distinct_rows) &&
                         register_builtin("find_sorted", find_sorted);
 
 }  // namespace

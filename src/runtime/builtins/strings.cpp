@@ -5,7 +5,7 @@
 #include <charconv>
 #include <cmath>
 #include <functional>
-#include <list>
+#include <memory>
 #include <utility>
 
 #include "os/letter_case.h"
@@ -17,7 +17,8 @@ namespace isomorph {
 namespace {
 
 using Strings = std::span<const std::string>;
-constexpr std::string_view blanks = " \t\n\v\f\r";
+
+bool is_blank(char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); }
 
 Object join_strings(Arguments arguments) {
   auto second = arguments[1].tensor().elements<std::string>().begin();
@@ -35,61 +36,82 @@ Object rank_strings(Arguments arguments) {
 }
 
 std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  return text.substr(0, text.find_last_not_of(blanks) + 1);
+  while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
+  return text;
 }
 
+using Pieces = std::vector<std::string_view>;
+
 /// An empty delimiter stands for runs of white space. A negative limit is none.
-std::vector<std::string_view> split(std::string_view text, std::string_view delimiter, std::int64_t limit) {
-  std::vector<std::string_view> pieces;
+void split(std::string_view text, std::string_view delimiter, std::int64_t limit, Pieces& pieces) {
   if (delimiter.empty()) text = trimmed(text);
-  if (text.empty()) return pieces;
+  if (text.empty()) return;
   for (; limit != 0; --limit) {
-    const std::size_t end = delimiter.empty() ? text.find_first_of(blanks) : text.find(delimiter);
-    if (end == std::string_view::npos) break;
+    const std::size_t end =
+        delimiter.empty() ? std::ranges::find_if(text, is_blank) - text.begin() : text.find(delimiter);
+    if (end >= text.size()) break;
     pieces.push_back(text.substr(0, end));
     text = delimiter.empty() ? trimmed(text.substr(end)) : text.substr(end + delimiter.size());
   }
   pieces.push_back(text);
-  return pieces;
 }
 
-/// The pieces of each string along a new axis, padded with empty ones, and how many there are.
-Object pieces_of(const Tensor& x, const std::function<std::vector<std::string_view>(std::string_view)>& cut) {
-  std::vector<std::vector<std::string_view>> rows;
+/// The pieces that `cut` adds for each string along a new axis, padded with empty ones, and how many there are.
+Object pieces_of(const Tensor& x, const std::function<void(std::string_view, Pieces&)>& cut) {
+  Pieces all;
   std::int64_t width = 0;
   const Tensor counts = map_elements<std::string>(x, DType::i64, [&](const std::string& text) -> std::int64_t {
-    rows.push_back(cut(text));
-    width = std::max<std::int64_t>(width, std::ssize(rows.back()));
-    return std::ssize(rows.back());
+    const std::int64_t before = std::ssize(all);
+    cut(text, all);
+    width = std::max<std::int64_t>(width, std::ssize(all) - before);
+    return std::ssize(all) - before;
   });
   Extents shape = x.shape();
   shape.push_back(width);
   Tensor pieces = Tensor::allocate(DType::string, std::move(shape));
-  for (std::int64_t row = 0; row < std::ssize(rows); ++row) {
-    std::ranges::copy(rows[row], pieces.mutable_elements<std::string>().begin() + (row * width));
+  auto row = pieces.mutable_elements<std::string>().begin();
+  for (auto next = all.begin(); const std::int64_t count : counts.elements<std::int64_t>()) {
+    next = std::ranges::copy_n(next, count, row).in;
+    row += width;
   }
   return {Object::Kind::tuple, {pieces, counts}};
 }
 
 Object split_strings(Arguments arguments) {
-  return pieces_of(arguments[0].tensor(), [&](std::string_view text) {
-    return split(text, only<std::string>(arguments[1]), only<std::int64_t>(arguments[2]));
+  return pieces_of(arguments[0].tensor(), [&](std::string_view text, Pieces& pieces) {
+    split(text, only<std::string>(arguments[1]), only<std::int64_t>(arguments[2]), pieces);
   });
 }
 
 Object change_case(Arguments arguments) {
   const bool upper = flag_of(arguments[1]);
-  return map_elements<std::string>(arguments[0].tensor(), DType::string,
-                                   [&](const std::string& text) { return in_case(text, upper); });
+  const char first = upper ? 'a' : 'A';
+  return map_elements<std::string>(arguments[0].tensor(), DType::string, [&](std::string text) {
+    if (std::ranges::any_of(text, [](unsigned char byte) { return byte >= 0x80; })) return in_case(text, upper);
+    for (char& letter : text)
+      letter = letter >= first && letter < first + 26 ? static_cast<char>(letter ^ 0x20) : letter;
+    return text;
+  });
 }
 
-void expect_valid(const RE2& pattern) {
-  if (!pattern.ok()) {
+/// Each thread keeps its latest patterns, since compiling one takes longer than matching a few texts.
+std::shared_ptr<const RE2> compiled(const std::string& source, bool prefers_longest) {
+  constexpr std::size_t most_kept = 8;
+  thread_local std::vector<std::shared_ptr<const RE2>> kept;
+  for (const auto& pattern : kept) {
+    if (pattern->pattern() == source && pattern->options().longest_match() == prefers_longest) return pattern;
+  }
+  RE2::Options options(RE2::Quiet);
+  options.set_longest_match(prefers_longest);
+  auto pattern = std::make_shared<const RE2>(source, options);
+  if (!pattern->ok()) {
     fail({.code = ErrorCode::invalid_model,
-          .cause = "the regular expression is not valid: " + pattern.error(),
+          .cause = "the regular expression is not valid: " + pattern->error(),
           .remedy = "write it in RE2's syntax"});
   }
+  if (kept.size() == most_kept) kept.erase(kept.begin());
+  return kept.emplace_back(std::move(pattern));
 }
 
 /// Adds the longest matches from left to right, or else what lies between them, if they have enough letters.
@@ -101,8 +123,15 @@ void add_tokens(std::string_view text, const RE2& pattern, bool separates, std::
   };
   std::size_t done = 0;
   re2::StringPiece match;
-  for (std::size_t from = 0;
-       from < text.size() && pattern.Match(text, from, text.size(), RE2::UNANCHORED, &match, 1);) {
+  const std::string_view source = pattern.pattern();
+  const bool is_literal = source.size() == 1 && std::string_view("^$.|").find(source[0]) == std::string_view::npos;
+  const auto find_from = [&](std::size_t from) {
+    if (!is_literal) return pattern.Match(text, from, text.size(), RE2::UNANCHORED, &match, 1);
+    const std::size_t found = text.find(source[0], from);
+    if (found != std::string_view::npos) match = text.substr(found, 1);
+    return found != std::string_view::npos;
+  };
+  for (std::size_t from = 0; from < text.size() && find_from(from);) {
     const std::size_t start = match.data() - text.data();
     from = start + std::max<std::size_t>(match.size(), 1);
     if (match.empty()) continue;
@@ -114,18 +143,17 @@ void add_tokens(std::string_view text, const RE2& pattern, bool separates, std::
 
 /// Each pattern works on the tokens that the one before it gave.
 Object tokenize_in_turn(const Tensor& texts, const Tensor& sources, bool separates, std::int64_t least_letters) {
-  RE2::Options options(RE2::Quiet);
-  options.set_longest_match(true);
-  std::list<RE2> patterns;
-  for (const std::string& source : sources.elements<std::string>())
-    expect_valid(patterns.emplace_back(source, options));
-  return pieces_of(texts, [&](std::string_view text) {
-    std::vector<std::string_view> tokens{text};
-    for (const RE2& pattern : patterns) {
-      for (const std::string_view piece : std::exchange(tokens, {}))
-        add_tokens(piece, pattern, separates, least_letters, tokens);
+  std::vector<std::shared_ptr<const RE2>> patterns;
+  for (const std::string& source : sources.elements<std::string>()) patterns.push_back(compiled(source, true));
+  Pieces earlier;
+  return pieces_of(texts, [&](std::string_view text, Pieces& tokens) {
+    const std::ptrdiff_t first = std::ssize(tokens);
+    tokens.push_back(text);
+    for (const auto& pattern : patterns) {
+      earlier.assign(tokens.begin() + first, tokens.end());
+      tokens.resize(first);
+      for (const std::string_view piece : earlier) add_tokens(piece, *pattern, separates, least_letters, tokens);
     }
-    return tokens;
   });
 }
 
@@ -139,10 +167,9 @@ Object separate_strings(Arguments arguments) {
 }
 
 Object match_strings(Arguments arguments) {
-  const RE2 pattern(only<std::string>(arguments[1]), RE2::Quiet);
-  expect_valid(pattern);
+  const auto pattern = compiled(only<std::string>(arguments[1]), false);
   return map_elements<std::string>(arguments[0].tensor(), DType::boolean,
-                                   [&](const std::string& text) { return RE2::FullMatch(text, pattern); });
+                                   [&](const std::string& text) { return RE2::FullMatch(text, *pattern); });
 }
 
 template <class T>

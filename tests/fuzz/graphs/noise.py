@@ -227,7 +227,7 @@ class NoisyRun(Unrolling):
             share = NOISE[BF16] if self.mode.narrows_factors else BOUND[dtype]
         if node.op_type in ROUND_INSIDE:
             share = max(share, NOISE[self.case.dtypes[node.output[0]]])
-        data = 1 if node.op_type in ("Resize", "Pow") else len(operands)
+        data = 1 if node.op_type in ("Resize", "RoiAlign", "Pow") else len(operands)
         operands[:data] = [self.shake(x, share * sizes(x)) if x.dtype in FLOATS else x for x in operands[:data]]
         if node.op_type == "Attention":  # Its scores are a product like any other.
             operands[:2] = self.flushed(operands[:2])
@@ -250,7 +250,7 @@ class NoisyRun(Unrolling):
         match node.op_type:
             case "Gelu":  # In 1 + erf(x).
                 return np.minimum(sizes(x), 8) / 4
-            case "Resize":
+            case "Resize" | "RoiAlign":
                 return sizes(evaluate(node, [sizes(x).astype(x.dtype), *operands[1:]], self.case.constants)[0])
             case "Attention":
                 values = sizes(operands[2]).astype(x.dtype)

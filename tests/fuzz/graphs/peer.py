@@ -21,8 +21,8 @@ onnxruntime.set_default_logger_severity(4)
 SLACK = {2: 4, 4: 25, 8: 1e7}
 QUANTISE = {"QuantizeLinear", "DynamicQuantizeLinear", "QLinearConv", "QLinearMatMul"}
 # Operators whose text does not say how NaN is ordered, and those for which it does not say how infinities combine.
-SILENT_ON_NAN = {"GlobalMaxPool", "ReduceMax", "ReduceMin", "ArgMax", "ArgMin", "TopK", "QuantizeLinear"}
-SILENT_ON_INFINITY = {"Resize", "Softmax", "LogSoftmax", "ReduceLogSumExp", "ReduceProd", "MaxPool"}
+SILENT_ON_NAN = {"GlobalMaxPool", "ReduceMax", "ReduceMin", "ArgMax", "ArgMin", "TopK", "QuantizeLinear", "RoiAlign"}
+SILENT_ON_INFINITY = {"Resize", "Softmax", "LogSoftmax", "ReduceLogSumExp", "ReduceProd", "MaxPool", "RoiAlign"}
 
 
 def onnxruntime_runner(model):

@@ -38,6 +38,8 @@ def term_count(node, operands, result):
             return max(x.shape[-2:], default=1)
         case "CumSum":
             return x.shape[operands[1]]
+        case "RoiAlign":
+            return 4 * attributes["sampling_ratio"] ** 2
         case "AveragePool":
             return math.prod(attributes["kernel_shape"])
     return max(x.size // max(result.size, 1), len(operands))

@@ -5,6 +5,8 @@
 #include "ops/library/indexing.h"
 #include "ops/library/maths.h"
 #include "ops/library/shapes.h"
+#include "ops/primitives/accumulate.h"
+#include "ops/primitives/search.h"
 
 namespace isomorph {
 namespace {
@@ -41,11 +43,11 @@ Value block_repeats(const OnnxNode& node) {
   const Expr& choices = scores.shape()[1];
   const Value next = entry(ngrams, 2, size - 1);
   const Value banned = checked_below(select(repeats, next, scalar(next.dtype(), 0)), choices);
-  // The other n-grams write to a spare column.
-  const Value columns = select(repeats, banned, integer(choices));
-  const Value lowest = full(scores.dtype(), columns.shape(), -HUGE_VAL);
-  return slice(scatter_along(with_extent(scores, 1, choices + 1), columns, lowest, 1, Scattering::replace), 1, 0,
-               choices);
+  const Value positions = unsqueeze(places(scores.shape()[0]), {1}) * integer(choices) + banned;
+  const Expr count = product(positions.shape());
+  const Value chosen = take(reshape(positions, {count}), squeeze(nonzero(reshape(repeats, {count})), {0}), 0);
+  const Value lowest = full(scores.dtype(), {chosen.shape()[0], 1}, -HUGE_VAL);
+  return reshape(update_rows(reshape(scores, {product(scores.shape()), 1}), chosen, lowest, {}), scores.shape());
 }
 
 /// The predicted tokens, up to the first that differs from the source after `start`.

@@ -135,11 +135,26 @@ def transposed(g):
 
 def pool(g):
     x = image(g)
-    taps, attributes = window(g, x, 3)
+    taps, attributes = window(g, x, g.pick(3, 3, 7) if x.rank < 5 else 3)
     attributes |= {"kernel_shape": taps, "ceil_mode": g.pick(0, 0, 1), "dilations": None}
     if g.chance(0.5):
         return g.node("MaxPool", x, **attributes)
     return g.node("AveragePool", x, count_include_pad=g.pick(0, 1), **attributes)
+
+
+def align_regions(g):
+    x = image(g, (3, 8, 20), 2)
+    require(x.dtype == np.float32 and x.least(0) > 0)
+    count = g.between(1, 5)
+    # Every engine finds exactly the same weights for quarters of a pixel, and counts that are powers of two.
+    boxes = g.constant(np.sort(g.random.integers(-4, 40, (count, 2, 2)), 1).reshape(count, 4) / 4, np.float32)
+    return g.node("RoiAlign", x, boxes, g.integers(*[0] * count), output_height=2, output_width=4, sampling_ratio=2)
+
+
+def segment(g):
+    scales = g.constant([1, 1, g.pick(1, 2), g.pick(1.5, 2, 4)], np.float32)
+    enlarged = g.node("Resize", image(g, side=2), None, scales, mode="linear")
+    return g.node(g.pick("ReduceMax", "ReduceSum"), enlarged, g.integers(1))
 
 
 def gate(g):
@@ -170,6 +185,8 @@ STEPS = [
     separable,
     transposed,
     pool,
+    align_regions,
+    segment,
     gate,
     pyramid,
 ]

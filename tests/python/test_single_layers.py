@@ -1,0 +1,161 @@
+"""The faster ways to compute single layers give what their formulas give, at odd, empty and symbolic sizes."""
+
+import re
+import sys
+
+import numpy as np
+import pytest
+
+import isomorph
+from graphs import build, run_python
+from isomorph.testing import compile_logged, interpret
+from nodes import assert_like_onnxruntime, f32, floats, i64, node_model, onnxruntime_outputs, run_node
+from oracle import assert_same
+
+TO_FIRST, TO_LAST = "Transpose<perm=[0,3,1,2]>", "Transpose<perm=[0,2,3,1]>"
+POOL = "kernel_shape=[7,5],pads=[3,2,1,2]"
+IMAGES = [(1, 19, 23, 37), (2, 70, 9, 131), (1, 8, 150, 7), (0, 16, 8, 8), (1, 33, 7, 5)]
+
+# Each takes `x` and gives `y`, with the rewrite that it is there for.
+GRAPHS = {
+    "transpose": (f"y = {TO_LAST}(x)", "transpose-in-registers"),
+    "transpose bytes": (f"b = Cast<to=3>(x) y = {TO_FIRST}(b)", "transpose-in-registers"),
+    "transpose flags": (f"b = Less(x, zero) y = {TO_LAST}(b)", "transpose-in-registers"),
+    "transpose halves": (f"b = Cast<to=10>(x) y = {TO_LAST}(b)", "transpose-in-registers"),
+    "transpose doubles": (f"b = Cast<to=11>(x) y = {TO_LAST}(b)", "transpose-in-registers"),
+    "flatten a transpose": (f"t = {TO_FIRST}(x) y = Flatten(t)", "transpose-in-registers"),
+    "average": (f"y = AveragePool<{POOL}>(x)", "stage-windows"),
+    "strided maximum": (f"y = MaxPool<{POOL},strides=[2,3],ceil_mode=1>(x)", "stage-windows"),
+    "dilated maximum": (f"y = MaxPool<{POOL},strides=[1,2],dilations=[1,2]>(x)", None),
+    "maximum of bytes": (f"b = Cast<to=3>(x) y = MaxPool<{POOL}>(b)", "stage-windows"),
+    "maximum, channels last": (f"t = {TO_FIRST}(x) p = MaxPool<{POOL}>(t) y = {TO_LAST}(p)", "stage-windows"),
+    "average, turned": (f"t = {TO_FIRST}(x) y = AveragePool<{POOL},strides=[2,2]>(t)", "stage-windows"),
+    "places of maxima": (f"m, y = MaxPool<{POOL},strides=[2,2]>(x)", None),
+    "softmax": ("y = Softmax(x)", "stage-rows"),
+    "classes of a resized image": (
+        'r = Resize<mode="linear">(x, "", scales) y = ReduceMax(r, one)',
+        "fuse-interpolation",
+    ),
+    "dynamic quantisation": ("y, s, z = DynamicQuantizeLinear(x)", None),
+    "tile": ("y = Tile(x, repeats)", None),
+    "every other": ("y = Slice(x, one, end, last, two)", None),
+    "sum of a transpose": (f"t = {TO_FIRST}(x) a = Abs(t) y = ReduceMean(a)", None),
+    **{f"pad {mode}": (f'y = Pad<mode="{mode}">(x, pads)', None) for mode in ("constant", "edge", "reflect", "wrap")},
+}
+CONSTANTS = {"zero": f32(0), "repeats": i64(1, 1, 2, 3), "pads": i64(0, 0, 2, 3, 0, 0, 1, 18)}
+CONSTANTS |= {"one": i64(1), "two": i64(2), "last": i64(3), "end": i64(2**62), "scales": f32(1, 1, 2, 3)}
+
+
+def check_graph(name, lanes):
+    body, rewrite = GRAPHS[name]
+    fired = set()
+    for sizes, shapes in [("n,c,h,w", IMAGES), *((str(shape)[1:-1], [shape]) for shape in IMAGES[:2])]:
+        source = build(f"(float[{sizes}] x) => (y) {{ {body} }}", **CONSTANTS)
+        compiled, firings = compile_logged(source, target=f"host/lanes={lanes}")
+        for shape in shapes:
+            feeds = {"x": floats(*shape) * 9}
+            feeds["x"].flat[5::997] = 0 if name in ("sum of a transpose", "dynamic quantisation") else np.nan
+            assert_same(compiled.run(feeds)["y"], interpret(source, feeds)["y"])
+        fired |= {each for each, _ in firings()}
+    assert rewrite is None or rewrite in fired, name
+
+
+@pytest.mark.parametrize(("lanes", "side"), [(8, "start"), (16, "end")])
+def test_kernels_agree_with_the_formulas_and_stay_in_bounds(lanes, side, monkeypatch):
+    monkeypatch.setenv("ISOMORPH_GUARD", side)
+    run_python(__file__, lanes)
+
+
+def awkward(*shape):
+    """With ties, zeros of both signs, infinities and NaN."""
+    return np.random.default_rng(0).choice(f32(0, -0.0, 1, -1, 1e-42, 2.5, np.inf, -np.inf, np.nan, -np.nan), shape)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.float64, np.int8, np.uint32, np.int32])
+@pytest.mark.parametrize("op_type", ["ArgMax", "ArgMin"])
+def test_the_first_or_last_extreme_wins_and_nan_is_one(op_type, dtype):
+    x = awkward(37, 3, 19).astype(dtype) if np.dtype(dtype).kind == "f" else (floats(37, 3, 19) * 1e9).view(dtype)
+    find = np.argmax if op_type == "ArgMax" else np.argmin
+    for axis, last in (0, 0), (1, 1), (2, 0), (2, 1):
+        expected = x.shape[axis] - 1 - find(np.flip(x, axis), axis) if last else find(x, axis)
+        options = {"axis": axis, "keepdims": 0, "select_last_index": last, "symbolic": last}
+        np.testing.assert_array_equal(run_node(op_type, [x], 21, **options)[0], expected)
+
+
+@pytest.mark.parametrize(("element", "temporaries"), [("float", []), ("double", ["8"])])
+def test_argmax_stores_at_most_the_maxima(element, temporaries):
+    text = isomorph.compile(build(f"({element}[1,19,h,w] x) => (y) {{ y = ArgMax<axis=1>(x) }}")).as_text()
+    assert re.findall(r"^  t\d+: (\d+) .* bytes$", text, re.MULTILINE) == temporaries
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("count", [0, 1, 2, 16, 17, 40, 301])
+def test_top_k_is_a_stable_sort(count, dtype):
+    for x in awkward(301, 301).astype(dtype), floats(301, 301).astype(dtype):
+        keys = np.nan_to_num(x.astype(np.float64), nan=1e300, posinf=1e200, neginf=-1e200)
+        for axis, largest in (0, 1), (1, 0), (1, 1):
+            expected = np.argsort(-keys if largest else keys, axis, stable=True).take(range(count), axis)
+            _, found = run_node("TopK", [x, i64(count)], 21, axis=axis, largest=largest, outputs=2)
+            np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("shape", [(9, 1, 7), (6, 5, 1), (2, 0, 3), (3, 4, 19)])
+@pytest.mark.parametrize(("exclusive", "reverse"), [(0, 0), (0, 1), (1, 0), (1, 1)])
+def test_running_totals(shape, exclusive, reverse):
+    for axis, x in (0, floats(*shape)), (1, np.int64(floats(*shape) * 99)), (2, floats(*shape)):
+        assert_like_onnxruntime("CumSum", [x, np.int64(axis)], 21, exclusive=exclusive, reverse=reverse)
+
+
+def test_a_float_remainder_is_exact_at_any_quotient():
+    rng = np.random.default_rng(0)
+    b = np.float32(rng.uniform(1, 2, 40_000) * 2.0 ** rng.integers(-149, 90, 40_000))
+    near = b * np.float32(np.sort(rng.integers(1, 2 ** rng.integers(1, 33, 40_000))))
+    for a in near, np.nextafter(near, 0), -np.nextafter(near, np.inf), awkward(40_000):
+        with np.errstate(invalid="ignore"):
+            for left, right in (a, b), (b, a):
+                result, expected = run_node("Mod", [left, right], 21, fed=2, fmod=1)[0], np.fmod(left, right)
+                np.testing.assert_array_equal(result, expected)
+                assert (np.signbit(result) == np.signbit(expected))[expected == 0].all()
+
+
+BOXES = np.float32([[1, 2, 30, 9], [-9, -4, 3.3, 5], [7, 7, 7, 7], [20, 3, 11, 1], [15, 8, 60, 70], [40, 40, 50, 50]])
+
+
+@pytest.mark.parametrize("channels", [3, 21])
+@pytest.mark.parametrize("samples", [0, 1, 3])
+@pytest.mark.parametrize("mode", ["avg", "max"])
+def test_regions_of_any_size_are_aligned_together(mode, samples, channels):
+    options = {"mode": mode, "sampling_ratio": samples, "output_height": 3, "output_width": 7, "fed": 3}
+    options |= {"coordinate_transformation_mode": "output_half_pixel", "symbolic": samples == 0}
+    for count in 6, 0:
+        inputs = [floats(2, channels, 13, 32), BOXES[:count], i64(1, 0, 0, 1, 1, 0)[:count]]
+        assert_like_onnxruntime("RoiAlign", inputs, 21, **options)
+
+
+@pytest.mark.parametrize("channels", [3, 21])
+def test_regions_of_any_size_are_pooled_together(channels):
+    regions = np.column_stack([f32(1, 0, 0, 1, 1, 0), BOXES])
+    assert_like_onnxruntime("MaxRoiPool", [floats(2, channels, 13, 32), regions], 21, fed=2, pooled_shape=[3, 7])
+
+
+@pytest.mark.parametrize("is_sorted", [0, 1])
+@pytest.mark.parametrize(("shape", "axis"), [((50_000,), None), ((999, 2), 0), ((0, 2), 0)])
+def test_many_distinct_slices(shape, axis, is_sorted):
+    x = np.round(floats(*shape) * (9 if axis == 0 else 9999)) + 0
+    assert_like_onnxruntime("Unique", [x], 21, outputs=4, axis=axis, sorted=is_sorted)
+
+
+@pytest.mark.parametrize("spread", [1, 2**52])
+@pytest.mark.parametrize("count", [3, 5000])
+def test_few_or_many_keys_are_looked_up(count, spread):
+    keys = np.arange(-300, 300, 3) * spread
+    x = np.append(np.random.default_rng(0).integers(-400, 400, count) * spread, [-(2**63), 2**63 - 1])
+    attributes = {"keys_int64s": keys.tolist(), "values_int64s": range(len(keys)), "domain": "ai.onnx.ml"}
+    model, feeds = node_model("LabelEncoder", [x], 21, **attributes)
+    model.opset_import[1].version = 2
+    assert_same(list(isomorph.compile(model).run(feeds).values()), onnxruntime_outputs(model, feeds))
+
+
+if __name__ == "__main__":
+    for each in GRAPHS:
+        check_graph(each, sys.argv[1])
