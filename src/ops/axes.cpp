@@ -46,8 +46,9 @@ Expr at_position(const Expr& element, const Expr& extent, const std::function<Ex
   const bool may_be_huge = given.op() == Op::cast && given.bounds().high == Interval::infinity;
   const Expr position = from_either_end(may_be_huge ? min(given, extent) : given, extent);
   const Expr in_range = 0 <= position && position < extent;
-  const Expr value = read(position);
-  return require_index(in_range, when(in_range, value, constant(value.dtype(), 0)),
+  // Unlike a test of each position, a clamp costs the lanes of a gather nothing.
+  const Expr value = read(provably(in_range) ? position : clamp(position, 0, extent - 1));
+  return require_index(in_range, when(provably(in_range) ? in_range : extent > 0, value, constant(value.dtype(), 0)),
                        static_cast<std::int64_t>(Fault::outside_axis), given, extent);
 }
 

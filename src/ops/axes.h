@@ -27,7 +27,7 @@ bool contains(const Axes& axes, std::int64_t axis);
 Expr from_either_end(const Expr& position, const Expr& extent);
 
 /// For formulas: the position that an integer element names along an axis of `extent`, counting from the end if it is
-/// negative. `read` gets it only if it is in range; otherwise the element faults.
+/// negative. One out of range faults, and `read` never gets it.
 Expr at_position(const Expr& element, const Expr& extent, const std::function<Expr(const Expr&)>& read);
 
 /// `list` with the entry at `axis` replaced.
