@@ -16,6 +16,7 @@
 #include "kernels/tuned/subtotals.h"
 #include "kernels/tuned/tile.h"
 #include "ops/axes.h"
+#include "ops/broadcast.h"
 
 namespace isomorph {
 namespace {
@@ -213,6 +214,14 @@ class AttentionKernel {
     Buffer fading;  ///< What the last rise of `most` multiplies earlier weights by.
   };
 
+  /// Some keys, as one vector of queries meets them.
+  struct Run {
+    Expr first_key;
+    Expr count;
+    Expr is_common;  ///< Whether they lie in the range of every row.
+    std::vector<View> operands;
+  };
+
   /// Returns whether all results are finite.
   Expr attend_bundle(const Expr& top, const Expr& rows) {
     const Expr vectors = ceil_div(in_vectors(row_count_), lanes_);
@@ -243,7 +252,13 @@ class AttentionKernel {
       const Expr is_common = has_ranges_by_row()
                                  ? kernel_.let(common_start <= first_key && first_key + count <= common_end)
                                  : boolean(true);
-      kernel_.for_vectors(bundle.rows, lanes_, [&](const Expr& at) { weigh(bundle, at, first_key, count, is_common); });
+      kernel_.loop(ceil_div(bundle.rows, lanes_), [&](const Expr& vector) {
+        Run keys_run{first_key, count, is_common, operands_};
+        for (View& operand : std::span(keys_run.operands).subspan(extras)) {
+          if (lies_along_keys(operand)) operand = turned(operand, bundle, vector * lanes_, keys_run);
+        }
+        kernel_.for_vectors(bundle.rows, lanes_, vector, vector + 1, [&](const Expr& at) { weigh(bundle, at, keys_run); });
+      });
       for_tiles(bundle, [&](const Tile& tile, const Expr& left) { add_values(bundle, tile, left, first_key, count); });
     });
     return finish_bundle(bundle);
@@ -309,15 +324,56 @@ class AttentionKernel {
     });
   }
 
+  Expr element_of(const View& operand, const Expr& row, const Expr& key) const {
+    return operand(broadcast_index(joined({row_at(row), {key}}), operand.shape()));
+  }
+
+  /// Whether a vector of queries would have to gather the mask or bias.
+  bool lies_along_keys(const View& operand) const {
+    const Index at{counter("row", row_count_), counter("key", key_count_)};
+    const Expr element = element_of(operand, at[0], at[1]);
+    return element.op() == Op::load && (operand.dtype() == DType::f32 || operand.dtype() == DType::boolean) &&
+           mentions(element, at[0]) && coefficient_of(element.operand(0), at[1]).value_or(0).is(1);
+  }
+
+  /// Transposes the part of an operand that the vector of queries from `left` on needs, and gives a view of that.
+  View turned(const View& operand, const Bundle& bundle, const Expr& left, const Run& run) {
+    // A square that would reach beyond the last key starts earlier.
+    const Buffer tile = kernel_.scratch((keys_at_once + lanes_) * lanes_).from(lanes_ * lanes_);
+    const Expr lane = kernel_.lane(lanes_);
+    const auto row_of = [&](const Expr& i) { return kernel_.let(bundle.top + min(i, bundle.rows - 1), row_count_); };
+    const auto read = [&](const Expr& row, const Expr& key) { return cast(DType::f32, element_of(operand, row, key)); };
+    const auto in_squares = [&] {
+      kernel_.loop(ceil_div(run.count, lanes_), [&](const Expr& across) {
+        const Expr start = kernel_.let(min(run.first_key + across * lanes_, key_count_ - lanes_));
+        const Vectors square = unrolled(lanes_, [&](int i) {
+          const Expr row = row_of(left + i);
+          const Expr later = element_of(operand, row, start + keys_at_once);
+          kernel_.prefetch({later.payload(), later.dtype()}, later.operand(0) * size_of(later.dtype()), 2);
+          return kernel_.let(read(row, start + lane));
+        });
+        for (int i = 0; const Expr& column : transposed(kernel_, square))
+          kernel_.store(tile, (start - run.first_key + i++) * lanes_ + lane, column);
+      });
+    };
+    kernel_.branch(key_count_ >= lanes_, in_squares, [&] {
+      kernel_.loop(lanes_, [&](const Expr& row) {
+        kernel_.loop(run.count, [&](const Expr& i) { kernel_.store(tile, i * lanes_ + row, read(row_of(left + row), run.first_key + i)); });
+      });
+    });
+    return {operand.type, [tile, lanes = lanes_, dtype = operand.dtype(), top = bundle.top + left, first_key = run.first_key](const Index& at) {
+              return cast(dtype, tile[(at.back() - first_key) * lanes + at.end()[-2] - top]);
+            }};
+  }
+
   /// Turns the products of one vector of queries into scores, and keeps the `largest`.
-  void score(const Bundle& bundle, const Expr& at, const Expr& first_key, const Expr& count, bool tests_ranges,
-             Register largest) {
+  void score(const Bundle& bundle, const Expr& at, const Run& run, bool tests_ranges, Register largest) {
     const Index row = row_at(bundle.top + at);
     const Expr start = kernel_.let(cast(DType::i32, bound(first, row)));
     const Expr end = kernel_.let(cast(DType::i32, bound(limit, row)));
-    kernel_.loop(count, [&](const Expr& i) {
-      const Expr key = kernel_.let(first_key + i, key_count_);
-      Expr score = op_.score(operands_, row, key, bundle.weights[i * bundle_size_ + at]);
+    kernel_.loop(run.count, [&](const Expr& i) {
+      const Expr key = kernel_.let(run.first_key + i, key_count_);
+      Expr score = op_.score(run.operands, row, key, bundle.weights[i * bundle_size_ + at]);
       if (tests_ranges && varies_by_row(first)) score = select(start <= cast(DType::i32, key), score, -HUGE_VAL);
       if (tests_ranges && varies_by_row(limit)) score = select(cast(DType::i32, key) < end, score, -HUGE_VAL);
       score = kernel_.let(score);
@@ -328,17 +384,16 @@ class AttentionKernel {
     });
   }
 
-  /// Turns them into weights. If the keys are `common`, they lie in the range of every row.
-  void weigh(const Bundle& bundle, const Expr& at, const Expr& first_key, const Expr& count, const Expr& is_common) {
+  /// Turns them into weights.
+  void weigh(const Bundle& bundle, const Expr& at, const Run& run) {
     const Expr before = kernel_.let(bundle.most[at]);
     const Register largest = kernel_.declare(before, kernel_.lanes_of(at));
     kernel_.branch(
-        is_common, [&] { score(bundle, at, first_key, count, false, largest); },
-        [&] { score(bundle, at, first_key, count, true, largest); });
+        run.is_common, [&] { score(bundle, at, run, false, largest); }, [&] { score(bundle, at, run, true, largest); });
 
     const Expr most = kernel_.read(largest);
     const Register total = kernel_.declare(constant(DType::f32, 0), kernel_.lanes_of(at));
-    kernel_.loop(count, [&](const Expr& i) {
+    kernel_.loop(run.count, [&](const Expr& i) {
       const Expr weight = kernel_.let(weight_of(bundle.weights[i * bundle_size_ + at] - most));
       kernel_.store(bundle.weights, i * bundle_size_ + at, weight);
       kernel_.write(total, kernel_.read(total) + weight);
