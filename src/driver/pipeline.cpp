@@ -56,6 +56,7 @@ constexpr std::array graph_passes{
     Pass{"skip-unread-rows", skip_unread_rows, computes_padding},  // Before queries are joined with keys and values.
     Pass{"skip-padding", skip_padding, skips_padding, skip_padding,
          "padding is \"skip\", but no attention mask that hides padding was found, so every position is computed"},
+    Pass{"multiply-by-distance", multiply_by_distance, may_change_bits},  // After those, which follow its rows.
     // These two after scales have gone into the weights, which are then joined, or rounded once.
     Pass{"merge-projections", merge_projections, may_change_bits},
     Pass{"multiply-in-bf16", narrow_factors, uses_bf16},

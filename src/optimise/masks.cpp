@@ -26,23 +26,6 @@ bool is_bounded(Op step, std::int64_t place) {
   return std::ranges::count(at_any_place, step) > 0 || (step == Op::divide && place == 0);
 }
 
-/// An integer formula of positions and sizes alone, as an index. Undefined for any other.
-Expr as_index(const Expr& x, int depth = deepest) {
-  constexpr std::int64_t largest = 1 << 30;
-  if (x.dtype() == DType::index) return x;
-  if (depth == 0 || (x.dtype() != DType::i32 && x.dtype() != DType::i64)) return {};
-  if (x.as_integer()) return x.payload() > -largest && x.payload() < largest ? Expr(x.payload()) : Expr();
-  constexpr std::array linear{Op::cast, Op::add, Op::subtract, Op::negate, Op::abs, Op::min, Op::max};
-  const auto is_sign = [](const Expr& factor) { return factor.is(1) || factor.is(-1); };
-  const bool keeps_size = x.op() == Op::multiply && std::ranges::any_of(x.operands(), is_sign);
-  if (!keeps_size && std::ranges::count(linear, x.op()) == 0) return {};
-  std::vector<Expr> operands;
-  for (const Expr& operand : x.operands()) {
-    if (!operands.emplace_back(as_index(operand, depth - 1)).defined()) return {};
-  }
-  return x.op() == Op::cast ? operands[0] : apply(x.op(), operands);
-}
-
 void add_terms(const Expr& sum, int depth, std::vector<Expr>& terms) {
   if (sum.op() != Op::add || depth == 0) return terms.push_back(sum);
   for (const Expr& operand : sum.operands()) add_terms(operand, depth - 1, terms);

@@ -57,6 +57,10 @@ Term zero_padding(const Term& module);
 /// Does both, and lets any mask hide a key.
 Term skip_padding(const Term& module);
 
+/// Where a product's columns are gathered by the distance between row and key, as in relative attention, gathers the
+/// columns of its weights instead.
+Term multiply_by_distance(const Term& module);
+
 /// Makes one product of those that multiply one input by constant weights, such as attention's three projections.
 /// A product that feeds an elementwise call stays apart, since that fuses into it.
 Term merge_projections(const Term& module);

@@ -13,7 +13,7 @@
 namespace isomorph {
 namespace {
 
-constexpr int deepest = 32;
+constexpr int deepest = 48;
 
 /// The counter of a position that is one counter plus what symbols decide. Undefined for any other.
 Expr counter_in(const Expr& position) {
@@ -177,6 +177,22 @@ Value Patterns::emit(const Expr& formula, const Index& at, const Given& given) {
     return fresh.emplace(node.node(), value).first->second;
   };
   return value_of(formula);
+}
+
+Expr as_index(const Expr& x, int depth) {
+  constexpr std::int64_t largest = 1 << 30;
+  if (x.dtype() == DType::index) return x;
+  if (depth == 0 || (x.dtype() != DType::i32 && x.dtype() != DType::i64)) return {};
+  if (x.as_integer()) return x.payload() > -largest && x.payload() < largest ? Expr(x.payload()) : Expr();
+  constexpr std::array linear{Op::cast, Op::add, Op::subtract, Op::negate, Op::abs, Op::min, Op::max};
+  const auto is_sign = [](const Expr& factor) { return factor.is(1) || factor.is(-1); };
+  const bool keeps_size = x.op() == Op::multiply && std::ranges::any_of(x.operands(), is_sign);
+  if (!keeps_size && std::ranges::count(linear, x.op()) == 0) return {};
+  std::vector<Expr> operands;
+  for (const Expr& operand : x.operands()) {
+    if (!operands.emplace_back(as_index(operand, depth - 1)).defined()) return {};
+  }
+  return x.op() == Op::cast ? operands[0] : apply(x.op(), operands);
 }
 
 bool varies_with(const Expr& formula, const Expr& position) { return !position.is(0) && mentions(formula, position); }

@@ -53,6 +53,9 @@ class Patterns {
   std::unordered_map<const ExprNode*, std::pair<Expr, Value>> emitted_;
 };
 
+/// An integer formula of positions and sizes alone, at most `depth` steps deep, as an index. Undefined for any other.
+Expr as_index(const Expr& x, int depth = 12);
+
 /// Whether a formula mentions `position`, which is an entry of an index: a counter, or 0.
 bool varies_with(const Expr& formula, const Expr& position);
 

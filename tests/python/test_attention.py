@@ -8,7 +8,7 @@ import pytest
 
 import isomorph
 import isomorph.testing
-from graphs import build, run_python
+from graphs import assert_refused, build, run_python
 from nodes import assert_close, floats, i64
 
 
@@ -49,6 +49,32 @@ def test_no_keys_give_zeros():
         scores = MatMul(q, k)  weights = Softmax(scores)  y = MatMul(weights, v) }""")
     feeds = {"q": floats(4, 8), "k": floats(8, 0), "v": floats(0, 8)}
     np.testing.assert_array_equal(isomorph.compile(source).run(feeds)["y"], np.zeros((4, 8)))
+
+
+@pytest.mark.parametrize("lanes", [8, 16])
+def test_relative_scores_need_no_gather(lanes):
+    """With DeBERTa's buckets, which grow with the logarithm of the distance."""
+    source = build(
+        """(float[2, n, 8] q, float[2, m] past) => (float y) {
+        leading = Shape <end = 2> (q)  n = Shape <start = 1, end = 2> (q)  m = Shape <start = 1> (past)
+        total = Add(n, m)  size = Concat <axis = 0> (leading, total)
+        rows = Gather(size, one)  keys = Gather(size, two)
+        row = Range(zero, rows, one)  key = Range(zero, keys, one)  column = Unsqueeze(row, axis)
+        lag = Sub(column, key)  far = Abs(lag)  more = Add(far, one)  real = Cast <to = 1> (more)  steps = Log(real)
+        whole = Cast <to = 7> (steps)  side = Sign(lag)  near = Mul(whole, side)
+        bucket = Add(near, middle)  buckets = Expand(bucket, size)
+        products = MatMul(q, embeddings)  y = GatherElements <axis = 2> (products, buckets) }""",
+        **{name: np.int64(i) for i, name in enumerate(["zero", "one", "two"])},
+        axis=i64(1),
+        middle=np.int64(124),
+        embeddings=floats(8, 128),
+    )
+    model, firings = isomorph.testing.compile_logged(source, target=f"host/lanes={lanes}")
+    assert "multiply-by-distance" in dict(firings())
+    for rows, past in [(37, 13), (54, 0), (1, 0), (1, 900), (0, 900), (0, 0)]:
+        feeds = {"q": floats(2, rows, 8), "past": floats(2, past)}
+        assert_close(model.run(feeds).values(), isomorph.testing.interpret(source, feeds).values())
+    assert_refused(lambda: model.run({"q": floats(2, 55, 8), "past": floats(2, 0)}), "index 128")
 
 
 def layers(count):

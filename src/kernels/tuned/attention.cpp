@@ -257,7 +257,8 @@ class AttentionKernel {
         for (View& operand : std::span(keys_run.operands).subspan(extras)) {
           if (lies_along_keys(operand)) operand = turned(operand, bundle, vector * lanes_, keys_run);
         }
-        kernel_.for_vectors(bundle.rows, lanes_, vector, vector + 1, [&](const Expr& at) { weigh(bundle, at, keys_run); });
+        kernel_.for_vectors(bundle.rows, lanes_, vector, vector + 1,
+                            [&](const Expr& at) { weigh(bundle, at, keys_run); });
       });
       for_tiles(bundle, [&](const Tile& tile, const Expr& left) { add_values(bundle, tile, left, first_key, count); });
     });
@@ -358,12 +359,14 @@ class AttentionKernel {
     };
     kernel_.branch(key_count_ >= lanes_, in_squares, [&] {
       kernel_.loop(lanes_, [&](const Expr& row) {
-        kernel_.loop(run.count, [&](const Expr& i) { kernel_.store(tile, i * lanes_ + row, read(row_of(left + row), run.first_key + i)); });
+        kernel_.loop(run.count, [&](const Expr& i) {
+          kernel_.store(tile, i * lanes_ + row, read(row_of(left + row), run.first_key + i));
+        });
       });
     });
-    return {operand.type, [tile, lanes = lanes_, dtype = operand.dtype(), top = bundle.top + left, first_key = run.first_key](const Index& at) {
-              return cast(dtype, tile[(at.back() - first_key) * lanes + at.end()[-2] - top]);
-            }};
+    return {operand.type,
+            [tile, lanes = lanes_, dtype = operand.dtype(), top = bundle.top + left, first_key = run.first_key](
+                const Index& at) { return cast(dtype, tile[(at.back() - first_key) * lanes + at.end()[-2] - top]); }};
   }
 
   /// Turns the products of one vector of queries into scores, and keeps the `largest`.

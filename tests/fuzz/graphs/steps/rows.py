@@ -108,11 +108,27 @@ def heads(g):
     return queries, keys, values
 
 
+def lags(g, x):
+    """Each row's position less each column's."""
+    sizes, zero, one = g.node("Shape", x), g.constant(0), g.constant(1)
+    row, key = (g.node("Range", zero, g.node("Gather", sizes, g.constant(axis)), one) for axis in (-2, -1))
+    return g.node("Sub", g.node("Unsqueeze", row, g.integers(1)), key)
+
+
+def relative_scores(g):
+    """Products with the embedding of each pair's bucket of distance."""
+    length, count = g.pick(2, 9, 70), g.pick(128, 131)
+    x = g.input([g.extent(g.pick(1, 3)), (length, g.between(0, length - 1), length), g.pick(3, 16)])
+    scores = g.node("MatMul", x, turned(g, x))
+    lag = g.node(g.pick("Identity", "Neg", "Abs"), lags(g, scores))
+    buckets = g.node("Clip", lag, g.constant(g.pick(0, -count)), g.constant(g.pick(3, count - 1)))
+    products = g.node("MatMul", x, g.weights([x.fixed(-1), count], x.dtype, x.fixed(-1)))
+    return g.node("GatherElements", products, g.node("Expand", buckets, g.node("Shape", scores)), axis=-1)
+
+
 def nearby(g, scores):
     """A causal or windowed mask, as a formula of positions."""
-    sizes, zero, one = g.node("Shape", scores), g.constant(0), g.constant(1)
-    row, key = (g.node("Range", zero, g.node("Gather", sizes, g.constant(axis)), one) for axis in (-2, -1))
-    lag = g.node("Sub", g.node("Unsqueeze", row, g.integers(1)), key)
+    lag = lags(g, scores)
     distance = g.node("Abs", lag) if g.chance(0.5) else lag
     return g.node(g.pick("Less", "LessOrEqual", "GreaterOrEqual", "Equal"), distance, g.constant(g.pick(0, 1, 3, 20)))
 
@@ -182,4 +198,4 @@ def recur(g):
 
 
 STEPS = [*[linear, matmul, reduce, normalise, spelled_attention] * 2, gemm, accumulate, softmax, attention, recur]
-STEPS += [padded_layer]
+STEPS += [padded_layer, relative_scores]
