@@ -12,6 +12,7 @@
 #include "import/foresight.h"
 #include "ir/rewrite_log.h"
 #include "kernels/tuned/contraction.h"
+#include "kernels/tuned/recurrence.h"
 #include "language/blocks.h"
 #include "language/passes.h"
 #include "optimise/passes.h"
@@ -28,6 +29,7 @@ bool computes_padding(const CompileOptions& options) { return may_change_bits(op
 bool may_write_weights(const CompileOptions& options) { return options.audience != Audience::process; }
 
 Term narrow_factors(const Term& module) { return multiply_in_bf16(module, gains_from_bf16); }
+Term inline_for_generators(const Term& module) { return inline_composites_except(module, recurs_in_one_kernel); }
 
 struct Pass {
   std::string_view name;
@@ -35,9 +37,10 @@ struct Pass {
   bool (*is_wanted)(const CompileOptions&) = always;
   Term (*run_exactly)(const Term&) = run;  ///< What stands for it with `exact`.
   std::string_view warning_if_idle;        ///< For one that the user asks for.
+  Term (*run_instead)(const Term&) = nullptr;  ///< If it is not wanted.
 
   Term operator()(const Term& module, const CompileOptions& options) const {
-    if (!is_wanted(options)) return module;
+    if (!is_wanted(options)) return run_instead != nullptr ? run_instead(module) : module;
     return options.exact ? run_exactly(module) : run(module);
   }
 };
@@ -45,7 +48,7 @@ struct Pass {
 constexpr std::array graph_passes{
     Pass{"limit-nesting", limit_nesting},
     Pass{"spill-weights", spill_weights, may_write_weights},
-    Pass{"inline-composites", inline_composites},
+    Pass{"inline-composites", inline_for_generators, optimises, inline_for_generators, {}, inline_composites},
     Pass{"fold-constants", fold_constants},
     Pass{"number-strings", number_strings},
     Pass{"widen-halves", widen_halves, optimises, widen_halves_exactly},
@@ -57,7 +60,9 @@ constexpr std::array graph_passes{
     Pass{"skip-padding", skip_padding, skips_padding, skip_padding,
          "padding is \"skip\", but no attention mask that hides padding was found, so every position is computed"},
     Pass{"multiply-by-distance", multiply_by_distance, may_change_bits},  // After those, which follow its rows.
-    // These two after scales have gone into the weights, which are then joined, or rounded once.
+    Pass{"ungroup-channels", ungroup_channels, optimises},
+    // These three after scales have gone into the weights, which are then reordered, joined, or rounded once.
+    Pass{"flatten-convolutions", flatten_convolutions, optimises},
     Pass{"merge-projections", merge_projections, may_change_bits},
     Pass{"multiply-in-bf16", narrow_factors, uses_bf16},
     Pass{"skip-hidden-keys", skip_hidden_keys, may_change_bits},

@@ -57,7 +57,7 @@ class KernelBuilder {
 
   const Machine& machine() const { return machine_; }
   Constants& constants() const { return constants_; }
-  /// Room for `count` elements, of at most 32 bits, that each thread has to itself.
+  /// Room for `count` elements that each thread has to itself.
   Buffer scratch(const Expr& count, DType dtype = DType::f32);
 
   /// The kernel's outermost loop, which threads share. `body` also learns whether this is its thread's first task.

@@ -10,6 +10,8 @@ namespace isomorph {
 
 /// Replaces each call of a composite by its body, until only primitives remain.
 Term inline_composites(const Term& module);
+/// Likewise, but for the calls that a generator takes whole.
+Term inline_composites_except(const Term& module, const std::function<bool(const Call&)>& has_generator);
 
 /// Computes the calls on constants, and takes the branches that constants decide.
 Term fold_constants(const Term& module);
@@ -64,6 +66,12 @@ Term multiply_by_distance(const Term& module);
 /// Makes one product of those that multiply one input by constant weights, such as attention's three projections.
 /// A product that feeds an elementwise call stays apart, since that fuses into it.
 Term merge_projections(const Term& module);
+
+/// Drops the taps of convolutions that meet only padding, and leaves taps along two axes at most, as the generators want.
+Term flatten_convolutions(const Term& module);
+
+/// Keeps a tensor in its shape where a normalisation reshapes it into groups of channels, so that any layout suits.
+Term ungroup_channels(const Term& module);
 
 /// Rounds to bf16 the factors of each f32 convolution and matrix product that `gains` by it, which only the
 /// generators know.

@@ -12,6 +12,7 @@ namespace {
 
 bool may_fault(const FusedCall& fused) {
   const Call& call = *fused.call;
+  if (!call.op()->element) return true;
   std::vector<View> operands;
   for (const Term& arg : call.args) {
     const TensorType type = Value(arg).tensor_type();

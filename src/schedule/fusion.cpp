@@ -180,6 +180,7 @@ class Fuser {
       }
       case Access::window: break;
     }
+    if (call.call->op() == op_of<OverlapAdd>()) return moved;
     if (call.call->op() != op_of<Reduce>()) return Reading::repeated;
     return place.reading == Reading::per_row ? Reading::aligned : moved;
   }
@@ -200,7 +201,8 @@ class Fuser {
 
   /// Whether a reduction can be computed inside the kernel of `root`, which it is then recorded to be.
   bool admit_reduction(std::size_t i, std::size_t root, Reading reading) {
-    if (calls_[root].anchor || reading > Reading::per_row || calls_[i].call->op() == op_of<Attention>()) return false;
+    const bool has_own_kernel = calls_[i].call->op() == op_of<Attention>() || !calls_[i].call->op()->element;
+    if (calls_[root].anchor || reading > Reading::per_row || has_own_kernel) return false;
     // Each pass along a row would compute it again, and perhaps add in another order.
     if (reading == Reading::aligned) return same_shape(i, root) && !places_[root].row_axes;
     const auto reduce = match<Reduce>(calls_[i].call);

@@ -136,15 +136,22 @@ Axes Layouts::preferred_order(std::size_t i, const View& formula) const {
   constexpr int least_channels = 8;  // With fewer, channels last would leave most lanes idle.
   const FusedCall& call = calls_[i];
   if (!is_free_ || call.is_result || call.keeps_order) return axis_range(0, std::ssize(call.type.shape));
-  const bool feeds_convolution = std::ranges::any_of(call.users, [&](std::size_t user) {
-    return calls_[user].call->op() == op_of<Conv>() && calls_[user].operands[0] == i;
-  });
-  if (feeds_convolution && estimate(call.type.shape[1]) >= least_channels && may_rewrite<"lay-out-for-convolution">())
+  if (feeds_convolution(i) && estimate(call.type.shape[1]) >= least_channels && may_rewrite<"lay-out-for-convolution">())
     return with_innermost(call.type.shape.size(), 1);
   if (is_read_along_queries(i) && may_rewrite<"lay-out-for-attention">())
     return with_innermost(call.type.shape.size(), std::ssize(call.type.shape) - 2);
   const Index at = counters_over(call.type.shape);
   return order_in(formula(at), at);
+}
+
+bool Layouts::feeds_convolution(std::size_t i) const {
+  return std::ranges::any_of(calls_[i].users, [&](std::size_t user) {
+    const FusedCall& call = calls_[user];
+    if (call.call->op() == op_of<Conv>()) return call.operands[0] == i;
+    const bool is_fused_step = !call.is_stored && call.call->op()->access == Access::elementwise;
+    return is_fused_step && user == calls_[i].users.back() && same(call.type.shape, calls_[i].type.shape) &&
+           feeds_convolution(user);
+  });
 }
 
 bool Layouts::is_read_along_queries(std::size_t i) const {

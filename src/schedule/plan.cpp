@@ -6,9 +6,11 @@
 #include "ir/rewrite_log.h"
 #include "kernels/staging.h"
 #include "kernels/tuned/attention.h"
+#include "kernels/tuned/recurrence.h"
 #include "language/blocks.h"
 #include "ops/positions.h"
 #include "ops/primitives/append.h"
+#include "ops/primitives/reduce.h"
 #include "support/interrupt.h"
 
 namespace isomorph {
@@ -103,13 +105,38 @@ class GroupPlanner {
     const RewriteScope scope(node_of(calls_, root_));
     if (call_.is_assembled) return assemble();
     if (call_.anchor) return contract();
+    if (!call_.call->op()->element) return recur();
     if (!try_attention() && !try_append_in_place()) compute();
   }
 
  private:
   void compute() {
     const View formula = formulas_->of(root_);
-    copy(formula, layouts_.assign(root_, layouts_.preferred_order(root_, formula)), group_of(calls_, root_));
+    const std::vector<std::size_t> group = group_of(calls_, root_);
+    const Destination wanted = layouts_.assign(root_, layouts_.preferred_order(root_, formula));
+    const Index at = counters_over(formula.shape());
+    if (!schedule_.options.optimises || !call_.is_result || !reads_windows(group)) return copy(formula, wanted, group);
+    // Across its operand's grain, each tap of a window would be a gather.
+    const Axes order = order_in(formula(at), at);
+    const bool is_across = !order.empty() && estimate(formula.shape()[order.back()]) >= machine_.lanes &&
+                           !is_innermost(wanted.offset, formula.shape(), order.back());
+    if (!is_across || !may_rewrite<"compute-then-reorder">()) return copy(formula, wanted, group);
+    const Destination written = schedule_.buffers.allocate(call_.type, order);
+    copy(formula, written, group);
+    reorder(view_of(written, call_.type), wanted);
+  }
+
+  /// Other than reductions, and no fewer elements than it gives.
+  bool reads_windows(const std::vector<std::size_t>& group) const {
+    const auto has_window = [&](std::size_t i) {
+      return calls_[i].call->op()->access == Access::window && calls_[i].call->op() != op_of<Reduce>();
+    };
+    return std::ranges::any_of(group, has_window) && estimate(bytes_read_by(group)) >= estimate(bytes_of(call_.type));
+  }
+
+  void reorder(const View& from, const Destination& to) {
+    copy(from, to, {calls_[root_].anchor.value_or(root_)});
+    if (!is_empty(from.type)) schedule_.launches.back().kernel.method = layout_copy;
   }
 
   void assemble() {
@@ -124,19 +151,41 @@ class GroupPlanner {
   }
 
   void contract() {
-    const FusedContraction fused = formulas_->contraction(root_);
+    FusedContraction fused = formulas_->contraction(root_);
     const TensorType& type = call_.type;
     if (is_empty(type)) return static_cast<void>(layouts_.assign(root_, axis_range(0, std::ssize(type.shape))));
     Buffers& buffers = schedule_.buffers;
+    fused = with_suitable_input(std::move(fused));
     const auto inner = static_cast<std::int64_t>(vector_axis_of(fused, buffers));
     const Axes order = with_innermost(type.shape.size(), inner);
     const Destination wanted = layouts_.assign(root_, order);
     const bool fits = is_innermost(wanted.offset, type.shape, inner);
     const Destination written = fits ? wanted : buffers.allocate(type, order);
     add(plan_contraction(fused, written, machine_, buffers), flops_of(fused), type, group_of(calls_, root_));
-    if (!fits) copy(view_of(written, type), wanted, {root_});
+    if (!fits) reorder(view_of(written, type), wanted);
     // Planning may have read mapped weights, which must not all be in memory when their packed copies are made.
     if (const auto* weights = fused.call->args[1].as<Constant>()) weights->tensor.release_pages();
+  }
+
+  /// An input that lies plane by plane, or is costly to compute, may be better stored first.
+  FusedContraction with_suitable_input(FusedContraction fused) {
+    if (fused.producer) {
+      fused.producer = std::make_shared<FusedContraction>(with_suitable_input(*fused.producer));
+    } else if (gains_from_channels_last(fused, machine_, schedule_.buffers) && may_rewrite<"copy-for-convolution">()) {
+      const TensorType type = fused.left.type;
+      const Destination stored = schedule_.buffers.allocate(type, with_innermost(type.shape.size(), 1));
+      reorder(fused.left, stored);
+      fused.left = view_of(stored, type);
+    }
+    return fused;
+  }
+
+  void recur() {
+    const Destination result = layouts_.assign(root_, axis_range(0, 4));
+    if (is_empty(call_.type)) return;
+    const RecurrenceProblem problem{call_.call, formulas_->operands(root_),
+                                    std::bind_front(&Buffers::view_of, &schedule_.buffers), schedule_.options.exact, result};
+    add(plan_recurrence(problem, machine_), recurrence_flops(problem.operands), call_.type, group_of(calls_, root_));
   }
 
   bool try_attention() {

@@ -17,6 +17,9 @@ struct PlanOptions {
   bool exact;      ///< Whether only the order of a sum and its fused multiply-adds are free.
 };
 
+/// The method of a kernel that only gives another its operand, or its result, in a layout that suits.
+constexpr std::string_view layout_copy = "copy";
+
 struct PlannedLaunch {
   std::size_t root;                ///< The stored call whose value, or a piece of it, the kernel writes.
   std::vector<std::size_t> group;  ///< The calls that it stands for in profiles and errors.

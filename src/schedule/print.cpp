@@ -46,10 +46,8 @@ class PlanPrinter {
         const bool is_view = i != root && schedule.calls[i].call->op()->access == Access::view;
         line(depth + 2, (is_view ? "view " : "") + statement(schedule.region.bindings[i]));
       }
-      for (const auto first = launch; launch != schedule.launches.end() && launch->root == root; ++launch) {
-        // A contraction that cannot write in the value's layout is followed by a copy.
-        const bool copies = schedule.calls[root].anchor && launch != first;
-        const std::string what = copies ? "copy" : "kernel " + in_quotes(launch->kernel.method);
+      for (; launch != schedule.launches.end() && launch->root == root; ++launch) {
+        const std::string what = launch->kernel.method == layout_copy ? "copy" : "kernel " + in_quotes(launch->kernel.method);
         line(depth + 2, fmt::format("{} by {}", what, text_of(launch->kernel.chosen)));
         for (const Candidate& loser : launch->kernel.losers) line(depth + 3, "not by " + text_of(loser));
       }

@@ -20,6 +20,7 @@ class Graph:
     def __init__(self, seed):
         self.random = np.random.default_rng(seed)
         self.is_symbolic = self.chance(0.5)
+        self.dtype, self.type_name = np.float32, "float"
         self.inputs, self.lines, self.weights, self.feeds = [], [], {}, {}
 
     def pick(self, *options):
@@ -32,19 +33,20 @@ class Graph:
         return self.random.random() < probability
 
     def values(self, shape):
-        return self.random.standard_normal(shape).astype(np.float32)
+        return self.random.standard_normal(shape).astype(self.dtype)
 
-    def input(self, shape, symbols=()):
+    def input(self, shape, symbols=(), integers=None):
         name = f"x{len(self.feeds)}"
-        self.feeds[name] = self.values(shape)
+        self.feeds[name] = self.values(shape) if integers is None else integers
         names = dict(symbols) if self.is_symbolic else {}
-        self.inputs.append(f"float[{','.join(str(names.get(axis, size)) for axis, size in enumerate(shape))}] {name}")
+        sizes = ",".join(str(names.get(axis, size)) for axis, size in enumerate(shape))
+        self.inputs.append(f"{self.type_name if integers is None else 'int32'}[{sizes}] {name}")
         return name
 
     def filters(self, shape):
         """Some are exact in 16 bits, and so are stored that way."""
         weights = self.values(shape) / np.float32(np.sqrt(np.prod(shape[1:])))
-        return self.constant(weights.astype(self.pick(np.float32, np.float32, np.float16, bfloat16)).astype(np.float32))
+        return self.constant(weights.astype(self.pick(np.float32, np.float32, np.float16, bfloat16)).astype(self.dtype))
 
     def constant(self, array):
         name = f"w{len(self.weights)}"
@@ -59,7 +61,7 @@ class Graph:
 
     def image(self, channels, space, channels_last):
         """An image as a model's caller gives it, or as it lies between layers."""
-        batch, names = self.pick(1, 1, 2), ["height", "width"][-len(space) :]
+        batch, names = self.pick(1, 1, 2), ["depth", "height", "width"][-len(space) :]
         if not channels_last:
             return self.input([batch, channels, *space], {0: "batch", **dict(enumerate(names, 2))})
         pixels = self.input([batch, *space, channels], {0: "batch", **dict(enumerate(names, 1))})
@@ -85,7 +87,7 @@ class Graph:
 
     def model(self, result):
         return build(
-            f"({', '.join(self.inputs)}) => (float y) {{ {' '.join(self.lines)} y = Identity({result}) }}",
+            f"({', '.join(self.inputs)}) => ({self.type_name} y) {{ {' '.join(self.lines)} y = Identity({result}) }}",
             **self.weights,
         )
 
@@ -97,6 +99,51 @@ def dense(graph):
     return graph.activation(
         graph.conv(x, groups * outputs, channels, taps, fed=graph.chance(0.2), group=groups, **window)
     )
+
+
+def volume(graph):
+    taps, window, space = graph.window(3, 3)
+    space = [min(size, 9) for size in space]
+    groups, channels, outputs = graph.pick((1, 3, 20), (1, 16, 24), (2, 5, 7), (18, 1, 1))
+    x = graph.image(groups * channels, space, graph.chance(0.6))
+    return graph.activation(graph.conv(x, groups * outputs, channels, taps, fed=graph.chance(0.2), group=groups, **window))
+
+
+def dilated(graph):
+    reach = [graph.between(2, 14) for _ in range(graph.pick(1, 2, 2))]
+    channels, outputs = graph.pick(3, 16, 40), graph.between(1, 70)
+    x = graph.image(channels, [graph.between(1, 30) for _ in reach], graph.chance(0.8))
+    window = {"dilations": reach, "pads": [each + graph.pick(0, 0, 3) for each in reach * 2]}
+    return graph.conv(x, outputs, channels, [3] * len(reach), strides=[graph.pick(1, 1, 2) for _ in reach], **window)
+
+
+def narrow_groups(graph):
+    taps, window, space = graph.window(graph.pick(1, 2, 2), 3)
+    groups, (channels, outputs) = graph.between(8, 19), graph.pick((1, 2), (1, 8), (2, 2), (4, 4), (3, 2), (4, 1))
+    x = graph.image(groups * channels, space, graph.chance(0.8))
+    y = graph.conv(x, groups * outputs, channels, taps, fed=graph.chance(0.2), group=groups, **window)
+    return graph.conv(y, 8, groups * outputs, [1] * len(taps)) if graph.chance(0.5) else y
+
+
+def recurrent(graph):
+    operator, gates, attributes = graph.pick(
+        ("RNN", 1, {}), ("GRU", 3, {}), ("GRU", 3, {"linear_before_reset": 1}), ("LSTM", 4, {}), ("LSTM", 4, {"clip": 1.5})
+    )
+    direction, count = graph.pick(("forward", 1), ("reverse", 1), ("bidirectional", 2))
+    steps, batch, depth, hidden = graph.between(1, 7), graph.pick(1, 2, 5, 19), graph.between(1, 9), graph.pick(1, 7, 16, 37)
+    x = graph.input([steps, batch, depth], {0: "time", 1: "batch"})
+    weights = [graph.filters([count, gates * hidden, size]) for size in (depth, hidden)]
+    bias = graph.constant(graph.values([count, 2 * gates * hidden]))
+    lengths = graph.input([batch], {0: "batch"}, graph.random.integers(0, steps + 1, batch, np.int32))
+    states = [graph.input([count, batch, hidden], {1: "batch"}) for _ in range(2 if operator == "LSTM" else 1)]
+    peepholes = [graph.constant(graph.values([count, 3 * hidden]))] if operator == "LSTM" and graph.chance(0.5) else []
+    operands = [x, *weights, bias, graph.pick(lengths, '""'), *states, *peepholes]
+    return graph.node(operator, *operands, hidden_size=hidden, direction=direction, **attributes)
+
+
+def doubles(graph):
+    graph.dtype, graph.type_name = np.float64, "double"
+    return graph.pick(dense, pointwise, depthwise, matmul, matmul, volume, recurrent)(graph)
 
 
 def pointwise(graph):
@@ -138,6 +185,8 @@ def separable(graph):
 def transposed(graph):
     taps, window, space = graph.window(graph.pick(1, 2), 4)
     groups, channels, outputs = graph.pick(1, 1, 2), graph.between(1, 10), graph.between(1, 20)
+    if graph.chance(0.3):
+        groups, channels, outputs = graph.between(2, 40), 1, 1
     if graph.chance(0.4):
         window = {"strides": taps}
     x = graph.image(groups * channels, [size + 3 for size in space], graph.chance(0.7))
@@ -182,6 +231,7 @@ def formulas(graph):
 
 
 FAMILIES = [dense, pointwise, winograd, depthwise, separable, transposed, matmul, formulas, formulas]
+FAMILIES += [volume, dilated, narrow_groups, recurrent, doubles]
 
 
 def spoil(graph):
@@ -200,8 +250,9 @@ def check(lanes, seed):
         expected = isomorph.testing.interpret(source, feeds)["y"]
         scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
         about = f"seed {seed}: {graph.inputs} {graph.lines}"
+        bound = 2e-5 if graph.dtype == np.float32 else 1e-13
         np.testing.assert_allclose(
-            model.run(feeds)["y"], expected, rtol=0, atol=2e-5 * scale, err_msg=about, strict=True
+            model.run(feeds)["y"], expected, rtol=0, atol=bound * scale, err_msg=about, strict=True
         )
     return model.as_text()
 

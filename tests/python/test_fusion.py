@@ -29,7 +29,8 @@ INTEGERS = {"sizes": [8, 8], "rows": [0, 16, -1], "last": [-1]}
 GRAPHS = {
     "scales-and-shifts": (1, "a = Conv(x, p) b = Add(a, c) f = Mul(s, b) g = Div(f, e) z = Sub(g, c)"),
     "activation-and-residual": (1, "a = Conv<pads=[1,1,1,1]>(x, k) b = Sigmoid(a) f = Mul(a, b) z = Add(f, x)"),
-    "producer-in-front": (1, "a = Tanh(x) b = Mul(a, c) z = Conv<pads=[1,1,1,1]>(b, k)"),
+    "producer-in-front": (1, "a = Relu(x) z = Conv<pads=[1,1,1,1]>(a, k)"),
+    "costly-producer-read-once": (1, "a = Tanh(x) b = Mul(a, c) z = Conv(b, p)"),
     "depthwise-then-pointwise": (1, "a = Conv<group=16,pads=[1,1,1,1]>(x, d) b = Relu(a) z = Conv(b, p)"),
     "two-linear-layers": (1, "a = Conv(x, wide) z = Conv(a, narrow)"),
     "split-and-concat": (

@@ -41,7 +41,49 @@ void order_band(const Range& y, const Range& x, int tile_rows, std::int32_t* ord
   place(free_pixels([](std::int64_t, std::int64_t) { return true; }, false), 1);
 }
 
+/// Cuts `count` results from `start` on wherever a tap enters or leaves the image. `body` gets a start and a count.
+void for_stretches(KernelBuilder& kernel, const Slide& slide, const Expr& start, const Expr& count,
+                   const std::function<void(const Expr&, const Expr&)>& body) {
+  if (!slide.is_padded()) return body(start, count);
+  const Expr end = kernel.let(start + count);
+  const Register next = kernel.declare(start, 1);
+  kernel.loop(2 * slide.taps() + 1, [&](const Expr&) {
+    const Expr from = kernel.read(next);
+    kernel.branch(from < end, [&] {
+      const LiveTaps live(kernel, slide, from, from);
+      // The first result at which the tap before `tap` reads `position` or beyond.
+      const auto reaches = [&](const Expr& tap, const Expr& position) {
+        return select(tap > 0, ceil_div(position + slide.pad - (tap - 1) * slide.dilation, slide.stride), end);
+      };
+      const Expr to = kernel.let(min(min(reaches(live.first, 0), reaches(live.limit, slide.source.extent)), end));
+      kernel.write(next, to);
+      body(from, kernel.let(to - from));
+    });
+  });
+}
+
 }  // namespace
+
+double live_share(const Slide& slide) {
+  if (!slide.is_padded()) return 1;
+  const double results = estimate(slide.result.extent);
+  const double source = estimate(slide.source.extent);
+  const auto stride = static_cast<double>(slide.stride);
+  double live = 0;
+  for (std::int64_t tap = 0; tap < slide.taps(); ++tap) {
+    const double before = estimate(slide.pad) - static_cast<double>(tap * slide.dilation);
+    live += std::clamp((source + before) / stride, 0.0, results) - std::clamp(before / stride, 0.0, results);
+  }
+  return live / std::max(1.0, results * static_cast<double>(slide.taps()));
+}
+
+void for_like_taps(KernelBuilder& kernel, const Problem& problem, const Band& band,
+                   const std::function<void(const Band&)>& body) {
+  for_stretches(kernel, problem.y, band.y, band.rows, [&](const Expr& y, const Expr& rows) {
+    for_stretches(kernel, problem.x, band.x, band.width,
+                  [&](const Expr& x, const Expr& width) { body({y, x, rows, width}); });
+  });
+}
 
 LiveTaps::LiveTaps(KernelBuilder& kernel, const Slide& slide, const Expr& low, const Expr& high) : LiveTaps(slide) {
   if (!slide.is_padded()) return;

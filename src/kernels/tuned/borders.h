@@ -18,6 +18,13 @@ struct LiveTaps {
   Expr limit;
 };
 
+/// The share of a slide's products that are not with padding.
+double live_share(const Slide& slide);
+
+/// Cuts a band into rectangles, in each of which all results have the same live taps.
+void for_like_taps(KernelBuilder& kernel, const Problem& problem, const Band& band,
+                   const std::function<void(const Band&)>& body);
+
 /// For each band, its pixels' numbers in an order that gives each border whole tiles of `tile_rows`, as
 /// i32[down][across][band_rows * band_width]. None unless the sizes are known and small.
 std::optional<Tensor> borders_first(const Problem& problem, const Bands& bands, int tile_rows);

@@ -19,12 +19,18 @@ namespace {
 /// The earlier one wins a tie.
 constexpr std::array generators{plan_product, plan_winograd, plan_depthwise, plan_block_quantised};
 
-KernelPlan cheapest_plan(const Problem& problem, const Machine& machine, const Constants& constants) {
+/// Cheapest first.
+std::vector<Proposal> offers_for(const Problem& problem, const Machine& machine, const Constants& constants) {
   std::vector<Proposal> offers;
   for (const auto generator : generators) {
     if (const auto offer = generator(problem, machine, constants)) offers.push_back(*offer);
   }
   std::ranges::stable_sort(offers, {}, &Proposal::cycles);
+  return offers;
+}
+
+KernelPlan cheapest_plan(const Problem& problem, const Machine& machine, const Constants& constants) {
+  std::vector<Proposal> offers = offers_for(problem, machine, constants);
   for (auto offer = offers.begin(); offer != offers.end(); ++offer) {
     std::optional<KernelPlan> plan = offer->settle();
     if (!plan) continue;
@@ -41,8 +47,22 @@ Destination nowhere() {
   return {.offset = [](const Index&) { return Expr(0); }};
 }
 
+/// Groups too narrow to fill a vector share one, which a shuffle of their channels feeds.
 bool is_depthwise(const Conv& conv, const TensorType& weights) {
-  return conv.groups > 1 && weights.shape[0].is(conv.groups) && weights.shape[1].is(1);
+  constexpr std::int64_t widest = 8;
+  const Expr outputs = weights.shape[0] / conv.groups;
+  if (conv.groups == 1 || (outputs.is(1) && weights.shape[1].is(1))) return conv.groups > 1;
+  return weights.dtype == DType::f32 && provably(weights.shape[0] >= 2 * widest && weights.shape[1] * outputs <= 2 * widest) &&
+         (widest % outputs).is(0) && provably(weights.shape[1] <= 4 * outputs);
+}
+
+/// Whether the axes before the last two have one tap each and no padding, so that they are like a batch.
+bool slides_in_a_plane(const Conv& conv, const Shape& input, const Shape& weights) {
+  for (std::size_t i = 0; i + 2 < conv.space.size(); ++i) {
+    if (!weights[i + 2].is(1) || !conv.pads[i].is(0) || !provably((conv.space[i] - 1) * conv.strides[i] < input[i + 2]))
+      return false;
+  }
+  return !conv.space.empty();
 }
 
 void set_result(Problem& problem, const FusedContraction& fused, const Destination& destination, const Index& at) {
@@ -61,10 +81,17 @@ Problem describe_conv(const FusedContraction& fused, const Conv& conv, const Des
   const Axis group(depthwise ? 1 : conv.groups);
   Problem problem{.outer = {image, group}, .channel = Axis(weights[1]), .column = Axis(weights[0] / group.extent)};
   const Expr output = group.at * problem.column.extent + problem.column.at;
-  Index source{image.at, depthwise ? output : group.at * problem.channel.extent + problem.channel.at};
+  const Expr own_group = depthwise ? output / (weights[0] / conv.groups) : group.at;
+  Index source{image.at, own_group * problem.channel.extent + problem.channel.at};
   Index tap{output, problem.channel.at};
   Index result{image.at, output};
   for (std::size_t i = 0; i < conv.space.size(); ++i) {
+    if (i + 2 < conv.space.size()) {
+      result.push_back(problem.outer.emplace_back(conv.space[i]).at);
+      source.push_back(result.back() * conv.strides[i]);
+      tap.emplace_back(0);
+      continue;
+    }
     Slide& slide = i + 1 == conv.space.size() ? problem.x : problem.y;
     slide = {Axis(conv.space[i]),  Axis(fused.left.shape()[i + 2]),
              Axis(weights[i + 2]), conv.strides[i],
@@ -167,11 +194,18 @@ ContractionKind classify(const Call& call, const TensorType& left, const TensorT
     return ContractionKind::none;
   if (multiplies_blocks(call.op()))
     return has_packable_weights(call) ? ContractionKind::general : ContractionKind::none;
-  if (left.dtype != DType::f32 && left.dtype != DType::bf16 && call.args.size() != 3) return ContractionKind::none;
-  if (call.op() == op_of<MatMul>()) return ContractionKind::general;
+  const bool has_step = left.dtype == DType::f64 || left.dtype == DType::f32 || left.dtype == DType::bf16;
+  if (!has_step && call.args.size() != 3) return ContractionKind::none;
+  if (call.op() == op_of<MatMul>()) {
+    // A matrix that meets one vector would be packed for a single use.
+    const auto is_fed = [](const Term& arg) { return arg.as<Constant>() == nullptr; };
+    const bool packs_in_vain = (left.shape.end()[-2].is(1) || right.shape.back().is(1)) && left.dtype != DType::bf16 &&
+                               call.args.size() == 2 && std::ranges::all_of(call.args, is_fed);
+    return packs_in_vain ? ContractionKind::none : ContractionKind::general;
+  }
   const auto conv = match<Conv>(&call);
   const auto is_known = [](const Expr& extent) { return extent.as_integer().has_value(); };
-  if (!conv || conv->space.empty() || conv->space.size() > 2 || !std::ranges::all_of(right.shape, is_known)) {
+  if (!conv || !slides_in_a_plane(*conv, left.shape, right.shape) || !std::ranges::all_of(right.shape, is_known)) {
     return ContractionKind::none;
   }
   if (is_depthwise(*conv, right)) return left.dtype == DType::bf16 ? ContractionKind::none : ContractionKind::depthwise;
@@ -181,6 +215,23 @@ ContractionKind classify(const Call& call, const TensorType& left, const TensorT
 std::size_t vector_axis_of(const FusedContraction& fused, const Constants& constants) {
   if (fused.call->op() == op_of<Conv>()) return 1;
   return fused.type.shape.size() - (prefers_transposed(fused, constants) ? 2 : 1);
+}
+
+bool gains_from_channels_last(const FusedContraction& fused, const Machine& machine, const Constants& constants) {
+  const auto conv = match<Conv>(fused.call);
+  if (!conv || estimate(fused.left.shape()[1]) < machine.lanes) return false;
+  Problem problem = describe_conv(fused, *conv, nowhere());
+  if (!problem.is_depthwise) problem.step = MultiplyStep::of(fused.left.dtype(), machine);
+  const double reading = problem.cost_of_input(machine);
+  if (reading == 0) return false;
+  const double as_it_lies = offers_for(problem, machine, constants).front().cycles;
+  const Axis& channel = problem.input_channel();
+  const Expr pixel = problem.y.source.at * problem.x.source.extent + problem.x.source.at;
+  problem.input = load(fused.left.dtype(), Buffer::scratch, pixel * channel.extent + channel.at);
+  constexpr double storing = 6;  // For each vector, which may leave the cache.
+  const double vectors = estimate(product(fused.left.shape())) / machine.lanes;
+  const double copying = cycles_per_multiply_add * (reading + storing) * vectors;
+  return copying + offers_for(problem, machine, constants).front().cycles < as_it_lies;
 }
 
 KernelPlan plan_contraction(const FusedContraction& fused, const Destination& destination, const Machine& machine,

@@ -52,6 +52,9 @@ Expr shorten_epilogue(const Expr& value, const Machine& machine);
 /// The axis of the result that the kernel's vectors run along, and that should be innermost in memory.
 std::size_t vector_axis_of(const FusedContraction& fused, const Constants& constants);
 
+/// Whether a convolution, taken without its producer, repays copying its input to memory with the channels last.
+bool gains_from_channels_last(const FusedContraction& fused, const Machine& machine, const Constants& constants);
+
 /// The cheapest plan of all generators, for a call that `classify` accepts. It keeps no reference to the arguments, and
 /// is emitted with the same `constants`.
 KernelPlan plan_contraction(const FusedContraction& fused, const Destination& destination, const Machine& machine,

@@ -37,13 +37,17 @@ class DepthwiseTile {
     const Expr top = row * y.stride - y.pad;
     const LiveTaps live = skips_padding_ ? LiveTaps(kernel_, y, row, row) : LiveTaps(y);
     const Expr tap_limit = kernel_.let(live.limit);
-    kernel_.for_vectors(problem_.column.extent, kernel_.machine().lanes, [&](const Expr& columns) {
+    kernel_.for_vectors(problem_.column.extent, problem_.step.lanes(kernel_.machine()), [&](const Expr& columns) {
       const Expr tap = counter("tap", y.taps());
       const Expr zero = constant(problem_.step.sum, 0);
       const auto sums = unrolled(run_, [&](int) { return kernel_.declare(zero, kernel_.lanes_of(columns)); });
-      Subtotals subtotals(kernel_, sums, y.taps() * problem_.x.taps());
-      subtotals.loop(tap, live.first, tap_limit, problem_.x.taps(), [&] {
-        add_kernel_row(sums, subtotals, top + tap * y.dilation, tap, first, columns, is_interior);
+      const Axis& channel = problem_.channel;
+      Subtotals subtotals(kernel_, sums, problem_.length());
+      subtotals.loop(tap, live.first, tap_limit, channel.extent * problem_.x.taps(), [&] {
+        const auto add_row = [&] {
+          add_kernel_row(sums, subtotals, top + tap * y.dilation, tap, first, columns, is_interior);
+        };
+        channel.extent.is(1) ? add_row() : subtotals.loop(channel.at, 0, channel.extent, problem_.x.taps(), add_row);
       });
       subtotals.finish();
       for (int i = 0; i < run_; ++i) {
@@ -88,7 +92,7 @@ class DepthwiseTile {
         if (skips_padding_) {
           kernel_.branch(is_inside, add_pixel);
         } else {
-          kernel_.branch(is_inside && problem_.y.covers(source_row), add_pixel, [&] { add(constant(DType::f32, 0)); });
+          kernel_.branch(is_inside && problem_.y.covers(source_row), add_pixel, [&] { add(constant(problem_.step.sum, 0)); });
         }
       }
     });
@@ -137,7 +141,7 @@ std::optional<Proposal> plan_depthwise(const Problem& problem, const Machine& ma
   const Expr vectors =
       problem.y.result.extent * problem.x.result.extent * ceil_div(problem.column.extent, machine.lanes);
   // Each tap has about one load beside its step.
-  const double work = (problem.step.cost + 1) * estimate(vectors * problem.length());
+  const double work = (problem.step.cost + 1 + (problem.cost_of_input(machine) / 2)) * estimate(vectors * problem.length());
   const KernelPlan plan{"depthwise", [problem](KernelBuilder& kernel) { emit_depthwise(kernel, problem); }};
   return Proposal{{"depthwise", problem.cycles(work)}, [plan] { return plan; }};
 }

@@ -15,7 +15,7 @@ Expr add_dot(KernelBuilder& kernel, const MultiplyStep::Words& inputs, const Mul
 
 MultiplyStep MultiplyStep::of(DType input, const Machine& machine) {
   if (input == DType::bf16) return {input, input, DType::f32, add_dot<Dot::bf16>};
-  if (input != DType::u8) return {};
+  if (input != DType::u8) return {input, input, input};
   if (machine.has_byte_dots) return {input, DType::i8, DType::i32, add_dot<Dot::bytes>};
   // The older instruction for bytes saturates, and the one for 16 bits is about as fast. Its products wait to be added.
   return {.input = DType::i16,

@@ -8,7 +8,7 @@
 namespace isomorph {
 
 /// How a contraction adds products to a vector of sums. Sums are measured in words: the 32 bits that one lane takes of
-/// each operand, which hold one f32 or several narrower factors.
+/// each operand, which hold one f32 or several narrower factors; or the 64 bits of an f64.
 struct MultiplyStep {
   using Words = std::vector<Expr>;
   using Formula = Expr (*)(KernelBuilder& kernel, const Words& inputs, const Words& weights, const Expr& sums);
@@ -24,10 +24,11 @@ struct MultiplyStep {
   double cost = 1;          ///< In f32 multiply-adds of vectors.
   int spare_registers = 0;  ///< For what it works out on the way.
 
-  /// For a dense contraction of f32, bf16 or u8 inputs.
+  /// For a dense contraction of f64, f32, bf16 or u8 inputs.
   static MultiplyStep of(DType input, const Machine& machine);
 
-  int per_word() const { return size_of(DType::i32) / size_of(input); }
+  int per_word() const { return size_of(sum) / size_of(input); }
+  int lanes(const Machine& machine) const { return machine.lanes * size_of(DType::f32) / size_of(sum); }
   bool is_narrow() const { return per_word() > 1; }
   int terms() const { return words * per_word(); }
   /// Applies the formula. Words that are missing, at the end of a sum, are zero.

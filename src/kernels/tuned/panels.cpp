@@ -45,7 +45,7 @@ Tensor in_fewest_bits(const Tensor& weights, const Machine& machine) {
 void Panels::lay_out() {
   const auto known = KnownWeights::to_pack(problem_, kernel_.constants());
   if (!known.tensor) {
-    buffer_ = kernel_.scratch(problem_.length() * tile_.columns, problem_.step.is_narrow() ? DType::i32 : DType::f32);
+    buffer_ = kernel_.scratch(problem_.length() * tile_.columns, problem_.step.is_narrow() ? DType::i32 : problem_.step.weight);
     if (needs_totals()) totals_ = kernel_.scratch(tile_.columns, DType::i32);
     return;
   }
@@ -81,6 +81,7 @@ Tensor Panels::pack(const KnownWeights& known) const {
     });
   };
   if (given.dtype() == DType::bf16) return of_words(DType::i32, std::uint32_t{}, given.elements<std::uint16_t>());
+  if (given.dtype() == DType::f64) return of_words(DType::f64, double{}, given.elements<double>());
   if (per_word == 4) return of_words(DType::i32, std::uint32_t{}, given.elements<std::int8_t>());
   if (per_word == 2) return of_words(DType::i16, std::uint16_t{}, given.elements<std::int8_t>());
   const std::span<const float> weights = given.elements<float>();

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "kernels/loop_nest.h"
+
 namespace isomorph {
 namespace {
 
@@ -35,6 +37,18 @@ double Problem::cycles(double multiply_adds) const {
   return cycles_per_multiply_add * multiply_adds * estimate(product(outer_extents()));
 }
 
+double Problem::cost_of_input(const Machine& machine) const {
+  if (producer) return 0;
+  const Expr lane = counter("lane", machine.lanes);
+  const Axis vector(ceil_div(input_channel().extent, machine.lanes));
+  double gathers = 0;
+  visit_nodes(substitute(input, {{input_channel().at, vector.at * machine.lanes + lane}}), [&](const Expr& node) {
+    if (node.op() == Op::load && stride_along(node, lane) >= machine.lanes / 2) ++gathers;
+    return !node.is_static();
+  });
+  return cost_of(input) - cost_of(load(DType::f32, Buffer::scratch, lane)) + (gathers * 2 * machine.lanes);
+}
+
 int Problem::most_tile_depth() const { return static_cast<int>(std::gcd(words().as_integer().value_or(1), 4)); }
 
 Tensor Problem::flushed(const Tensor& weights) const {
@@ -58,8 +72,7 @@ Problem Problem::at(const Index& outer_position) const {
 }
 
 Expr Problem::input_at(const Expr& row, const Expr& position, const Expr& channels) const {
-  return substitute(input,
-                    {{y.source.at, row}, {x.source.at, position}, {channel.at, channels}, {column.at, channels}});
+  return substitute(input, {{y.source.at, row}, {x.source.at, position}, {input_channel().at, channels}});
 }
 
 void Problem::finish(KernelBuilder& kernel, const Expr& row, const Expr& position, const Expr& columns,
@@ -127,6 +140,7 @@ Tensor KnownWeights::packed(const Problem& problem, const Tile& tile) const {
                          return weights[start + words[word] + (at * column)];
                        });
   };
+  if (tensor.dtype() == DType::f64) return pack(tensor.elements<double>());
   return tensor.dtype() == DType::f32 ? pack(tensor.elements<float>()) : pack(tensor.elements<std::int8_t>());
 }
 

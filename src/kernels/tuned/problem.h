@@ -57,10 +57,11 @@ struct Problem {
   Axis channel;
   Axis column;
 
-  Expr input;       ///< Of the outer counters, source positions and channel; if depthwise, of the column instead.
+  Expr input;       ///< Of the outer counters, source positions and channel; if depthwise, of the column too.
   Expr weight;      ///< Of the outer counters, taps, channel and column.
   Expr zero_point;  ///< If defined, an i32 that is taken from each input.
   MultiplyStep step;
+  /// Whether all groups lie side by side in the columns, each of which has its own few channels.
   bool is_depthwise = false;
   /// If set, a depthwise problem whose results, computed in cache, stand for `input`.
   std::shared_ptr<const Problem> producer;
@@ -78,6 +79,9 @@ struct Problem {
   Expr length() const { return y.tap.extent * x.tap.extent * words(); }
   /// For `multiply_adds` of vectors at each outer index.
   double cycles(double multiply_adds) const;
+  const Axis& input_channel() const { return is_depthwise ? column : channel; }
+  /// What a vector of the input's channels takes beyond one plain load, in multiply-adds.
+  double cost_of_input(const Machine& machine) const;
   /// A count of rows that only the call decides may be a handful of tokens, or one.
   bool may_have_few_rows() const { return y.result.extent.is(1) && !x.result.extent.as_integer(); }
   /// How many words may share a vector (see Tile::depth).
@@ -105,7 +109,7 @@ struct KnownWeights {
   KnownWeights(const Problem& problem, const Constants& constants);
   /// What is packed: the problem's weights, flushed.
   static KnownWeights to_pack(const Problem& problem, const Constants& constants);
-  /// Of f32 or i8 weights: panels of just those, with the taps outside the channels.
+  /// Of f64, f32 or i8 weights: panels of just those, with the taps outside the channels.
   Tensor packed(const Problem& problem, const Tile& tile) const;
   /// Which of `starts` serves an outer index.
   static Expr set_at(const Problem& problem, const Index& outer_position);

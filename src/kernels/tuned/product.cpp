@@ -19,7 +19,8 @@ class Product {
   void emit() {
     panels_.lay_out();
     spill_ = kernel_.scratch(tile_.rows * tile_.columns, problem_.step.sum);
-    const auto orders = plan_.skips_padding ? borders_first(problem_, bands_, tile_.rows) : std::nullopt;
+    const bool reorders = plan_.skips_padding && !plan_.cuts_at_borders;
+    const auto orders = reorders ? borders_first(problem_, bands_, tile_.rows) : std::nullopt;
     if (orders) orders_ = kernel_.constants().add(*orders);
 
     Shape grid = problem_.outer_extents();
@@ -31,20 +32,23 @@ class Product {
       const Expr& panel = position.back();
       Lookahead ahead(kernel_);
       source_.prepare(position, band, is_first || panel == 0, bands_.after(kernel_, band), ahead);
-      const Task task{position,
-                      problem_.at(position),
-                      band,
-                      finder_for(band, position.end()[-3] * bands_.across + position.end()[-2]),
-                      kernel_.let(band.rows * band.width),
-                      panel,
-                      panels_.prepare(position, panel)};
-      const Expr tiles = kernel_.let(ceil_div(task.pixels, tile_.rows));
-      ahead.plan(tiles * panels_.count());
-      const Stream next_panel = stream_for(task, tiles);
-      kernel_.loop(tiles, [&](const Expr& tile) {
-        ahead.fetch(panel * tiles + tile);
-        emit_tile(task, tile * tile_.rows, next_panel.after(tile * problem_.length()));
-      });
+      const auto emit_tiles = [&](const Band& part) {
+        const Task task{position,
+                        problem_.at(position),
+                        part,
+                        finder_for(part, position.end()[-3] * bands_.across + position.end()[-2]),
+                        kernel_.let(part.rows * part.width),
+                        panel,
+                        panels_.prepare(position, panel)};
+        const Expr tiles = kernel_.let(ceil_div(task.pixels, tile_.rows));
+        ahead.plan(tiles * panels_.count());
+        const Stream next_panel = plan_.cuts_at_borders ? Stream() : stream_for(task, tiles);
+        kernel_.loop(tiles, [&](const Expr& tile) {
+          ahead.fetch(panel * tiles + tile);
+          emit_tile(task, tile * tile_.rows, next_panel.after(tile * problem_.length()));
+        });
+      };
+      plan_.cuts_at_borders ? for_like_taps(kernel_, problem_, band, emit_tiles) : emit_tiles(band);
     });
   }
 
@@ -120,7 +124,7 @@ class Product {
     }
     if (plan_.skips_padding) {
       skip_padding(operands, 0, problem_.y, ys, problem_.x.taps() * problem_.words());
-      if (orders_) skip_padding(operands, 1, problem_.x, xs, problem_.words());
+      if (orders_ || plan_.cuts_at_borders) skip_padding(operands, 1, problem_.x, xs, problem_.words());
     }
     return multiply_tile(kernel_, tile_, operands);
   }
@@ -162,7 +166,7 @@ class Product {
   void spill(const TileSums& sums) { store_sums(kernel_, sums, spill_, tile_.columns); }
 
   void finish_from_scratch(const Task& task, const Expr& first, const Expr& rows) {
-    const int lanes = kernel_.machine().lanes;
+    const int lanes = problem_.step.lanes(kernel_.machine());
     const auto finish_rows = [&](const Expr& columns) {
       kernel_.loop(rows, [&](const Expr& row) {
         const auto place = task.find(first + row);

@@ -7,6 +7,7 @@
 
 #include "ir/rewrite_log.h"
 #include "kernels/loop_nest.h"
+#include "kernels/tuned/borders.h"
 #include "kernels/tuned/panels.h"
 
 namespace isomorph {
@@ -50,16 +51,16 @@ Tile plan_tile(const Problem& problem, const Machine& machine, bool can_share_ve
 
 /// A band stays in cache while every panel passes over it. The more weights there are, the longer it must be to pay
 /// for fetching them.
-Bands plan_bands(const Problem& problem, const Machine& machine, const Tile& tile, bool knows_weights) {
+Bands plan_bands(const Problem& problem, const Machine& machine, const Tile& tile, bool wants_long_bands) {
   const Slide& y = problem.y;
   const Slide& x = problem.x;
   const auto l2 = static_cast<double>(machine.l2_bytes);
-  const double pixel_bytes = sizeof(float) * std::max(1.0, estimate(problem.words() * y.stride * x.stride));
-  const bool has_heavy_weights = sizeof(float) * estimate(problem.length() * problem.column.extent) > l2 / 2;
+  const double word_bytes = size_of(problem.step.sum);
+  const double pixel_bytes = word_bytes * std::max(1.0, estimate(problem.words() * y.stride * x.stride));
+  const bool has_heavy_weights = word_bytes * estimate(problem.length() * problem.column.extent) > l2 / 2;
   const double light_share = y.taps() * x.taps() > 1 ? 0.125 : 0.03;
   const double budget = l2 * (has_heavy_weights ? 0.4 : light_share);
-  // Weights that are not known are packed again for each band.
-  const double least_pixels = knows_weights ? 96 : 256;
+  const double least_pixels = wants_long_bands ? 256 : 96;
   constexpr std::int64_t most_pixels = 1024;
   double pixels = std::clamp<double>(budget / pixel_bytes, least_pixels, most_pixels);
   // Threads that shared one band would each compute all of its depthwise convolution.
@@ -68,12 +69,22 @@ Bands plan_bands(const Problem& problem, const Machine& machine, const Tile& til
           y.result.extent.is(1) ? std::llround(pixels) : most_pixels};
 }
 
+bool pads_with_zero(const Problem& problem) { return !problem.zero_point.defined() || problem.zero_point.is(0); }
+
+/// A dilated window reaches far, so a staged band would be mostly margin, and much of that padding.
+bool should_cut_at_borders(const Problem& p) {
+  const auto reaches_far = [&](const Slide& slide) {
+    return slide.dilation > 1 && slide.is_padded() && (p.y.taps() > 1 || live_share(slide) < 0.9);
+  };
+  return (reaches_far(p.y) || reaches_far(p.x)) && !p.producer && pads_with_zero(p) && p.input.op() == Op::load &&
+         stride_along(p.input, p.channel.at) == 1;
+}
+
 /// Padding adds nothing if it is zero. Leaving it out pays along the borders of a small image with a long sum.
 bool should_skip_padding(const Problem& p, const Staging& staging, const Constants& constants) {
-  const bool pads_with_zero = !p.zero_point.defined() || p.zero_point.is(0);
   const bool is_worthwhile =
       p.y.is_padded() && estimate(p.y.result.extent) <= 128 && (p.step.is_narrow() || estimate(p.length()) >= 256);
-  return pads_with_zero && is_worthwhile && staging.has_adjacent_channels() && has_finite_weights(p, constants);
+  return pads_with_zero(p) && is_worthwhile && staging.has_adjacent_channels() && has_finite_weights(p, constants);
 }
 
 /// An epilogue for each register costs compile time, which a short reduction repays.
@@ -92,20 +103,28 @@ KernelPlan settle(const Problem& given, const Machine& machine, const Constants&
   if (step.input == DType::u8) note_choice<"product-bytes">();
   if (step.input == DType::i16) note_choice<"product-shorts">();
   if (step.input == DType::bf16) note_choice<"product-bf16">();
+  if (step.input == DType::f64) note_choice<"product-f64">();
   const Problem problem = given.producer ? given : flattened(given);
-  const Staging staging(problem);
   const auto knows_weights = static_cast<bool>(KnownWeights(problem, constants).tensor);
+  const bool may_cut = knows_weights && should_cut_at_borders(problem) && has_finite_weights(problem, constants) &&
+                       may_rewrite<"product-cut-at-borders">();
+  const Staging staging(problem, may_cut);
+  const bool cuts = may_cut && !staging.is_staged;
   if (!knows_weights) note_choice<"product-pack-at-run-time">();
   const Tile tile = plan_tile(problem, machine, staging.has_adjacent_channels() && knows_weights);
   if (tile.depth > 1) note_choice<"product-shared-vectors">();
-  ProductPlan plan{problem, staging, tile, plan_bands(problem, machine, tile, knows_weights)};
-  plan.skips_padding = should_skip_padding(problem, staging, constants) && may_rewrite<"product-skip-padding">();
+  // Weights that are not known are packed again for each band, and each cut leaves part of a tile empty.
+  ProductPlan plan{problem, staging, tile, plan_bands(problem, machine, tile, !knows_weights || cuts)};
+  plan.cuts_at_borders = cuts;
+  plan.skips_padding =
+      cuts || (should_skip_padding(problem, staging, constants) && may_rewrite<"product-skip-padding">());
   plan.finishes_in_registers =
       should_finish_in_registers(problem, tile) && may_rewrite<"product-finish-in-registers">();
 
   const std::string_view source = staging.is_staged ? "staged" : "direct";
   std::string method = fmt::format("{} {}", problem.producer ? "depthwise + pointwise" : source, tile.name());
   if (step.is_narrow()) method += fmt::format(" {} into {}", name_of(step.input), name_of(step.sum));
+  if (step.input == DType::f64) method += " f64";
   return {method, [plan](KernelBuilder& kernel) { emit_product(kernel, plan); }};
 }
 
@@ -116,7 +135,9 @@ std::optional<Proposal> plan_product(const Problem& problem, const Machine& mach
   constexpr double staging_cost = 3;  // For each vector.
   const double length = estimate(problem.length());
   const Expr staged = problem.y.source.extent * problem.x.source.extent * ceil_div(problem.words(), machine.lanes);
-  const double work = (plan_tile(problem, machine, true).cost * length) + (staging_cost * estimate(staged));
+  const double live = should_cut_at_borders(problem) ? live_share(problem.y) * live_share(problem.x) : 1;
+  const double staging = (staging_cost + (problem.producer ? 0 : cost_of(problem.input) - 2)) * estimate(staged);
+  const double work = (plan_tile(problem, machine, true).cost * length * live) + staging;
   double cycles = problem.cycles(with_weight_traffic(work, length * estimate(problem.column.extent), machine));
   if (problem.producer) cycles += plan_depthwise(*problem.producer, machine, constants)->cycles;
   return Proposal{{"product", cycles}, [&] { return settle(problem, machine, constants); }};

@@ -5,12 +5,12 @@
 
 namespace isomorph {
 
-Staging::Staging(const Problem& problem) {
+Staging::Staging(const Problem& problem, bool avoids_padding) {
   if (problem.producer) return;
   const Expr& input = problem.input;
-  if (input.op() == Op::load && !problem.y.is_padded() && !problem.x.is_padded()) {
+  if (input.op() == Op::load && (avoids_padding || (!problem.y.is_padded() && !problem.x.is_padded()))) {
     const auto stride_of = [&](const Expr& at, bool matters) {
-      const Expr stride = matters ? coefficient_of(input.operand(0), at).value_or(Expr()) : 0;
+      const Expr stride = matters && !at.is(0) ? coefficient_of(input.operand(0), at).value_or(Expr()) : 0;
       return stride.defined() && stride.is_static() ? stride : Expr();
     };
     y_stride = stride_of(problem.y.source.at, problem.y.taps() > 1);
@@ -62,8 +62,8 @@ void Source::prepare(const Index& outer, const Band& band, const Expr& is_new, c
 
 Expr Source::offset(const Problem& part, const Band& band, const Expr& row, const Expr& position) const {
   if (is_staged) return row * part.y.stride * y_stride + position * part.x.stride * x_stride;
-  const Substitution corner{{part.y.source.at, (band.y + row) * part.y.stride},
-                            {part.x.source.at, (band.x + position) * part.x.stride},
+  const Substitution corner{{part.y.source.at, (band.y + row) * part.y.stride - part.y.pad},
+                            {part.x.source.at, (band.x + position) * part.x.stride - part.x.pad},
                             {part.channel.at, 0}};
   return substitute(part.input.operand(0), corner);
 }

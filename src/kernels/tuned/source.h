@@ -16,7 +16,8 @@ struct ReductionAxis {
 /// Whether a product's left operand is read in place. Otherwise each band is first staged in scratch, which is where
 /// padding, fused producers and depthwise convolutions come in.
 struct Staging {
-  explicit Staging(const Problem& problem);
+  /// With `avoids_padding`, no tile will read a tap that lies in the padding.
+  Staging(const Problem& problem, bool avoids_padding);
 
   bool has_adjacent_channels() const { return is_staged ? !is_planar : channel_stride.is(1); }
 

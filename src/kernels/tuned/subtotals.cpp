@@ -14,11 +14,11 @@ constexpr std::int64_t most_terms = 1536;
 }  // namespace
 
 Subtotals::Subtotals(KernelBuilder& kernel, std::vector<Register> sums, const Expr& terms)
-    : kernel_(kernel), sums_(std::move(sums)) {
-  if (provably(terms <= most_terms) || kernel.read(sums_.front()).dtype() != DType::f32) return;
+    : kernel_(kernel), sums_(std::move(sums)), dtype_(kernel.read(sums_.front()).dtype()) {
+  if (provably(terms <= most_terms) || !is_float(dtype_)) return;
   is_long_ = terms > most_terms;
   for (const Register sum : sums_) lanes_.push_back(kernel.lanes_of(kernel.read(sum)));
-  totals_ = kernel.scratch(2 * std::reduce(lanes_.begin(), lanes_.end())).as(DType::f64);
+  totals_ = kernel.scratch(std::reduce(lanes_.begin(), lanes_.end()), DType::f64);
   for_each_sum([&](Register, const Expr& at) { kernel_.store(totals_, at, constant(DType::f64, 0)); });
 }
 
@@ -33,14 +33,14 @@ void Subtotals::loop(const Expr& counter, const Expr& first, const Expr& limit, 
     kernel_.loop(counter, start, trips == 1 ? start + 1 : min(start + trips, limit), body);
     for_each_sum([&](Register sum, const Expr& at) {
       kernel_.store(totals_, at, totals_[at] + cast(DType::f64, kernel_.read(sum)));
-      kernel_.write(sum, constant(DType::f32, 0));
+      kernel_.write(sum, constant(dtype_, 0));
     });
   });
 }
 
 void Subtotals::finish() {
   for_each_sum(
-      [&](Register sum, const Expr& at) { kernel_.write(sum, kernel_.read(sum) + cast(DType::f32, totals_[at])); });
+      [&](Register sum, const Expr& at) { kernel_.write(sum, kernel_.read(sum) + cast(dtype_, totals_[at])); });
 }
 
 void Subtotals::for_each_sum(const std::function<void(Register, const Expr&)>& visit) {

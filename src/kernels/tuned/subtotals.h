@@ -6,7 +6,7 @@
 
 namespace isomorph {
 
-/// Keeps a long f32 sum from drifting, as one does whose total has grown large beside its terms. The registers take a
+/// Keeps a long sum of floats from drifting, as one does whose total has grown large beside its terms. The registers take a
 /// chunk of terms at a time, and hand it to f64 totals in scratch, which a short sum never touches.
 class Subtotals {
  public:
@@ -25,6 +25,7 @@ class Subtotals {
 
   KernelBuilder& kernel_;
   std::vector<Register> sums_;
+  DType dtype_;
   std::vector<int> lanes_;
   Expr is_long_ = boolean(false);
   Buffer totals_;

@@ -142,7 +142,7 @@ class TileEmitter {
   const Tile& tile_;
   const TileOperands& operands_;
   std::vector<SumLoop> levels_ = merged(operands_.loops);
-  int lanes_ = kernel_.machine().lanes;
+  int lanes_ = operands_.step.lanes(kernel_.machine());
   Microkernel microkernel_{kernel_, operands_.step, static_cast<int>(operands_.rows.size()), tile_.vectors, lanes_};
 };
 
@@ -160,12 +160,13 @@ Stream spread_stream(KernelBuilder& kernel, const Buffer& panel, const Tile& til
 
 Tile choose_tile(const Machine& machine, const MultiplyStep& step, const TileRequest& request) {
   Tile best{.cost = HUGE_VAL};
-  for (int depth = 1; depth <= std::min(request.most_depth, machine.lanes); depth *= 2) {
+  const int lanes = step.lanes(machine);
+  for (int depth = 1; depth <= std::min(request.most_depth, lanes); depth *= 2) {
     for (int vectors = 1; vectors <= 8; ++vectors) {
       // Besides the sums, registers hold one step of weights and one input.
       const int most_rows = ((machine.registers - 1 - step.spare_registers) / vectors) - step.words;
       for (int rows = 1; rows <= std::min(request.most_rows, most_rows); ++rows) {
-        Tile tile{rows, vectors, depth, vectors * machine.lanes / depth};
+        Tile tile{rows, vectors, depth, vectors * lanes / depth};
         tile.cost = cost_of(tile, step, request);
         if (tile.cost < best.cost) best = tile;
       }
@@ -175,8 +176,8 @@ Tile choose_tile(const Machine& machine, const MultiplyStep& step, const TileReq
 }
 
 Expr read_weights(KernelBuilder& kernel, const Buffer& panel, const Expr& offset, const MultiplyStep& step) {
-  const Expr stored = panel[offset + kernel.lane(kernel.machine().lanes)];
-  if (!step.is_narrow()) return kernel.let(cast(DType::f32, stored));
+  const Expr stored = panel[offset + kernel.lane(step.lanes(kernel.machine()))];
+  if (!step.is_narrow()) return kernel.let(cast(step.weight, stored));
   // Pairs of weights that are multiplied in 16 bits are stored in 8.
   return kernel.let(panel.dtype == DType::i16 ? cast(DType::i16, kernel.reinterpret(DType::i8, stored)) : stored);
 }

@@ -285,7 +285,10 @@ std::optional<KernelPlan> settle(const Problem& problem, const WinogradPlan& pla
 
 std::optional<Proposal> plan_winograd(const Problem& problem, const Machine& machine, const Constants& constants) {
   const bool has_taps = problem.y.taps() * problem.x.taps() > 1;
-  if (!has_taps || problem.is_depthwise || problem.step.is_narrow() || problem.is_exact) return std::nullopt;
+  if (!has_taps || problem.is_depthwise || problem.step.input != DType::f32 || problem.is_exact) return std::nullopt;
+  // An image that turns out not much larger than such a dilation would fill its patches with padding.
+  constexpr std::int64_t most_dilation_of_any_image = 4;
+  if (problem.y.dilation > most_dilation_of_any_image && !problem.y.source.extent.as_integer()) return std::nullopt;
   const KnownWeights known(problem, constants);
   if (!known.tensor || known.starts.size() != 1) return std::nullopt;
   // An image that arrives plane by plane would have to be gathered.
@@ -293,8 +296,11 @@ std::optional<Proposal> plan_winograd(const Problem& problem, const Machine& mac
   const bool is_narrow = storage_for(known.tensor.elements<float>(), machine.converts_f16) != DType::f32;
   const auto plan = cheapest_transform(problem, machine, is_narrow);
   if (!plan) return std::nullopt;
+  constexpr double reads_of_each_input = 3;  // Rows of patches overlap, and the guard reads them too.
+  const Expr vectors = problem.y.source.extent * problem.x.source.extent * ceil_div(problem.words(), machine.lanes);
+  const double reading = reads_of_each_input * problem.cost_of_input(machine) * estimate(vectors);
   // The direct method rounds less, so this one asks more than it takes, and loses a near tie.
-  const double cycles = problem.cycles(plan->cost / 0.9);
+  const double cycles = problem.cycles((plan->cost + reading) / 0.9);
   return Proposal{{"winograd", cycles}, [&, plan] { return settle(problem, *plan, constants); }};
 }
 

@@ -206,13 +206,21 @@ Value conv_transpose(const Value& x, const Value& weights, const Window& window,
   expect_groups(sizes[0], groups);
 
   const Expr tap_count = product(shape_of(window.taps));
-  const Value by_tap = transpose(reshape(weights, {groups, sizes[0] / groups, sizes[1], tap_count}), {0, 3, 2, 1});
-  const Value pointwise = reshape(by_tap, joined({{groups * tap_count * sizes[1], sizes[0] / groups}, Shape(rank, 1)}));
-  const std::vector<std::int64_t> ones(rank, 1);
-  const Value input = widened(x);
-  const Value columns = conv(input, widened(pointwise), {ones, ones, ones, Index(rank, 0), Index(rank, 0)}, groups);
-
+  const Value input = widened(require_shape(x, with(x.shape(), 1, sizes[0]), "the input"));
   OverlapAdd op{window.taps, window.strides, window.dilations, window.before, {}, groups};
+  Value columns;
+  if (groups > 1 && sizes[0].is(groups) && sizes[1].is(1)) {
+    // With no sum over channels, the products need not be stored.
+    const Value by_tap = transpose(reshape(widened(weights), {groups, tap_count}), {1, 0});
+    const Value products = unsqueeze(input, {1}) * reshape(by_tap, joined({by_tap.shape(), Shape(rank, 1)}));
+    columns = reshape(products, with(x.shape(), 1, tap_count * groups));
+    op.groups = 1;
+  } else {
+    const Value by_tap = transpose(reshape(weights, {groups, sizes[0] / groups, sizes[1], tap_count}), {0, 3, 2, 1});
+    const Shape pointwise = joined({{groups * tap_count * sizes[1], sizes[0] / groups}, Shape(rank, 1)});
+    const std::vector<std::int64_t> ones(rank, 1);
+    columns = conv(input, widened(reshape(by_tap, pointwise)), {ones, ones, ones, Index(rank, 0), Index(rank, 0)}, groups);
+  }
   for (std::size_t axis = 0; axis < rank; ++axis) {
     const Expr whole = (x.shape()[axis + 2] - 1) * window.strides[axis] + window.span(axis);
     op.space.push_back(whole - window.before[axis] - window.after[axis]);

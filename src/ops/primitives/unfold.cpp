@@ -4,11 +4,12 @@
 
 #include "ops/define.h"
 #include "ops/primitives/reduce.h"
+#include "ops/primitives/sliding.h"
 
 namespace isomorph {
 namespace {
 
-const bool registered = define_ops<Unfold, Correlate>();
+const bool registered = define_ops<Unfold, Correlate, StackTaps>();
 
 }  // namespace
 
@@ -46,6 +47,25 @@ Expr Correlate::element(const Index& at, const View& x, const View& weights) con
   // With the last axis's taps innermost, vectors would run along those few and not along the positions.
   std::reverse(steps.begin() + 1, steps.end());
   return fold_all(Combiner::sum, steps, term);
+}
+
+TensorType StackTaps::infer(const TensorType& x, const TensorType& filler) const {
+  expect_axes({0, 1, axis}, x);
+  expect_same_dtype(x, filler);
+  expect_rank(filler, 0, 0);
+  Window{{taps}, {stride}, {dilation}, {pad}, {pad}}.validate(1);
+  if (groups < 1 || !provably(x.shape[1] % groups == 0)) bad_shape("the groups do not divide the channels");
+  return {x.dtype, with(with(x.shape, 1, x.shape[1] * taps), axis, extent)};
+}
+
+Expr StackTaps::element(const Index& at, const View& x, const View& filler) const {
+  const Expr channels = x.shape()[1] / groups;
+  const Expr run = taps == 1 ? 0 : at[1] / channels;
+  const Expr group = groups == 1 ? 0 : run / taps;
+  const Expr position = at[axis] * stride + (run - group * taps) * dilation - pad;
+  const bool is_padded = !provably(pad <= 0 && (extent - 1) * stride + (taps - 1) * dilation - pad < x.shape()[axis]);
+  const Expr inside = is_padded ? 0 <= position && position < x.shape()[axis] : boolean(true);
+  return when(inside, x(with(with(at, 1, at[1] + (group - run) * channels), axis, position)), filler({}));
 }
 
 }  // namespace isomorph

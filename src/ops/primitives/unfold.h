@@ -36,4 +36,22 @@ struct Correlate {
   Expr element(const Index& at, const View& x, const View& weights) const;
 };
 
+/// Moves a convolution's taps along `axis` into its channels, which become [groups, taps, channels of a group]. That
+/// axis gets `extent` positions, and here `pad` is taken from what they read. Outside the operand lies `filler`.
+struct StackTaps {
+  static constexpr std::string_view name = "stack_taps";
+  static constexpr std::array fields{"axis", "taps", "stride", "dilation", "pad", "extent", "groups"};
+  static constexpr Access access = Access::gather;
+  std::int64_t axis;
+  std::int64_t taps;
+  std::int64_t stride;
+  std::int64_t dilation;
+  Expr pad;
+  Expr extent;
+  std::int64_t groups;
+
+  TensorType infer(const TensorType& x, const TensorType& filler) const;
+  Expr element(const Index& at, const View& x, const View& filler) const;
+};
+
 }  // namespace isomorph

@@ -116,6 +116,33 @@ def depthwise(g):
     return finish(g, conv(g, x, x.fixed(1), taps, group=x.fixed(1), **attributes))
 
 
+def narrow_groups(g):
+    x = image(g, (16, 32))
+    taps, attributes = window(g, x, 3)
+    groups = x.fixed(1) // g.pick(1, 2, 4)
+    return finish(g, conv(g, x, groups * g.pick(1, 2, 4, 8), taps, group=groups, **attributes))
+
+
+def dilated(g):
+    """Its outer taps lie mostly in the padding, or wholly."""
+    x = image(g, side=2)
+    x = conv(g, x, g.pick(8, 16)) if g.chance(0.5) else x
+    reach = [g.between(2, 12) for _ in x.shape[2:]]
+    pads = [g.pick(each, each, each + 1) for each in reach * 2]
+    strides = [g.pick(1, 1, 1, 2) for _ in reach]
+    return finish(g, conv(g, x, g.pick(5, 16, 32), [3] * len(reach), dilations=reach, pads=pads, strides=strides))
+
+
+def group_norm(g):
+    """As PyTorch's exporters spell it."""
+    x = conv(g, image(g), g.pick(8, 24, 32))
+    require(min(map(x.least, range(x.rank))) > 0)
+    groups = g.pick(*(n for n in (1, 2, 4, 8) if x.fixed(1) % n == 0))
+    grouped = g.node("Reshape", x, g.integers(0, groups, -1))
+    grouped = g.node("InstanceNormalization", grouped, *(g.weights([groups], x.dtype) for _ in range(2)), epsilon=0.01)
+    return conv(g, activate(g, g.node("Reshape", grouped, g.node("Shape", x))), g.pick(4, 16))
+
+
 def separable(g):
     taps, stride = g.pick(3, 3, 5), g.pick(1, 1, 2)
     x = image(g, (8, 16, 24, 32), 12 * stride)
@@ -127,8 +154,8 @@ def transposed(g):
     x = image(g)
     taps, attributes = window(g, x, 3)
     attributes = {"strides": taps} if g.chance(0.4) else attributes
-    weights = g.weights([x.fixed(1), g.pick(1, 4, 9), *taps], x.dtype, x.fixed(1))
-    y = g.node("ConvTranspose", x, weights, **attributes)
+    weights = g.weights([x.fixed(1), g.pick(1, 1, 4, 9, 16), *taps], x.dtype, x.fixed(1))
+    y = g.node("ConvTranspose", x, weights, group=g.pick(1, 1, x.fixed(1)), **attributes)
     require(min(map(y.least, range(2, y.rank))) > 0)
     return activate(g, y)
 
@@ -182,6 +209,9 @@ STEPS = [
     winograd,
     winograd,
     depthwise,
+    narrow_groups,
+    dilated,
+    group_norm,
     separable,
     transposed,
     pool,
