@@ -188,7 +188,9 @@ class NoisyRun(Unrolling):
             rising = sums.products(node, plus, gain) + sums.products(node, minus, loss)
             falling = sums.products(node, plus, loss) + sums.products(node, minus, gain)
             at_best = unbounded(result, lambda k: sums.products(node, left * k, right.astype(float)) + bias * k)
-            if self.liberties.may_transform(node):  # A scale that follows may shrink the expanded terms.
+            at_best = self.total(at_best, share, all_terms, count, sizes(bias))
+            # A scale that follows may shrink the expanded terms.
+            if self.liberties.may_transform(node) and self.random.random() < 0.5:
                 at_best *= SHRINKING
             noisy = self.overflowed(noisy, rising, falling, at_best)
         if self.mode.narrows_factors or self.case.dtypes[node.output[0]] in HALVES or not is_whole(right):
