@@ -35,8 +35,8 @@ struct Pass {
   std::string_view name;
   Term (*run)(const Term&);
   bool (*is_wanted)(const CompileOptions&) = always;
-  Term (*run_exactly)(const Term&) = run;  ///< What stands for it with `exact`.
-  std::string_view warning_if_idle;        ///< For one that the user asks for.
+  Term (*run_exactly)(const Term&) = run;      ///< What stands for it with `exact`.
+  std::string_view warning_if_idle;            ///< For one that the user asks for.
   Term (*run_instead)(const Term&) = nullptr;  ///< If it is not wanted.
 
   Term operator()(const Term& module, const CompileOptions& options) const {

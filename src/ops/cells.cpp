@@ -108,7 +108,8 @@ std::vector<Activation> Recur::default_activations() const {
 bool Recur::has_one_formula() const {
   const std::span all(activations);
   const std::size_t count = default_activations().size();
-  return all.size() == count || (alphas.empty() && betas.empty() && std::ranges::equal(all.first(count), all.last(count)));
+  return all.size() == count ||
+         (alphas.empty() && betas.empty() && std::ranges::equal(all.first(count), all.last(count)));
 }
 
 TensorType Recur::infer(std::span<const TensorType> operands) const {
@@ -140,7 +141,9 @@ TensorType Recur::infer(std::span<const TensorType> operands) const {
 Value Recur::body(std::span<const Value> operands) const {
   Values results;
   for (std::int64_t direction = 0; direction < operands[projected].shape()[0].payload(); ++direction) {
-    const auto own = [&](Operand which) { return which < operands.size() ? entry(operands[which], 0, direction) : Value(); };
+    const auto own = [&](Operand which) {
+      return which < operands.size() ? entry(operands[which], 0, direction) : Value();
+    };
     const CellWeights weights{{own(recurrence)}, own(extra)};
     Values initial;
     for (std::int64_t i = 0; i < state_count(); ++i) initial.push_back(entry(own(states), 0, i));

@@ -29,8 +29,8 @@ struct Recur {
   static constexpr std::array fields{"cell", "activations", "alphas", "betas", "clip", "reversed", "keeps_all"};
 
   enum Operand : std::uint8_t {
-    projected,   ///< [directions, rows, gates * hidden]: inputs times their weights, with the bias.
-    places,      ///< i64[time, batch]: which of those rows a step takes. A negative one holds the states, and gives zeros.
+    projected,  ///< [directions, rows, gates * hidden]: inputs times their weights, with the bias.
+    places,  ///< i64[time, batch]: which of those rows a step takes. A negative one holds the states, and gives zeros.
     recurrence,  ///< [directions, hidden, gates * hidden]
     states,      ///< [directions, states, batch, hidden]
     extra,       ///< [directions, any], if the cell has one: see CellWeights.

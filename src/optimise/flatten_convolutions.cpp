@@ -55,8 +55,9 @@ void mark_flat(Conv& op, std::int64_t axis) {
 Convolution with_taps_as_channels(Convolution conv, std::int64_t axis) {
   const Conv& op = conv.op;
   const std::int64_t taps = conv.taps(axis);
-  conv.x = emit(StackTaps{axis + 2, taps, op.strides[axis], op.dilations[axis], op.pads[axis], op.space[axis], op.groups},
-                {conv.x, conv.filler()});
+  conv.x =
+      emit(StackTaps{axis + 2, taps, op.strides[axis], op.dilations[axis], op.pads[axis], op.space[axis], op.groups},
+           {conv.x, conv.filler()});
   const Shape& sizes = conv.weights.shape();
   conv.weights = reshape(move_axis(conv.weights, axis + 2, 1), with(with(sizes, 1, sizes[1] * taps), axis + 2, 1));
   mark_flat(conv.op, axis);
@@ -119,7 +120,8 @@ std::optional<Value> flatten(const Call& call, const RewriteContext& /*context*/
 }  // namespace
 
 Term flatten_convolutions(const Term& module) {
-  return any_call(module, [](const Call& call) { return call.op() == op_of<Conv>(); }) ? rewrite(module, flatten) : module;
+  return any_call(module, [](const Call& call) { return call.op() == op_of<Conv>(); }) ? rewrite(module, flatten)
+                                                                                       : module;
 }
 
 }  // namespace isomorph

@@ -67,7 +67,8 @@ Term multiply_by_distance(const Term& module);
 /// A product that feeds an elementwise call stays apart, since that fuses into it.
 Term merge_projections(const Term& module);
 
-/// Drops the taps of convolutions that meet only padding, and leaves taps along two axes at most, as the generators want.
+/// Drops the taps of convolutions that meet only padding, and leaves taps along two axes at most, as the generators
+/// want.
 Term flatten_convolutions(const Term& module);
 
 /// Keeps a tensor in its shape where a normalisation reshapes it into groups of channels, so that any layout suits.

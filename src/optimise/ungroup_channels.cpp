@@ -57,7 +57,8 @@ class Ungrouper {
   /// The centred image has two readers, and is cheaper to compute in both than to store.
   static Value afresh(const Value& image, const RewriteContext& context) {
     const Call* call = context.producer(image);
-    const bool centres = call != nullptr && call->op() == elementwise_op(Op::subtract) && !same(Value(call->args[1]).shape(), image.shape());
+    const bool centres = call != nullptr && call->op() == elementwise_op(Op::subtract) &&
+                         !same(Value(call->args[1]).shape(), image.shape());
     return centres ? Value(call->args[0]) - Value(call->args[1]) : image;
   }
 

@@ -136,7 +136,8 @@ Axes Layouts::preferred_order(std::size_t i, const View& formula) const {
   constexpr int least_channels = 8;  // With fewer, channels last would leave most lanes idle.
   const FusedCall& call = calls_[i];
   if (!is_free_ || call.is_result || call.keeps_order) return axis_range(0, std::ssize(call.type.shape));
-  if (feeds_convolution(i) && estimate(call.type.shape[1]) >= least_channels && may_rewrite<"lay-out-for-convolution">())
+  if (feeds_convolution(i) && estimate(call.type.shape[1]) >= least_channels &&
+      may_rewrite<"lay-out-for-convolution">())
     return with_innermost(call.type.shape.size(), 1);
   if (is_read_along_queries(i) && may_rewrite<"lay-out-for-attention">())
     return with_innermost(call.type.shape.size(), std::ssize(call.type.shape) - 2);

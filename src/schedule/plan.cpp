@@ -184,7 +184,8 @@ class GroupPlanner {
     const Destination result = layouts_.assign(root_, axis_range(0, 4));
     if (is_empty(call_.type)) return;
     const RecurrenceProblem problem{call_.call, formulas_->operands(root_),
-                                    std::bind_front(&Buffers::view_of, &schedule_.buffers), schedule_.options.exact, result};
+                                    std::bind_front(&Buffers::view_of, &schedule_.buffers), schedule_.options.exact,
+                                    result};
     add(plan_recurrence(problem, machine_), recurrence_flops(problem.operands), call_.type, group_of(calls_, root_));
   }
 

@@ -47,7 +47,8 @@ class PlanPrinter {
         line(depth + 2, (is_view ? "view " : "") + statement(schedule.region.bindings[i]));
       }
       for (; launch != schedule.launches.end() && launch->root == root; ++launch) {
-        const std::string what = launch->kernel.method == layout_copy ? "copy" : "kernel " + in_quotes(launch->kernel.method);
+        const std::string what =
+            launch->kernel.method == layout_copy ? "copy" : "kernel " + in_quotes(launch->kernel.method);
         line(depth + 2, fmt::format("{} by {}", what, text_of(launch->kernel.chosen)));
         for (const Candidate& loser : launch->kernel.losers) line(depth + 3, "not by " + text_of(loser));
       }

@@ -106,7 +106,9 @@ def volume(graph):
     space = [min(size, 9) for size in space]
     groups, channels, outputs = graph.pick((1, 3, 20), (1, 16, 24), (2, 5, 7), (18, 1, 1))
     x = graph.image(groups * channels, space, graph.chance(0.6))
-    return graph.activation(graph.conv(x, groups * outputs, channels, taps, fed=graph.chance(0.2), group=groups, **window))
+    return graph.activation(
+        graph.conv(x, groups * outputs, channels, taps, fed=graph.chance(0.2), group=groups, **window)
+    )
 
 
 def dilated(graph):
@@ -127,10 +129,19 @@ def narrow_groups(graph):
 
 def recurrent(graph):
     operator, gates, attributes = graph.pick(
-        ("RNN", 1, {}), ("GRU", 3, {}), ("GRU", 3, {"linear_before_reset": 1}), ("LSTM", 4, {}), ("LSTM", 4, {"clip": 1.5})
+        ("RNN", 1, {}),
+        ("GRU", 3, {}),
+        ("GRU", 3, {"linear_before_reset": 1}),
+        ("LSTM", 4, {}),
+        ("LSTM", 4, {"clip": 1.5}),
     )
     direction, count = graph.pick(("forward", 1), ("reverse", 1), ("bidirectional", 2))
-    steps, batch, depth, hidden = graph.between(1, 7), graph.pick(1, 2, 5, 19), graph.between(1, 9), graph.pick(1, 7, 16, 37)
+    steps, batch, depth, hidden = (
+        graph.between(1, 7),
+        graph.pick(1, 2, 5, 19),
+        graph.between(1, 9),
+        graph.pick(1, 7, 16, 37),
+    )
     x = graph.input([steps, batch, depth], {0: "time", 1: "batch"})
     weights = [graph.filters([count, gates * hidden, size]) for size in (depth, hidden)]
     bias = graph.constant(graph.values([count, 2 * gates * hidden]))

@@ -139,9 +139,9 @@ def test_terms_that_nearly_overflow_both_ways_keep_their_bound(y, is_wrong):
 
 @pytest.mark.parametrize(("y", "is_wrong"), [(1e32, False), (1e37, True)])
 def test_an_order_that_avoids_an_overflow_still_rounds(y, is_wrong):
-    x, w = f32([[3e38] * 32 + [-3e38] * 32]), np.full((64, 1), 1.1, f32)
+    x, w = f32([[3e38] * 32 + [-3e38] * 32] * 2), np.full((64, 2), 1.1, f32)
     body = "a = MatMul(x, w) none = Mul(a, zero) is_lost = IsNaN(none) y = Where(is_lost, zero, a)"
-    assert is_refused(body, x, [[y]], EXACT, w=w, zero=f32(0)) == is_wrong
+    assert is_refused(body, x, np.full((2, 2), y), EXACT, w=w, zero=f32(0)) == is_wrong
 
 
 def test_positive_terms_do_not_overflow_downwards():

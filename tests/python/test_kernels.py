@@ -6,7 +6,17 @@ import pytest
 import isomorph
 from graphs import build, run_python
 
-METHODS = ["direct", "staged", "winograd", "depthwise + pointwise", "overlap_add", "pool", "reduce", "recurrence", "f64"]
+METHODS = [
+    "direct",
+    "staged",
+    "winograd",
+    "depthwise + pointwise",
+    "overlap_add",
+    "pool",
+    "reduce",
+    "recurrence",
+    "f64",
+]
 
 
 @pytest.mark.parametrize("lanes", [4, 8, 16])
@@ -35,7 +45,8 @@ def test_a_long_product_of_doubles_does_not_drift():
 def test_a_sequence_has_the_same_bits_in_any_batch():
     random = np.random.default_rng(0)
     source = build(
-        '(float[t, b, 5] x, int32[b] n) => (y) { y = LSTM<hidden_size = 20, direction = "bidirectional">(x, w, r, , n) }',
+        """(float[t, b, 5] x, int32[b] n) => (y) {
+            y = LSTM<hidden_size = 20, direction = "bidirectional">(x, w, r, , n) }""",
         w=random.standard_normal((2, 80, 5), np.float32),
         r=random.standard_normal((2, 80, 20), np.float32),
     )

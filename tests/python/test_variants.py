@@ -9,7 +9,7 @@ import pytest
 
 import isomorph
 from commands import report
-from graphs import assert_refused, build, run_python
+from graphs import SANITIZED, assert_refused, build, run_python
 from isomorph.testing import compile_count, interpret
 from nodes import assert_close, floats, node_model, onnxruntime_outputs
 
@@ -118,7 +118,7 @@ def test_variants_share_their_weights(tmp_path, empty_cache):
     onnx.save(build(graph, w=weights, gain=np.float32([2])), tmp_path / "m.onnx")
     for _ in ("compiled", "cached"):
         general, overridden, saved = map(int, run_python("-c", RESIDENT, tmp_path / "m.onnx").split())
-        assert max(general, overridden) < 8
+        assert max(general, overridden) < 8 or SANITIZED  # ASan holds on to what has been freed.
         assert saved == 16
 
 

@@ -52,7 +52,8 @@ bool is_depthwise(const Conv& conv, const TensorType& weights) {
   constexpr std::int64_t widest = 8;
   const Expr outputs = weights.shape[0] / conv.groups;
   if (conv.groups == 1 || (outputs.is(1) && weights.shape[1].is(1))) return conv.groups > 1;
-  return weights.dtype == DType::f32 && provably(weights.shape[0] >= 2 * widest && weights.shape[1] * outputs <= 2 * widest) &&
+  return weights.dtype == DType::f32 &&
+         provably(weights.shape[0] >= 2 * widest && weights.shape[1] * outputs <= 2 * widest) &&
          (widest % outputs).is(0) && provably(weights.shape[1] <= 4 * outputs);
 }
 

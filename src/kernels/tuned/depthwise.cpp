@@ -92,7 +92,8 @@ class DepthwiseTile {
         if (skips_padding_) {
           kernel_.branch(is_inside, add_pixel);
         } else {
-          kernel_.branch(is_inside && problem_.y.covers(source_row), add_pixel, [&] { add(constant(problem_.step.sum, 0)); });
+          kernel_.branch(is_inside && problem_.y.covers(source_row), add_pixel,
+                         [&] { add(constant(problem_.step.sum, 0)); });
         }
       }
     });
@@ -141,7 +142,8 @@ std::optional<Proposal> plan_depthwise(const Problem& problem, const Machine& ma
   const Expr vectors =
       problem.y.result.extent * problem.x.result.extent * ceil_div(problem.column.extent, machine.lanes);
   // Each tap has about one load beside its step.
-  const double work = (problem.step.cost + 1 + (problem.cost_of_input(machine) / 2)) * estimate(vectors * problem.length());
+  const double work =
+      (problem.step.cost + 1 + (problem.cost_of_input(machine) / 2)) * estimate(vectors * problem.length());
   const KernelPlan plan{"depthwise", [problem](KernelBuilder& kernel) { emit_depthwise(kernel, problem); }};
   return Proposal{{"depthwise", problem.cycles(work)}, [plan] { return plan; }};
 }

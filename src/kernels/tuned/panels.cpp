@@ -45,7 +45,8 @@ Tensor in_fewest_bits(const Tensor& weights, const Machine& machine) {
 void Panels::lay_out() {
   const auto known = KnownWeights::to_pack(problem_, kernel_.constants());
   if (!known.tensor) {
-    buffer_ = kernel_.scratch(problem_.length() * tile_.columns, problem_.step.is_narrow() ? DType::i32 : problem_.step.weight);
+    buffer_ = kernel_.scratch(problem_.length() * tile_.columns,
+                              problem_.step.is_narrow() ? DType::i32 : problem_.step.weight);
     if (needs_totals()) totals_ = kernel_.scratch(tile_.columns, DType::i32);
     return;
   }

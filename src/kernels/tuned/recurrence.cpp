@@ -98,7 +98,8 @@ class Recurrence {
     const Value x = given({1, hidden_ * op_.gates()},
                           [this](const Index& at) { return operand(Recur::projected)({direction_, place_, at[1]}); });
     const auto last = unrolled(op_.state_count(), [&](int which) {
-      return given({1, hidden_}, [this, which](const Index& at) { return states_[state_offset(which, member_, at[1])]; });
+      return given({1, hidden_},
+                   [this, which](const Index& at) { return states_[state_offset(which, member_, at[1])]; });
     });
     const CellWeights weights{{of_direction(Recur::recurrence)}, of_direction(Recur::extra)};
     const std::vector<Value> next = op_.step(0, weights)(x, last);
@@ -114,7 +115,9 @@ class Recurrence {
     for (const Term& arg : call.args)
       operands.push_back(views_.contains(arg) ? views_.at(arg) : problem_.view_of_constant(arg));
     if (call.op() != op_of<MatMul>())
-      return {type, [op = call.op(), attrs = call.attrs, operands](const Index& at) { return op->element(attrs, at, operands); }};
+      return {type, [op = call.op(), attrs = call.attrs, operands](const Index& at) {
+                return op->element(attrs, at, operands);
+              }};
     Problem described{.outer = {directions_}, .channel = Axis(hidden_), .column = Axis(type.shape[1]), .step = step_};
     described.weight = operands[1]({described.channel.at, described.column.at});
     described.is_exact = problem_.is_exact;
@@ -127,13 +130,15 @@ class Recurrence {
     const Expr count = list_running(time);
     for (const StepProduct& each : products_) {
       for_running(count, [&] {
-        for_columns([&](const Expr& column) { kernel_.store(each.inputs, slot_ * hidden_ + column, each.left({0, column})); });
+        for_columns(
+            [&](const Expr& column) { kernel_.store(each.inputs, slot_ * hidden_ + column, each.left({0, column})); });
       });
       for (int rows = 1; rows <= tile_.rows; ++rows) kernel_.branch(count == rows, [&] { multiply(each, rows, trip); });
     }
     for_running(count, [&] {
       for_columns([&](const Expr& column) {
-        const auto next = unrolled(op_.state_count(), [&](int which) { return kernel_.let(next_states_[which]({0, column})); });
+        const auto next =
+            unrolled(op_.state_count(), [&](int which) { return kernel_.let(next_states_[which]({0, column})); });
         for (int which = 0; which < op_.state_count(); ++which)
           kernel_.store(states_, state_offset(which, member_, column), next[which]);
         if (op_.keeps_all) give(time, member_, column, next[0]);
@@ -227,8 +232,9 @@ bool recurs_in_one_kernel(const Call& call) {
 KernelPlan plan_recurrence(const RecurrenceProblem& problem, const Machine& machine) {
   const View& weights = problem.operands[Recur::recurrence];
   const Shape& places = problem.operands[Recur::places].shape();
-  const Tile tile = choose_tile(machine, MultiplyStep::of(weights.dtype(), machine),
-                                {.rows = max(places[1], 1), .columns = weights.shape()[2], .length = estimate(weights.shape()[1])});
+  const Tile tile =
+      choose_tile(machine, MultiplyStep::of(weights.dtype(), machine),
+                  {.rows = max(places[1], 1), .columns = weights.shape()[2], .length = estimate(weights.shape()[1])});
   const double words = estimate(places[0] * weights.shape()[0] * weights.shape()[1]);
   return {fmt::format("recurrence {}", tile.name()),
           [problem, tile](KernelBuilder& kernel) { Recurrence(kernel, problem, tile).emit(); },

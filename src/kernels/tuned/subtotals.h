@@ -6,8 +6,8 @@
 
 namespace isomorph {
 
-/// Keeps a long sum of floats from drifting, as one does whose total has grown large beside its terms. The registers take a
-/// chunk of terms at a time, and hand it to f64 totals in scratch, which a short sum never touches.
+/// Keeps a long sum of floats from drifting, as one does whose total has grown large beside its terms. The registers
+/// take a chunk of terms at a time, and hand it to f64 totals in scratch, which a short sum never touches.
 class Subtotals {
  public:
   /// Each of `sums`, which hold zero, is about to take `terms` terms.

@@ -2,8 +2,8 @@
 
 #include "ops/library/recurrent.h"
 
-#include "ops/library/activations.h"
 #include "ops/cells.h"
+#include "ops/library/activations.h"
 #include "ops/library/indexing.h"
 #include "ops/library/parts.h"
 #include "ops/library/quantization.h"
@@ -28,10 +28,17 @@ Value stacked(Values parts) {
 
 class Recurrence {
  public:
-  Recurrence(const RecurrentOperands& operands, const RecurrentOptions& options, CellKind cell, Values quantization = {})
+  Recurrence(const RecurrentOperands& operands, const RecurrentOptions& options, CellKind cell,
+             Values quantization = {})
       : given_(operands),
         options_(options),
-        op_{cell, {}, options.alphas, options.betas, options.clip.value_or(HUGE_VAL), options.direction == Direction::reverse, options.keeps_all},
+        op_{cell,
+            {},
+            options.alphas,
+            options.betas,
+            options.clip.value_or(HUGE_VAL),
+            options.direction == Direction::reverse,
+            options.keeps_all},
         quantization_(std::move(quantization)),
         directions_(options.direction == Direction::bidirectional ? 2 : 1) {
     if (!given_.x || !given_.weights || !given_.recurrence) bad_argument("x, weights and recurrence are needed");
@@ -149,7 +156,8 @@ class Recurrence {
       parts[Recur::states].push_back(stacked(side.states));
       if (side.weights.extra) parts[Recur::extra].push_back(side.weights.extra);
     }
-    Values operands{stacked(parts[Recur::projected]), places_, stacked(parts[Recur::recurrence]), stacked(parts[Recur::states])};
+    Values operands{stacked(parts[Recur::projected]), places_, stacked(parts[Recur::recurrence]),
+                    stacked(parts[Recur::states])};
     if (!parts[Recur::extra].empty()) operands.push_back(stacked(parts[Recur::extra]));
     return emit(op_, operands);
   }
@@ -160,7 +168,8 @@ class Recurrence {
       Side side = side_of(which);
       const CellStep plain = op_.step(which, side.weights);
       side.states.insert(side.states.end(), extension.inner_states.begin(), extension.inner_states.end());
-      parts.push_back(op_.repeat(which, extension.step ? extension.step(which, plain) : plain, side.projected, places_, side.states));
+      parts.push_back(op_.repeat(which, extension.step ? extension.step(which, plain) : plain, side.projected, places_,
+                                 side.states));
     }
     return concat(parts, 1);
   }

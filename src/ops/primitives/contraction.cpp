@@ -219,7 +219,8 @@ Value conv_transpose(const Value& x, const Value& weights, const Window& window,
     const Value by_tap = transpose(reshape(weights, {groups, sizes[0] / groups, sizes[1], tap_count}), {0, 3, 2, 1});
     const Shape pointwise = joined({{groups * tap_count * sizes[1], sizes[0] / groups}, Shape(rank, 1)});
     const std::vector<std::int64_t> ones(rank, 1);
-    columns = conv(input, widened(reshape(by_tap, pointwise)), {ones, ones, ones, Index(rank, 0), Index(rank, 0)}, groups);
+    columns =
+        conv(input, widened(reshape(by_tap, pointwise)), {ones, ones, ones, Index(rank, 0), Index(rank, 0)}, groups);
   }
   for (std::size_t axis = 0; axis < rank; ++axis) {
     const Expr whole = (x.shape()[axis + 2] - 1) * window.strides[axis] + window.span(axis);

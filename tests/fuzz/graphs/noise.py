@@ -230,7 +230,9 @@ class NoisyRun(Unrolling):
         if node.op_type in ROUND_INSIDE:
             share = max(share, NOISE[self.case.dtypes[node.output[0]]])
         data = 1 if node.op_type in ("Resize", "RoiAlign", "Pow") else len(operands)
-        operands[:data] = [self.shake(x, share * sizes(x)) if x is not None and x.dtype in FLOATS else x for x in operands[:data]]
+        operands[:data] = [
+            self.shake(x, share * sizes(x)) if x is not None and x.dtype in FLOATS else x for x in operands[:data]
+        ]
         if node.op_type == "Attention":  # Its scores are a product like any other.
             operands[:2] = self.flushed(operands[:2])
         elif node.op_type in RECURRENT:

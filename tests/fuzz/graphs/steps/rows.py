@@ -195,7 +195,9 @@ def recur(g):
     direction, count = g.pick(("forward", 1), ("reverse", 1), ("bidirectional", 2))
     weights = [g.weights([count, gates * width, depth], x.dtype, depth) for depth in (x.fixed(2), width)]
     if g.chance(0.5):
-        lengths = g.input([x.shape[1]], np.int32, make=lambda shape: g.random.integers(1, x.least(0) + 1, shape, np.int32))
+        lengths = g.input(
+            [x.shape[1]], np.int32, make=lambda shape: g.random.integers(1, x.least(0) + 1, shape, np.int32)
+        )
         weights += [None, lengths]
     return g.pick(*g.node(operator, x, *weights, hidden_size=width, direction=direction, outputs=2))
 
