@@ -52,6 +52,10 @@ std::int32_t Assembler::schedule(EmittedSchedule emitted, const SymbolSlots& slo
     for (const auto& [value, buffer] : launch.arguments) {
       arguments.push_back({scalars.argument(value), static_cast<std::int32_t>(buffer)});
     }
+    if (!launch.stages.empty()) {
+      schedule.staged.push_back({static_cast<std::int32_t>(schedule.launches.size()), scalars.values(launch.stages),
+                                 scalars.value(launch.least_threads_for_stages), scalars.value(launch.shared_bytes)});
+    }
     schedule.launches.push_back({kernel(std::move(launch.kernel)),
                                  std::move(arguments),
                                  scalars.value(launch.tasks),

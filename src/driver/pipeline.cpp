@@ -66,6 +66,7 @@ constexpr std::array graph_passes{
     Pass{"merge-projections", merge_projections, may_change_bits},
     Pass{"multiply-in-bf16", narrow_factors, uses_bf16},
     Pass{"skip-hidden-keys", skip_hidden_keys, may_change_bits},
+    Pass{"divide-reductions", divide_reductions, optimises},
     Pass{"append-in-place", append_in_place, optimises},
     Pass{"sink-relabels", sink_relabels, optimises},
     Pass{"remove-dead-code", remove_dead_code},

@@ -6,6 +6,7 @@
 
 #include "kernels/vectoriser.h"
 #include "runtime/kernel_abi.h"
+#include "support/error.h"
 
 namespace isomorph {
 
@@ -32,6 +33,15 @@ void KernelBuilder::task_range(const Expr& count, const std::function<void(const
   if (count.is(1)) return body(0, 1);
   const Expr first = code_->pin(code_->add({.step = Step::begin}));
   body(first, code_->pin(code_->add({.step = Step::end})));
+}
+
+Buffer KernelBuilder::set_stages(Shape tasks, const Expr& least_threads, const Expr& count) {
+  ensure(scratch_count_.is(0), "stages need the start of the scratch");
+  stages_ = std::move(tasks);
+  least_threads_for_stages_ = least_threads;
+  shared_count_ = count;
+  const Buffer distance = scratch(2).as(DType::i64);
+  return {.start = cast(DType::index, distance[0]) / size_of(DType::f32)};
 }
 
 void KernelBuilder::loop(const Expr& extent, const LoopBody& body) {
@@ -126,6 +136,9 @@ Launch KernelBuilder::finish() {
   Launch launch = code_->finish();
   launch.tasks = tasks_;
   launch.run = run_;
+  launch.stages = stages_;
+  launch.least_threads_for_stages = least_threads_for_stages_;
+  launch.shared_bytes = shared_count_ * size_of(DType::f32);
   launch.scratch_bytes = scratch_count_ * size_of(DType::f32);
   for (const Instruction& instruction : launch.kernel.code) {
     launch.may_fault |= instruction.step == Step::fault;

@@ -66,6 +66,10 @@ class KernelBuilder {
   void task_range(const Expr& count, const std::function<void(const Expr& first, const Expr& limit)>& body);
   /// Says that tasks share their set-up in runs of `count`.
   void set_run(const Expr& count) { run_ = count; }
+  /// Offers `least_threads` or more another way: stages of so many `tasks`, each of which starts when the one before
+  /// has ended. Their tasks are numbered on from the usual ones. Call it before `scratch`. Gives `count` floats that
+  /// all threads share, which only those tasks may use.
+  Buffer set_stages(Shape tasks, const Expr& least_threads, const Expr& count);
   void loop(const Expr& extent, const LoopBody& body);
   /// Over the part [first, limit) of a counter's extent.
   void loop(const Expr& counter, const Expr& first, const Expr& limit, const Body& body);
@@ -115,6 +119,9 @@ class KernelBuilder {
   Expr tasks_ = 1;
   Expr run_ = 1;
   Expr scratch_count_ = 0;
+  Shape stages_;
+  Expr least_threads_for_stages_ = 0;
+  Expr shared_count_ = 0;
 };
 
 /// The list of `element(0)` to `element(count - 1)`, which are made in that order.

@@ -24,6 +24,10 @@ struct Launch {
   Expr run = 1;
   Expr scratch_bytes = 0;
   bool may_fault = false;
+  /// As in vm::Stages: the tasks of each, if there are any.
+  std::vector<Expr> stages;
+  Expr least_threads_for_stages = 0;
+  Expr shared_bytes = 0;
 
   /// The plain arithmetic that the kernel stands for and the memory that it touches: for profiles, and to tell
   /// whether a second thread is worth waking.

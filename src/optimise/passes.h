@@ -74,6 +74,9 @@ Term flatten_convolutions(const Term& module);
 /// Keeps a tensor in its shape where a normalisation reshapes it into groups of channels, so that any layout suits.
 Term ungroup_channels(const Term& module);
 
+/// Reduces a convolution's large image row by row, and then the rows, so that many threads have work.
+Term divide_reductions(const Term& module);
+
 /// Rounds to bf16 the factors of each f32 convolution and matrix product that `gains` by it, which only the
 /// generators know.
 Term multiply_in_bf16(const Term& module, const std::function<bool(const Call&)>& gains);

@@ -15,6 +15,8 @@ bool call_in_children(void (*renew)());
 
 /// A steady time that takes a few nanoseconds to read, and may be a few milliseconds behind.
 std::int64_t coarse_milliseconds();
+/// That this thread has spent on a CPU. Reading it takes a system call.
+std::int64_t thread_nanoseconds();
 std::uint64_t random_bits();
 bool is_stderr_a_terminal();
 

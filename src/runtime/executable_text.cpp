@@ -94,9 +94,18 @@ std::string schedule_text(const vm::Schedule& schedule) {
       text += fmt::format("  {}: {} bytes\n", name, to_string(schedule.scalars, buffer.bytes));
     }
   }
-  for (const vm::Launch& launch : schedule.launches) {
+  auto staged = schedule.staged.begin();
+  for (std::int32_t position = 0; const vm::Launch& launch : schedule.launches) {
+    std::string tasks = to_string(schedule.scalars, launch.tasks);
+    if (staged != schedule.staged.end() && staged->launch == position) {
+      tasks +=
+          fmt::format(", or from {} threads on in stages of {}", to_string(schedule.scalars, staged->least_threads),
+                      formulas(schedule.scalars, staged->tasks));
+      ++staged;
+    }
+    ++position;
     text += fmt::format("  launch k{}({}) {}, tasks {}{}\n", launch.kernel, comma_list(launch.arguments, argument_text),
-                        launch.method, to_string(schedule.scalars, launch.tasks), comment(launch.origins));
+                        launch.method, tasks, comment(launch.origins));
   }
   return text;
 }

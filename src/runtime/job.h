@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string_view>
 
 #include "runtime/kernel_abi.h"
 
@@ -23,7 +24,13 @@ struct Job {
   std::int64_t scratch_stride;  ///< From one thread's scratch to the next.
   int threads;                  ///< At most `tasks`, the caller included.
   std::int64_t run = 1;         ///< A share is cut only at multiples of this.
+  std::string_view code;        ///< The kernel's, unless the job is too short to repay fetching it.
 
+  /// For each thread to call first. Other layers' data has pushed the code out of the caches, and a core would fetch it
+  /// one miss after another.
+  void fetch_code() const;
+  /// All of it on this thread.
+  Fault run_alone() const;
   /// How many shares a thread looks at, its own first. The caller looks at all, as a worker may not come.
   int shares_for(int thread) const { return thread == 0 || tasks / 4 >= grain * threads ? threads : 1; }
 };
@@ -45,6 +52,23 @@ class alignas(128) Share {
  private:
   std::atomic<std::int64_t> next_{0};
   std::int64_t end_ = 0;
+};
+
+/// One of a launch's vm::Stages.
+class StageJob {
+ public:
+  /// Its `tasks` are numbered from `first` on.
+  StageJob(const Job& launch, std::int64_t first, std::int64_t tasks, std::byte* shared)
+      : launch_(launch), first_(first), tasks_(tasks), shared_(shared) {}
+
+  /// Valid as long as this is.
+  Job job() const;
+
+ private:
+  const Job& launch_;
+  std::int64_t first_;
+  std::int64_t tasks_;
+  std::byte* shared_;
 };
 
 struct Rehearsal {

@@ -37,15 +37,20 @@ MachineCode::MachineCode(const std::string& bytes) {
     if (symbol.kind != elf::Symbol::global_function) continue;
     elf::expect(symbol.section != 0 && symbol.value < image.size() && symbol.size <= image.size() - symbol.value,
                 "has a kernel outside it");
-    offsets_.emplace(file.name_of(symbol, *exports), symbol.value);
+    places_.emplace(file.name_of(symbol, *exports), std::pair(symbol.value, symbol.size));
   }
   image_ = executable_copy(image);
 }
 
 KernelFunction MachineCode::kernel(const std::string& symbol) const {
-  const auto found = offsets_.find(symbol);
-  elf::expect(found != offsets_.end(), "lacks a kernel");
-  return reinterpret_cast<KernelFunction>(const_cast<char*>(image_.get() + found->second));
+  return reinterpret_cast<KernelFunction>(const_cast<char*>(code(symbol).data()));
+}
+
+std::string_view MachineCode::code(const std::string& symbol) const {
+  const auto found = places_.find(symbol);
+  elf::expect(found != places_.end(), "lacks a kernel");
+  const auto [offset, size] = found->second;
+  return {image_.get() + offset, size};
 }
 
 }  // namespace isomorph

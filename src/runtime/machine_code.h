@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "runtime/kernel_abi.h"
 
@@ -16,9 +17,11 @@ class MachineCode {
   explicit MachineCode(const std::string& bytes);
 
   KernelFunction kernel(const std::string& symbol) const;
+  /// Its instructions.
+  std::string_view code(const std::string& symbol) const;
 
  private:
-  std::map<std::string, std::uint64_t> offsets_;
+  std::map<std::string, std::pair<std::uint64_t, std::uint64_t>> places_;  ///< Each kernel's offset and size.
   std::shared_ptr<const char> image_;
 };
 

@@ -48,12 +48,23 @@ struct Launch {
   std::vector<std::string> origins;
 };
 
+/// Another way to make a launch, with the same result, for many threads. Each stage starts when the one before has
+/// ended, and its tasks are numbered on from that one's, or from the launch's own. For those tasks, a thread's scratch
+/// starts with an i64: the distance in bytes from there to memory that all share.
+struct Stages {
+  std::int32_t launch;
+  std::vector<Scalar> tasks;
+  Scalar least_threads;
+  Scalar shared_bytes;
+};
+
 /// A straight run of kernels. A temporary lives from the first launch that names it to the last.
 struct Schedule {
   ScalarProgram scalars;
   std::vector<Buffer> buffers;
   std::vector<Launch> launches;
   std::int32_t faultless = 0;  ///< So many of the last launches never return a fault.
+  std::vector<Stages> staged;
 };
 
 /// What must hold of the sizes: the attributes of the operator `check`.

@@ -83,7 +83,7 @@ Tensor allocate_result(const Schedule& schedule, std::int32_t number, const std:
 ScheduleRunner::ScheduleRunner(const Schedule& schedule)
     : schedule_(schedule),
       uses_(schedule.buffers.size()),
-      splits_(schedule.launches.size()),
+      steps_(schedule.launches.size()),
       addresses_(schedule.buffers.size()) {
   for (Scalar step = 0; step < std::ssize(schedule.scalars); ++step) {
     if (schedule.scalars[step].op == ScalarOp::symbol) symbols_.push_back(step);
@@ -118,18 +118,40 @@ void ScheduleRunner::plan(const std::int64_t* sizes) {
   if (resized) temporary_bytes_ = plan_arena(lifetimes_);
 
   scratch_stride_ = 0;
-  for (std::size_t i = 0; i < splits_.size(); ++i) {
+  offsets_.clear();
+  for (std::size_t i = 0; i < steps_.size(); ++i) {
     const Launch& launch = schedule_.launches[i];
     const std::int64_t tasks = values_[launch.tasks];
-    splits_[i] = {};
+    steps_[i] = {};
     if (tasks <= 0) continue;
     // The CPU fetches lines in pairs, and two threads must share neither.
     scratch_stride_ = std::max(scratch_stride_, round_up(checked(launch.scratch_bytes, launch), 2 * cache_line));
     const std::int64_t time = std::max({values_[launch.work.flops] / flops_per_nanosecond,
                                         values_[launch.work.bytes] / bytes_per_nanosecond, std::int64_t{0}});
-    splits_[i] = {time, threads_for(time, tasks), 1 + tasks / (1 + time / least_piece_nanoseconds)};
+    steps_[i] = {.kernel = launch.kernel,
+                 .threads = threads_for(time, tasks),
+                 .tasks = tasks,
+                 .run = values_[launch.run],
+                 .grain = 1 + (tasks / (1 + time / least_piece_nanoseconds)),
+                 .nanoseconds = time,
+                 .first_argument = offsets_.size(),
+                 .argument_count = launch.arguments.size()};
+    for (const auto& [value, buffer] : launch.arguments) offsets_.push_back({values_[value], buffer});
+  }
+  for (const Stages& stages : schedule_.staged) {
+    Step& step = steps_[stages.launch];
+    if (step.tasks > 0 && step.threads >= values_[stages.least_threads]) step.stages = &stages;
   }
   planned_ = true;
+}
+
+std::int64_t ScheduleRunner::shared_bytes_for(int threads) const {
+  std::int64_t bytes = 0;
+  for (const Stages& stages : schedule_.staged) {
+    if (steps_[stages.launch].stages != nullptr && threads >= values_[stages.least_threads])
+      bytes = std::max(bytes, values_[stages.shared_bytes]);
+  }
+  return bytes;
 }
 
 void ScheduleRunner::locate_buffers(const Frame& frame, Workspace& workspace) {
@@ -145,7 +167,9 @@ void ScheduleRunner::locate_buffers(const Frame& frame, Workspace& workspace) {
     addresses_[number] = const_cast<std::byte*>(bytes.data());
   }
 
-  const std::size_t needed = temporary_bytes_ + workspace.team.threads() * scratch_stride_;
+  // The temporaries, each thread's scratch, and what stages share.
+  const int threads = workspace.team.threads();
+  const std::size_t needed = temporary_bytes_ + (threads * scratch_stride_) + shared_bytes_for(threads);
   if (needed > workspace.arena.size()) {
     // Sizes that creep upward would otherwise cost a new arena each time.
     const std::size_t grown = workspace.arena.size() + workspace.arena.size() / 8;
@@ -157,32 +181,55 @@ void ScheduleRunner::locate_buffers(const Frame& frame, Workspace& workspace) {
   }
 }
 
-void ScheduleRunner::start(std::size_t position, Workspace& workspace, std::byte* scratch, int threads) {
-  const Launch& launch = schedule_.launches[position];
-  const std::int64_t tasks = values_[launch.tasks];
-  if (tasks <= 0) return;
-  std::ranges::transform(launch.arguments, arguments_.begin(), [&](const Argument& argument) {
-    return values_[argument.value] +
-           (argument.buffer < 0 ? 0 : reinterpret_cast<std::intptr_t>(addresses_[argument.buffer]));
+Job ScheduleRunner::job_for(const Step& step, const Workspace& workspace) {
+  const auto offsets = std::span(offsets_).subspan(step.first_argument, step.argument_count);
+  std::ranges::transform(offsets, arguments_.begin(), [&](const Offset& offset) {
+    return offset.value + (offset.buffer < 0 ? 0 : reinterpret_cast<std::intptr_t>(addresses_[offset.buffer]));
   });
-
-  using Clock = std::chrono::steady_clock;
-  const auto begun = workspace.profile != nullptr ? Clock::now() : Clock::time_point();
-  const KernelFunction kernel = workspace.kernels[launch.kernel];
-  // Which fault a team meets first is chance, so a launch that has one is made again by this thread alone.
-  if (threads <= 1 || workspace.team.run({kernel, arguments_.data(), tasks, splits_[position].grain, scratch,
-                                          scratch_stride_, threads, values_[launch.run]}) != Fault::none) {
-    const auto fault = static_cast<Fault>(kernel(arguments_.data(), 0, tasks, scratch));
-    if (fault != Fault::none) fail_after_kernel(fault, scratch, place_of(launch));
-  }
-  if (workspace.profile != nullptr) {
-    workspace.profile->events.push_back({&launch, &launch.method, &launch.origins, begun, Clock::now() - begun,
-                                         values_[launch.work.flops], values_[launch.work.bytes], tasks, threads,
-                                         workspace.team.take_tally().saved});
-  }
+  return {.kernel = workspace.kernels[step.kernel],
+          .arguments = arguments_.data(),
+          .tasks = step.tasks,
+          .grain = step.grain,
+          .scratch = workspace.arena.data() + temporary_bytes_,
+          .scratch_stride = scratch_stride_,
+          .threads = std::min(step.threads, workspace.team.threads()),
+          .run = step.run,
+          .code = step.nanoseconds >= 2 * least_piece_nanoseconds ? workspace.code[step.kernel] : std::string_view()};
 }
 
-/// Also starts all that a kernel must write before reading as NaN.
+void ScheduleRunner::launch(std::size_t position, Workspace& workspace, const Job& job, const auto& work) {
+  using Clock = std::chrono::steady_clock;
+  Profile* const profile = workspace.profile;
+  const auto begun = profile != nullptr ? Clock::now() : Clock::time_point();
+  const Launch& launch = schedule_.launches[position];
+  // Which fault a team meets first is chance, so a launch that has one is made again by this thread alone.
+  if (work() != Fault::none) {
+    if (const Fault fault = job.run_alone(); fault != Fault::none)
+      fail_after_kernel(fault, job.scratch, place_of(launch));
+  }
+  if (profile == nullptr) return;
+  const auto ended = Clock::now();
+  profile->events.push_back({&launch, &launch.method, &launch.origins, begun, ended - begun, values_[launch.work.flops],
+                             values_[launch.work.bytes], job.tasks, job.threads, workspace.team.take_tally().saved});
+  if (profile->cores == 0) return;
+  // A run that is not profiled does not write that down.
+  const auto writing = Clock::now() - ended;
+  profile->events.back().duration += writing;
+  profile->events.back().saved += writing;
+}
+
+Fault ScheduleRunner::run_stages(const Stages& stages, const Job& job, std::byte* shared, const auto& run) const {
+  std::int64_t first = job.tasks;
+  for (const Scalar tasks : stages.tasks) {
+    const StageJob stage(job, first, values_[tasks], shared);
+    if (const Fault fault = run(stage.job()); fault != Fault::none) return fault;
+    first += values_[tasks];
+  }
+  return Fault::none;
+}
+
+/// Also starts all that a kernel must write before reading as NaN, and cuts its tasks at odd places, as threads might.
+/// With the guard at the end, it runs in stages if it can.
 void ScheduleRunner::run_guarded(Workspace& workspace, bool at_end) {
   const auto poisoned = [&](std::size_t bytes) {
     Pages pages = Pages::guarded(bytes, at_end);
@@ -197,10 +244,26 @@ void ScheduleRunner::run_guarded(Workspace& workspace, bool at_end) {
       std::copy_n(homes[number], copy.size(), copy.data());
     addresses_[number++] = copy.data();
   }
-  for (std::size_t position = 0; const Launch& launch : schedule_.launches) {
-    const std::int64_t scratch_bytes =
-        values_[launch.tasks] > 0 ? round_up(values_[launch.scratch_bytes], cache_line) : 0;
-    start(position++, workspace, poisoned(scratch_bytes).data(), 1);
+  for (std::size_t position = 0; position < steps_.size(); ++position) {
+    if (steps_[position].tasks <= 0) continue;
+    const Pages scratch = poisoned(round_up(values_[schedule_.launches[position].scratch_bytes], cache_line));
+    Job job = job_for(steps_[position], workspace);
+    job.scratch = scratch.data();
+    job.threads = 1;
+    const auto in_pieces = [&](const Job& whole) {
+      std::int32_t fault = 0;
+      for (std::int64_t begin = 0, end = 1; begin < whole.tasks && fault == 0;
+           begin = std::exchange(end, (2 * end) + 1)) {
+        std::memset(scratch.data(), 0xff, scratch.size());
+        fault = whole.kernel(whole.arguments, begin, std::min(end, whole.tasks), whole.scratch);
+      }
+      return static_cast<Fault>(fault);
+    };
+    const auto stages = std::ranges::find(schedule_.staged, static_cast<std::int32_t>(position), &Stages::launch);
+    launch(position, workspace, job, [&] {
+      if (!at_end || stages == schedule_.staged.end()) return in_pieces(job);
+      return run_stages(*stages, job, poisoned(values_[stages->shared_bytes]).data(), in_pieces);
+    });
     check_interrupt();
   }
   for (std::size_t number = 0; number < copies.size(); ++number) {
@@ -217,25 +280,33 @@ void ScheduleRunner::prepare(const Frame& frame, Workspace& workspace) {
   launched_ = 0;
   if (const auto at_end = guard_at_end()) {
     run_guarded(workspace, *at_end);
-    launched_ = splits_.size();
+    launched_ = steps_.size();
   }
 }
 
 void ScheduleRunner::launch_next(Workspace& workspace) {
-  const int threads = std::min(splits_[launched_].threads, workspace.team.threads());
-  start(launched_++, workspace, workspace.arena.data() + temporary_bytes_, threads);
+  const std::size_t position = launched_++;
+  if (steps_[position].tasks <= 0) return;
+  const Job job = job_for(steps_[position], workspace);
+  Team& team = workspace.team;
+  const auto with_team = [&](const Job& each) { return team.run(each); };
+  launch(position, workspace, job, [&] {
+    const Stages* const stages = steps_[position].stages;
+    if (stages == nullptr || team.threads_at_hand() < values_[stages->least_threads]) return with_team(job);
+    return run_stages(*stages, job, job.scratch + (team.threads() * scratch_stride_), with_team);
+  });
 }
 
 void ScheduleRunner::run_up_to(std::size_t limit, Workspace& workspace) {
   while (launched_ < limit) {
     launch_next(workspace);
-    if (splits_[launched_ - 1].nanoseconds >= least_piece_nanoseconds) check_interrupt();
+    if (steps_[launched_ - 1].nanoseconds >= least_piece_nanoseconds) check_interrupt();
   }
 }
 
 void ScheduleRunner::run(const Frame& frame, Workspace& workspace) {
   prepare(frame, workspace);
-  run_up_to(splits_.size(), workspace);
+  run_up_to(steps_.size(), workspace);
 }
 
 /// Ctrl-C waits for them. So they take a moment, or at most so long that copying the results would be noticed.
@@ -247,9 +318,9 @@ std::size_t ScheduleRunner::start_of_last_launches() const {
     if (buffer.kind == Buffer::Kind::result) copy_time += 2 * values_[buffer.bytes] / bytes_per_nanosecond;
   }
   std::int64_t time_left = std::max(moment, copies_that_are_noticed * copy_time);
-  std::size_t position = splits_.size();
-  for (; position > 0 && std::cmp_less(splits_.size() - position, schedule_.faultless); --position) {
-    time_left -= splits_[position - 1].nanoseconds;
+  std::size_t position = steps_.size();
+  for (; position > 0 && std::cmp_less(steps_.size() - position, schedule_.faultless); --position) {
+    time_left -= steps_[position - 1].nanoseconds;
     if (time_left < 0) break;
   }
   return position;
@@ -287,7 +358,7 @@ bool ScheduleRunner::redirect(const std::byte* data, std::span<std::byte> to) {
 }
 
 void ScheduleRunner::finish(Workspace& workspace) {
-  while (launched_ < splits_.size()) launch_next(workspace);
+  while (launched_ < steps_.size()) launch_next(workspace);
 }
 
 }  // namespace isomorph::vm

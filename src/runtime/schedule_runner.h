@@ -25,6 +25,7 @@ struct Frame {
 /// What the schedules of one run share. They never overlap in time, so one arena serves all.
 struct Workspace {
   std::span<const KernelFunction> kernels;
+  std::span<const std::string_view> code;  ///< Of each kernel.
   Team team;
   Pages arena;
   Profile* profile = nullptr;
@@ -47,11 +48,23 @@ class ScheduleRunner {
   void finish(Workspace& workspace);
 
  private:
-  /// How one launch is divided.
-  struct Split {
-    std::int64_t nanoseconds = 0;  ///< A rough guess, for one core.
-    int threads = 1;               ///< That it can keep busy.
+  /// All that starting one launch needs. Kernels empty the caches, so these and their arguments are read in a row.
+  struct Step {
+    std::int32_t kernel = 0;
+    int threads = 1;  ///< That it can keep busy.
+    std::int64_t tasks = 0;
+    std::int64_t run = 1;
     std::int64_t grain = 1;
+    std::int64_t nanoseconds = 0;  ///< A rough guess, for one core.
+    std::size_t first_argument = 0;
+    std::size_t argument_count = 0;
+    const Stages* stages = nullptr;  ///< Null unless it has the threads for them.
+  };
+
+  /// An Argument with its value.
+  struct Offset {
+    std::int64_t value;
+    std::int32_t buffer;
   };
 
   /// The positions of the first and the last launch that name a buffer.
@@ -63,11 +76,16 @@ class ScheduleRunner {
   void plan(const std::int64_t* sizes);
   void prepare(const Frame& frame, Workspace& workspace);
   std::size_t start_of_last_launches() const;
+  /// `run` does one job.
+  Fault run_stages(const Stages& stages, const Job& job, std::byte* shared, const auto& run) const;
+  std::int64_t shared_bytes_for(int threads) const;
   void launch_next(Workspace& workspace);
   void run_up_to(std::size_t limit, Workspace& workspace);
   void locate_buffers(const Frame& frame, Workspace& workspace);
   void run_guarded(Workspace& workspace, bool at_end);
-  void start(std::size_t position, Workspace& workspace, std::byte* scratch, int threads);
+  Job job_for(const Step& step, const Workspace& workspace);
+  /// `work` gives the Fault.
+  void launch(std::size_t position, Workspace& workspace, const Job& job, const auto& work);
 
   const Schedule& schedule_;
   std::vector<Scalar> symbols_;
@@ -77,7 +95,8 @@ class ScheduleRunner {
 
   bool planned_ = false;
   std::vector<std::int64_t> values_;
-  std::vector<Split> splits_;
+  std::vector<Step> steps_;
+  std::vector<Offset> offsets_;
   std::int64_t temporary_bytes_ = 0;
   std::int64_t scratch_stride_ = 0;
 

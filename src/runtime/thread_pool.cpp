@@ -46,6 +46,7 @@ enum class State : std::uint32_t { idle, parked, posted, running };
 struct Part {
   /// `between` is called after each piece.
   Fault do_with(const auto& between) const {
+    job.fetch_code();
     std::int32_t fault = 0;
     for (int step = 0; step < job.shares_for(thread); ++step) {
       while (const auto piece = shares[(thread + step) % job.threads].take(job)) {
@@ -129,7 +130,8 @@ class Pool {
   Allowance allowance(int threads, int cpus) const {
     const std::int64_t demand = demand_.load(std::memory_order_relaxed);
     const std::int64_t fair = ceil_div(std::int64_t{cpus} * threads, demand % one_team);
-    return {static_cast<int>(std::min<std::int64_t>(threads, fair)), static_cast<int>(cpus - (demand / one_team))};
+    const std::int64_t seats = std::max<std::int64_t>(cpus - (demand / one_team), 0);
+    return {static_cast<int>(std::min({std::int64_t{threads}, fair, seats + 1})), static_cast<int>(seats)};
   }
 
   /// Adds free workers to `team`, which has room for them, until it has `wanted`.
@@ -220,9 +222,20 @@ Team::Team(int threads) : threads_(threads), cpus_(threads) {
   shares_ = std::vector<Share>(threads);
 }
 
+int Team::threads_at_hand() {
+  if (imagined_cores_ > 0 || threads_ < 2) return threads();
+  start_work();
+  return shared_pool().allowance(threads_, cpus_).threads;
+}
+
+void Team::start_work() {
+  forget_parents_pool();
+  if (!std::exchange(is_at_work_, true)) shared_pool().count(1, threads_);
+}
+
 Fault Team::run(Job job) {
   // A task may itself have work to divide.
-  if (is_in_job_) return static_cast<Fault>(job.kernel(job.arguments, 0, job.tasks, job.scratch));
+  if (is_in_job_ || (job.threads < 2 && imagined_cores_ == 0)) return job.run_alone();
   tally_.tasks += job.tasks;
   tally_.threads = std::max(tally_.threads, job.threads);
   const auto leave = [](Team* team) { team->is_in_job_ = false; };
@@ -237,18 +250,17 @@ Fault Team::run(Job job) {
 
 Fault Team::run_together(Job job) {
   Pool& pool = shared_pool();
-  forget_parents_pool();
-  if (!std::exchange(is_at_work_, true)) pool.count(1, threads_);
+  start_work();
   const Pool::Allowance allowed = pool.allowance(threads_, cpus_);
-  for (; std::ssize(workers_) > std::max(0, std::min(allowed.threads - 1, allowed.seats)); workers_.pop_back())
+  for (; std::ssize(workers_) >= allowed.threads; workers_.pop_back())
     workers_.back()->is_lent.store(false, std::memory_order_release);
-  job.threads = std::min({job.threads, allowed.threads, 1 + std::max(allowed.seats, 0)});
+  job.threads = std::min(job.threads, allowed.threads);
   pool.lend(workers_, job.threads - 1, allowed.seats);
   // Another team lets go of workers when its own job ends, which only a long job can count on.
   constexpr std::int64_t grains_in_a_long_job = 100;
   if (job.tasks / job.grain < grains_in_a_long_job)
     job.threads = std::min(job.threads, 1 + static_cast<int>(workers_.size()));
-  if (job.threads < 2) return static_cast<Fault>(job.kernel(job.arguments, 0, job.tasks, job.scratch));
+  if (job.threads < 2) return job.run_alone();
 
   Share::deal(job, shares_);
   int posted = 0;

@@ -39,6 +39,8 @@ class Team {
 
   /// The most that a job may ask for.
   int threads() const { return imagined_cores_ > 0 ? imagined_cores_ : threads_; }
+  /// The most that a job would get now, beside the other teams at work.
+  int threads_at_hand();
   /// Never throws, unless it rehearses.
   Fault run(Job job);
   /// Likewise for work that is no kernel.
@@ -52,6 +54,7 @@ class Team {
 
  private:
   Fault run_together(Job job);
+  void start_work();
   void forget_parents_pool() noexcept;
 
   int threads_;

@@ -57,7 +57,7 @@ class VirtualMachine::Run {
   explicit Run(const VirtualMachine& machine)
       : machine_(machine),
         program_(machine.executable_.program),
-        workspace_{.kernels = machine.kernels_, .team = Team(machine.threads_)},
+        workspace_{.kernels = machine.kernels_, .code = machine.kernel_code_, .team = Team(machine.threads_)},
         runners_(program_.schedules.size()) {}
 
   Object call(const vm::Function& function, std::span<const Object> arguments, const CallOptions& options) {
@@ -316,7 +316,10 @@ VirtualMachine::VirtualMachine(Executable executable, int threads)
       code_(runs_here_ ? executable_.machine_code : ""),
       constants_(executable_.constants.begin(), executable_.constants.end()) {
   if (!runs_here_) return;
-  for (const std::string& symbol : executable_.program.kernels) kernels_.push_back(code_.kernel(symbol));
+  for (const std::string& symbol : executable_.program.kernels) {
+    kernels_.push_back(code_.kernel(symbol));
+    kernel_code_.push_back(code_.code(symbol));
+  }
   for (const std::string& name : executable_.program.builtins) {
     builtins_.push_back(find_builtin(name));
     ensure(builtins_.back() != nullptr, "there is no builtin " + name);

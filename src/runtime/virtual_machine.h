@@ -42,6 +42,7 @@ class VirtualMachine {
   bool runs_here_;
   MachineCode code_;
   std::vector<KernelFunction> kernels_;
+  std::vector<std::string_view> kernel_code_;
   std::vector<Builtin> builtins_;
   std::vector<Object> constants_;
 

@@ -119,7 +119,7 @@ class Fuser {
 
   /// Lets the pointwise convolution after a depthwise one compute it in cache, if its pixels fill whole words.
   void chain_depthwise(std::size_t end) {
-    constexpr double least_pixels = 128;  // Threads that share one band would each compute all of it.
+    constexpr double least_pixels = 128;  // Threads that divide fewer would each fetch all the weights.
     FusedCall& last = calls_[end];
     if (!last.anchor || calls_[*last.anchor].kind != ContractionKind::depthwise) return;
     if (last.is_result || last.users.size() != 1 || !(last.type.shape[1] * size_of(last.type.dtype) % 4).is(0)) return;

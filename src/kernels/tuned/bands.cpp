@@ -6,10 +6,10 @@
 namespace isomorph {
 namespace {
 
-/// Two threads share an even number of bands equally.
+/// With an even number of bands, a cut in the middle of the work prepares none twice.
 Expr even_unless_one(const Expr& count) { return min(count + count % 2, count * 2 - 1); }
 
-/// Among heights near `wanted`, the one whose bands keep the busier of two threads on the fewest runs.
+/// Among heights near `wanted`, the one whose bands have the fewest runs, in all and in the larger half.
 std::int64_t best_band_rows(std::int64_t height, std::int64_t width, std::int64_t wanted, std::int64_t multiple) {
   if (wanted >= height) return std::max<std::int64_t>(height, 1);
   std::int64_t best = wanted;
@@ -43,15 +43,40 @@ Bands::Bands(const Expr& height, const Expr& width, std::int64_t pixels, std::in
   across = ceil_div(width, band_width);
 }
 
-Band Bands::at(KernelBuilder& kernel, const Expr& row, const Expr& column) const {
+Band Bands::at(KernelBuilder& kernel, const Index& position) const {
+  const Expr& row = position.end()[-2];
+  const Expr& column = position.back();
   return {row * band_rows, column * band_width, kernel.let(piece_of(height, band_rows, row)),
           kernel.let(piece_of(width, band_width, column))};
+}
+
+TaskGrid Bands::grid(Shape outer, std::int64_t pixels) const {
+  const auto slices = [*this, pixels](const Index& position) {
+    return ceil_div(piece_of(height, band_rows, position.end()[-2]) * piece_of(width, band_width, position.back()),
+                    pixels);
+  };
+  return {std::move(outer), {down, across}, slices};
 }
 
 Band Bands::after(KernelBuilder& kernel, const Band& band) const {
   const Expr wraps = across.is(1) ? boolean(true) : band.x + band_width >= width;
   return {kernel.let(select(wraps, band.y + band_rows, band.y)), kernel.let(select(wraps, 0, band.x + band_width)),
           band_rows, band_width};
+}
+
+Band bounds_of(KernelBuilder& kernel, const Band& band, const Span& pixels) {
+  if (band.rows.is(1)) return {0, pixels.first, 1, kernel.let(pixels.limit - pixels.first)};
+  const Expr top = kernel.let(pixels.first / band.width);
+  return {top, 0, kernel.let(ceil_div(pixels.limit, band.width) - top), band.width};
+}
+
+void for_rows(KernelBuilder& kernel, const Band& band, const Span& pixels,
+              const std::function<void(const Expr&, const Span&)>& body) {
+  const Band bounds = bounds_of(kernel, band, pixels);
+  for_span(kernel, band.rows, {bounds.y, bounds.y + bounds.rows}, [&](const Expr& row) {
+    const Expr start = row * band.width;
+    body(row, {kernel.let(max(pixels.first - start, 0)), kernel.let(min(pixels.limit - start, band.width))});
+  });
 }
 
 PixelFinder pixel_finder(KernelBuilder& kernel, const Band& band) {

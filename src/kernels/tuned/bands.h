@@ -1,7 +1,7 @@
 #pragma once
 
 #include <utility>
-#include "kernels/builder.h"
+#include "kernels/tuned/tasks.h"
 
 namespace isomorph {
 
@@ -22,7 +22,10 @@ struct Band {
 struct Bands {
   /// Where the sizes are known, few pixels are left over when each band is cut into runs of `multiple`.
   Bands(const Expr& height, const Expr& width, std::int64_t pixels, std::int64_t multiple, std::int64_t widest);
-  Band at(KernelBuilder& kernel, const Expr& row, const Expr& column) const;
+  /// Of the band at a position of `grid`.
+  Band at(KernelBuilder& kernel, const Index& position) const;
+  /// The tasks of an image for each `outer` index, with slices of `pixels`.
+  TaskGrid grid(Shape outer, std::int64_t pixels) const;
   /// The next band, at full size even if the image ends sooner.
   Band after(KernelBuilder& kernel, const Band& band) const;
 
@@ -33,6 +36,12 @@ struct Bands {
   Expr down;  ///< How many bands there are in each direction.
   Expr across;
 };
+
+/// Of a span of the band's pixels that is not empty: each row that it touches, and its positions there.
+void for_rows(KernelBuilder& kernel, const Band& band, const Span& pixels,
+              const std::function<void(const Expr& row, const Span& positions)>& body);
+/// The rectangle around such a span, counted from the band's corner.
+Band bounds_of(KernelBuilder& kernel, const Band& band, const Span& pixels);
 
 /// The row and position in a band, counted from its corner, of its pixel number `pixel`.
 using PixelFinder = std::function<std::pair<Expr, Expr>(const Expr& pixel)>;

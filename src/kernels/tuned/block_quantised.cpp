@@ -72,16 +72,27 @@ class BlockQuantisedProduct {
     spill_ = kernel_.scratch((may_unpack ? tall_ : height) * width_);
     if (may_unpack) unpacked_ = kernel_.scratch(select(band_rows > height, blocks_ * block_ * width_, 0));
 
-    const Shape grid{ceil_div(all_rows, most_rows), panels_};
-    kernel_.tasks(product(grid), [&](const Expr& task, const Expr& is_first) {
-      const Index position = split_position(kernel_, task, grid);
-      const Expr top = position[0] * most_rows;
-      const Expr rows = kernel_.let(min(all_rows - top, most_rows));
-      kernel_.branch(is_first || position[1] == 0,
-                     [&] { kernel_.loop(rows, [&](const Expr& row) { stage(top, row); }); });
-      kernel_.branch(
-          may_unpack ? rows > height : boolean(false), [&] { multiply_unpacked(top, rows, position[1]); },
-          [&] { multiply_packed(top, rows, height, position[1]); });
+    constexpr double staging_cycles = 3;  // For each vector.
+    const auto rows_in = [&](const Index& band) { return min(all_rows - band[0] * most_rows, most_rows); };
+    const TaskGrid grid{.bands = {ceil_div(all_rows, most_rows)},
+                        .slices = [&](const Index& band) { return ceil_div(rows_in(band), height); },
+                        .panels = panels_,
+                        .preparing = staging_cycles * estimate(band_rows * blocks_ * block_) / lanes_,
+                        .fetching = cycles_to_fetch(static_cast<double>(blocks_ * block_ * columns_) *
+                                                    (may_unpack ? sizeof(float) : bits_ / 8.0))};
+    share_bands(kernel_, grid, [&](const BandShare& share) {
+      const Expr top = share.position[0] * most_rows;
+      const Expr rows = kernel_.let(rows_in(share.position));
+      const auto rows_of = [&](const Span& slices) {
+        return Span{slices.first * height, kernel_.let(min(slices.limit * height, rows))};
+      };
+      for_span(kernel_, rows, rows_of(share.slices), [&](const Expr& row) { stage(top, row); });
+      share.for_panels([&](const Expr& panel, const Span& slices) {
+        const Span mine = rows_of(slices);
+        kernel_.branch(
+            may_unpack ? mine.limit - mine.first > height : boolean(false),
+            [&] { multiply_unpacked(top, mine, panel); }, [&] { multiply_packed(top, mine, height, panel); });
+      });
     });
   }
 
@@ -172,9 +183,13 @@ class BlockQuantisedProduct {
                   kernel_.lane(lanes_)];
   }
 
-  void multiply_packed(const Expr& top, const Expr& rows, int height, const Expr& panel) {
-    kernel_.loop(rows / height, [&](const Expr& tile) { emit_tile(top, tile * height, height, panel); });
-    kernel_.loop(rows % height, [&](const Expr& row) { emit_tile(top, rows / height * height + row, 1, panel); });
+  void multiply_packed(const Expr& top, const Span& rows, int height, const Expr& panel) {
+    const Expr count = rows.limit - rows.first;
+    if (!provably(product(row_shape_) < height))
+      kernel_.loop(count / height,
+                   [&](const Expr& tile) { emit_tile(top, rows.first + tile * height, height, panel); });
+    if (!(product(row_shape_) % height).is(0))
+      kernel_.loop(count % height, [&](const Expr& row) { emit_tile(top, rows.limit - 1 - row, 1, panel); });
   }
 
   void emit_tile(const Expr& top, const Expr& first, int rows, const Expr& panel) {
@@ -282,7 +297,7 @@ class BlockQuantisedProduct {
 
   Expr vector_at(const Expr& row, int vector) { return row * width_ + vector * lanes_ + kernel_.lane(lanes_); }
 
-  void multiply_unpacked(const Expr& top, const Expr& rows, const Expr& panel) {
+  void multiply_unpacked(const Expr& top, const Span& rows, const Expr& panel) {
     const int fields = 32 / bits_;
     kernel_.loop(blocks_, [&](const Expr& block) {
       kernel_.loop(words_, [&](const Expr& word) {
@@ -293,14 +308,15 @@ class BlockQuantisedProduct {
         }
       });
     });
-    kernel_.loop(ceil_div(rows, tall_), [&](const Expr& tile) {
-      // Rows past the band's end repeat its last.
+    kernel_.loop(ceil_div(rows.limit - rows.first, tall_), [&](const Expr& tile) {
+      const Expr first = rows.first + tile * tall_;
+      // Rows past the end repeat the last.
       const auto starts =
-          unrolled(tall_, [&](int row) { return kernel_.let(min(tile * tall_ + row, rows - 1) * blocks_); });
+          unrolled(tall_, [&](int row) { return kernel_.let(min(first + row, rows.limit - 1) * blocks_); });
       for (int i = 0; i < tall_ * vectors; ++i) kernel_.store(spill_, vector_at(0, i), constant(DType::f32, 0));
       kernel_.evict();
       kernel_.loop(blocks_, [&](const Expr& block) { add_unpacked_block(starts, block, panel); });
-      finish(top + tile * tall_, kernel_.let(min(rows - tile * tall_, tall_)), panel);
+      finish(top + first, kernel_.let(min(rows.limit - first, tall_)), panel);
     });
   }
 

@@ -28,8 +28,9 @@ int choose_run(const Problem& problem, const Machine& machine, const Expr& width
 
 class DepthwiseTile {
  public:
-  DepthwiseTile(KernelBuilder& kernel, const Problem& problem, int run)
-      : kernel_(kernel), problem_(problem), run_(run) {}
+  /// For those `vectors` of the columns.
+  DepthwiseTile(KernelBuilder& kernel, const Problem& problem, int run, Span vectors)
+      : kernel_(kernel), problem_(problem), run_(run), vectors_(std::move(vectors)) {}
 
   /// The pixels from `first` on in result row `row`, as far as they are below `limit`.
   void emit(const Expr& row, const Expr& first, const Expr& limit, bool is_interior) {
@@ -37,24 +38,27 @@ class DepthwiseTile {
     const Expr top = row * y.stride - y.pad;
     const LiveTaps live = skips_padding_ ? LiveTaps(kernel_, y, row, row) : LiveTaps(y);
     const Expr tap_limit = kernel_.let(live.limit);
-    kernel_.for_vectors(problem_.column.extent, problem_.step.lanes(kernel_.machine()), [&](const Expr& columns) {
-      const Expr tap = counter("tap", y.taps());
-      const Expr zero = constant(problem_.step.sum, 0);
-      const auto sums = unrolled(run_, [&](int) { return kernel_.declare(zero, kernel_.lanes_of(columns)); });
-      const Axis& channel = problem_.channel;
-      Subtotals subtotals(kernel_, sums, problem_.length());
-      subtotals.loop(tap, live.first, tap_limit, channel.extent * problem_.x.taps(), [&] {
-        const auto add_row = [&] {
-          add_kernel_row(sums, subtotals, top + tap * y.dilation, tap, first, columns, is_interior);
-        };
-        channel.extent.is(1) ? add_row() : subtotals.loop(channel.at, 0, channel.extent, problem_.x.taps(), add_row);
-      });
-      subtotals.finish();
-      for (int i = 0; i < run_; ++i) {
-        kernel_.branch(i == 0 || is_interior ? boolean(true) : first + i < limit,
-                       [&] { problem_.finish(kernel_, row, first + i, columns, kernel_.read(sums[i])); });
-      }
-    });
+    kernel_.for_vectors(
+        problem_.column.extent, problem_.step.lanes(kernel_.machine()), vectors_.first, vectors_.limit,
+        [&](const Expr& columns) {
+          const Expr tap = counter("tap", y.taps());
+          const Expr zero = constant(problem_.step.sum, 0);
+          const auto sums = unrolled(run_, [&](int) { return kernel_.declare(zero, kernel_.lanes_of(columns)); });
+          const Axis& channel = problem_.channel;
+          Subtotals subtotals(kernel_, sums, problem_.length());
+          subtotals.loop(tap, live.first, tap_limit, channel.extent * problem_.x.taps(), [&] {
+            const auto add_row = [&] {
+              add_kernel_row(sums, subtotals, top + tap * y.dilation, tap, first, columns, is_interior);
+            };
+            channel.extent.is(1) ? add_row()
+                                 : subtotals.loop(channel.at, 0, channel.extent, problem_.x.taps(), add_row);
+          });
+          subtotals.finish();
+          for (int i = 0; i < run_; ++i) {
+            kernel_.branch(i == 0 || is_interior ? boolean(true) : first + i < limit,
+                           [&] { problem_.finish(kernel_, row, first + i, columns, kernel_.read(sums[i])); });
+          }
+        });
   }
 
  private:
@@ -102,39 +106,54 @@ class DepthwiseTile {
   KernelBuilder& kernel_;
   const Problem& problem_;
   int run_;
+  Span vectors_;
   bool skips_padding_ = has_finite_weights(problem_, kernel_.constants());
 };
 
+Expr vectors_in(const Problem& problem, const Machine& machine) {
+  return ceil_div(problem.column.extent, problem.step.lanes(machine));
+}
+
+void emit_tiles(KernelBuilder& kernel, const Problem& problem, const Band& band, const Span& pixels,
+                const Span& vectors) {
+  const Slide& x = problem.x;
+  const int run = choose_run(problem, kernel.machine(), band.width);
+  DepthwiseTile tile(kernel, problem, run, vectors);
+  for_rows(kernel, band, pixels, [&](const Expr& row, const Span& in_row) {
+    for_span(kernel, ceil_div(band.width, run), {in_row.first / run, ceil_div(in_row.limit, run)},
+             [&](const Expr& number) {
+               const Expr first = band.x + number * run;
+               const Expr limit = band.x + band.width;
+               const Expr left = first * x.stride - x.pad;
+               const auto emit_tile = [&](bool is_interior) { tile.emit(band.y + row, first, limit, is_interior); };
+               // Few tiles of a narrow image are clear of both edges, so those would not repay their own code.
+               if (estimate(x.result.extent) < 4 * run) return emit_tile(false);
+               kernel.branch(
+                   left >= 0 && left + x.reach(run) <= x.source.extent && first + run <= limit,
+                   [&] { emit_tile(true); }, [&] { emit_tile(false); });
+             });
+  });
+}
+
+/// A band is a row, and a slice one vector of its columns, unless those are too few to be worth a loop.
 void emit_depthwise(KernelBuilder& kernel, const Problem& problem) {
   const Problem packed = with_adjacent_columns(problem, kernel.constants());
   const Bands bands(packed.y.result.extent, packed.x.result.extent, 1, 8, packed.y.result.extent.is(1) ? 64 : 1024);
-  Shape grid = packed.outer_extents();
-  grid.insert(grid.end(), {bands.down, bands.across});
-  kernel.tasks(product(grid), [&](const Expr& task, const Expr&) {
-    const Index position = split_position(kernel, task, grid);
-    emit_depthwise_band(kernel, packed.at(position), bands.at(kernel, position.end()[-2], position.back()));
+  const Expr vectors = vectors_in(packed, kernel.machine());
+  const bool is_sliced = estimate(vectors) >= 4;
+  const TaskGrid grid{
+      packed.outer_extents(), {bands.down, bands.across}, [&](const Index&) { return is_sliced ? vectors : 1; }};
+  share_bands(kernel, grid, [&](const BandShare& share) {
+    const Band band = bands.at(kernel, share.position);
+    emit_tiles(kernel, packed.at(share.position), band, {0, band.rows * band.width},
+               is_sliced ? share.slices : Span{0, vectors});
   });
 }
 
 }  // namespace
 
-void emit_depthwise_band(KernelBuilder& kernel, const Problem& problem, const Band& band) {
-  const Slide& x = problem.x;
-  const int run = choose_run(problem, kernel.machine(), band.width);
-  DepthwiseTile tile(kernel, problem, run);
-  kernel.loop(band.rows, [&](const Expr& row) {
-    kernel.loop(ceil_div(band.width, run), [&](const Expr& number) {
-      const Expr first = band.x + number * run;
-      const Expr limit = band.x + band.width;
-      const Expr left = first * x.stride - x.pad;
-      const auto emit_tile = [&](bool is_interior) { tile.emit(band.y + row, first, limit, is_interior); };
-      // Few tiles of a narrow image are clear of both edges, so those would not repay their own code.
-      if (estimate(x.result.extent) < 4 * run) return emit_tile(false);
-      kernel.branch(
-          left >= 0 && left + x.reach(run) <= x.source.extent && first + run <= limit, [&] { emit_tile(true); },
-          [&] { emit_tile(false); });
-    });
-  });
+void emit_depthwise_band(KernelBuilder& kernel, const Problem& problem, const Band& band, const Span& pixels) {
+  emit_tiles(kernel, problem, band, pixels, {0, vectors_in(problem, kernel.machine())});
 }
 
 std::optional<Proposal> plan_depthwise(const Problem& problem, const Machine& machine, const Constants&) {

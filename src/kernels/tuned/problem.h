@@ -127,7 +127,7 @@ std::vector<std::int64_t> stepped(const std::vector<std::int64_t>& offsets, std:
 /// Makes the problem read its weights, if they are known, from a copy in which columns are adjacent.
 Problem with_adjacent_columns(Problem problem, Constants& constants);
 
-/// A band of a depthwise problem, as loops inside a task.
-void emit_depthwise_band(KernelBuilder& kernel, const Problem& problem, const Band& band);
+/// At least those `pixels` of a band of a depthwise problem, as loops inside a task.
+void emit_depthwise_band(KernelBuilder& kernel, const Problem& problem, const Band& band, const Span& pixels);
 
 }  // namespace isomorph

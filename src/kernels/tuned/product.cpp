@@ -1,4 +1,4 @@
-// Direct convolution and matrix products. A task multiplies one band of pixels by one panel of weights, a tile at a
+// Direct convolution and matrix products. A thread multiplies one band of pixels by one panel of weights, a tile at a
 // time.
 
 #include <algorithm>
@@ -23,33 +23,12 @@ class Product {
     const auto orders = reorders ? borders_first(problem_, bands_, tile_.rows) : std::nullopt;
     if (orders) orders_ = kernel_.constants().add(*orders);
 
-    Shape grid = problem_.outer_extents();
-    grid.insert(grid.end(), {bands_.down, bands_.across, panels_.count()});
-    if (plan_.staging.is_staged) kernel_.set_run(panels_.count());
-    kernel_.tasks(product(grid), [&](const Expr& number, const Expr& is_first) {
-      const Index position = split_position(kernel_, number, grid);
-      const Band band = bands_.at(kernel_, position.end()[-3], position.end()[-2]);
-      const Expr& panel = position.back();
-      Lookahead ahead(kernel_);
-      source_.prepare(position, band, is_first || panel == 0, bands_.after(kernel_, band), ahead);
-      const auto emit_tiles = [&](const Band& part) {
-        const Task task{position,
-                        problem_.at(position),
-                        part,
-                        finder_for(part, position.end()[-3] * bands_.across + position.end()[-2]),
-                        kernel_.let(part.rows * part.width),
-                        panel,
-                        panels_.prepare(position, panel)};
-        const Expr tiles = kernel_.let(ceil_div(task.pixels, tile_.rows));
-        ahead.plan(tiles * panels_.count());
-        const Stream next_panel = plan_.cuts_at_borders ? Stream() : stream_for(task, tiles);
-        kernel_.loop(tiles, [&](const Expr& tile) {
-          ahead.fetch(panel * tiles + tile);
-          emit_tile(task, tile * tile_.rows, next_panel.after(tile * problem_.length()));
-        });
-      };
-      plan_.cuts_at_borders ? for_like_taps(kernel_, problem_, band, emit_tiles) : emit_tiles(band);
-    });
+    TaskGrid grid = bands_.grid(problem_.outer_extents(), tile_.rows);
+    grid.panels = panels_.count();
+    grid.preparing = source_.cycles_per_pixel() * estimate(bands_.band_rows * bands_.band_width);
+    const double word_bytes = size_of(problem_.step.sum) * (panels_.are_known() ? 1 : 3);  // Others are packed first.
+    grid.fetching = cycles_to_fetch(word_bytes * estimate(problem_.length() * problem_.column.extent));
+    share_bands(kernel_, grid, [&](const BandShare& share) { emit_share(share); });
   }
 
  private:
@@ -62,6 +41,39 @@ class Product {
     Expr panel;
     Buffer weights;
   };
+
+  void emit_share(const BandShare& share) {
+    const Index& position = share.position;
+    const Band band = bands_.at(kernel_, position);
+    const Expr pixels = band.rows * band.width;
+    const Span needed =
+        orders_ ? Span{0, pixels} : Span{share.slices.first * tile_.rows, min(share.slices.limit * tile_.rows, pixels)};
+    Lookahead ahead(kernel_);
+    source_.prepare(position, band, needed, bands_.after(kernel_, band), ahead);
+    share.for_panels([&](const Expr& panel, const Span& slices) {
+      const auto emit_tiles = [&](const Band& part) {
+        const Task task{position,
+                        problem_.at(position),
+                        part,
+                        finder_for(part, position.end()[-2] * bands_.across + position.back()),
+                        kernel_.let(part.rows * part.width),
+                        panel,
+                        panels_.prepare(position, panel)};
+        const Expr tiles = kernel_.let(ceil_div(task.pixels, tile_.rows));
+        ahead.plan(tiles * panels_.count());
+        const Stream next_panel = plan_.cuts_at_borders ? Stream() : stream_for(task, tiles);
+        // A part of the band has tiles of its own, of which the slices stand for as large a share.
+        const auto tile_at = [&](const Expr& slice) {
+          return plan_.cuts_at_borders ? kernel_.let(slice * tiles / ceil_div(pixels, tile_.rows)) : slice;
+        };
+        for_span(kernel_, tiles, Span{tile_at(slices.first), tile_at(slices.limit)}, [&](const Expr& tile) {
+          ahead.fetch(panel * tiles + tile);
+          emit_tile(task, tile * tile_.rows, next_panel.after(tile * problem_.length()));
+        });
+      };
+      plan_.cuts_at_borders ? for_like_taps(kernel_, problem_, band, emit_tiles) : emit_tiles(band);
+    });
+  }
 
   /// While the tiles pass over one panel, they fetch the next.
   Stream stream_for(const Task& task, const Expr& tiles) const {

@@ -62,9 +62,7 @@ Bands plan_bands(const Problem& problem, const Machine& machine, const Tile& til
   const double budget = l2 * (has_heavy_weights ? 0.4 : light_share);
   const double least_pixels = wants_long_bands ? 256 : 96;
   constexpr std::int64_t most_pixels = 1024;
-  double pixels = std::clamp<double>(budget / pixel_bytes, least_pixels, most_pixels);
-  // Threads that shared one band would each compute all of its depthwise convolution.
-  if (problem.producer) pixels = std::min(pixels, std::max(64.0, estimate(y.result.extent * x.result.extent) / 2));
+  const double pixels = std::clamp<double>(budget / pixel_bytes, least_pixels, most_pixels);
   return {y.result.extent, x.result.extent, std::llround(pixels), tile.rows,
           y.result.extent.is(1) ? std::llround(pixels) : most_pixels};
 }

@@ -51,12 +51,21 @@ std::vector<ReductionAxis> Source::reduction() const {
   return axes;
 }
 
-void Source::prepare(const Index& outer, const Band& band, const Expr& is_new, const Band& next,
+double Source::cycles_per_pixel() const {
+  if (!is_staged) return 0;
+  const auto& depthwise = problem_.producer;
+  const double per_vector = depthwise
+                                ? estimate(depthwise->length()) + cost_of(depthwise->value)
+                                : cost_of(problem_.input) * static_cast<double>(problem_.y.stride * problem_.x.stride);
+  return per_vector * estimate(problem_.channel.extent) / kernel_.machine().lanes;
+}
+
+void Source::prepare(const Index& outer, const Band& band, const Span& pixels, const Band& next,
                      Lookahead& ahead) const {
   if (!is_staged) return;
   const auto& depthwise = problem_.producer;
   const Problem part = (depthwise ? *depthwise : problem_).at(outer);
-  kernel_.branch(is_new, [&] { depthwise ? stage_depthwise(part, band) : stage(part, band); });
+  depthwise ? stage_depthwise(part, band, pixels) : stage(part, band, bounds_of(kernel_, band, pixels));
   ahead.add_input(part, depthwise ? part.column : part.channel, next);
 }
 
@@ -68,24 +77,26 @@ Expr Source::offset(const Problem& part, const Band& band, const Expr& row, cons
   return substitute(part.input.operand(0), corner);
 }
 
-void Source::stage(const Problem& part, const Band& band) const {
+void Source::stage(const Problem& part, const Band& band, const Band& wanted) const {
   const Expr top = band.y * part.y.stride - part.y.pad;
   const Expr left = band.x * part.x.stride - part.x.pad;
-  const Expr width = kernel_.let(part.x.reach(band.width));
+  const Expr start = wanted.x * part.x.stride;
+  const Expr end = kernel_.let(start + part.x.reach(wanted.width));
   const bool is_padded = part.x.is_padded();
-  const Expr before = is_padded ? kernel_.let(clamp(-left, 0, width)) : 0;
-  const Expr after = is_padded ? kernel_.let(clamp(part.x.source.extent - left, before, width)) : width;
-  kernel_.loop(part.y.reach(band.rows), [&](const Expr& row) {
+  const Expr before = is_padded ? kernel_.let(clamp(-left, start, end)) : start;
+  const Expr after = is_padded ? kernel_.let(clamp(part.x.source.extent - left, before, end)) : end;
+  const Expr first_row = wanted.y * part.y.stride;
+  for_span(kernel_, part.y.reach(band.rows), {first_row, first_row + part.y.reach(wanted.rows)}, [&](const Expr& row) {
     const auto input = [&](const Expr& x, const Expr& channel) { return part.input_at(top + row, left + x, channel); };
     const auto padding = [&](const Expr&, const Expr&) {
       return part.zero_point.defined() ? part.zero_point : constant(DType::f32, 0);
     };
-    if (!is_padded && !part.y.is_padded()) return fill(row, 0, width, input);
+    if (!is_padded && !part.y.is_padded()) return fill(row, start, end, input);
     // A row outside the image is all margin.
     const Expr is_inside = part.y.is_padded() ? part.y.covers(top + row) : boolean(true);
-    if (!before.is(0)) fill(row, 0, before, padding);
+    if (!(before - start).is(0)) fill(row, start, before, padding);
     kernel_.branch(is_inside, [&] { fill(row, before, after, input); });
-    fill(row, kernel_.let(select(is_inside, after, before)), width, padding);
+    fill(row, kernel_.let(select(is_inside, after, before)), end, padding);
   });
 }
 
@@ -109,11 +120,11 @@ void Source::fill(const Expr& row, const Expr& first, const Expr& limit,
   emit_loops(kernel_, {{x.at, spare.at}, staged_, pixel + channels + spare.at, constant(staged_.dtype, 0)});
 }
 
-void Source::stage_depthwise(Problem part, const Band& band) const {
+void Source::stage_depthwise(Problem part, const Band& band, const Span& pixels) const {
   part.target = staged_;
   part.value = cast(staged_.dtype, part.value);
   part.offset = (part.y.result.at - band.y) * y_stride + (part.x.result.at - band.x) * x_stride + part.column.at;
-  emit_depthwise_band(kernel_, part, band);
+  emit_depthwise_band(kernel_, part, band, pixels);
 }
 
 }  // namespace isomorph

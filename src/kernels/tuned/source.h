@@ -37,18 +37,21 @@ class Source : Staging {
   /// Outermost first.
   std::vector<ReductionAxis> reduction() const;
 
-  /// Stages `band` of the image at `outer`, if `is_new`, and asks `ahead` for what `next` will need.
-  void prepare(const Index& outer, const Band& band, const Expr& is_new, const Band& next, Lookahead& ahead) const;
+  /// Of staging, roughly.
+  double cycles_per_pixel() const;
+  /// Stages those `pixels` of `band` in the image at `outer`, and asks `ahead` for what `next` will need.
+  void prepare(const Index& outer, const Band& band, const Span& pixels, const Band& next, Lookahead& ahead) const;
   Buffer buffer() const { return is_staged ? staged_ : Buffer{problem_.input.payload(), problem_.input.dtype()}; }
   /// Of the first tap and channel for a pixel of `band`.
   Expr offset(const Problem& part, const Band& band, const Expr& row, const Expr& position) const;
 
  private:
-  void stage(const Problem& part, const Band& band) const;
+  /// `wanted` counts from the band's corner.
+  void stage(const Problem& part, const Band& band, const Band& wanted) const;
   /// Copies the pixels [first, limit) of a staged row from `input(position, channel)`.
   void fill(const Expr& row, const Expr& first, const Expr& limit,
             const std::function<Expr(const Expr&, const Expr&)>& input) const;
-  void stage_depthwise(Problem part, const Band& band) const;
+  void stage_depthwise(Problem part, const Band& band, const Span& pixels) const;
 
   KernelBuilder& kernel_;
   const Problem& problem_;

@@ -1,4 +1,4 @@
-// Winograd convolution. A patch is a small rectangle of results. A task takes one band of patches through three steps
+// Winograd convolution. A patch is a small rectangle of results. A thread takes one band of patches through three steps
 // inside the cache: transform their inputs, multiply each point of the transform by one panel of weights, and
 // transform back. A patch that the transforms would spoil is computed directly.
 
@@ -12,6 +12,7 @@
 #include "kernels/tuned/lookahead.h"
 #include "kernels/tuned/panels.h"
 #include "kernels/tuned/winograd_guard.h"
+#include "kernels/tuned/winograd_stages.h"
 #include "kernels/tuned/winograd_weights.h"
 #include "ops/layers.h"
 
@@ -27,26 +28,40 @@ class Winograd {
       : kernel_(kernel), problem_(problem), plan_(plan) {}
 
   void emit(const WinogradLimits& limits) {
+    TaskGrid grid = bands_.grid(problem_.outer_extents(), 1);
+    grid.panels = panels_;
+    grid.preparing = plan_.preparing * estimate(bands_.band_rows * bands_.band_width);
+    grid.fetching = plan_.fetching;
+    // A tile may run past the last patch.
+    const Expr patches = bands_.band_rows * bands_.band_width + (tile_.rows - 1);
+    const Expr start_of_inputs = ceil_div(patches, floats_per_line) * floats_per_line;
+    const auto start_of_products = [&](const Expr& panel) {
+      return start_of_inputs + patches * (input_pitch_ + panel * product_pitch_);
+    };
+    const WinogradStages stages(kernel_, plan_, grid, down_.count() * across_.count(), start_of_products(panels_));
+
     weights_.lay_out();
     guard_.emplace(kernel_, plan_, limits, source_width(bands_.band_width));
-    const Expr patches = ceil_div(bands_.band_rows * bands_.band_width, tile_.rows) * tile_.rows;
-    inputs_ = kernel_.scratch(patches * input_pitch_);
-    products_ = kernel_.scratch(patches * product_pitch_);
+    const Buffer own_inputs = kernel_.scratch(patches * input_pitch_);
+    const Buffer own_products = kernel_.scratch(patches * product_pitch_);
     halfway_ = kernel_.scratch(max(source_width(bands_.band_width), plan_.x.products()) * plan_.y.products() * lanes_);
     window_ = kernel_.scratch(channels_ * plan_.y.inputs() * plan_.x.inputs());
-    scores_ = kernel_.scratch(patches);
+    const Buffer own_scores = kernel_.scratch(patches);
     best_score_ = kernel_.scratch(1);
-    Shape grid = problem_.outer_extents();
-    grid.insert(grid.end(), {bands_.down, bands_.across, panels_});
-    kernel_.set_run(panels_);
-    kernel_.tasks(product(grid), [&](const Expr& task, const Expr& is_first) {
-      const Index position = split_position(kernel_, task, grid);
-      const Problem part = problem_.at(position);
-      const Band band = bands_.at(kernel_, position.end()[-3], position.end()[-2]);
-      const Expr& panel = position.back();
-      kernel_.branch(is_first || panel == 0, [&] { transform_inputs(part, band); });
-      kernel_.branch(best_score_[0] >= guard_->least_score(panel), [&] { multiply(part, band, panel); });
-      transform_outputs(part, band, panel);
+    stages.share([&](const BandShare& share, const WinogradStages::Work& work) {
+      const Problem part = problem_.at(share.position);
+      const Band band = bands_.at(kernel_, share.position);
+      scores_ = work.place(own_scores, 0);
+      inputs_ = work.place(own_inputs, start_of_inputs);
+      kernel_.branch(work.inputs.first < work.inputs.limit, [&] { transform_inputs(part, band, work.inputs); });
+      share.for_panels([&](const Expr& panel, const Span& mine) {
+        products_ = work.place(own_products, start_of_products(panel));
+        const Span points = work.points(panel);
+        const Expr is_needed = !work.is_unstaged || best_score_[0] >= guard_->least_score(panel);
+        kernel_.branch(is_needed && points.first < points.limit,
+                       [&] { multiply(part, band, panel, mine, points, work.is_unstaged); });
+        kernel_.branch(work.makes_outputs, [&] { transform_outputs(part, band, panel, mine); });
+      });
     });
   }
 
@@ -72,22 +87,23 @@ class Winograd {
   }
 
   /// Down the columns first, which neighbouring patches share, and then along each patch's rows.
-  void transform_inputs(const Problem& part, const Band& band) {
-    const Expr first = kernel_.let(across_.start(band.x));
-    const Expr left = first * part.x.stride - part.x.pad;
+  void transform_inputs(const Problem& part, const Band& band, const Span& patches) {
     kernel_.store(best_score_, 0, constant(DType::f32, 0) - 1);
-    kernel_.loop(band.rows, [&](const Expr& row) {
+    for_rows(kernel_, band, patches, [&](const Expr& row, const Span& in_row) {
+      const Expr first = kernel_.let(across_.start(band.x + in_row.first));
+      const Expr left = first * part.x.stride - part.x.pad;
+      const Expr width = kernel_.let(source_width(in_row.limit - in_row.first));
       const Expr top = down_.start(band.y + row) * part.y.stride - part.y.pad;
-      guard_->measure(part, top, left, source_width(band.width), down_.size(kernel_, down_.start(band.y + row)));
+      guard_->measure(part, top, left, width, down_.size(kernel_, down_.start(band.y + row)));
       kernel_.for_vectors(channels_, lanes_, [&](const Expr& channels) {
-        kernel_.loop(source_width(band.width), [&](const Expr& position) {
+        kernel_.loop(width, [&](const Expr& position) {
           const auto window = unrolled(plan_.y.inputs(), [&](int i) {
             return kernel_.let(padded_input(part, top + i * part.y.dilation, left + position, channels));
           });
           for (int i = 0; const Expr& value : plan_.y.input(window))
             kernel_.store(halfway_, halfway_at(position, i++, channels), value);
         });
-        kernel_.loop(band.width, [&](const Expr& patch) {
+        for_span(kernel_, band.width, in_row, [&](const Expr& patch) {
           const Expr start = kernel_.let((across_.start(band.x + patch) - first) * part.x.stride);
           kernel_.loop(plan_.y.products(), [&](const Expr& y) {
             const auto window = unrolled(plan_.x.inputs(), [&](int i) {
@@ -100,7 +116,7 @@ class Winograd {
           });
         });
       });
-      kernel_.loop(band.width, [&](const Expr& patch) {
+      for_span(kernel_, band.width, in_row, [&](const Expr& patch) {
         const Expr start = kernel_.let(across_.start(band.x + patch));
         const Expr score =
             kernel_.let(guard_->score(part, (start - first) * part.x.stride, across_.size(kernel_, start)));
@@ -110,37 +126,41 @@ class Winograd {
     });
   }
 
-  /// Rows past the band's last patch hold leftovers, and their products are never read.
-  void multiply(const Problem& part, const Band& band, const Expr& panel) {
+  /// Rows past the last patch hold leftovers, and their products are never read.
+  void multiply(const Problem& part, const Band& band, const Expr& panel, const Span& patches, const Span& points,
+                const Expr& looks_ahead) {
     const std::int64_t size = channels_ * tile_.columns;
-    const Expr patches = kernel_.let(band.rows * band.width);
-    const Expr tiles = kernel_.let(ceil_div(patches, tile_.rows));
+    const Expr tiles = kernel_.let(ceil_div(patches.limit - patches.first, tile_.rows));
+    const Expr all_tiles = kernel_.let(ceil_div(band.rows * band.width, tile_.rows));
+    const Expr tiles_before = kernel_.let(patches.first / tile_.rows);
     Lookahead inputs(kernel_);
     inputs.add_input(part, part.channel, pixels_of(bands_.after(kernel_, band)));
-    inputs.plan(tiles * plan_.points() * panels_);
+    inputs.plan(all_tiles * plan_.points() * panels_);
     Lookahead outputs(kernel_);
     outputs.add_output(part, pixels_of(band), panel * tile_.columns, tile_.columns);
-    outputs.plan(tiles * plan_.points());
+    outputs.plan(all_tiles * plan_.points());
     const double usual_tiles = std::ceil(estimate(bands_.band_rows * bands_.band_width) / tile_.rows);
     const bool streams =
         streams_from_memory(static_cast<double>(size * plan_.weight_points() * panels_), kernel_.machine());
-    kernel_.loop(plan_.y.products(), [&](const Expr& y) {
+    for_rows(kernel_, {0, 0, plan_.y.products(), plan_.x.products()}, points, [&](const Expr& y, const Span& in_row) {
       weights_.prepare_row(panel, y);
-      kernel_.loop(plan_.x.products(), [&](const Expr& x) {
+      for_span(kernel_, plan_.x.products(), in_row, [&](const Expr& x) {
         const Expr point = y * plan_.x.products() + x;
         const Buffer weights = weights_.at(panel, y, x);
         kernel_.loop(tiles, [&](const Expr& tile) {
-          inputs.fetch((panel * plan_.points() + point) * tiles + tile);
-          outputs.fetch(point * tiles + tile);
-          const Buffer first = inputs_.from(tile * tile_.rows * input_pitch_ + point * channels_);
+          kernel_.branch(looks_ahead, [&] {
+            inputs.fetch((panel * plan_.points() + point) * all_tiles + tiles_before + tile);
+            outputs.fetch(tiles_before * plan_.points() + point * tiles + tile);
+          });
+          const Expr patch = patches.first + tile * tile_.rows;
+          const Buffer first = inputs_.from(patch * input_pitch_ + point * channels_);
           TileOperands operands{.left = first, .loops = {{channels_, 1}}, .panel = weights, .step = problem_.step};
           if (streams) {
             operands.stream =
                 weights_.upcoming(panel, point, weights, std::llround(usual_tiles)).after(tile * channels_);
           }
-          const Buffer to = products_.from(tile * tile_.rows * product_pitch_ + point * tile_.columns);
-          const Expr left = (patches % tile_.rows).is(0) ? tile_.rows : patches - tile * tile_.rows;
-          multiply_rows(operands, to, left, tile_.rows);
+          const Buffer to = products_.from(patch * product_pitch_ + point * tile_.columns);
+          multiply_rows(operands, to, patches.limit - patch, tile_.rows);
         });
       });
     });
@@ -157,10 +177,10 @@ class Winograd {
                    [&, operands] { multiply_rows(operands, to, left, fewer); });
   }
 
-  void transform_outputs(const Problem& part, const Band& band, const Expr& panel) {
+  void transform_outputs(const Problem& part, const Band& band, const Expr& panel, const Span& patches) {
     const Expr count = kernel_.let(piece_of(part.column.extent, tile_.columns, panel));
-    kernel_.loop(band.rows, [&](const Expr& row) {
-      kernel_.loop(band.width, [&](const Expr& patch) {
+    for_rows(kernel_, band, patches, [&](const Expr& row, const Span& in_row) {
+      for_span(kernel_, band.width, in_row, [&](const Expr& patch) {
         const Buffer products = products_.from((row * band.width + patch) * product_pitch_);
         const Expr top = kernel_.let(down_.start(band.y + row));
         const Expr left = kernel_.let(across_.start(band.x + patch));

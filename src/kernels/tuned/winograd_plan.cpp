@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/tuned/panels.h"
+#include "kernels/tuned/plan.h"
 
 namespace isomorph {
 namespace {
@@ -61,9 +62,6 @@ WinogradPlan plan_for(const Problem& problem, const Machine& machine, bool is_na
   plan.band_patches = tiles_in_band(rows, float_bytes * kept, float_bytes * weights, l2_bytes) * rows;
   constexpr std::int64_t least_to_transform_weights = 48;
   if (is_narrow) plan.band_patches = std::max(plan.band_patches, least_to_transform_weights / rows * rows);
-  // With one panel, only bands give a second thread work.
-  if (columns <= plan.tile.columns && patches / 2 < static_cast<double>(plan.band_patches))
-    plan.band_patches = std::llround(std::ceil(patches / 2));
 
   const auto vectors = [&](double count) { return std::ceil(count / machine.lanes); };
   const double halfway_in = plan.y.products() * width * static_cast<double>(problem.x.stride);
@@ -71,6 +69,11 @@ WinogradPlan plan_for(const Problem& problem, const Machine& machine, bool is_na
   const double forward = input_transform_cost * (points + halfway_in) * vectors(channels);
   const double backward = output_transform_cost * (points + halfway_out) * vectors(columns);
   const double work = (plan.tile.cost * points * channels) + (patches * (forward + backward));
+  plan.is_narrow = is_narrow;
+  plan.passing = cycles_to_fetch(2 * float_bytes * points * (channels + columns));
+  plan.preparing = cycles_per_multiply_add * forward;
+  plan.fetching = is_narrow ? cycles_per_multiply_add * weight_transform_cost * vectors(weights)
+                            : cycles_to_fetch(float_bytes * weights);
   const double bands = std::ceil(patches / static_cast<double>(std::max<std::int64_t>(plan.band_patches, 1)));
   plan.cost = is_narrow ? work + (weight_transform_cost * bands * vectors(weights))
                         : with_weight_traffic(work, weights, machine);

@@ -31,6 +31,10 @@ struct WinogradPlan {
   Tile tile;
   std::int64_t band_patches = 0;
   double cost = 0;
+  double preparing = 0;  ///< As in TaskGrid, but for one patch.
+  double fetching = 0;
+  double passing = 0;  ///< The cycles to write one patch's transforms and products, and read them on other cores.
+  bool is_narrow = false;
 
   std::int64_t points() const { return static_cast<std::int64_t>(y.products()) * x.products(); }
   std::int64_t weight_points() const { return std::ssize(y.weights()) * std::ssize(x.weights()); }

@@ -25,6 +25,12 @@ std::int64_t coarse_milliseconds() {
   return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
 }
 
+std::int64_t thread_nanoseconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
+}
+
 std::uint64_t random_bits() {
   std::uint64_t bits = 0;
   ensure(getentropy(&bits, sizeof bits) == 0, "the system gave no random bytes");

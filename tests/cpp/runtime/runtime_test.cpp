@@ -8,6 +8,7 @@
 #include <random>
 #include <thread>
 
+#include "os/process.h"
 #include "runtime/arena_plan.h"
 #include "runtime/description.h"
 #include "runtime/executable_file.h"
@@ -135,7 +136,9 @@ TEST(ThreadPool, ATeamGoesOnInAForkedChild) {
 TEST(Rehearsal, DoesEachTaskOnceAndTakesAsLongAsItsBusiestThread) {
   static constexpr std::chrono::milliseconds task_time(20);
   const KernelFunction kernel = [](const std::int64_t* arguments, std::int64_t begin, std::int64_t end, void* scratch) {
-    std::this_thread::sleep_for((end - begin) * task_time);
+    const std::int64_t done = thread_nanoseconds() + std::chrono::nanoseconds((end - begin) * task_time).count();
+    while (thread_nanoseconds() < done) {
+    }
     return count_tasks(arguments, begin, end, scratch);
   };
   std::array<int, 9> counts{};
