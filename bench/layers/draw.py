@@ -10,6 +10,8 @@ from bench.engines import Array
 
 T = TypeVar("T")
 Shape = tuple[int, ...]
+HEAD = 64
+"""The width of a head of attention."""
 
 
 class Node:

@@ -7,7 +7,7 @@ import onnx
 from onnx import helper
 
 from bench.engines import Array
-from bench.layers.draw import Draw, Node
+from bench.layers.draw import HEAD, Draw, Node
 
 NETWORK_CHANNELS = 16
 
@@ -18,9 +18,11 @@ def type_of(value: Any, is_symbolic: bool) -> onnx.TypeProto:
     if isinstance(value, dict):
         key = onnx.TensorProto.STRING if isinstance(next(iter(value)), str) else onnx.TensorProto.INT64
         return helper.make_map_type_proto(key, helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, []))
-    # Exporters fix an image's channels, and the last size of anything else.
-    fixed = 1 if value.ndim >= 4 and value.shape[-1] > 4 else value.ndim - 1
-    sizes = [None if is_symbolic and axis != fixed else extent for axis, extent in enumerate(value.shape)]
+    # Exporters fix what is broadcast, an image's channels, and the last size of anything else.
+    fixed = 1 if value.ndim >= 4 and value.shape[-1] not in (2, HEAD) else value.ndim - 1
+    sizes = [
+        None if is_symbolic and axis != fixed and extent > 1 else extent for axis, extent in enumerate(value.shape)
+    ]
     return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), sizes)
 
 

@@ -8,10 +8,9 @@ from onnx import TensorProto
 
 from bench.engines import Array
 from bench.layers import standard
-from bench.layers.draw import Draw, Maker, Node, i32, i64
+from bench.layers.draw import HEAD, Draw, Maker, Node, i32, i64
 from bench.layers.standard import ROUNDED
 
-HEAD = 64
 VOCABULARY = 4000
 
 

@@ -27,7 +27,8 @@ def binary(d: Draw, low: float = -4, high: float = 4, dtype: type = np.float32, 
 
 
 def arithmetic(d: Draw) -> Node:
-    return binary(d, 1, 99, np.float32 if d.setting == "network" else d.pick(*[np.float32] * 4, np.int32, np.int64))
+    dtype = np.float32 if d.setting == "network" else d.pick(*[np.float32] * 4, np.int32, np.int64)
+    return binary(d, 1, 4 if dtype == np.float32 else 99, dtype)
 
 
 def modulo(d: Draw) -> Node:

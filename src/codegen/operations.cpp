@@ -150,6 +150,13 @@ Value divide(Value a, Value b) {
     const Value negative = compare("slt", divisor, 0);
     const auto flip = [&](Value x) { return select(negative, binary("sub", like(x, 0), x), x); };
     quotient = divide_down(flip(a), flip(divisor));
+  } else if (b.lanes > 1 && bits_of(b.dtype) <= 32 && !b->literal) {
+    // Vectors divide only floats. With twice the digits, no quotient is rounded up to a whole number.
+    const DType real = bits_of(b.dtype) <= 8 ? DType::f32 : DType::f64;
+    const Value ratio = binary("fdiv", convert(a, real), convert(divisor, real));
+    quotient = convert(
+        cast(b.dtype == DType::u32 ? "fptoui" : "fptosi", ratio, b.dtype == DType::u32 ? DType::u32 : DType::i32),
+        b.dtype);
   } else {
     quotient = binary(is_signed(b.dtype) ? "sdiv" : "udiv", a, divisor);
   }

@@ -204,7 +204,10 @@ class Printer {
     } else if (!mask.defined() && needs_mask(type)) {
       const Type whole{type.dtype, padded_lanes(type.lanes)};
       const Value first = aligned(address({type.dtype}, operands[0], operands[1]), type.dtype);
-      result = call(whole, "masked.load", {first, first_lanes(type.lanes), body_.literal(whole, 0)});
+      // Memory that never changes need not be read again, so the load can leave a loop.
+      result = body_.define(whole, fmt::format("call {} @llvm.masked.load(", to_string(whole)),
+                            {first, first_lanes(type.lanes), body_.literal(whole, 0)},
+                            instruction.immediate == 1 ? ") memory(none)" : ")");
       return without_spare_lanes(convert(result, instruction.dtype), type.lanes);
     } else {
       const Value first = address({type.dtype}, operands[0], operands[1]);

@@ -83,6 +83,10 @@ Assignment with_plain_counters(Assignment assignment, int lanes) {
   std::erase_if(assignment.counters, [](const Expr& axis) { return axis.op() != Op::variable; });
   merge_axes(assignment);
   if (split_axes(assignment, lanes)) merge_axes(assignment);
+  return assignment;
+}
+
+Assignment with_ordered_folds(Assignment assignment) {
   assignment.value = map_nodes(assignment.value, following_memory);
   return assignment;
 }
@@ -96,7 +100,8 @@ Index turning_points(const Expr& value, const Expr& axis, std::size_t most) {
     const Expr margin = node.operand(1) - node.operand(0);
     const Expr point = (margin - axis).is_static() ? axis - margin : margin + axis + 1;
     if (!point.is_static() || !provably(0 <= point && point <= axis.extent())) return true;
-    const auto next = std::ranges::find_if(points, [&](const Expr& other) { return !provably(other < point); });
+    const auto next = std::ranges::find_if(
+        points, [&](const Expr& other) { return other.same_as(point) || !provably(other <= point); });
     if (next != points.end() && next->same_as(point)) return true;
     are_ordered = are_ordered && (next == points.end() || provably(point <= *next));
     points.insert(next, point);

@@ -6,9 +6,10 @@
 
 namespace isomorph {
 
-/// The same assignment over the fewest counters that it need not divide. Nested folds follow memory, and merge
-/// likewise.
+/// The same assignment over the fewest counters that it need not divide.
 Assignment with_plain_counters(Assignment assignment, int lanes);
+/// Nested folds follow memory, and merge where they can.
+Assignment with_ordered_folds(Assignment assignment);
 
 /// The positions along `axis`, ascending, at which a comparison in `value` turns, such as the ends of some padding.
 /// Between them the comparisons are known. There are none if there would be more than `most`.

@@ -74,11 +74,24 @@ double likely_length(const Expr& axis) {
   return std::max(estimate(axis.extent()), std::min(most, 4.0));
 }
 
+/// Four times as many of those fill a register.
+bool is_all_bytes(const Expr& value) {
+  bool are_bytes = true;
+  visit_nodes(value, [&](const Expr& node) {
+    are_bytes = are_bytes && size_of(node.dtype()) == 1 && !is_float(node.dtype());
+    // A table is looked up with one lane for each word.
+    if (node.op() != Op::load) return are_bytes;
+    are_bytes = are_bytes && node.operand(0).op() != Op::cast;
+    return false;
+  });
+  return are_bytes;
+}
+
 class LoopNest {
  public:
   LoopNest(KernelBuilder& kernel, Assignment assignment)
       : kernel_(kernel),
-        nest_(with_plain_counters(std::move(assignment), kernel.machine().lanes)),
+        nest_(with_ordered_folds(with_plain_counters(std::move(assignment), kernel.machine().lanes))),
         row_size_(row_size_of(nest_)) {
     // Axes that a fold ignores (the row of a softmax) go inside, so that the fold is computed once for them.
     const std::vector<Expr> folds = outermost_folds(nest_.value);
@@ -139,6 +152,9 @@ class LoopNest {
     const auto place =
         std::ranges::find_if(nest_.counters, [&](const Expr& axis) { return axis.same_as(vector_axis_); });
     lanes_ = kernel_.machine().lanes;
+    if (!has_folds && is_all_bytes(nest_.value) && provably(vector_axis_.extent() >= 4 * lanes_) &&
+        cost_along(nest_, vector_axis_, kernel_.machine()) < 1)
+      lanes_ *= 4;
     // A fold's running total has a latency, which several vectors at a time hide.
     const bool is_in_folds = has_folds && place - nest_.counters.begin() < static_cast<std::ptrdiff_t>(first_row_axis_);
     if (is_in_folds && stride_along(nest_.value, vector_axis_) == 1) {
@@ -279,7 +295,9 @@ double cost_along(const Assignment& assignment, const Expr& axis, const Machine&
     const bool is_uniform = fold.defined() && !(axis.defined() && mentions(fold, axis));
     const double shared = fold.defined() ? times / row_size : 1;
     if (is_uniform) {
-      cost += shared / (folds_along_memory(fold) ? std::min(lanes, estimate(fold.operand(0).extent())) : 1);
+      const Expr& step = fold.operand(0);
+      const bool is_gathered = node.op() == Op::load && stride_along(node, step) > most_shuffled_stride;
+      cost += shared / (!is_gathered && folds_along_memory(fold) ? std::min(lanes, estimate(step.extent())) : 1);
     } else {
       cost += shared * (node.op() == Op::load ? access(node.operand(0)) : 1 / filled);
     }

@@ -73,6 +73,10 @@ void for_blocks(KernelBuilder& kernel, const Assignment& whole, const Lengths& l
   });
 }
 
+bool mentions_any(const Expr& value, const Index& counters) {
+  return std::ranges::any_of(counters, [&](const Expr& axis) { return mentions(value, axis); });
+}
+
 Index variables_among(Index counters) {
   std::erase_if(counters, [](const Expr& axis) { return axis.op() != Op::variable; });
   return counters;
@@ -99,7 +103,6 @@ struct Window {
 };
 
 std::optional<Window> find_window(const Assignment& nest) {
-  constexpr std::int64_t most_stride = 4;
   const std::vector<Expr> folds = outermost_folds(nest.value);
   if (folds.size() != 1 || has_row_axes(nest)) return std::nullopt;
   const Expr& tap = folds[0].operand(0);
@@ -107,13 +110,13 @@ std::optional<Window> find_window(const Assignment& nest) {
   const std::int64_t taps = tap.extent().as_integer().value_or(0);
   for (std::size_t level = nest.counters.size(); level-- > 0;) {
     const Expr& axis = nest.counters[level];
-    if (axis.op() != Op::variable) continue;
-    for (std::int64_t stride = 1; stride < taps && stride <= most_stride; ++stride) {
-      const Expr position = counter("position", (axis.extent() - 1) * stride + taps);
-      const Expr term = substitute(body, {{axis, 0}, {tap, position}});
-      if (substitute(term, {{position, axis * stride + tap}}).same_as(body))
-        return Window{folds[0], level, stride, position, term};
-    }
+    const double ratio = stride_along(body, axis) / stride_along(body, tap);
+    if (!(ratio >= 1 && ratio <= static_cast<double>(taps))) continue;
+    const auto stride = static_cast<std::int64_t>(ratio);
+    const Expr position = counter("position", (axis.extent() - 1) * stride + taps);
+    const Expr term = substitute(body, {{axis, 0}, {tap, position}});
+    if (substitute(term, {{position, axis * stride + tap}}).same_as(body))
+      return Window{folds[0], level, stride, position, term};
   }
   return std::nullopt;
 }
@@ -121,13 +124,18 @@ std::optional<Window> find_window(const Assignment& nest) {
 bool pays(const Window& window, const Assignment& nest, const Expr& vector_axis) {
   constexpr double staging_operations = 4;
   const auto inside = std::span(nest.counters).subspan(window.level);
-  if (std::ranges::none_of(inside, [&](const Expr& axis) { return axis.same_as(vector_axis); })) return false;
-  // Along the vectors, each tap would need a mask for the padding, or a shuffle for the stride.
-  const bool is_padded = window.term.op() == Op::when;
-  if (inside[0].same_as(vector_axis) && (is_padded || (window.stride > 1 && window.term.op() == Op::fold))) return true;
   const double taps = estimate(window.fold.operand(0).extent());
+  const auto stride = static_cast<double>(window.stride);
+  const bool has_inner_taps =
+      !outermost_folds(window.term.op() == Op::when ? window.term.operand(1) : window.term).empty();
+  if (inside.size() == 1 && stride_along(window.term, window.position) == 1) {
+    // Along the vectors, each tap would need a mask for the padding, and shuffles or gathers for the stride.
+    if (window.term.op() == Op::when || (has_inner_taps && stride > (stride < taps ? 1 : 4)))
+      return estimate(window.position.extent()) >= 8;
+  }
+  if (std::ranges::none_of(inside, [&](const Expr& axis) { return axis.same_as(vector_axis); })) return false;
   const double each = cost_of(window.fold) / taps;
-  return 1.5 * ((static_cast<double>(window.stride) * (each + staging_operations)) + (2 * taps)) < taps * each;
+  return 1.5 * ((stride * (each + staging_operations)) + (2 * taps)) < taps * each;
 }
 
 void emit_windows(KernelBuilder& kernel, Assignment block) {
@@ -158,6 +166,62 @@ Lengths lengths_for(const Window& window, const Assignment& nest) {
   const double inner = estimate(product(extents_of(std::span(nest.counters).subspan(window.level + 1))));
   const double least = 8 * estimate(window.fold.operand(0).extent()) * inner;
   return lengths_for(nest.counters, std::max(elements, least), window.level + 1);
+}
+
+// Columns
+
+/// A long fold down the columns of a matrix. Vectors that each go all the way down would use a little of every page.
+bool folds_down_columns(const Assignment& nest, const Expr& vector_axis) {
+  constexpr double least_steps = 64;
+  const std::vector<Expr> folds = outermost_folds(nest.value);
+  if (folds.size() != 1 || has_row_axes(nest) || !vector_axis.same_as(nest.counters.back())) return false;
+  const Expr& step = folds[0].operand(0);
+  const Expr& term = folds[0].operand(1);
+  const double width = estimate(vector_axis.extent());
+  // A symbolic height may turn out small, and then narrower columns are better shared among threads.
+  const double least_width = step.extent().as_integer() ? 384 : 768;
+  // Columns that several rows of the result read, as in a product, are better kept in the cache.
+  const auto is_shared = [&](const Expr& node) {
+    return node.op() == Op::load && mentions(node, vector_axis) &&
+           !std::ranges::all_of(nest.counters, [&](const Expr& axis) { return mentions(node, axis); });
+  };
+  return estimate(step.extent()) >= least_steps && width >= least_width && outermost_folds(term).empty() &&
+         stride_along(term, vector_axis) == 1 && stride_along(term, step) >= width && !has_node(term, is_shared);
+}
+
+Lengths lengths_for_columns(const Assignment& nest) {
+  const auto width = static_cast<std::int64_t>(std::min(estimate(nest.counters.back().extent()), 4096.0));
+  Lengths lengths(nest.counters.size(), 1);
+  lengths.back() = std::max<std::int64_t>((width + 127) / 128 * 64, 512);
+  return lengths;
+}
+
+/// Takes a few rows at a time along the block's whole width. As in any long sum, there are subtotals.
+void emit_columns(KernelBuilder& kernel, Assignment block) {
+  constexpr std::int64_t rows_together = 8;
+  constexpr std::int64_t rows_per_subtotal = 1024;
+  const Index counters = variables_among(block.counters);
+  const Expr whole = outermost_folds(block.value).front();
+  const auto combiner = static_cast<Combiner>(whole.payload());
+  const Expr& rows = whole.operand(0).extent();
+  const Shape room = room_for(counters);
+  const Expr neutral = identity(combiner, whole.dtype());
+  const auto add_to = [&](const Expr& staged, const Expr& more) {
+    emit_loops(kernel, {counters, {.dtype = staged.dtype()}, staged.operand(0), combine(combiner, staged, more)});
+  };
+  const Expr total = stage(kernel, counters, room, neutral);
+  kernel.loop(ceil_div(rows, rows_per_subtotal), [&](const Expr& chunk) {
+    const Expr subtotal = stage(kernel, counters, room, neutral);
+    const Expr count = kernel.let(min(rows - chunk * rows_per_subtotal, rows_per_subtotal));
+    kernel.loop(ceil_div(count, rows_together), [&](const Expr& group) {
+      const Expr row = counter("row", kernel.let(min(count - group * rows_together, rows_together)));
+      const Expr position = chunk * rows_per_subtotal + group * rows_together + row;
+      add_to(subtotal, fold(combiner, row, substitute(whole.operand(1), {{whole.operand(0), position}})));
+    });
+    add_to(total, subtotal);
+  });
+  block.value = substitute(block.value, {{whole, total}});
+  emit_loops(kernel, block);
 }
 
 // Transpositions
@@ -201,7 +265,7 @@ Lengths lengths_for(const Transposition& turn, const Assignment& nest) {
   std::fill(lengths.begin() + static_cast<std::ptrdiff_t>(turn.first_dense), lengths.end(), Expr());
   const double inner = estimate(product(extents_of(std::span(nest.counters).subspan(turn.first_dense + 1))));
   cut(turn.first_dense, std::max(block_side / static_cast<std::int64_t>(inner), std::int64_t{1}));
-  cut(turn.along_values, block_side);
+  cut(turn.along_values, block_side * std::max(4 / size_of(nest.target.dtype), 1));
   return lengths;
 }
 
@@ -222,13 +286,13 @@ void emit_turned(KernelBuilder& kernel, const Transposition& turn, const Assignm
   const int side = widest > 8 && provably(min(run, count) <= 8) ? 8 : widest;
   const Expr pitch = ceil_div(room_for(std::span(&across, 1))[0], side) * side;
   const Buffer staged = kernel.scratch(ceil_div(product(room_for(dense)), side) * side * pitch, block.target.dtype);
+  Substitution to_start;
+  for (const Expr& axis : dense) to_start.emplace_back(axis, 0);
+  const Expr start = substitute(block.offset, to_start);
   Index counters = dense;
   counters.push_back(across);
   compute({counters, staged, dense_offset(extents_of(dense), dense) * pitch + across, block.value});
 
-  Substitution to_start;
-  for (const Expr& axis : dense) to_start.emplace_back(axis, 0);
-  const Expr start = substitute(block.offset, to_start);
   const Buffer bits = staged.as(bits_for(staged.dtype));
   kernel.loop(ceil_div(count, side), [&](const Expr& strip) {
     kernel.loop(ceil_div(run, side), [&](const Expr& square) {
@@ -274,21 +338,61 @@ std::optional<SharedFunction> find_shared_function(const Assignment& nest) {
   return shared;
 }
 
-void emit_rows(KernelBuilder& kernel, Assignment block) {
+/// A fold in `value` that ignores `axis`, and that waits for no other such fold.
+Expr first_row_fold(const Expr& value, const Expr& axis) {
+  for (const Expr& fold : outermost_folds(value)) {
+    if (mentions(fold, axis)) continue;
+    const Expr earlier = first_row_fold(fold.operand(1), fold.operand(0));
+    return earlier.defined() ? earlier : fold;
+  }
+  return {};
+}
+
+/// A costly operation in `value`, such as a logarithm, that is the same all along `axis`.
+Expr row_function(const Expr& value, const Expr& axis) {
+  Expr found;
+  visit_nodes(value, [&](const Expr& node) {
+    if (found.defined() || node.is_static() || node.op() == Op::when || node.op() == Op::fold) return false;
+    const bool is_costly = is_function(node.op()) || node.op() == Op::sqrt || node.op() == Op::divide;
+    if (is_costly && is_float(node.dtype()) && !mentions(node, axis)) found = node;
+    return true;
+  });
+  return found;
+}
+
+/// The steps of a short row wait for one another, so each is done for all the rows of a block before the next.
+void emit_rows(KernelBuilder& kernel, Assignment block, bool are_short) {
   block.counters = variables_among(block.counters);
-  if (const std::optional<SharedFunction> shared = find_shared_function(block)) {
-    const Expr staged = stage(kernel, block.counters, room_for(block.counters), shared->in_element);
-    const Expr in_fold = substitute(staged, {{block.counters.back(), shared->step}});
+  const Expr axis = block.counters.back();
+  const Index rows(block.counters.begin(), block.counters.end() - 1);
+  const auto stage_for_rows = [&](const Expr& part) {
+    if (!are_short || !part.defined() || !mentions_any(part, rows)) return false;
+    block.value = substitute(block.value, {{part, stage(kernel, rows, room_for(rows), part)}});
+    return true;
+  };
+  std::optional<SharedFunction> shared = find_shared_function(block);
+  while (shared && stage_for_rows(first_row_fold(shared->in_element, axis))) shared = find_shared_function(block);
+  if (shared) {
+    // Staged where the result goes, it waits for that memory while it is computed.
+    const bool is_in_place = shared->in_element.dtype() == block.target.dtype && !mentions(block.offset - axis, axis);
+    if (is_in_place) emit_loops(kernel, {block.counters, block.target, block.offset, shared->in_element});
+    const Expr staged = is_in_place ? block.target[block.offset]
+                                    : stage(kernel, block.counters, room_for(block.counters), shared->in_element);
+    const Expr in_fold = substitute(staged, {{axis, shared->step}});
     block.value = substitute(block.value, {{shared->in_element, staged}, {shared->in_fold, in_fold}});
   }
+  while (stage_for_rows(first_row_fold(block.value, axis))) continue;
+  while (stage_for_rows(row_function(block.value, axis))) continue;
   emit_loops(kernel, block);
 }
 
 }  // namespace
 
 std::function<void(KernelBuilder&)> plan_kernel(const Assignment& assignment, const Machine& machine, bool may_stage) {
+  constexpr double shortest_row = 5;
   constexpr double longest_row = 1 << 18;
-  constexpr double elements_of_rows = 2048;
+  constexpr std::int64_t longest_short_row = 1024;
+  constexpr double elements_of_rows = 4096;
   Assignment nest = with_plain_counters(assignment, machine.lanes);
   const auto in_blocks = [&](const Lengths& lengths, const std::function<void(KernelBuilder&, Assignment)>& emit) {
     return [=](KernelBuilder& kernel) {
@@ -298,9 +402,10 @@ std::function<void(KernelBuilder&)> plan_kernel(const Assignment& assignment, co
   const auto plain = [assignment](KernelBuilder& kernel) { emit_kernel(kernel, assignment); };
   if (!may_stage || nest.counters.empty()) return plain;
 
-  std::optional<Transposition> turn = find_transposition(nest, machine);
+  const Assignment ordered = with_ordered_folds(nest);
+  std::optional<Transposition> turn = find_transposition(ordered, machine);
   if (turn && !may_rewrite<"transpose-in-registers">()) turn.reset();
-  const Expr vector_axis = turn ? nest.counters[turn->along_values] : best_vector_axis(nest, machine);
+  const Expr vector_axis = turn ? nest.counters[turn->along_values] : best_vector_axis(ordered, machine);
   Assignment computed = nest;
   if (turn)
     std::ranges::stable_partition(computed.counters, [&](const Expr& axis) { return !axis.same_as(vector_axis); });
@@ -313,10 +418,17 @@ std::function<void(KernelBuilder&)> plan_kernel(const Assignment& assignment, co
   }
   if (stages_windows) return in_blocks(lengths_for(*window, nest), emit_windows);
 
-  const double row = estimate(nest.counters.back().extent());
-  if (vector_axis.same_as(nest.counters.back()) && row >= machine.lanes && row <= longest_row &&
-      find_shared_function(nest) && may_rewrite<"stage-rows">()) {
-    return in_blocks(lengths_for(nest.counters, elements_of_rows, nest.counters.size() - 1), emit_rows);
+  nest = ordered;
+  if (folds_down_columns(nest, vector_axis) && may_rewrite<"stage-columns">())
+    return in_blocks(lengths_for_columns(nest), emit_columns);
+  const Expr& axis = nest.counters.back();
+  const double row = estimate(axis.extent());
+  if (row < shortest_row || row > longest_row || stride_along(nest.value, axis) != 1) return plain;
+  const bool are_short = provably(axis.extent() <= longest_short_row) && nest.counters.size() > 1 &&
+                         first_row_fold(nest.value, axis).defined();
+  if ((are_short || find_shared_function(nest)) && may_rewrite<"stage-rows">()) {
+    return in_blocks(lengths_for(nest.counters, elements_of_rows, nest.counters.size() - 1),
+                     [=](KernelBuilder& kernel, const Assignment& block) { emit_rows(kernel, block, are_short); });
   }
   return plain;
 }

@@ -234,7 +234,7 @@ Vectoriser::Id Vectoriser::emit_load(const Expr& expr) {
                 1,
                 {pointer(expr.payload()), emit(expr.operand(0).operand(0))}});
   }
-  const bool is_scratch = expr.payload() == Buffer::scratch;
+  const bool is_scratch = expr.payload() == Buffer::scratch || written_.contains(expr.payload());
   read_scratch_ = read_scratch_ || is_scratch;
   std::vector<Id> operands{pointer(expr.payload()), emit_offset(expr.operand(0))};
   if (at(operands[1]).lanes > 1) {
@@ -307,6 +307,7 @@ void Vectoriser::store(std::int64_t buffer, const Expr& offset, const Expr& valu
   const int lanes = spread_of(offset).lanes;
   ensure(lanes > 1 || spread_of(value).lanes == 1, "a kernel stores a vector at one place");
   const Id stored = emit(value, lanes);
+  written_.insert(buffer);
   std::vector<Id> operands{pointer(buffer), emit_offset(offset), stored};
   if (lanes > 1 && mask_ != none) operands.push_back(mask_);
   add({.step = Step::store, .operands = std::move(operands)});
@@ -411,10 +412,7 @@ Vectoriser::Id Vectoriser::emit_require(const Expr& expr) {
     fault.operands.insert(fault.operands.end(), {bad, emit(expr.operand(2), fault.lanes), emit(expr.operand(3))});
   }
   add(std::move(fault));
-  // Past the fault, the condition holds in every lane.
-  const Expr& value = expr.operand(1);
-  const bool is_guarded = value.op() == Op::when && value.operand(0).same_as(expr.operand(0));
-  return emit(is_guarded ? value.operand(1) : value, spread_of(expr).lanes);
+  return emit(expr.operand(1), spread_of(expr).lanes);
 }
 
 }  // namespace isomorph

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <unordered_map>
 #include <vector>
 
@@ -93,6 +94,7 @@ class Vectoriser {
   std::vector<const ExprNode*> perishable_;
   std::unordered_map<const ExprNode*, Spread> spreads_;
   std::map<std::int64_t, Id> pointers_;
+  std::set<std::int64_t> written_;  ///< Buffers that the kernel has stored to, which it then reads as it does scratch.
   std::unordered_map<const ExprNode*, Id> scalars_;
   Id mask_ = none;
   int depth_ = 0;

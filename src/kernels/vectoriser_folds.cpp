@@ -1,12 +1,28 @@
 #include <algorithm>
 
 #include "expr/analysis.h"
+#include "expr/op_table.h"
 #include "kernels/builder.h"
 #include "kernels/expand.h"
 #include "kernels/vectoriser.h"
+#include "ops/primitives/reduce.h"
 #include "support/error.h"
 
 namespace isomorph {
+namespace {
+
+/// Whether a loop around the term would cost about as much as the term.
+bool is_brief(const Expr& term) {
+  constexpr int most_operations = 8;
+  int operations = 0;
+  visit_nodes(term, [&](const Expr& node) {
+    operations += node.op() == Op::fold || is_function(node.op()) ? most_operations + 1 : int{is_float(node.dtype())};
+    return node.dtype() != DType::index;
+  });
+  return operations <= most_operations;
+}
+
+}  // namespace
 
 void Vectoriser::hoist_folds(const Expr& value, std::span<const Expr> later) {
   std::vector<Expr> unbound(later.begin(), later.end());
@@ -36,6 +52,10 @@ void Vectoriser::accumulate_over(Id total, const Expr& fold, const Expr& variabl
   const Expr& extent = variable.extent();
   const bool drifts = static_cast<Combiner>(fold.payload()) == Combiner::sum &&
                       (fold.dtype() == DType::f32 || fold.dtype() == DType::f64);
+  if (is_unrolled(extent) && is_brief(term)) {
+    for (std::int64_t step = 0; !extent.is(step); ++step) accumulate(total, fold, substitute(term, {{variable, step}}));
+    return;
+  }
   if (!drifts || provably(extent <= chunk_size)) {
     return loop(variable, 0, extent, [&] { accumulate(total, fold, term); });
   }

@@ -15,11 +15,16 @@ struct IdlePages {
   static constexpr std::size_t max_count = 256;
 
   void shrink_to(std::size_t limit) {
-    for (; bytes > limit || kept.size() > max_count; kept.pop_back()) bytes -= kept.back().size();
+    for (; bytes > limit || kept.size() > max_count; kept.pop_back()) {
+      bytes -= kept.back().size();
+      dropped.push_front(kept.back().size());
+    }
+    dropped.resize(std::min(dropped.size(), max_count));
   }
 
   std::deque<Pages> kept;  ///< The latest first.
   std::size_t bytes = 0;
+  std::deque<std::size_t> dropped;  ///< The sizes of those that went lately.
 };
 
 IdlePages& idle() {
@@ -31,10 +36,16 @@ IdlePages& idle() {
 
 Pages take_pages(std::size_t bytes) {
   const std::scoped_lock lock(fork_safe_mutex<IdlePages>());
-  const auto fits = [&](const Pages& pages) { return pages.size() >= bytes && pages.size() / 2 <= bytes; };
-  const auto found = std::ranges::find_if(idle().kept, fits);
+  const auto fits = [&](std::size_t size) { return size >= bytes && size / 2 <= bytes; };
+  const auto found = std::ranges::find_if(idle().kept, fits, &Pages::size);
   if (found == idle().kept.end()) {
-    idle().shrink_to(idle().bytes - std::min(idle().bytes, bytes));
+    // New pages replace idle ones, unless that is how these were lost: two sizes that a call needs in turn would then
+    // drive each other out on every call.
+    if (const auto lost = std::ranges::find_if(idle().dropped, fits); lost != idle().dropped.end()) {
+      idle().dropped.erase(lost);
+    } else {
+      idle().shrink_to(idle().bytes - std::min(idle().bytes, bytes));
+    }
     // The slack serves a tensor that grows from run to run, and costs nothing until then.
     return Pages::reserved(bytes < IdlePages::max_bytes ? bytes + bytes / 8 : bytes);
   }
@@ -54,6 +65,7 @@ void give_back_pages(Pages pages) {
 void release_idle_pages() {
   const std::scoped_lock lock(fork_safe_mutex<IdlePages>());
   idle().shrink_to(0);
+  idle().dropped.clear();
 }
 
 }  // namespace isomorph

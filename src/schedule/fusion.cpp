@@ -308,9 +308,19 @@ class Fuser {
       if (!admit_reduction(i, *root, reading) || !may_rewrite<"fuse-reduction">(node(i))) return;
     } else {
       const bool is_better_stored = reading == Reading::per_row && (calls_[*root].anchor || !follows_reduction(i));
-      if (is_better_stored || !may_fuse(i, *root)) return;
+      if (is_better_stored || (calls_[*root].anchor && finishes_window(i)) || !may_fuse(i, *root)) return;
     }
     join(i, root, reading);
+  }
+
+  /// Whether the call could share a kernel with a window, such as a pool, that would otherwise be stored instead.
+  bool finishes_window(std::size_t i) const {
+    return access(i) == Access::elementwise && std::ranges::any_of(calls_[i].operands, [&](const auto& operand) {
+             if (!operand || access(*operand) != Access::window || !same_shape(*operand, i)) return false;
+             const FusedCall& window = calls_[*operand];
+             return window.users.size() == 1 && !window.is_result && !window.anchor &&
+                    window.call->op() != op_of<Attention>();
+           });
   }
 
   bool may_fuse(std::size_t i, std::size_t root) const {

@@ -1,6 +1,7 @@
 """The faster ways to compute single layers give what their formulas give, at odd, empty and symbolic sizes."""
 
 import re
+import resource
 import sys
 
 import numpy as np
@@ -37,13 +38,23 @@ GRAPHS = {
         "fuse-interpolation",
     ),
     "dynamic quantisation": ("y, s, z = DynamicQuantizeLinear(x)", None),
+    "log softmax": ("y = LogSoftmax(x)", "stage-rows"),
+    "sum of columns": ("f = Flatten<axis=2>(x) a = Abs(f) y = ReduceSum(a, first)", "stage-columns"),
+    "wide strides": ("y = MaxPool<kernel_shape=[2,5],strides=[2,5]>(x)", "stage-windows"),
     "tile": ("y = Tile(x, repeats)", None),
     "every other": ("y = Slice(x, one, end, last, two)", None),
     "sum of a transpose": (f"t = {TO_FIRST}(x) a = Abs(t) y = ReduceMean(a)", None),
     **{f"pad {mode}": (f'y = Pad<mode="{mode}">(x, pads)', None) for mode in ("constant", "edge", "reflect", "wrap")},
 }
 CONSTANTS = {"zero": f32(0), "repeats": i64(1, 1, 2, 3), "pads": i64(0, 0, 2, 3, 0, 0, 1, 18)}
-CONSTANTS |= {"one": i64(1), "two": i64(2), "last": i64(3), "end": i64(2**62), "scales": f32(1, 1, 2, 3)}
+CONSTANTS |= {
+    "first": i64(0),
+    "one": i64(1),
+    "two": i64(2),
+    "last": i64(3),
+    "end": i64(2**62),
+    "scales": f32(1, 1, 2, 3),
+}
 
 
 def check_graph(name, lanes):
@@ -106,16 +117,59 @@ def test_running_totals(shape, exclusive, reverse):
         assert_like_onnxruntime("CumSum", [x, np.int64(axis)], 21, exclusive=exclusive, reverse=reverse)
 
 
-def test_a_float_remainder_is_exact_at_any_quotient():
+@pytest.mark.parametrize(("dtype", "exponents"), [(np.float32, (-149, 90)), (np.float64, (-1074, 991))])
+def test_a_float_remainder_is_exact_at_any_quotient(dtype, exponents):
     rng = np.random.default_rng(0)
-    b = np.float32(rng.uniform(1, 2, 40_000) * 2.0 ** rng.integers(-149, 90, 40_000))
-    near = b * np.float32(np.sort(rng.integers(1, 2 ** rng.integers(1, 33, 40_000))))
-    for a in near, np.nextafter(near, 0), -np.nextafter(near, np.inf), awkward(40_000):
+    b = dtype(rng.uniform(1, 2, 40_000) * 2.0 ** rng.integers(*exponents, 40_000))
+    near = b * dtype(np.sort(rng.integers(1, 2 ** rng.integers(1, 33, 40_000))) / 2)
+    for a in near, np.nextafter(near, 0), -np.nextafter(near, np.inf), dtype(awkward(40_000)):
         with np.errstate(invalid="ignore"):
             for left, right in (a, b), (b, a):
                 result, expected = run_node("Mod", [left, right], 21, fed=2, fmod=1)[0], np.fmod(left, right)
                 np.testing.assert_array_equal(result, expected)
                 assert (np.signbit(result) == np.signbit(expected))[expected == 0].all()
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32])
+def test_a_vector_of_integers_is_divided_exactly(dtype):
+    rng, limits = np.random.default_rng(0), np.iinfo(dtype)
+    a, b = rng.integers(limits.min, limits.max + 1, (2, 20_001))
+    b = (b >> rng.integers(0, limits.bits, len(b))) | 1
+    a[::2] = a[::2] // b[::2] * b[::2] - rng.integers(0, 2, len(a[::2]))
+    a[:99], a[99:200] = limits.min, limits.max
+    a = np.int64(a.astype(dtype))
+    expected = (np.abs(a) // np.abs(b) * np.sign(a) * np.sign(b)).astype(dtype)
+    np.testing.assert_array_equal(run_node("Div", [a.astype(dtype), b.astype(dtype)], 21, fed=2)[0], expected)
+
+
+@pytest.mark.parametrize("shape", [(2500, 1100), (64, 385)])
+def test_columns_are_folded_a_few_rows_at_a_time(shape):
+    x = np.round(floats(*shape) * 9)
+    assert_like_onnxruntime("ReduceSum", [x, i64(0)], 21)
+    assert_like_onnxruntime("ArgMin", [x], 21, axis=0)
+
+
+@pytest.mark.parametrize(("most", "least_score"), [(5, 0.99), (40, 0.2), (2**62, None)])
+def test_suppression_orders_more_boxes_as_it_needs_them(most, least_score):
+    rng = np.random.default_rng(0)
+    corners = rng.random((2, 999, 2), np.float32) * 30
+    inputs = [np.concatenate([corners, corners + 20], 2), rng.integers(0, 500, (2, 3, 999)).astype(np.float32) / 500]
+    assert_like_onnxruntime(
+        "NonMaxSuppression", [*inputs, i64(most), f32(0.5), least_score and f32(least_score)], 21, fed=2
+    )
+
+
+@pytest.mark.unsanitized("the sanitizer's own pages are counted")
+def test_tensors_of_two_sizes_keep_their_pages_from_call_to_call():
+    body = "a = Tile(x, many) b = CumSum(a, axis) c = ReduceMax(b, first) d = CumSum(c, axis) y = ReduceMax(d)"
+    source = build(f"(float[1,n] x) => (y) {{ {body} }}", many=i64(16, 1), axis=np.int64(1), first=i64(0))
+    compiled, feeds = isomorph.compile(source, threads=1), {"x": floats(1, 100_000)}
+    compiled.trim()
+    faults = []
+    for _ in range(9):
+        compiled.run(feeds)
+        faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt)
+    assert faults[-1] - faults[4] < 50
 
 
 BOXES = np.float32([[1, 2, 30, 9], [-9, -4, 3.3, 5], [7, 7, 7, 7], [20, 3, 11, 1], [15, 8, 60, 70], [40, 40, 50, 50]])

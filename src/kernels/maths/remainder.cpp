@@ -51,12 +51,14 @@ Expr any_remainder(const Expr& a, const Expr& b) {
 }  // namespace
 
 Expr remainder(const Expr& a, const Expr& b) {
-  if (!is_single(a)) return any_remainder(a, b);
-  // In f64, a quotient below 2^28 is never rounded up to a whole number, and its product with `b` is exact.
+  // A quotient of 24 bits times either half of the divisor is exact in f64, and so is each difference.
   const Expr dividend = cast(DType::f64, abs(a));
   const Expr divisor = cast(DType::f64, abs(b));
-  const Expr size = dividend - floor(dividend / divisor) * divisor;
-  const Expr is_moderate = abs(a) * 0x1p-27 < abs(b) && abs(b) < infinity;
+  const Expr high = is_single(a) ? divisor : bitcast(DType::f64, bits_in(divisor) >> 27 << 27);
+  const Expr quotient = round(dividend / divisor);
+  const Expr rest = dividend - quotient * high - quotient * (divisor - high);
+  const Expr size = select(dividend < divisor, dividend, select(rest < 0, rest + divisor, rest));
+  const Expr is_moderate = dividend < divisor * 0x1p24 && divisor < 0x1p990;
   return when(is_moderate, times_sign(cast(a.dtype(), size), a), any_remainder(a, b));
 }
 

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "runtime/builtins/arguments.h"
+#include "runtime/builtins/selection.h"
 #include "support/interrupt.h"
 
 namespace isomorph {
@@ -55,26 +57,54 @@ struct Limits {
   float score;  ///< NaN if there is none.
 };
 
-/// The boxes of one class that no better one suppresses, best first.
-std::vector<std::int64_t> survivors(std::span<const float> boxes, std::span<const float> scores, const Limits& limits) {
-  // A heap, because usually few are wanted. Positions are negated so that the first of equal scores wins.
-  std::vector<std::pair<float, std::int64_t>> waiting;
-  for (std::int64_t box = 0; box < std::ssize(scores); ++box) {
-    if (std::isnan(limits.score) || scores[box] > limits.score) waiting.emplace_back(scores[box], -box);
-  }
-  std::ranges::make_heap(waiting);
+/// The boxes whose scores exceed a limit.
+struct Candidates {
+  explicit Candidates(std::size_t room) : scores(room), positions(room) {}
 
+  void choose(std::span<const float> all, float limit) {
+    constexpr std::size_t block = 32;
+    const bool takes_all = std::isnan(limit);
+    std::size_t found = 0;
+    for (std::size_t first = 0; first < all.size(); first += block) {
+      // Most blocks have none, which vectors find out.
+      if (!takes_all && first + block <= all.size()) {
+        int passing = 0;
+        for (std::size_t i = 0; i < block; ++i) passing += int{all[first + i] > limit};
+        if (passing == 0) continue;
+      }
+      for (std::size_t i = first; i < std::min(first + block, all.size()); ++i) {
+        scores[found] = all[i];
+        positions[found] = static_cast<std::int64_t>(i);
+        found += int{takes_all} | int{all[i] > limit};
+      }
+    }
+    count = static_cast<std::int64_t>(found);
+  }
+
+  std::vector<float> scores;
+  std::vector<std::int64_t> positions;
+  std::int64_t count = 0;
+};
+
+/// The boxes of one class that no better one suppresses, best first.
+std::vector<std::int64_t> survivors(std::span<const float> boxes, const Candidates& candidates, const Limits& limits) {
   std::vector<Shelf> kept;
   std::vector<std::int64_t> positions;
-  for (; !waiting.empty() && std::ssize(positions) < limits.count; waiting.pop_back()) {
-    check_interrupt();
-    std::ranges::pop_heap(waiting);
-    const std::int64_t position = -waiting.back().second;
-    const Box box(boxes.subspan(4 * position, 4));
-    if (std::ranges::any_of(kept, [&](const Shelf& better) { return better.overlaps(box, limits.overlap); })) continue;
-    if (positions.size() % Shelf::size == 0) kept.emplace_back();
-    kept.back().put(positions.size() % Shelf::size, box);
-    positions.push_back(position);
+  // Usually few are wanted, so only the best are put in order, and more of them if those run out.
+  for (std::int64_t done = 0; done < candidates.count && std::ssize(positions) < limits.count;) {
+    const std::int64_t wanted = std::min(limits.count, candidates.count);
+    const Tensor order = largest_floats(std::span(candidates.scores).first(candidates.count),
+                                        std::min((wanted * 3 / 2) + (4 * done), candidates.count));
+    for (const std::int64_t next : order.elements<std::int64_t>().subspan(std::exchange(done, order.count()))) {
+      if (std::ssize(positions) == limits.count) break;
+      check_interrupt();
+      const Box box(boxes.subspan(4 * candidates.positions[next], 4));
+      if (std::ranges::any_of(kept, [&](const Shelf& better) { return better.overlaps(box, limits.overlap); }))
+        continue;
+      if (positions.size() % Shelf::size == 0) kept.emplace_back();
+      kept.back().put(positions.size() % Shelf::size, box);
+      positions.push_back(candidates.positions[next]);
+    }
   }
   return positions;
 }
@@ -91,10 +121,11 @@ Object suppress_boxes(Arguments arguments) {
   const std::int64_t classes = scores.shape()[1];
   const std::int64_t count = scores.shape()[2];
   std::vector<std::int64_t> selected;
+  Candidates candidates(scores.count() > 0 ? count : 0);
   for (std::int64_t row = 0; row * count < scores.count(); ++row) {
     const std::int64_t image = row / classes;
-    for (const std::int64_t box :
-         survivors(boxes.subspan(image * count * 4), scores.elements<float>().subspan(row * count, count), limits)) {
+    candidates.choose(scores.elements<float>().subspan(row * count, count), limits.score);
+    for (const std::int64_t box : survivors(boxes.subspan(image * count * 4), candidates, limits)) {
       selected.insert(selected.end(), {image, row % classes, box});
     }
   }

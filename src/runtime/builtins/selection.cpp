@@ -1,3 +1,5 @@
+#include "runtime/builtins/selection.h"
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -121,12 +123,9 @@ Object smallest(Arguments arguments) {
                                           [](std::int64_t key) { return key; });
 }
 
-Object top_floats(Arguments arguments) {
-  const Tensor& x = arguments[0].tensor();
-  const auto axis = only<std::int64_t>(arguments[1]);
-  const auto count = only<std::int64_t>(arguments[2]);
+Tensor select_floats(const Tensor& x, std::int64_t axis, std::int64_t count, bool largest) {
   // As `sort_keys` orders them, from a float's bits.
-  const auto key_of = [flip = flag_of(arguments[3]) ? -1 : 0](float value) -> std::int32_t {
+  const auto key_of = [flip = largest ? -1 : 0](float value) -> std::int32_t {
     constexpr std::int32_t infinity = 0x7f800000;
     const auto bits = std::bit_cast<std::int32_t>(value);
     const std::int32_t size = bits & std::numeric_limits<std::int32_t>::max();
@@ -138,7 +137,17 @@ Object top_floats(Arguments arguments) {
   return select_along<std::int64_t, float>(x, axis, count, key_of);
 }
 
+Object top_floats(Arguments arguments) {
+  return select_floats(arguments[0].tensor(), only<std::int64_t>(arguments[1]), only<std::int64_t>(arguments[2]),
+                       flag_of(arguments[3]));
+}
+
 const bool registered = register_builtin("smallest", smallest) && register_builtin("top_floats", top_floats);
 
 }  // namespace
+
+Tensor largest_floats(std::span<const float> values, std::int64_t count) {
+  return select_floats(Tensor::borrow(DType::f32, {std::ssize(values)}, values.data(), nullptr), 0, count, true);
+}
+
 }  // namespace isomorph

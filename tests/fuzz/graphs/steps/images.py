@@ -170,12 +170,12 @@ def pool(g):
 
 
 def align_regions(g):
-    x = image(g, (3, 8, 20), 2)
+    x = image(g, (3, 8, 16, 20, 32), 2)
     require(x.dtype == np.float32 and x.least(0) > 0)
     count = g.between(1, 5)
     # Every engine finds exactly the same weights for quarters of a pixel, and counts that are powers of two.
     boxes = g.constant(np.sort(g.random.integers(-4, 40, (count, 2, 2)), 1).reshape(count, 4) / 4, np.float32)
-    return g.node("RoiAlign", x, boxes, g.integers(*[0] * count), output_height=2, output_width=4, sampling_ratio=2)
+    return g.node("RoiAlign", x, boxes, g.integers(*[0] * count), output_height=4, output_width=8, sampling_ratio=2)
 
 
 def segment(g):

@@ -66,6 +66,11 @@ def reduce(g):
     return g.node(g.pick("Sub", "Mul", "Max"), x, y) if keeps and g.chance(0.5) else y
 
 
+def reduce_columns(g):
+    x = g.input([g.between(64, 90), g.between(384, 640)])
+    return g.node(g.pick("ReduceSum", "ReduceMax"), x, g.integers(0))
+
+
 def accumulate(g):
     x = g.any(PRODUCT_TYPES, range(1, 7))
     return g.node("CumSum", x, g.constant(g.axis(x)), exclusive=g.pick(0, 1), reverse=g.pick(0, 1))
@@ -202,5 +207,13 @@ def recur(g):
     return g.pick(*g.node(operator, x, *weights, hidden_size=width, direction=direction, outputs=2))
 
 
-STEPS = [*[linear, matmul, reduce, normalise, spelled_attention] * 2, gemm, accumulate, softmax, attention, recur]
+STEPS = [
+    *[linear, matmul, reduce, normalise, spelled_attention] * 2,
+    gemm,
+    reduce_columns,
+    accumulate,
+    softmax,
+    attention,
+    recur,
+]
 STEPS += [padded_layer, relative_scores]
