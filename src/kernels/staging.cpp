@@ -243,7 +243,7 @@ std::optional<Transposition> find_transposition(const Assignment& nest, const Ma
   for (std::size_t level = 0; level + 1 < nest.counters.size(); ++level) {
     std::size_t first = nest.counters.size();
     Expr run = 1;
-    while (first > level + 1 && estimate(run) < block_side / 2 &&
+    while (first > level + 1 && 2 * estimate(run) < block_side &&
            coefficient_of(nest.offset, nest.counters[first - 1]).value_or(0).same_as(run)) {
       run = run * nest.counters[--first].extent();
     }

@@ -80,7 +80,8 @@ Tensor run_compiled(Op op, DType result, const std::vector<Tensor>& operands, co
     if (x.op() == Op::constant)
       return k.splat(k.add({.step = Step::constant, .dtype = x.dtype(), .immediate = x.payload()}), lanes);
     ensure(is_native(x.op(), x.dtype(), x.operands().back().dtype()), "an expansion is not native");
-    Instruction instruction{.step = Step::compute, .op = x.op(), .dtype = x.dtype(), .lanes = lanes};
+    const Op native = x.op() == Op::when ? Op::select : x.op();  // No side of an expansion loads or faults.
+    Instruction instruction{.step = Step::compute, .op = native, .dtype = x.dtype(), .lanes = lanes};
     for (const Expr& operand : x.operands()) instruction.operands.push_back(emit(operand));
     return known[x.node()] = k.add(std::move(instruction));
   };
