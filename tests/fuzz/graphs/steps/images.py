@@ -119,7 +119,7 @@ def depthwise(g):
 def narrow_groups(g):
     x = image(g, (16, 32))
     taps, attributes = window(g, x, 3)
-    groups = x.fixed(1) // g.pick(1, 2, 4)
+    groups = x.fixed(1) // g.pick(*(n for n in (1, 2, 4) if x.fixed(1) % n == 0))
     return finish(g, conv(g, x, groups * g.pick(1, 2, 4, 8), taps, group=groups, **attributes))
 
 
