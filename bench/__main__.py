@@ -7,7 +7,7 @@ import sys
 from bench import models
 from bench.calls import print_calls_table
 from bench.chart import chart
-from bench.cores import cores_table
+from bench.cores import print_cores_table
 from bench.decoding import decoding_table
 from bench.doors import print_doors_table
 from bench.drift import drift_table
@@ -83,7 +83,7 @@ def main() -> int:
     if "doors" in (arguments.only or []):
         all_right &= print_doors_table(names, arguments.threads, rounds)
     if "cores" in (arguments.only or []):
-        publish(f"cores {subject}", cores_table(names, rounds))
+        print_cores_table(names, rounds)
     if "forests" in (arguments.only or []):
         all_right &= print_forest_table(arguments.threads, rounds)
     if "exact" in (arguments.only or []):

@@ -7,7 +7,7 @@ from bench.report import Table
 CORES = 16
 
 
-def cores_table(names: list[str], rounds: int) -> Table:
+def print_cores_table(names: list[str], rounds: int) -> None:
     table = Table("Model", "One core ms", f"Projected on {CORES}", "Speed-up", "Loses most".ljust(28))
     for name in names:
         for case in models.case_paths(name):
@@ -16,4 +16,3 @@ def cores_table(names: list[str], rounds: int) -> Table:
             times = (f"{projection[key]:.2f}" for key in ("one_core_ms", "projected_ms"))
             label = f"{name} {case.stem}".removesuffix(" default")
             table.add(label, *times, f"{projection['speedup']:.1f}", projection["limits"][0]["method"])
-    return table

@@ -25,10 +25,12 @@ class LeastTimes {
       times[nullptr] -= seconds_in(event.duration);
       times[event.site] += seconds_in(event.duration - event.saved);
     }
-    for (const auto& [site, seconds] : times) {
-      double& least = least_.try_emplace(site, seconds).first->second;
-      least = std::min(least, seconds);
-    }
+    const auto note = [&](const void* site) {
+      double& least = least_.try_emplace(site, times[site]).first->second;
+      least = std::min(least, times[site]);
+    };
+    note(nullptr);
+    for (const ProfileEvent& event : run.events) note(event.site);
     return std::move(run.events);
   }
 
