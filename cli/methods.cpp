@@ -21,7 +21,9 @@ constexpr auto kinds = std::to_array<Meaning>({
      "A convolution or a matrix product that first copies each band of its input into the cache, with any padding and "
      "the steps that are fused before it."},
     {"^winograd", "A convolution by Winograd's transforms, which need fewer multiplications than its plain sums."},
-    {"^depthwise", "A convolution that takes each channel by itself."},
+    {"^depthwise", "A convolution that takes each channel, or each narrow group of them, by itself."},
+    {"^recurrence", "All the steps of a recurrent layer, with its states in the cache."},
+    {"^copy$", "Copies a tensor to or from the layout that suits the kernel beside it."},
     {"^attention", "Attention's scores, softmax and values in one pass, with no tensor of scores in memory."},
     {"^magnitudes", "Measures queries, keys or values, to tell whether attention may skip the keys that a mask hides."},
     {R"(^(\d+)-bit)", R"(A product whose weights stay in blocks of \1-bit codes, and are unpacked as it multiplies.)"},
@@ -34,6 +36,7 @@ constexpr auto choices = std::to_array<Meaning>({
     {R"(.* (\d+)x(\d+))", R"(A tile of \1 rows by \2 vectors of sums stays in registers.)"},
     {R"(\d+x\d+x(\d+))", R"(\1 steps of a sum share each vector.)"},
     {R"((\w+) into (\w+))", R"(Factors of type \1 are summed in \2.)"},
+    {"cut at borders", "It leaves out the taps that meet only padding."},
     {R"(-bit blocks \S+ (\w+))", R"(A block is summed in \1.)"},
 });
 
@@ -58,6 +61,7 @@ std::string explain_choices(std::string_view method) { return explain(method, ch
 
 std::string_view peak_note(std::string_view method) {
   if (method.starts_with("winograd")) return "Winograd multiplies less than the plain arithmetic that is counted";
+  if (method.ends_with("cut at borders")) return "a dilated convolution skips its padding, which is counted";
   if (method.starts_with("attention")) return "attention skips masked tiles, which are counted";
   if (method == "magnitudes") return "magnitudes are counted, but measured only where a mask hides keys";
   const bool is_narrow = method.find(" into ") != std::string_view::npos ||

@@ -38,7 +38,7 @@ OutArrays::OutArrays(const nb::dict& out, const Signature& signature, const Stat
       is_known = true;
       arrays_[i] = nb::borrow(array);
       destinations_.tensors[i] = memory_of(array, outputs[i].dtype);
-      are_dense_ &= static_cast<bool>(destinations_.tensors[i]);
+      may_be_written_ &= static_cast<bool>(destinations_.tensors[i]);
     }
     if (!is_known) {
       nb::list names;
@@ -49,6 +49,11 @@ OutArrays::OutArrays(const nb::dict& out, const Signature& signature, const Stat
     }
     if (is_read_only_array(array))
       refuse(fmt::format("out[{}] is read-only", repr_of(name)), "pass an array that may be written");
+  }
+  // The first use of a type can import a module, which can fail or be interrupted, and so must come before the call.
+  for (const ValueInfo& output : outputs) {
+    may_be_written_ &= output.kind == Object::Kind::tensor;
+    if (may_be_written_) to_numpy(output.dtype);
   }
 }
 

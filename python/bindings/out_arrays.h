@@ -15,7 +15,7 @@ class OutArrays {
   OutArrays(const nb::dict& out, const Signature& signature, const State* state);
 
   /// Null unless the call may write to them.
-  Destinations* for_call() { return are_dense_ && destinations_.are_worthwhile() ? &destinations_ : nullptr; }
+  Destinations* for_call() { return may_be_written_ && destinations_.are_worthwhile() ? &destinations_ : nullptr; }
   bool are_written() const { return destinations_.are_written; }
   /// What the call returns for an output: its array, which must fit the result, or else a new value.
   nb::object value_for(std::size_t position, const Object& result);
@@ -26,8 +26,8 @@ class OutArrays {
   const Signature& signature_;
   std::vector<nb::object> arrays_;  ///< For each output; invalid where there is none.
   Destinations destinations_;       ///< Those of them that are dense, and of their output's type.
-  bool are_dense_ = true;
   nb::list others_;  ///< The rest, as pairs for `fill_arrays`.
+  bool may_be_written_ = true;
 };
 
 }  // namespace isomorph

@@ -19,9 +19,17 @@ bool is_large(const Tensor& destination) {
 
 const std::byte* data_of(const Object& output) { return output.tensor().bytes().data(); }
 
+/// The other sizes of an empty tensor can be too large for an array.
+bool could_be_full(const Extents& shape) {
+  double count = 1;
+  for (const std::int64_t extent : shape) count *= static_cast<double>(std::max<std::int64_t>(extent, 1));
+  return count <= 0x1p56;
+}
+
 bool caller_can_take(const std::vector<Object>& outputs, const Destinations& destinations) {
   return std::ranges::equal(outputs, destinations.tensors, [&](const Object& output, const Tensor& destination) {
     return is_numeric(output) && output.tensor().shape().size() <= destinations.most_axes &&
+           could_be_full(output.tensor().shape()) &&
            (!destination || can_fill(destination, output));
   });
 }

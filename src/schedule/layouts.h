@@ -62,9 +62,9 @@ class Layouts {
   Offsets through_views(const Home& home, Offsets offset) const;
   /// The value's place inside its concatenation, if `inner` can be its innermost axis there.
   std::optional<Destination> place_at_home(std::size_t i, std::int64_t inner);
-  /// Whether the value is a mask or a bias of attention, whose vectors run along the rows.
   /// Perhaps through elementwise calls that are fused into it.
   bool feeds_convolution(std::size_t i) const;
+  /// Whether the value is a mask or a bias of attention, whose vectors run along the rows.
   bool is_read_along_queries(std::size_t i) const;
 
   const Region& region_;

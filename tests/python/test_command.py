@@ -289,6 +289,12 @@ def test_profile_projects_the_speed_up_and_names_what_limits_it():
             np.full((64, 64, 3, 3), 0.01, np.float32),
             "Winograd",
         ),
+        (
+            """(float[1, 64, 16, 16] x) => (y) {
+                c = Conv(x, w) y = Conv <dilations = [12, 12], pads = [12, 12, 12, 12]> (c, w) }""",
+            np.ones((64, 64, 3, 3), np.float32),
+            "dilated",
+        ),
         ("(uint8[64, 64] x) => (y) { y = MatMulInteger(x, w) }", np.ones((64, 64), np.int8), "integer"),
         ("(float[64, 64] x) => (y) { y = MatMul(x, w) }", np.ones((64, 64), np.float32), None),
     ],

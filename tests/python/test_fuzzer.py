@@ -137,11 +137,22 @@ def test_terms_that_nearly_overflow_both_ways_keep_their_bound(y, is_wrong):
     assert is_refused("y = MatMul(x, w)", f32([[2e38, -2e38]]), [[y]], w=f32([[1.5], [1.5]])) == is_wrong
 
 
+@pytest.mark.parametrize(("total", "columns"), [("MatMul(x, w)", 2), ("ReduceSum(x, axes)", 1)])
 @pytest.mark.parametrize(("y", "is_wrong"), [(1e32, False), (1e37, True)])
-def test_an_order_that_avoids_an_overflow_still_rounds(y, is_wrong):
-    x, w = f32([[3e38] * 32 + [-3e38] * 32] * 2), np.full((64, 2), 1.1, f32)
-    body = "a = MatMul(x, w) none = Mul(a, zero) is_lost = IsNaN(none) y = Where(is_lost, zero, a)"
-    assert is_refused(body, x, np.full((2, 2), y), EXACT, w=w, zero=f32(0)) == is_wrong
+def test_an_order_that_avoids_an_overflow_still_rounds(total, columns, y, is_wrong):
+    x = f32([[3e38] * 32 + [-3e38] * 32] * 2)
+    weights = {"w": np.full((64, 2), 1.1, f32), "axes": np.int64([1]), "zero": f32(0)}
+    body = f"a = {total} none = Mul(a, zero) is_lost = IsNaN(none) y = Where(is_lost, zero, a)"
+    assert is_refused(body, x, np.full((2, columns), y), EXACT, **weights) == is_wrong
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("mode", "is_wrong"), [(DEFAULT, False), (EXACT, True)])
+def test_a_scale_that_follows_may_keep_a_sum_from_overflowing(dtype, mode, is_wrong):
+    large = np.finfo(dtype).max
+    weights = {"w": np.full((2, 1), 1.5, dtype), "scale": dtype(0.01)}
+    x, y = np.full((1, 2), large, dtype), [[large * 0.03]]
+    assert is_refused("a = MatMul(x, w) y = Mul(a, scale)", x, y, mode, **weights) == is_wrong
 
 
 def test_positive_terms_do_not_overflow_downwards():

@@ -16,6 +16,7 @@ METHODS = [
     "reduce",
     "recurrence",
     "f64",
+    "cut at borders",
 ]
 
 

@@ -89,6 +89,30 @@ def test_an_output_that_numpy_cannot_hold_leaves_the_array_of_another():
     assert not y.any()
 
 
+def test_an_empty_output_that_numpy_cannot_hold_leaves_the_array_of_another():
+    graph = """(float[n, 64] x, float[k] none, int64[3] shape) => (y, z) {
+        z = Reshape <allowzero = 1> (none, shape)  y = Neg(x) }"""
+    model, y = isomorph.compile(build(graph)), np.zeros_like(X)
+    with pytest.raises(ValueError, match="too big"):
+        model.run({"x": X, "none": floats(0), "shape": [0, 2**31, 2**31]}, out={"y": y})
+    assert not y.any()
+
+
+def test_a_type_that_cannot_be_imported_leaves_the_array_of_another_output(tmp_path):
+    """Ctrl-C during that import does the same."""
+    graph = "(float[n, 64] x) => (y, z) { y = Neg(x)  z = Cast <to = 16> (x) }"
+    (tmp_path / "model.onnx").write_bytes(build(graph).SerializeToString())
+    script = """
+import sys, numpy as np, isomorph
+model, y = isomorph.compile(sys.argv[1]), np.zeros((64, 64), np.float32)
+sys.modules["ml_dtypes"] = None
+try:
+    model.run({"x": np.ones_like(y)}, out={"y": y})
+except ImportError:
+    print(y.any())"""
+    assert run_python("-c", script, tmp_path / "model.onnx").split() == ["False"]
+
+
 def test_ctrl_c_stops_a_long_call_whose_output_comes_early():
     steps = "  ".join(f"m{i + 1} = MatMul(m{i}, m0)" for i in range(100))
     graph = f"(float[n, 64] x, float[k, k] m0) => (y, z) {{ y = Neg(x)  {steps}  z = ReduceSum(m100) }}"

@@ -123,6 +123,7 @@ KernelPlan settle(const Problem& given, const Machine& machine, const Constants&
   std::string method = fmt::format("{} {}", problem.producer ? "depthwise + pointwise" : source, tile.name());
   if (step.is_narrow()) method += fmt::format(" {} into {}", name_of(step.input), name_of(step.sum));
   if (step.input == DType::f64) method += " f64";
+  if (cuts) method += " cut at borders";
   return {method, [plan](KernelBuilder& kernel) { emit_product(kernel, plan); }};
 }
 

@@ -209,12 +209,14 @@ class NoisyRun(Unrolling):
         def scaled_sum(arrays):
             return lambda k: evaluate(node, [x * k if x.dtype in FLOATS else x for x in arrays], self.case.constants)[0]
 
-        noisy = self.total(result, in_any_order(count, result.dtype), unbounded(terms, scaled_sum(magnitudes)), count)
+        share, all_terms = in_any_order(count, result.dtype), unbounded(terms, scaled_sum(magnitudes))
+        noisy = self.total(result, share, all_terms, count)
         if not np.isinf(terms).any():
             return noisy
         sides = zip(*(signed_parts(x) if x.dtype in FLOATS else (x, x) for x in operands), strict=True)
         rising, falling = (evaluate(node, side, self.case.constants)[0] for side in sides)
-        return self.overflowed(noisy, rising, falling, unbounded(result, scaled_sum(operands)))
+        at_best = self.total(unbounded(result, scaled_sum(operands)), share, all_terms, count)
+        return self.overflowed(noisy, rising, falling, at_best)
 
     def total(self, result, share, terms, count, bias=0):
         """A sum of zeros stays zero."""
@@ -270,7 +272,8 @@ class NoisyRun(Unrolling):
 
     def shake(self, array, allowed):
         """Moves each element by up to its share of what is `allowed`, and leaves the rest bit for bit."""
-        exact, reach, kind = array.astype(float), allowed * (self.strength / MARGIN), self.random.random()
+        exact = array if array.dtype == np.longdouble else array.astype(float)  # An unbounded sum may not fit f64.
+        reach, kind = allowed * (self.strength / MARGIN), self.random.random()
         if kind < 0.2:  # A scale that has been rounded moves all elements the same way.
             moved = exact + np.where(array < 0, -1, 1) * self.random.choice((-1, 1)) * reach
         elif kind < 0.3:  # Near values may round to one, which is a tie that chance would miss.
