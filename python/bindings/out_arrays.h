@@ -26,7 +26,7 @@ class OutArrays {
   const Signature& signature_;
   std::vector<nb::object> arrays_;  ///< For each output; invalid where there is none.
   Destinations destinations_;       ///< Those of them that are dense, and of their output's type.
-  nb::list others_;  ///< The rest, as pairs for `fill_arrays`.
+  nb::list others_;                 ///< The rest, as pairs for `fill_arrays`.
   bool may_be_written_ = true;
 };
 

@@ -29,8 +29,7 @@ bool could_be_full(const Extents& shape) {
 bool caller_can_take(const std::vector<Object>& outputs, const Destinations& destinations) {
   return std::ranges::equal(outputs, destinations.tensors, [&](const Object& output, const Tensor& destination) {
     return is_numeric(output) && output.tensor().shape().size() <= destinations.most_axes &&
-           could_be_full(output.tensor().shape()) &&
-           (!destination || can_fill(destination, output));
+           could_be_full(output.tensor().shape()) && (!destination || can_fill(destination, output));
   });
 }
 

@@ -6,6 +6,7 @@ import pytest
 
 from graphs import ROOT, run_python
 from tests.fuzz.graphs import planted
+from tests.fuzz.graphs.builder import BF16
 from tests.fuzz.graphs.case import Case
 from tests.fuzz.graphs.generate import generate
 from tests.fuzz.graphs.liberties import Mode
@@ -221,6 +222,15 @@ def test_noise_in_a_loop_does_not_reach_what_the_trip_alone_decides():
 )
 def test_only_that_precision_lets_a_cast_to_bfloat16_flush(x, precision, is_wrong):
     assert is_refused("y = Cast<to=16>(x)", f32([x]), [0], Mode.of({"precision": precision})) == is_wrong
+
+
+@pytest.mark.parametrize(
+    ("step", "precision", "is_wrong"),
+    [("Mul(x, w)", "bf16", False), ("Mul(x, w)", "f32", True), ("Abs(x)", "bf16", True)],
+)
+def test_that_precision_also_flushes_what_is_computed_in_bfloat16(step, precision, is_wrong):
+    x, w = np.array([1e-39], BF16), np.array([0.7], BF16)
+    assert is_refused(f"y = {step}", x, [0], Mode.of({"precision": precision}), w=w) == is_wrong
 
 
 def test_a_half_is_one_number_for_all_its_readers():

@@ -114,7 +114,8 @@ class Liberties:
 
     def may_flush(self, node):
         """With that precision, denormals that are rounded to bfloat16 count as zero."""
-        return self.mode.narrows_factors and self.converts(node) and self.case.dtypes[node.output[0]] == BF16
+        gives_bf16 = self.case.dtypes[node.output[0]] == BF16
+        return self.mode.narrows_factors and gives_bf16 and (self.converts(node) or self.rounds_freely(node))
 
     def rounds_freely(self, node):
         dtype = self.case.dtypes[node.output[0]]
