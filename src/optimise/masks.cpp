@@ -144,6 +144,7 @@ std::optional<Mask> Masks::read(const Call& attention) {
       std::vector<Expr> terms;
       add_terms(arguments[0], 3, terms);
       const auto biases = std::ranges::stable_partition(terms, [&](const Expr& x) { return depth_of(x, mask.at) > 0; });
+      mask.biases.insert(mask.biases.end(), biases.begin(), biases.end());
       if (biases.size() == terms.size()) {
         mask.strays.push_back({Op::add, patterns_.load_of(given[0], mask.at)});
         if (step == Op::add || op.places[i] == 0 || mask.base.same_as(zero)) continue;

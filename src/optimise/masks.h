@@ -22,7 +22,8 @@ struct Mask {
   Value first;  ///< With `limit`, the Attention's own range of keys.
   Value limit;
   std::vector<Stray> strays;
-  double depth = 0;  ///< How far below zero the base may go, as far as constants tell. 0 if it hides no key.
+  std::vector<Expr> biases;  ///< Term by term.
+  double depth = 0;          ///< How far below zero the base may go, as far as constants tell. 0 if it hides no key.
 
   bool has_range() const;
   /// Whether the two hide the same.

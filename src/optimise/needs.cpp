@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "expr/analysis.h"
+#include "ops/primitives/accumulate.h"
 #include "ops/primitives/dims.h"
 #include "ops/primitives/elementwise.h"
 #include "ops/primitives/fused_attention.h"
@@ -125,14 +126,26 @@ void Needs::pass_through_attention(const Binding& binding, const Need& need, ByO
   if (!mask || !mask->shape[2].same_as(mask->shape[3]) || !are_early(masks_.sources_of(*mask))) return;
   if ((mask->depth < least_depth_ && !mask->has_range()) || !is_any_fed(masks_.sources_of(*mask))) return;
   Selection* keys = closure_for(rows_along(mask->shape, 2, 0), {need.selection});
-  if (std::ranges::none_of(keys->masks, [&](const Mask& known) { return known.is_like(*mask); })) {
-    keys->masks.push_back(*mask);
-    std::ranges::copy(masks_.sources_of(*mask), std::back_inserter(keys->sources));
-  }
+  add_mask(*mask, *keys);
   keys_.emplace(binding.var, keys);
   ask(Attention::keys, 2, keys);
   ask(Attention::values, 2, keys);
   for (std::size_t i = Attention::extras; i < operands.size(); ++i) ask(i, 3, keys);
+}
+
+void Needs::add_mask(const Mask& mask, Selection& closure) {
+  auto found = std::ranges::find_if(closure.masks, [&](const auto& known) { return known.mask.is_like(mask); });
+  if (found == closure.masks.end()) {
+    found = closure.masks.insert(found, {mask});
+    std::ranges::copy(masks_.sources_of(mask), std::back_inserter(closure.sources));
+  }
+  for (const Expr& bias : mask.biases) {
+    const std::vector<Value> sources = masks_.patterns().tensors_in(bias);
+    const bool is_known = std::ranges::count(found->fed_biases, bias.node(), &Expr::node) > 0;
+    if (is_known || !are_early(sources) || !is_any_fed(sources)) continue;
+    found->fed_biases.push_back(bias);
+    std::ranges::copy(sources, std::back_inserter(closure.sources));
+  }
 }
 
 void Needs::start(const Binding& binding, ByOperand& operands) {
@@ -202,16 +215,15 @@ std::optional<Need> Needs::read_by_gather(const Call& call) {
   const auto find = [=, is_along = along.has_value()] {
     Shape each_row = x.shape();
     std::fill(each_row.begin() + (is_flat ? 1 : 2), each_row.end(), 1);
-    const Value numbers = reshape(iota(DType::i32, shape[0] * shape[1]), each_row);
+    const Value numbers = reshape(iota(DType::i64, shape[0] * shape[1]), each_row);
     Builder::current().set_origin(call.origin);
     const Value read = Builder::current().call(
         call.op(), {is_along ? broadcast_to(numbers, x.shape()) : numbers, indices}, call.attrs);
-    const Value flat = reshape(read, {1, 1, 1, product(read.shape())});
-    const Value entries = positions_along(0, shape[0]);
-    const Value length = as_position(shape[1]);
-    const Value positions = flat - entries * length;
-    const Value has_started = less(-1, positions);
-    return Interior::around(has_started & less(positions, length), positions, shape[1]);
+    const Expr count = product(read.shape());
+    const Value flat = reshape(read, {count});
+    const Value marks = place_rows(shape[0] * shape[1], flat, full(DType::i32, {count, 1}, 1));
+    const Value is_read = reshape(cast(DType::boolean, marks), {shape[0], 1, shape[1], 1});
+    return Interior::around(is_read, positions_along(2, shape[1]), shape[1]);
   };
   return Need{add({.find = find, .sources = {indices}}, rows), rows};
 }
@@ -277,7 +289,7 @@ Selection* Needs::add(Selection selection, const Rows& rows) {
   return &selections_.emplace_back(std::move(selection));
 }
 
-/// A mask that sizes alone decide has no padding.
+/// What sizes and constants alone decide is no padding.
 bool Needs::is_any_fed(std::vector<Value> pending) const {
   for (std::unordered_set<Term> visited; !pending.empty();) {
     const Value x = pending.back();

@@ -41,6 +41,7 @@ class Needs {
   void visit(const Binding& binding);
   void pass_on(const Call& call, const Shape& shape, const Need& need, ByOperand& operands);
   void pass_through_attention(const Binding& binding, const Need& need, ByOperand& operands);
+  void add_mask(const Mask& mask, Selection& closure);
   void start(const Binding& binding, ByOperand& operands);
   std::optional<Need> read_by_slice(const Call& call);
   std::optional<Need> read_by_gather(const Call& call);

@@ -14,6 +14,8 @@ namespace isomorph {
 namespace {
 
 constexpr int deepest = 48;
+/// For one reading. Slices that overlap could double the elements to read at each level.
+constexpr int most_steps = 512;
 
 /// The counter of a position that is one counter plus what symbols decide. Undefined for any other.
 Expr counter_in(const Expr& position) {
@@ -68,7 +70,10 @@ const Index& Patterns::index_of(const Shape& shape) {
   return indices_.try_emplace(key, shape, counters_over(shape)).first->second.second;
 }
 
-Expr Patterns::read(const Value& x, const Index& at) { return element(x, broadcast_index(at, x.shape()), deepest); }
+Expr Patterns::read(const Value& x, const Index& at) {
+  steps_left_ = most_steps;
+  return element(x, broadcast_index(at, x.shape()), deepest);
+}
 
 Expr Patterns::load_of(const Value& x, const Index& at) { return leaf(x, broadcast_index(at, x.shape())); }
 
@@ -76,7 +81,7 @@ Expr Patterns::element(const Value& x, const Index& index, int depth) {
   for (const auto& [known, formula] : elements_[x.term()]) {
     if (same(known, index)) return formula;
   }
-  const Call* call = depth > 0 ? producer_(x) : nullptr;
+  const Call* call = depth > 0 && steps_left_-- > 0 ? producer_(x) : nullptr;
   Expr formula = call != nullptr ? through(*call, index, depth) : Expr();
   if (x.constant() != nullptr) formula = as_formula(*x.constant(), index);
   if (!formula.defined() || !has_primitives(formula)) formula = leaf(x, index);

@@ -46,6 +46,7 @@ class Patterns {
   Value emit_load(const Load& load, const Index& at) const;
 
   Producer producer_;
+  int steps_left_ = 0;
   std::map<std::vector<const ExprNode*>, std::pair<Shape, Index>> indices_;
   std::vector<Load> loads_;
   std::unordered_map<Term, std::vector<std::pair<Index, Expr>>> leaves_;

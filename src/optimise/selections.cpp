@@ -16,6 +16,14 @@ Value for_all_entries(const Expr& position) { return reshape(as_position(positio
 
 Value in_each_entry(Combiner combiner, const Value& x) { return reduce(combiner, x, {1, 2, 3}); }
 
+/// For each entry, whether a bias is too small to push a visible key down among the hidden ones, or to lift one of
+/// those.
+Value is_mild(const Value& bias) {
+  constexpr double largest = 1e30;
+  const Value sizes = abs(reshape(bias, joined({Shape(4 - bias.rank(), 1), bias.shape()})));
+  return less(in_each_entry(Combiner::max, sizes), largest);
+}
+
 Interior interior_of(const Selection& selection, Masks& masks, double hiding_gap) {
   if (selection.is_fixed())
     return {for_all_entries(selection.start), for_all_entries(selection.start + selection.count)};
@@ -32,14 +40,15 @@ Interior interior_of(const Selection& selection, Masks& masks, double hiding_gap
     const Interior interior = interior_of(*part, masks, hiding_gap);
     include(interior.first, interior.limit);
   }
+  Value is_closed = scalar(DType::boolean, 1);
   std::vector<Sight> sights;
-  for (const Mask& mask : selection.masks) {
+  for (const auto& [mask, biases] : selection.masks) {
     const Sight& sight = sights.emplace_back(masks.sight_of(mask));
     include(sight.first, sight.limit);
+    for (const Expr& bias : biases) is_closed = is_closed & is_mild(masks.emit(bias, mask));
   }
   // A row that sees no key gives weight to the hidden ones. Then its entry keeps all its rows.
   const Value is_left_out = ~hull.holds(selection.length);
-  Value is_closed = scalar(DType::boolean, 1);
   for (const Sight& sight : sights) {
     const Value hides = sight.sees & less(hiding_gap, sight.gap);
     is_closed = is_closed & in_each_entry(Combiner::min, is_left_out | hides);

@@ -21,6 +21,12 @@ struct Interior {
 
 /// Which rows of a batch of sequences are read: one run in each entry. It is of one of three kinds.
 struct Selection {
+  /// A mask, and the biases beside it that could hold another.
+  struct Screen {
+    Mask mask;
+    std::vector<Expr> fed_biases;
+  };
+
   Expr entries;  ///< 1 if it is the same in all.
   Expr length;
 
@@ -33,7 +39,7 @@ struct Selection {
 
   // The least that holds the `parts`, and all keys that its rows see through the `masks`
   std::vector<const Selection*> parts;
-  std::vector<Mask> masks;
+  std::vector<Screen> masks;
 
   std::vector<Value> sources;  ///< The values that it takes to work it out.
   bool saves_work = false;

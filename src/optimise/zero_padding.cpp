@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <deque>
 
 #include "eval/fold.h"
 #include "language/blocks.h"
@@ -11,6 +12,44 @@
 
 namespace isomorph {
 namespace {
+
+/// Where values have their rows.
+using Trail = std::unordered_map<Term, std::vector<Rows>>;
+
+/// Follows rows to where they come from, nearest first, and adds each new place to the trail, up to `most` of them.
+/// Stops at one that the `goal` has, and says whether it did.
+bool walk_back(const Value& from, const Rows& at_first, Trail& trail, const Trail& goal = {},
+               std::size_t most = SIZE_MAX) {
+  for (std::deque<std::pair<Value, Rows>> pending{{from, at_first}}; !pending.empty() && trail.size() < most;) {
+    const auto [x, rows] = pending.front();
+    pending.pop_front();
+    if (x.constant() != nullptr) continue;
+    const auto met = goal.find(x.term());
+    if (met != goal.end() && std::ranges::count(met->second, rows) > 0) return true;
+    std::vector<Rows>& visits = trail[x.term()];
+    if (std::ranges::count(visits, rows) > 0) continue;
+    visits.push_back(rows);
+    const Call* call = Builder::current().producer(x);
+    if (call == nullptr) continue;
+    const Passage passage = follow_rows(*call, x.shape(), rows);
+    for (std::size_t i = 0; i < call->args.size(); ++i) {
+      if (passage.operands[i]) pending.emplace_back(Value(call->args[i]), *passage.operands[i]);
+    }
+  }
+  return false;
+}
+
+/// Whether they are made of the same tokens. Another sequence may be just as long.
+bool share_tokens(const Value& queries, const Value& keys) {
+  constexpr std::size_t most_in_a_layer = 256;
+  for (std::size_t most = 8; most <= most_in_a_layer; most *= 2) {
+    Trail of_queries;
+    Trail of_keys;
+    walk_back(queries, rows_along(queries.shape(), 2, 0), of_queries, {}, most);
+    if (walk_back(keys, rows_along(keys.shape(), 2, 0), of_keys, of_queries, most)) return true;
+  }
+  return false;
+}
 
 /// Zeroes the results of one block, which has been emitted but for those.
 class PaddingZeroer {
@@ -25,7 +64,7 @@ class PaddingZeroer {
       tokens_[result.term()].push_back(rows_along(result.shape(), 1, 0));
       for (const Attention::Operand which : {Attention::queries, Attention::keys, Attention::values}) {
         const Value x(call->args[which]);
-        if (x.shape()[2].same_as(result.shape()[1])) walk_back(x, rows_along(x.shape(), 2, 0), true);
+        if (x.shape()[2].same_as(result.shape()[1])) walk_back(x, rows_along(x.shape(), 2, 0), tokens_);
       }
     }
   }
@@ -39,8 +78,8 @@ class PaddingZeroer {
         const Expr entries = entry >= 0 ? shape[entry] : 1;
         const std::vector<const Call*> over = attentions_over(entries, shape[position]);
         if (over.empty() || shape[position].is(1)) continue;
-        if (!walk_back(x, rows_along(shape, position, entry >= 0 ? std::optional(entry) : std::nullopt), false))
-          continue;
+        const Rows rows = rows_along(shape, position, entry >= 0 ? std::optional(entry) : std::nullopt);
+        if (Trail own; !walk_back(x, rows, own, tokens_)) continue;
         Value is_real = seen_by(over, entries, shape[position]);
         if (!is_real) return x;
         if (entry > position) is_real = transpose(is_real, {1, 0});
@@ -57,11 +96,12 @@ class PaddingZeroer {
   }
 
  private:
-  /// Whether the last keys belong to the rows: there are as many, or they are added to a past.
+  /// Whether the last keys belong to the rows: they are the same tokens, or are added to a past.
   static bool attends_to_itself(const Call& attention) {
     Value keys(attention.args[Attention::keys]);
-    const Expr rows = Value(attention.args[Attention::queries]).shape()[2];
-    if (keys.shape()[2].same_as(rows)) return true;
+    const Value queries(attention.args[Attention::queries]);
+    const Expr rows = queries.shape()[2];
+    if (keys.shape()[2].same_as(rows)) return rows.is(1) || share_tokens(queries, keys);
     for (const Call* call = nullptr; (call = Builder::current().producer(keys)) != nullptr && call->op() != nullptr;) {
       if (const auto concat = match<Concat>(call)) return Value(call->args.back()).shape()[concat->axis].same_as(rows);
       if (call->args.empty() || !call->op()->element || call->op()->access > Access::view) return false;
@@ -77,27 +117,6 @@ class PaddingZeroer {
       return !asked[0].same_as(entries) || !asked[2].same_as(length);
     });
     return over;
-  }
-
-  /// Follows rows to where they come from. Either notes that all those `are_tokens`, or tells whether it meets such.
-  bool walk_back(const Value& from, const Rows& at_first, bool are_tokens) {
-    std::unordered_map<Term, std::vector<Rows>> own;
-    for (std::vector<std::pair<Value, Rows>> pending{{from, at_first}}; !pending.empty();) {
-      const auto [x, rows] = pending.back();
-      pending.pop_back();
-      if (x.constant() != nullptr) continue;
-      if (!are_tokens && std::ranges::count(tokens_[x.term()], rows) > 0) return true;
-      std::vector<Rows>& visits = (are_tokens ? tokens_ : own)[x.term()];
-      if (std::ranges::count(visits, rows) > 0) continue;
-      visits.push_back(rows);
-      const Call* call = Builder::current().producer(x);
-      if (call == nullptr) continue;
-      const Passage passage = follow_rows(*call, x.shape(), rows);
-      for (std::size_t i = 0; i < call->args.size(); ++i) {
-        if (passage.operands[i]) pending.emplace_back(Value(call->args[i]), *passage.operands[i]);
-      }
-    }
-    return false;
   }
 
   /// bool [entries, length]. Empty if some attention sees all.
@@ -119,8 +138,8 @@ class PaddingZeroer {
 
   Masks masks_{[](const Value& x) { return Builder::current().producer(x); }};
   std::vector<const Call*> attentions_;
-  std::unordered_map<Term, std::vector<Rows>> tokens_;  ///< Where values have their tokens.
-  std::unordered_map<const Call*, Value> seen_;         ///< By the first of the attentions.
+  Trail tokens_;
+  std::unordered_map<const Call*, Value> seen_;  ///< By the first of the attentions.
 };
 
 }  // namespace

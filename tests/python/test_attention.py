@@ -55,7 +55,7 @@ def test_no_keys_give_zeros():
 def test_relative_scores_need_no_gather(lanes):
     """With DeBERTa's buckets, which grow with the logarithm of the distance."""
     source = build(
-        """(float[2, n, 8] q, float[2, m] past) => (float y) {
+        """(float[b, n, 8] q, float[2, m] past) => (float y) {
         leading = Shape <end = 2> (q)  n = Shape <start = 1, end = 2> (q)  m = Shape <start = 1> (past)
         total = Add(n, m)  size = Concat <axis = 0> (leading, total)
         rows = Gather(size, one)  keys = Gather(size, two)
@@ -75,6 +75,7 @@ def test_relative_scores_need_no_gather(lanes):
         feeds = {"q": floats(2, rows, 8), "past": floats(2, past)}
         assert_close(model.run(feeds).values(), isomorph.testing.interpret(source, feeds).values())
     assert_refused(lambda: model.run({"q": floats(2, 55, 8), "past": floats(2, 0)}), "index 128")
+    assert model.run({"q": floats(0, 55, 8), "past": floats(2, 0)})["y"].shape == (0, 55, 55)
 
 
 def layers(count):

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import isomorph
@@ -253,6 +254,73 @@ def test_a_padded_token_is_computed_if_it_could_outweigh_the_mask():
     assert_like_interpreter(isomorph.compile(source), source, feeds)
 
 
+def one_layer(reader, memory="x"):
+    other = f", float[batch, n, 8] {memory}" if memory != "x" else ""
+    return build(
+        f"""(float[batch, n, 8] x, int64[batch, n] mask {other}) => (float y) {{
+            {POSITIONS}  bias = Where(real, zero, filler)
+            qp = MatMul(x, q)  queries = Unsqueeze(qp, at_1)  kp = MatMul({memory}, k)  values = Unsqueeze(kp, at_1)
+            keys = Transpose <perm = [0, 1, 3, 2]> (values)  p = MatMul(queries, keys)  s = Add(p, bias)
+            w = Softmax(s)  a = MatMul(w, values)  hidden = Squeeze(a, at_1)  {READERS[reader]} }}""",
+        filler=LOWEST,
+        q=floats(8, 8, seed=1) / 4,
+        k=floats(8, 8, seed=2) / 4,
+        **NUMBERS,
+    )
+
+
+@pytest.mark.parametrize("hiding", [LOWEST, -np.inf])
+def test_a_second_mask_may_be_fed_for_each_head(hiding):
+    source = encoder("first token")
+    source.graph.input.append(onnx.helper.make_tensor_value_info("fed", 1, ["batch", 2, "n", "n"]))
+    nodes = source.graph.node
+    place = next(i for i, node in enumerate(nodes) if node.output == ["w1"])
+    nodes[place].input[0] = "twice"
+    nodes.insert(place, onnx.helper.make_node("Add", ["s1", "fed"], ["twice"]))
+    model, feeds = isomorph.compile(source), tokens_for(masks(20)["right"])
+    feeds["fed"] = floats(3, 2, 20, 20)
+    expected = model.run(feeds)["y"]
+    feeds["fed"][1, 0, :, : 20 // 3] = hiding
+    assert_like_interpreter(model, source, feeds)
+
+    # The other entries still leave their padding out.
+    feeds["x0"][2, 1:] = np.nan
+    np.testing.assert_allclose(model.run(feeds)["y"][2], expected[2], atol=1e-4)
+
+
+def test_the_rows_that_a_gather_reads_are_found_in_linear_time():
+    """Comparing each index with each entry would take many minutes."""
+    source = one_layer("token at an index")
+    model, firings = compile_logged(source)
+    assert "skip-unread-rows" in dict(firings())
+    few = {"x": floats(2, 2, 8), "mask": i64(1, 0, 0, 1).reshape(2, 2)}
+    many = {name: np.concatenate([x] * 500_000) for name, x in few.items()}
+    np.testing.assert_allclose(model.run(many)["y"][-2:], interpret(source, few)["y"], atol=1e-4)
+
+
+def test_a_mask_of_overlapping_slices_stays_small():
+    """Each step doubles the number of elements that one depends on."""
+    steps = range(14)
+    step = "a# = Slice(m#, front, short#, at_1)  b# = Slice(m#, by#, end, at_1)"
+    lines = [step.replace("#", str(i)) + f"  m{i + 1} = Max(a{i}, b{i})" for i in steps]
+    source = build(
+        f"""(float[1, 2, 20, 8] q, float[1, 2, 8, 20] k, float[1, 2, 20, 8] v, float[1, 16403] m0) => (float y) {{
+            {" ".join(lines)}  off = Sub(one, m14)  bias = Mul(off, filler)
+            p = MatMul(q, k)  s = Add(p, bias)  w = Softmax(s)  y = MatMul(w, v) }}""",
+        front=i64(0),
+        end=i64(2**62),
+        filler=LOWEST,
+        **{f"by{i}": i64(2**i) for i in steps},
+        **{f"short{i}": i64(-(2**i)) for i in steps},
+        **NUMBERS,
+    )
+    module = isomorph.from_onnx(source)
+    for name in ("inline-composites", "raise-attention", "skip-hidden-keys"):
+        module = _core.run_pass(name, module, options())
+    assert "magnitudes" in str(module)
+    assert len(str(module).splitlines()) < 1500
+
+
 def test_padded_positions_that_are_outputs_stay_right():
     source = encoder("all")
     model, firings = compile_logged(source)
@@ -277,6 +345,15 @@ def test_skipped_padding_leaves_a_pooled_output_as_it_is():
     """Even one whose width is the batch's length."""
     source = encoder("first token", filler=-10000, length=16)
     assert_like_interpreter(isomorph.compile(source, padding="skip"), source, tokens_for(masks(16)["left"]))
+
+
+def test_the_padding_of_another_sequence_zeroes_no_output():
+    """Even if the two are of one length."""
+    source = one_layer("all", memory="other")
+    with pytest.warns(UserWarning, match="no attention mask"):
+        model = isomorph.compile(source, padding="skip")
+    feeds = {"x": floats(3, 20, 8), "other": floats(3, 20, 8, seed=3), "mask": masks(20)["right"]}
+    assert_like_interpreter(model, source, feeds)
 
 
 def test_skipping_padding_says_where_it_cannot():

@@ -350,7 +350,8 @@ class AttentionKernel {
         const Vectors square = unrolled(lanes_, [&](int i) {
           const Expr row = row_of(left + i);
           const Expr later = element_of(operand, row, start + keys_at_once);
-          kernel_.prefetch({later.payload(), later.dtype()}, later.operand(0) * size_of(later.dtype()), 2);
+          if (later.op() == Op::load)
+            kernel_.prefetch({later.payload(), later.dtype()}, later.operand(0) * size_of(later.dtype()), 2);
           return kernel_.let(read(row, start + lane));
         });
         for (int i = 0; const Expr& column : transposed(kernel_, square))
