@@ -11,7 +11,7 @@ import isomorph
 from graphs import build, run_python
 from isomorph.testing import compile_logged, interpret
 from nodes import assert_like_onnxruntime, f32, floats, i64, node_model, onnxruntime_outputs, run_node
-from oracle import assert_same
+from oracle import assert_agrees, assert_same
 
 TO_FIRST, TO_LAST = "Transpose<perm=[0,3,1,2]>", "Transpose<perm=[0,2,3,1]>"
 POOL = "kernel_shape=[7,5],pads=[3,2,1,2]"
@@ -170,6 +170,17 @@ def test_tensors_of_two_sizes_keep_their_pages_from_call_to_call():
         compiled.run(feeds)
         faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt)
     assert faults[-1] - faults[4] < 50
+
+
+@pytest.mark.parametrize("reduction", ["none", "add", "max"])
+@pytest.mark.parametrize(
+    ("axis", "rows", "sizes"), [(0, (9, 1, 1), "9,4,5"), (1, (1, 9, 1), "6,9,5"), (0, (9, 1, 1), "9,3,5")]
+)
+def test_expanded_indices_scatter_whole_rows(axis, rows, sizes, reduction):
+    body = f's = Shape(u) e = Expand(i, s) y = ScatterElements<axis={axis},reduction="{reduction}">(x, e, u)'
+    source = build(f"(float[6,4,5] x, int64{list(rows)} i, float[{sizes}] u) => (y) {{ {body} }}")
+    updates = floats(*map(int, sizes.split(",")), seed=1)
+    assert_agrees(source, {"x": floats(6, 4, 5), "i": i64(3, -1, 0, 2, 3, -4, 1, 1, 0).reshape(rows), "u": updates})
 
 
 BOXES = np.float32([[1, 2, 30, 9], [-9, -4, 3.3, 5], [7, 7, 7, 7], [20, 3, 11, 1], [15, 8, 60, 70], [40, 40, 50, 50]])

@@ -109,10 +109,14 @@ Value log_softmax(const Value& x, const Axes& axes) {
 }
 
 Value log_of_normalizer(const Value& x, const Axes& axes) {
+  return log_of_marked_normalizer(x, equal(widened(x), 0), axes);
+}
+
+Value log_of_marked_normalizer(const Value& x, const Value& is_maximum, const Axes& axes) {
   // The maximum contributes exactly 1, which would swamp the other terms.
   const Value wide = widened(x);
-  const Value is_maximum = equal(wide, 0);
-  const Value others = reduce(Combiner::sum, select(is_maximum, scalar(wide.dtype(), 0), exp(wide)), axes);
+  const Value is_zero = equal(wide, 0);
+  const Value others = reduce(Combiner::sum, select(is_zero, scalar(wide.dtype(), 0), exp(wide)), axes);
   const Value ties = reduce(Combiner::sum, cast(wide.dtype(), is_maximum), axes) - 1;
   return cast(x.dtype(), apply(Op::log1p, {others + ties}));
 }

@@ -34,5 +34,7 @@ Value softmax(const Value& x, const Axes& axes);
 Value log_softmax(const Value& x, const Axes& axes);
 /// log(sum(exp(x))), for an `x` from which its maximum was subtracted. A result near zero keeps its digits.
 Value log_of_normalizer(const Value& x, const Axes& axes);
+/// Likewise. `is_maximum` says where `x` is 0: if it does not read `x`, that need not be stored.
+Value log_of_marked_normalizer(const Value& x, const Value& is_maximum, const Axes& axes);
 
 }  // namespace isomorph

@@ -107,7 +107,20 @@ Value reverse_sequence(const Value& x, const Value& lengths, std::int64_t batch_
 }
 
 Value scatter_along(const Value& x, const Value& indices, const Value& updates, std::int64_t axis, Scattering how) {
-  return scatter(x, take_along(positions_in(x.shape()), indices, axis), updates, x.rank(), how);
+  // Indices that are expanded along the last axes, as PyTorch's are, name whole rows.
+  const Call* expansion = Builder::current().producer(indices);
+  const bool is_expanded =
+      match<BroadcastTo>(expansion) && Value(expansion->args[0]).rank() == x.rank() && indices.rank() == x.rank();
+  const Value source = is_expanded ? Value(expansion->args[0]) : indices;
+  axis = normalize_axis(axis, x.rank());
+  std::int64_t depth = x.rank();
+  while (is_expanded && depth > axis + 1 && source.shape()[depth - 1].is(1) &&
+         indices.shape()[depth - 1].same_as(x.shape()[depth - 1]))
+    --depth;
+  const Value of_rows =
+      depth == x.rank() ? indices
+                        : broadcast_to(squeeze(source, axis_range(depth, x.rank())), part(indices.shape(), 0, depth));
+  return scatter(x, take_along(positions_in(part(x.shape(), 0, depth)), of_rows, axis), updates, depth, how);
 }
 
 Value scatter_points(const Value& x, const Value& indices, const Value& updates, Scattering how) {

@@ -16,7 +16,8 @@ Value log_sum_exp(const Value& input, const Axes& axes) {
   // Subtracting the maximum keeps exp from overflowing, unless it is itself infinite.
   const Value largest = reduce(Combiner::max, x, axes);
   const Value shift = select(less(abs(largest), HUGE_VAL), largest, scalar(x.dtype(), 0));
-  return log_of_normalizer(x - shift, axes) + shift;
+  const Value shifted = x - shift;
+  return log_of_marked_normalizer(shifted, equal(x, shift), axes) + shift;
 }
 
 /// Keeps the axes.
