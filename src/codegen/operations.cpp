@@ -108,7 +108,8 @@ Value on_floats(const Cpu& cpu, Op op, const Values& operands) {
     case Op::add: return binary("fadd", a, b);
     case Op::subtract: return binary("fsub", a, b);
     case Op::multiply: return binary("fmul", a, b);
-    case Op::divide: return binary("fdiv", a, b);
+    // LLVM takes a quotient of lanes that it knows to be zero for zero, and drops a select that hides that NaN.
+    case Op::divide: return binary("fdiv", a.lanes > 1 ? call(a, "arithmetic.fence", {a}) : a, b);
     case Op::min:
     case Op::max: return extremum(op, a, b);
     case Op::fma: return call(a, "fmuladd", operands);

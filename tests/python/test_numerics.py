@@ -303,6 +303,16 @@ def test_the_steps_inside_attention_keep_denormals(step):
     np.testing.assert_allclose(isomorph.compile(build(graph, tiny=f32(1e-38))).run(feeds)["y"], 1, rtol=1e-6)
 
 
+@pytest.mark.parametrize("target", ["x86-64", "x86-64-v2", "host/lanes=4", "host"])
+@pytest.mark.parametrize("dtype", [f32, np.float64])
+@pytest.mark.parametrize("count", [9, 10, 11, 49])
+def test_idle_lanes_add_no_nan_to_a_sum_of_quotients(count, dtype, target):
+    element = "float" if dtype == f32 else "double"
+    graph = f"({element}[{count}] x) => (y) {{ q = Div(x, k)  y = ReduceSum(q) }}"
+    divisors = np.arange(1, count + 1, dtype=dtype)
+    assert isomorph.compile(build(graph, k=divisors), target=target).run({"x": divisors * 3})["y"] == 3 * count
+
+
 # A value is one value
 
 READERS = {
