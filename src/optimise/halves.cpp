@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "language/blocks.h"
+#include "ops/primitives/blend.h"
 #include "ops/primitives/conversion.h"
 #include "ops/primitives/elementwise.h"
 #include "ops/primitives/reduce.h"
@@ -28,6 +29,7 @@ bool picks(const Call& call) {
   const auto compares = [](Combiner combiner) { return combiner == Combiner::min || combiner == Combiner::max; };
   if (const auto reduce = match<Reduce>(&call)) return compares(reduce->combiner);
   if (const auto pool = match<Pool>(&call)) return compares(pool->combiner);
+  if (const auto blend = match<BlendPixels>(&call)) return compares(blend->combiner);
   static const std::array choices{op_of<Cast>(),           elementwise_op(Op::select), elementwise_op(Op::min),
                                   elementwise_op(Op::max), elementwise_op(Op::negate), elementwise_op(Op::abs)};
   return only_moves(call) || std::ranges::count(choices, call.op()) > 0;

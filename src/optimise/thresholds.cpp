@@ -9,7 +9,7 @@ namespace isomorph {
 
 bool is_threshold(const Call& call, const Type& result) {
   const OpDef* op = call.op();
-  if (op == nullptr || !op->element || op->access != Access::elementwise) return false;
+  if (op == nullptr || !op->element) return false;
   if (call.args.empty() || !is_float(Value(call.args[0]).dtype())) return false;
   // A test for NaN.
   if (op == elementwise_op(Op::equal) && call.args[0] == call.args[1]) return false;

@@ -337,6 +337,16 @@ def test_all_readers_of_a_half_see_one_number(reader):
     np.testing.assert_array_equal(results["y"], results["seen"] - f16(0.37))
 
 
+@pytest.mark.parametrize(
+    "reader", ["m, seen = MaxPool<kernel_shape=[3,3]>(c)", "seen = MaxRoiPool<pooled_shape=[2,2]>(c, region)"]
+)
+def test_a_half_is_rounded_if_a_window_searches_it(reader):
+    graph = f"(float16[1,2,8,32] x) => (seen, y) {{ c = Mul(x, k)  {reader}  y = Sub(c, k) }}"
+    source = build(graph, k=f16(0.37), region=f16([[0, 1, 1, 30, 6]]))
+    feeds = {"x": (1 + normal(1, 2, 8, 32) / 100).astype(f16)}
+    np.testing.assert_equal(isomorph.compile(source).run(feeds), isomorph.compile(source, exact=True).run(feeds))
+
+
 @pytest.mark.parametrize("scores", ["Gemm<transB=1>(x, x)", "ReduceSum<keepdims=0>(pairs, last)"])
 def test_all_readers_of_a_sum_see_one_number(scores):
     graph = f"""(double[13,16] x) => (double y) {{
