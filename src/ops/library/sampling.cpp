@@ -90,6 +90,13 @@ Expr most_of(const Value& counts) {
   return max(read_integer(reduce(Combiner::max, whole, axis_range(0, whole.rank()))), 1);
 }
 
+/// The position of each of the `taps` that reads no pixel. Those beyond a bin's own `count` are left out, so that one
+/// large region does not slow the others, but an empty bin has a zero.
+Value unread_positions(const Value& taps, const Value& count) {
+  const Value is_first = equal(taps, 0);
+  return cast(DType::i32, is_first | less(taps, count)) - 2.0;
+}
+
 Value scaled_boxes(const Value& regions, std::int64_t columns, double scale) {
   expect_rank(regions.tensor_type(), 2, 2);
   return widened(slice(require_shape(regions, with(regions.shape(), 1, columns), "rois"), 1, columns - 4, 4)) * scale;
@@ -194,21 +201,20 @@ Value roi_align(const Value& x, const Value& boxes, const Value& images, const E
   }
   std::vector<BlendTaps> axes;
   for (const std::int64_t axis : {0, 1}) {
-    // A box with fewer samples than others leaves the rest out of a mean, and repeats its last for a maximum.
-    const Value numbers = unsqueeze(iota(real, most[axis]), {1});
-    const Value sample = average ? numbers : min(numbers, counts[axis] - 1.0);
+    const Value sample = unsqueeze(iota(real, most[axis]), {1});
     const Value steps = (sample + 0.5) * sizes[axis] / counts[axis];
     const Value starts = corner(1 - axis);
     const Value places = starts + iota(real, bins[axis]) * sizes[axis] + steps;
     const Expr& extent = x.shape()[axis + 2];
-    Value counted = less(sample, counts[axis]) & less_equal(scalar(real, 0), sample);
+    Value counted = less(sample, counts[axis]);
     counted = counted & less_equal(scalar(real, -1), places);
     counted = counted & less_equal(places, dimension(real, extent));
     const Expr& regions = places.shape()[0];
     const Taps taps =
         taps_along({.outside = Outside::edge}, reshape(places, {regions, most[axis] * bins[axis]}), extent, DType::i32);
-    const Value positions =
-        select(reshape(counted, with(taps.positions.shape(), 1, 1)), taps.positions, scalar(DType::i32, -1));
+    const Shape each{regions, 1, most[axis] * bins[axis]};
+    const Value unread = reshape(broadcast_to(unread_positions(sample, counts[axis]), places.shape()), each);
+    const Value positions = select(reshape(counted, each), taps.positions, unread);
     const Shape shape{regions, 2 * most[axis], bins[axis]};
     const Value weights = cast(accumulator_of(x.dtype()), average ? taps.weights / counts[axis] : taps.weights);
     axes.push_back({reshape(positions, shape), reshape(weights, shape)});
@@ -265,10 +271,10 @@ Value max_roi_pool(const Value& x, const Value& regions, const Extents& bins, do
     const Value first = max(floor(bin * size) + start, 0.0);
     const Value end = apply(Op::ceil, {(bin + 1.0) * size}) + start;
     const Value length = min(end, dimension(real, x.shape()[axis + 2])) - first;
-    // A bin with fewer pixels than others repeats its last.
     const Value taps = unsqueeze(iota(real, most_of(length)), {1});
-    const Value pixels = first + min(taps, length - 1.0);
-    const Value positions = cast(DType::i32, select(less(0.0, length), pixels, scalar(real, -1)));
+    const Value pixels = cast(DType::i32, first + taps);
+    const Value unread = unread_positions(taps, length);
+    const Value positions = select(less(taps, length), pixels, unread);
     axes.push_back({positions, full(accumulator_of(x.dtype()), positions.shape(), 1)});
   }
   return pool_regions(x, images, axes, Combiner::max);

@@ -28,7 +28,8 @@ Expr blend_from(Combiner combiner, const Index& pixel, const Index& at, Views op
     const Index own = broadcast_index(with(at, 1, tap), positions.shape());
     const Expr position = positions(own);
     const Expr rest = blend_from(combiner, joined({pixel, {clamped(position, x.shape()[axis])}}), at, operands);
-    return apply(choose, {position < 0, constant(rest.dtype(), 0), operands[(2 * axis) + 1](own) * rest});
+    const Expr unread = select(position < -1, identity(combiner, rest.dtype()), constant(rest.dtype(), 0));
+    return apply(choose, {position < 0, unread, operands[(2 * axis) + 1](own) * rest});
   };
   if (is_unrolled(taps) && axis + 3 >= x.shape().size()) return combine_all(combiner, taps, term);
   const Expr tap = step_through("tap", taps);

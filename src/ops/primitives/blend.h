@@ -8,7 +8,7 @@ namespace isomorph {
 
 /// What each point reads along one axis of an image. Both broadcast to [batch, taps, points...].
 struct BlendTaps {
-  Value positions;  ///< i32. A negative one stands for a zero, and one past the end reads the last pixel.
+  Value positions;  ///< i32. -1 stands for a zero, a lower one is left out, and one past the end reads the last.
   Value weights;
 };
 
