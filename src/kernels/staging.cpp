@@ -23,11 +23,14 @@ Shape extents_of(std::span<const Expr> counters) {
   return unrolled(std::ssize(counters), [&](int i) { return counters[i].extent(); });
 }
 
-/// A block's extents may be known only in the kernel. These bound them, and symbols decide them.
+/// A block's extent may be known only in the kernel. This bounds it, and symbols decide it.
+Expr most_of(const Expr& extent) {
+  if (extent.is_static()) return extent;
+  return extent.op() == Op::min ? min(most_of(extent.operand(0)), most_of(extent.operand(1))) : extent.bounds().high;
+}
+
 Shape room_for(std::span<const Expr> counters) {
-  Shape room = extents_of(counters);
-  for (Expr& extent : room) extent = extent.is_static() ? extent : extent.bounds().high;
-  return room;
+  return unrolled(std::ssize(counters), [&](int i) { return most_of(counters[i].extent()); });
 }
 
 bool has_node(const Expr& value, const std::function<bool(const Expr&)>& is_wanted) {
@@ -37,17 +40,18 @@ bool has_node(const Expr& value, const std::function<bool(const Expr&)>& is_want
 }
 
 /// Whole axes from the inside out, and then part of one, until a block has about `elements`. The axes from
-/// `first_whole` on are never cut.
+/// `first_whole` on are never cut. Symbolic sizes decide the lengths as it runs, since each thread has room for a
+/// block.
 Lengths lengths_for(std::span<const Expr> counters, double elements, std::size_t first_whole) {
   Lengths lengths(counters.size(), 1);
+  constexpr double most_elements = 0x1p40;
+  Expr left = static_cast<std::int64_t>(std::min(elements, most_elements));
   for (std::size_t i = counters.size(); i-- > 0;) {
-    const double extent = estimate(counters[i].extent());
-    if (i < first_whole && extent > elements) {
-      lengths[i] = std::max(static_cast<std::int64_t>(elements), std::int64_t{1});
-      break;
-    }
-    lengths[i] = {};
-    elements /= std::max(extent, 1.0);
+    const Expr& extent = counters[i].extent();
+    lengths[i] = i >= first_whole || provably(extent <= left) ? Expr() : max(min(left, extent), 1);
+    if (i < first_whole && estimate(extent) > elements) break;
+    left = left / max(extent, 1);
+    elements /= std::max(estimate(extent), 1.0);
   }
   return lengths;
 }
@@ -65,7 +69,8 @@ void for_blocks(KernelBuilder& kernel, const Assignment& whole, const Lengths& l
     for (std::size_t i = 0; i < lengths.size(); ++i) {
       if (!lengths[i].defined()) continue;
       const Expr first = position[i] * lengths[i];
-      block.counters[i] = lengths[i].is(1) ? 0 : counter("i", kernel.let(min(lengths[i], extents[i] - first)));
+      const Expr length = kernel.let(min(lengths[i], extents[i] - first));
+      block.counters[i] = lengths[i].is(1) ? 0 : counter("i", min(lengths[i], length));
       shifts.emplace_back(whole.counters[i], first + block.counters[i]);
     }
     for (Expr* formula : {&block.offset, &block.value}) *formula = substitute(*formula, shifts);
@@ -121,16 +126,18 @@ std::optional<Window> find_window(const Assignment& nest) {
   return std::nullopt;
 }
 
+bool has_inner_taps(const Window& window) {
+  return !outermost_folds(window.term.op() == Op::when ? window.term.operand(1) : window.term).empty();
+}
+
 bool pays(const Window& window, const Assignment& nest, const Expr& vector_axis) {
   constexpr double staging_operations = 4;
   const auto inside = std::span(nest.counters).subspan(window.level);
   const double taps = estimate(window.fold.operand(0).extent());
   const auto stride = static_cast<double>(window.stride);
-  const bool has_inner_taps =
-      !outermost_folds(window.term.op() == Op::when ? window.term.operand(1) : window.term).empty();
   if (inside.size() == 1 && stride_along(window.term, window.position) == 1) {
     // Along the vectors, each tap would need a mask for the padding, and shuffles or gathers for the stride.
-    if (window.term.op() == Op::when || (has_inner_taps && stride > (stride < taps ? 1 : 4)))
+    if (window.term.op() == Op::when || (has_inner_taps(window) && stride > (stride < taps ? 1 : 4)))
       return estimate(window.position.extent()) >= 8;
   }
   if (std::ranges::none_of(inside, [&](const Expr& axis) { return axis.same_as(vector_axis); })) return false;
@@ -165,7 +172,13 @@ Lengths lengths_for(const Window& window, const Assignment& nest) {
   // A block stages a window's worth of terms that its neighbour stages too, so it should be several windows long.
   const double inner = estimate(product(extents_of(std::span(nest.counters).subspan(window.level + 1))));
   const double least = 8 * estimate(window.fold.operand(0).extent()) * inner;
-  return lengths_for(nest.counters, std::max(elements, least), window.level + 1);
+  // A wide stride multiplies the terms that each element stages.
+  const double thinning = std::max(static_cast<double>(window.stride) / 4, 1.0);
+  // A row of an image is short beside the image, and its borders are known only while it is whole.
+  const Expr& extent = nest.counters[window.level].extent();
+  const bool keeps_row =
+      has_inner_taps(window) && !extent.as_integer() && estimate(extent) * inner * thinning < elements;
+  return lengths_for(nest.counters, std::max(elements, least) / thinning, window.level + (keeps_row ? 0 : 1));
 }
 
 // Columns
@@ -360,6 +373,8 @@ Expr row_function(const Expr& value, const Expr& axis) {
   return found;
 }
 
+constexpr std::int64_t longest_row = 1 << 18;
+
 /// The steps of a short row wait for one another, so each is done for all the rows of a block before the next.
 void emit_rows(KernelBuilder& kernel, Assignment block, bool are_short) {
   block.counters = variables_among(block.counters);
@@ -372,25 +387,34 @@ void emit_rows(KernelBuilder& kernel, Assignment block, bool are_short) {
   };
   std::optional<SharedFunction> shared = find_shared_function(block);
   while (shared && stage_for_rows(first_row_fold(shared->in_element, axis))) shared = find_shared_function(block);
-  if (shared) {
-    // Staged where the result goes, it waits for that memory while it is computed.
-    const bool is_in_place = shared->in_element.dtype() == block.target.dtype && !mentions(block.offset - axis, axis);
-    if (is_in_place) emit_loops(kernel, {block.counters, block.target, block.offset, shared->in_element});
-    const Expr staged = is_in_place ? block.target[block.offset]
-                                    : stage(kernel, block.counters, room_for(block.counters), shared->in_element);
+  const auto finish = [&] {
+    while (stage_for_rows(first_row_fold(block.value, axis))) continue;
+    while (stage_for_rows(row_function(block.value, axis))) continue;
+    emit_loops(kernel, block);
+  };
+  if (!shared) return finish();
+  const auto finish_from = [&](const Expr& staged) {
     const Expr in_fold = substitute(staged, {{axis, shared->step}});
     block.value = substitute(block.value, {{shared->in_element, staged}, {shared->in_fold, in_fold}});
+    finish();
+  };
+  // Staged where the result goes, it waits for that memory while it is computed.
+  if (shared->in_element.dtype() == block.target.dtype && !mentions(block.offset - axis, axis)) {
+    emit_loops(kernel, {block.counters, block.target, block.offset, shared->in_element});
+    return finish_from(block.target[block.offset]);
   }
-  while (stage_for_rows(first_row_fold(block.value, axis))) continue;
-  while (stage_for_rows(row_function(block.value, axis))) continue;
-  emit_loops(kernel, block);
+  // A symbolic row may turn out too long for each thread to have room for it.
+  Shape room = room_for(block.counters);
+  room.back() = min(room.back(), longest_row);
+  kernel.branch(
+      axis.extent() > longest_row, [&] { emit_loops(kernel, block); },
+      [&] { finish_from(stage(kernel, block.counters, room, shared->in_element)); });
 }
 
 }  // namespace
 
 std::function<void(KernelBuilder&)> plan_kernel(const Assignment& assignment, const Machine& machine, bool may_stage) {
   constexpr double shortest_row = 5;
-  constexpr double longest_row = 1 << 18;
   constexpr std::int64_t longest_short_row = 1024;
   constexpr double elements_of_rows = 4096;
   Assignment nest = with_plain_counters(assignment, machine.lanes);

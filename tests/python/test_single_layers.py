@@ -3,13 +3,15 @@
 import re
 import resource
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import isomorph
 from graphs import build, run_python
-from isomorph.testing import compile_logged, interpret
+from isomorph import ir
+from isomorph.testing import compile_logged, evaluate, interpret
 from nodes import assert_like_onnxruntime, f32, floats, i64, node_model, onnxruntime_outputs, run_node
 from oracle import assert_agrees, assert_same
 
@@ -183,6 +185,29 @@ def test_expanded_indices_scatter_whole_rows(axis, rows, sizes, reduction):
     assert_agrees(source, {"x": floats(6, 4, 5), "i": i64(3, -1, 0, 2, 3, -4, 1, 1, 0).reshape(rows), "u": updates})
 
 
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+
+
+@pytest.mark.unsanitized("the sanitizer's own pages are counted")
+@pytest.mark.parametrize(
+    ("sizes", "body"),
+    [
+        ("n,c,w", "y = MaxPool<kernel_shape=[5],pads=[2,2]>(x)"),
+        ("1,1,w", "y = MaxPool<kernel_shape=[999],strides=[999],pads=[2,2]>(x)"),
+        ("n,c,w", "y = Softmax(x)"),
+        ("n,c,w", "s = Softmax(x) y = Cast<to=11>(s)"),
+    ],
+)
+def test_scratch_does_not_grow_with_a_long_row(sizes, body):
+    source, feeds = build(f"(float[{sizes}] x) => (y) {{ {body} }}"), {"x": floats(1, 1, 2**22 + 3)}
+    compiled = isomorph.compile(source, threads=4)
+    before = resident_bytes()
+    y = compiled.run(feeds)["y"]
+    assert resident_bytes() - before < y.nbytes + feeds["x"].nbytes
+    np.testing.assert_allclose(y, isomorph.compile(source, opt_level=0).run(feeds)["y"], rtol=1e-5)
+
+
 BOXES = np.float32([[1, 2, 30, 9], [-9, -4, 3.3, 5], [7, 7, 7, 7], [20, 3, 11, 1], [15, 8, 60, 70], [40, 40, 50, 50]])
 
 
@@ -219,6 +244,11 @@ def test_few_or_many_keys_are_looked_up(count, spread):
     model, feeds = node_model("LabelEncoder", [x], 21, **attributes)
     model.opset_import[1].version = 2
     assert_same(list(isomorph.compile(model).run(feeds).values()), onnxruntime_outputs(model, feeds))
+
+
+def test_keys_that_do_not_ascend_spoil_no_memory():
+    module = ir.parse("isomorph 1 def main(keys: i64[3], x: i64[2]) { y = find_sorted(keys, x) return y }")
+    assert evaluate(module, i64(0, 2**40, 1), i64(0, 1)).tolist() == [0, 2]
 
 
 if __name__ == "__main__":

@@ -74,7 +74,7 @@ class SortedKeys {
     if (count == 0 || 4 * searches < count) return;
     if (std::is_integral_v<T> && hash_of(keys.back()) - hash_of(keys.front()) < std::uint64_t(count + (2 * searches))) {
       places_.assign(hash_of(keys.back()) - hash_of(keys.front()) + 2, count);
-      for (std::int64_t place = count; place-- > 0;) places_[hash_of(keys[place]) - hash_of(keys.front())] = place;
+      for (std::int64_t place = count; place-- > 0;) places_[offset_of(keys[place])] = place;
       return;
     }
     table_.emplace(count);
@@ -85,8 +85,7 @@ class SortedKeys {
 
   /// The key's first place, or else the count of keys.
   std::int64_t find(const T& key) const {
-    if (!places_.empty())
-      return places_[std::min<std::uint64_t>(hash_of(key) - hash_of(keys_.front()), places_.size() - 1)];
+    if (!places_.empty()) return places_[offset_of(key)];
     if (!table_) {
       const auto found = std::ranges::lower_bound(keys_, key);
       return found != keys_.end() && *found == key ? found - keys_.begin() : std::ssize(keys_);
@@ -99,6 +98,11 @@ class SortedKeys {
  private:
   static std::uint64_t hash_of(std::int64_t key) { return key; }
   static std::uint64_t hash_of(const std::string& key) { return std::hash<std::string>{}(key); }
+
+  /// Within `places_` for any key, even if the keys do not ascend.
+  std::uint64_t offset_of(const T& key) const {
+    return std::min<std::uint64_t>(hash_of(key) - hash_of(keys_.front()), places_.size() - 1);
+  }
 
   std::span<const T> keys_;
   std::vector<std::int64_t> places_;  ///< Of each integer from the first key on, if the keys lie close together.
