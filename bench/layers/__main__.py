@@ -50,8 +50,9 @@ def main() -> int:
         outcome = outcomes[f"{name}, {where}, seed {seed}: {case.description}"] = run_case(case, arguments.seconds)
         figures = *(f"{each * 1e6:.1f}" for each in outcome.seconds), f"{outcome.speed:.2f}", f"{outcome.memory:.1f}"
         table.add(name, where, *figures, f"{outcome.error:.0e}", case.description)
-    if outcomes:
-        print_summary(outcomes)
+    if not outcomes:
+        sys.exit("nothing was raced: those operators have no case in those settings")
+    print_summary(outcomes)
     return 0 if all(outcome.is_right for outcome in outcomes.values()) else 1
 
 
