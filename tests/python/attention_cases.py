@@ -66,10 +66,11 @@ def standard(graph):
     """ONNX's own operator, which the interpreter runs by the primitive's formula."""
     rows, keys, width, value_width = sizes(graph)
     groups = graph.pick(1, 2)
+    key_axes, value_axes = (graph.pick({}, {3: name}) for name in ("width", "value_width"))
     operands = [
-        graph.input([1, groups * graph.pick(1, 2), rows, min(width, 20)], {2: "rows"}),
-        graph.input([1, groups, keys, min(width, 20)], {2: "keys"}),
-        graph.input([1, groups, keys, min(value_width, 20)], {2: "keys"}),
+        graph.input([1, groups * graph.pick(1, 2), rows, min(width, 20)], {2: "rows", **key_axes}),
+        graph.input([1, groups, keys, min(width, 20)], {2: "keys", **key_axes}),
+        graph.input([1, groups, keys, min(value_width, 20)], {2: "keys", **value_axes}),
     ]
     if graph.chance(0.5):
         operands.append(mask(graph, [rows, keys], {0: "rows", 1: "keys"}))

@@ -44,6 +44,30 @@ def test_weights_that_are_an_output_are_not_computed_twice():
     assert "attention" not in isomorph.compile(source).as_text()
 
 
+@pytest.mark.parametrize("lanes", [8, 16])
+@pytest.mark.parametrize("width", ["w", 1031])
+def test_heads_of_any_width_use_the_kernel(width, lanes):
+    text = f"""(float[1, 2, m, {width}] x, float[1, 2, n, {width}] k, float[1, 2, n, u] v) => (float y) {{
+        q = Sigmoid(x)  y = Attention <scale = 1.0> (q, k, v) }}"""
+    source = build(text, 23)
+    model = isomorph.compile(source, target=f"host/lanes={lanes}")
+    assert "attention 6x" in model.as_text()
+    for rows, keys, columns, value_columns in [
+        (1, 37, 64, 64),
+        (3, 17, 5, 131),
+        (67, 99, 21, 23),
+        (17, 3, 0, 7),
+        (17, 3, 7, 0),
+        (17, 0, 7, 3),
+        (17, 2, 25_003, 1),
+    ]:
+        columns = columns if width == "w" else width
+        x, k, v = floats(1, 2, rows, columns), floats(1, 2, keys, columns, seed=1) / 64, floats(1, 2, keys, value_columns)
+        weights = np.exp(1 / (1 + np.exp(-x.astype(float))) @ k.swapaxes(2, 3))
+        expected = weights / weights.sum(-1, keepdims=True) @ v
+        np.testing.assert_allclose(model.run({"x": x, "k": k, "v": v})["y"], expected, atol=2e-5)
+
+
 def test_no_keys_give_zeros():
     source = build("""(float[4, 8] q, float[8, n] k, float[n, 8] v) => (float y) {
         scores = MatMul(q, k)  weights = Softmax(scores)  y = MatMul(weights, v) }""")

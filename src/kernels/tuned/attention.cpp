@@ -25,11 +25,16 @@ using enum Attention::Operand;
 
 /// A multiple of both heights of tile, whose weights stay in the first-level cache.
 constexpr std::int64_t keys_at_once = 96;
-constexpr std::int64_t widest_head = 1024;
 constexpr MultiplyStep multiply_step;
 constexpr float lowest = std::numeric_limits<float>::lowest();
 
 Tile wide_tile(const Machine& machine) { return {.rows = 6, .vectors = machine.registers / 8}; }
+
+/// Whether code is written out for each vector of a head. Others, such as a symbolic width, take loops.
+bool is_unrolled_width(const Expr& width) {
+  constexpr std::int64_t widest = 1024;
+  return width.as_integer() && width.payload() <= widest;
+}
 
 /// The queries take a scale that shrinks, so that a product which it would bring back into range does not overflow.
 std::vector<View> scaled_early(const AttentionProblem& problem) {
@@ -126,6 +131,7 @@ class AttentionKernel {
   }
   /// Another thread may have written it, and rows lie too far apart for the processor to foresee.
   void prefetch(Attention::Operand which, const Expr& ahead) {
+    if (!is_unrolled_width(operands_[which].shape()[3])) return;
     // Finding a key may take a load, which must stay in bounds.
     const Expr key = kernel_.let(min(ahead, key_count_ - 1), key_count_);
     for (std::int64_t column = 0; column < operands_[which].shape()[3].payload(); column += floats_per_line) {
@@ -134,7 +140,7 @@ class AttentionKernel {
     }
   }
   /// The most lanes that cover `width` evenly.
-  int lanes_across(std::int64_t width) const { return static_cast<int>(std::gcd(width, lanes_)); }
+  int lanes_across(const Expr& width) const { return static_cast<int>(std::gcd(width.as_integer().value_or(1), lanes_)); }
 
   // One query
 
@@ -154,7 +160,7 @@ class AttentionKernel {
     const Buffer weights = kernel_.scratch(key_count_ + lanes_);
     const Expr start = kernel_.let(bound(first, row));
     const Expr count = kernel_.let(max(bound(limit, row) - start, 0));
-    multiply_row(row, start, count, weights);
+    is_unrolled_width(key_width_) ? multiply_row(row, start, count, weights) : multiply_row_in_loop(row, start, count, weights);
     kernel_.for_vectors(count, lanes_, [&](const Expr& i) {
       kernel_.store(weights, i, op_.score(operands_, row, start + i, weights[i]));
     });
@@ -167,7 +173,7 @@ class AttentionKernel {
     const Expr share = kernel_.let(1.0 / total);
     kernel_.for_vectors(count, lanes_, [&](const Expr& i) { kernel_.store(weights, i, weights[i] * share); });
 
-    kernel_.for_vectors(value_width_, 8 * lanes_, [&](const Expr& columns) {
+    kernel_.for_vectors(value_width_, (value_width_.as_integer() ? 8 : 4) * lanes_, [&](const Expr& columns) {
       const Register sum = kernel_.declare(constant(DType::f32, 0), kernel_.lanes_of(columns));
       const Expr key = counter("key", key_count_);
       Subtotals subtotals(kernel_, {sum}, key_count_);
@@ -183,7 +189,7 @@ class AttentionKernel {
   void multiply_row(const Index& row, const Expr& start, const Expr& count, const Buffer& products) {
     const int lanes = lanes_across(key_width_);
     const Expr lane = kernel_.lane(lanes);
-    const Vectors query = unrolled(key_width_ / lanes, [&](int part) {
+    const Vectors query = unrolled(key_width_.payload() / lanes, [&](int part) {
       return kernel_.let(operands_[queries](joined({row, {part * lanes + lane}})));
     });
     kernel_.loop(ceil_div(count, lanes), [&](const Expr& group) {
@@ -196,6 +202,33 @@ class AttentionKernel {
         return kernel_.let(sum);
       });
       kernel_.store(products, group * lanes + lane, lane_sums(kernel_, sums));
+    });
+  }
+
+  void multiply_row_in_loop(const Index& row, const Expr& start, const Expr& count, const Buffer& products) {
+    kernel_.loop(ceil_div(count, lanes_), [&](const Expr& group) {
+      const Index chosen =
+          unrolled(lanes_, [&](int i) { return kernel_.let(start + min(group * lanes_ + i, count - 1), key_count_); });
+      const auto sums = unrolled(lanes_, [&](int) { return kernel_.declare(constant(DType::f32, 0), lanes_); });
+      const Expr lane = kernel_.lane(lanes_);
+      const Expr whole = key_width_ / lanes_;
+      const auto add_vector = [&](const Expr& vector, const Expr& is_inside) {
+        const Expr columns = vector * lanes_ + lane;
+        const auto inside = [&](const Expr& x) { return when(is_inside, x, constant(DType::f32, 0)); };
+        const Expr query = kernel_.let(inside(operands_[queries](joined({row, {columns}}))));
+        for (int i = 0; i < lanes_; ++i) {
+          const Expr key = kernel_.let(inside(shared(keys, chosen[i], columns)));
+          kernel_.write(sums[i], fma(query, key, kernel_.read(sums[i])));
+        }
+      };
+      const Expr vector = counter("vector", whole);
+      Subtotals subtotals(kernel_, sums, whole);
+      subtotals.loop(vector, 0, whole, 1, [&] { add_vector(vector, boolean(true)); });
+      const Expr rest = key_width_ % lanes_;
+      kernel_.branch(rest > 0, [&] { add_vector(whole, cast(DType::i32, lane) < cast(DType::i32, rest)); });
+      subtotals.finish();
+      const Vectors parts = unrolled(lanes_, [&](int i) { return kernel_.read(sums[i]); });
+      kernel_.store(products, group * lanes_ + lane, lane_sums(kernel_, parts));
     });
   }
 
@@ -305,7 +338,12 @@ class AttentionKernel {
                    const Microkernel::Operand& factor) {
     if (kernel_.lanes_of(queries) > lanes_) kernel_.evict();
     const Microkernel sums(kernel_, multiply_step, rows, 1, kernel_.lanes_of(queries));
-    sums.loop(length, factor, [&](int, const Expr& i) { return panel[i * bundle_size_ + queries]; });
+    const Expr step = counter("index", length);
+    Subtotals subtotals(kernel_, sums.sums(), length);
+    subtotals.loop(step, 0, length, 1, [&] {
+      sums.add(length.is(1) ? 0 : step, 1, factor, [&](int, const Expr& i) { return panel[i * bundle_size_ + queries]; });
+    });
+    subtotals.finish();
     return unrolled(rows, [&](int row) { return kernel_.read(sums.sum(row)); });
   }
 
@@ -421,9 +459,10 @@ class AttentionKernel {
         kernel_.store(sums, place, fma(sums[place], bundle.fading[at], run));
       }
     };
-    const auto rest = static_cast<int>(value_width_ % tile.rows);
+    const Expr rest = value_width_ % tile.rows;
     kernel_.loop(value_width_ / tile.rows, [&](const Expr& group) { add_columns(group * tile.rows, tile.rows); });
-    if (rest > 0) add_columns(value_width_ - rest, rest);
+    if (!rest.as_integer()) return kernel_.loop(rest, [&](const Expr& i) { add_columns(value_width_ - rest + i, 1); });
+    if (!rest.is(0)) add_columns(value_width_ - rest, static_cast<int>(rest.payload()));
   }
 
   Expr finish_bundle(const Bundle& bundle) {
@@ -463,8 +502,8 @@ class AttentionKernel {
   int bundle_size_ = wide_.vectors * lanes_;
   Expr row_count_ = operands_[queries].shape()[2];
   Expr key_count_ = operands_[keys].shape()[2];
-  std::int64_t key_width_ = operands_[keys].shape()[3].payload();
-  std::int64_t value_width_ = operands_[values].shape()[3].payload();
+  Expr key_width_ = operands_[keys].shape()[3];
+  Expr value_width_ = operands_[values].shape()[3];
   Index head_;  ///< The task's batch and head.
 };
 
@@ -472,9 +511,7 @@ class AttentionKernel {
 
 std::optional<KernelPlan> plan_attention(const AttentionProblem& problem, const Machine& machine) {
   for (const Attention::Operand which : {queries, keys, values}) {
-    const Shape& shape = problem.operands[which].shape();
-    const std::int64_t width = shape[3].as_integer().value_or(0);
-    if (width <= 0 || width > widest_head || product(shape).is(0)) return std::nullopt;
+    if (product(problem.operands[which].shape()).is(0)) return std::nullopt;
   }
   if (!may_rewrite<"attention">()) return std::nullopt;
   const double steps = estimate(attention_flops(problem.operands)) / 2 / machine.lanes / multiply_step.terms();
