@@ -15,6 +15,12 @@ Expr alternate(KernelBuilder& kernel, const Expr& a, const Expr& b, int parity, 
   return kernel.shuffle(a, b, pattern);
 }
 
+/// The lanes of one half of `a` and of `b`, in turn.
+Expr interleave(KernelBuilder& kernel, const Expr& a, const Expr& b, int half) {
+  const int lanes = kernel.lanes_of(a);
+  return kernel.shuffle(a, b, unrolled(lanes, [&](int lane) { return (lane % 2 * lanes) + (half * lanes / 2) + (lane / 2); }));
+}
+
 /// The even runs plus the odd ones.
 Expr add_runs(KernelBuilder& kernel, const Expr& a, const Expr& b, int count, int span, int run) {
   const Expr even = alternate(kernel, a, b, 0, count, span, run);
@@ -38,12 +44,11 @@ Vectors transposed(KernelBuilder& kernel, Vectors square) {
   const int lanes = static_cast<int>(square.size());
   fill_lanes(kernel, square);
   for (int done = 1; done < lanes; done *= 2) {
-    Vectors next;
-    for (const int parity : {0, 1}) {
-      for (int i = 0; i < lanes; i += 2)
-        next.push_back(alternate(kernel, square[i], square[i + 1], parity, lanes, lanes));
-    }
-    square = std::move(next);
+    square = unrolled(lanes, [&](int i) {
+      // Either transposes. For bytes, only the first is a quick instruction.
+      if (size_of(square[0].dtype()) == 1) return interleave(kernel, square[i / 2], square[(i + lanes) / 2], i % 2);
+      return alternate(kernel, square[2 * i % lanes], square[(2 * i % lanes) + 1], 2 * i / lanes, lanes, lanes);
+    });
   }
   return square;
 }

@@ -33,12 +33,13 @@ Value masked_elements(const Value& x, const Value& given) {
   const Shape space = tail(x.shape(), 2);
   const Value mask = require_shape(given, joined({part(given.shape(), 0, 2), space}), "the mask");
   const Expr masks = mask.shape()[0] * mask.shape()[1];
-  const Value firsts = iota(DType::i64, x.shape()[0] * x.shape()[1]) * dimension(DType::i64, product(space));
+  const Shape planes = masks.is(1) ? Shape{1, 1} : part(x.shape(), 0, 2);
+  const Value firsts = iota(DType::i64, product(planes)) * dimension(DType::i64, product(space));
   const Value starts = unsqueeze(apply(Op::remainder, {firsts, dimension(DType::i64, masks)}), {1});
   const Value pixels = iota(DType::i64, product(space));
   Value is_masked = equal(take(reshape(mask, {product(mask.shape())}), starts + pixels, 0), 0);
   if (space.size() > 1) is_masked = is_masked & less(0, pixels);
-  return reshape(is_masked, x.shape());
+  return reshape(is_masked, joined({planes, space}));
 }
 
 /// Each line of a window, along the last axis, ends at its first masked element.
@@ -60,7 +61,8 @@ Value max_pool_with_mask(const OnnxNode& node) {
   const Value is_masked = lines_of(masked_elements(x, node.input(1)), {});
   const Value end = reduce(Combiner::min, select(is_masked, tap, dimension(DType::i64, taps)), {last + 1});
   const Value elements = lines_of(x, lowest);
-  const Value maxima = squeeze(reduce(Combiner::max, select(less(tap, end), elements, lowest), {last + 1}), {-1});
+  const Value is_seen = broadcast_to(less(tap, end), elements.shape());
+  const Value maxima = squeeze(reduce(Combiner::max, select(is_seen, elements, lowest), {last + 1}), {-1});
   window.taps.back() = window.strides.back() = 1;
   window.before.back() = 0;
   return max(pool(Combiner::max, maxima, window, positions), lowest);
