@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <numpy/arrayobject.h>
 
+#include <algorithm>
 #include <array>
 
 #include "support/error.h"
@@ -51,10 +52,16 @@ bool fits(DType natural, DType wanted) {
   return is_float(wanted) || (is_integer(wanted) && !is_float(natural));
 }
 
-Tensor string_tensor(nb::handle array, Extents shape) {
+bool is_list_of_text(nb::handle value) {
+  if (!PyList_CheckExact(value.ptr())) return false;
+  const std::span items(PySequence_Fast_ITEMS(value.ptr()), nb::len(value));
+  return !items.empty() && std::ranges::all_of(items, [](PyObject* item) { return PyUnicode_CheckExact(item); });
+}
+
+Tensor string_tensor(nb::handle list, Extents shape) {
   Tensor tensor = Tensor::allocate(DType::string, std::move(shape));
   std::size_t position = 0;
-  for (const nb::handle text : array.attr("ravel")().attr("tolist")()) {
+  for (const nb::handle text : list) {
     tensor.mutable_elements<std::string>()[position++] = from_text(text);
   }
   return tensor;
@@ -79,12 +86,26 @@ Object to_map(const nb::dict& entries, std::optional<DType> key, std::optional<D
   return {Object::Kind::map, {to_tensor(entries.keys(), key), to_tensor(entries.values(), dtype)}};
 }
 
+/// As `tolist` gives them. The usual columns of a map need no array for that.
+nb::list python_elements(const Tensor& tensor) {
+  if (tensor.shape().size() == 1) {
+    if (tensor.dtype() == DType::f32) return list_of(tensor.elements<float>(), [](double x) { return nb::float_(x); });
+    if (tensor.dtype() == DType::i64)
+      return list_of(tensor.elements<std::int64_t>(), [](std::int64_t x) { return nb::int_(x); });
+    if (tensor.dtype() == DType::string) return list_of(tensor.elements<std::string>(), to_text);
+  }
+  return nb::list(to_array(tensor, false).attr("tolist")());
+}
+
 nb::object to_dict(const Object& map) {
-  const auto column = [&](int field) { return to_array(map.fields()[field].tensor(), false).attr("tolist")(); };
-  const nb::object keys = column(0);
-  const nb::object values = column(1);
+  const nb::list keys = python_elements(map.fields()[0].tensor());
+  const nb::list values = python_elements(map.fields()[1].tensor());
   nb::dict entries;
-  for (std::size_t i = 0; i < nb::len(keys); ++i) entries[nb::object(keys[i])] = values[i];
+  for (Py_ssize_t i = 0, count = PyList_Size(keys.ptr()); i < count; ++i) {
+    PyObject* value = PyList_GetItem(values.ptr(), i);
+    if (value == nullptr || PyDict_SetItem(entries.ptr(), PyList_GET_ITEM(keys.ptr(), i), value) != 0)
+      throw nb::python_error();
+  }
   return entries;
 }
 
@@ -176,17 +197,21 @@ nb::object to_array(const Tensor& tensor, bool writable) {
 }
 
 Tensor to_tensor(nb::handle value, std::optional<DType> wanted) {
+  if (is_list_of_text(value)) return string_tensor(value, {static_cast<std::int64_t>(nb::len(value))});
   nb::object array = dense_array(value, nullptr);
   DType dtype = from_numpy(reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(array))));
-  if (wanted && is_plain(value) && (fits(dtype, *wanted) || PyArray_SIZE(as_array(array)) == 0)) {
+  if (wanted && *wanted != dtype && is_plain(value) && (fits(dtype, *wanted) || PyArray_SIZE(as_array(array)) == 0)) {
+    // Only Python's own numbers are checked against an integer type's range.
+    const bool may_cast = dtype == DType::f64 && *wanted == DType::f32;
     dtype = *wanted;
-    array = dense_array(value, new_descriptor(dtype));
+    array = may_cast ? checked(PyArray_CastToType(as_array(array), new_descriptor(dtype), 0))
+                     : dense_array(value, new_descriptor(dtype));
   }
   Extents shape = extents_of(array);
   if (dtype == DType::string) {
     // NumPy's own string types would drop trailing NULs, and turn the numbers in a mixed list into text.
     if (!PyArray_Check(value.ptr())) array = dense_array(value, new_descriptor(dtype));
-    return string_tensor(array, std::move(shape));
+    return string_tensor(array.attr("ravel")().attr("tolist")(), std::move(shape));
   }
   return Tensor::borrow(dtype, std::move(shape), PyArray_DATA(as_array(array)), share(array));
 }

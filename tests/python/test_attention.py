@@ -62,7 +62,11 @@ def test_heads_of_any_width_use_the_kernel(width, lanes):
         (17, 2, 25_003, 1),
     ]:
         columns = columns if width == "w" else width
-        x, k, v = floats(1, 2, rows, columns), floats(1, 2, keys, columns, seed=1) / 64, floats(1, 2, keys, value_columns)
+        x, k, v = (
+            floats(1, 2, rows, columns),
+            floats(1, 2, keys, columns, seed=1) / 64,
+            floats(1, 2, keys, value_columns),
+        )
         weights = np.exp(1 / (1 + np.exp(-x.astype(float))) @ k.swapaxes(2, 3))
         expected = weights / weights.sum(-1, keepdims=True) @ v
         np.testing.assert_allclose(model.run({"x": x, "k": k, "v": v})["y"], expected, atol=2e-5)

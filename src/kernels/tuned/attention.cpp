@@ -140,7 +140,9 @@ class AttentionKernel {
     }
   }
   /// The most lanes that cover `width` evenly.
-  int lanes_across(const Expr& width) const { return static_cast<int>(std::gcd(width.as_integer().value_or(1), lanes_)); }
+  int lanes_across(const Expr& width) const {
+    return static_cast<int>(std::gcd(width.as_integer().value_or(1), lanes_));
+  }
 
   // One query
 
@@ -160,7 +162,8 @@ class AttentionKernel {
     const Buffer weights = kernel_.scratch(key_count_ + lanes_);
     const Expr start = kernel_.let(bound(first, row));
     const Expr count = kernel_.let(max(bound(limit, row) - start, 0));
-    is_unrolled_width(key_width_) ? multiply_row(row, start, count, weights) : multiply_row_in_loop(row, start, count, weights);
+    is_unrolled_width(key_width_) ? multiply_row(row, start, count, weights)
+                                  : multiply_row_in_loop(row, start, count, weights);
     kernel_.for_vectors(count, lanes_, [&](const Expr& i) {
       kernel_.store(weights, i, op_.score(operands_, row, start + i, weights[i]));
     });
@@ -341,7 +344,8 @@ class AttentionKernel {
     const Expr step = counter("index", length);
     Subtotals subtotals(kernel_, sums.sums(), length);
     subtotals.loop(step, 0, length, 1, [&] {
-      sums.add(length.is(1) ? 0 : step, 1, factor, [&](int, const Expr& i) { return panel[i * bundle_size_ + queries]; });
+      sums.add(length.is(1) ? 0 : step, 1, factor,
+               [&](int, const Expr& i) { return panel[i * bundle_size_ + queries]; });
     });
     subtotals.finish();
     return unrolled(rows, [&](int row) { return kernel_.read(sums.sum(row)); });

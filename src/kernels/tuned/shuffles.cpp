@@ -18,7 +18,8 @@ Expr alternate(KernelBuilder& kernel, const Expr& a, const Expr& b, int parity, 
 /// The lanes of one half of `a` and of `b`, in turn.
 Expr interleave(KernelBuilder& kernel, const Expr& a, const Expr& b, int half) {
   const int lanes = kernel.lanes_of(a);
-  return kernel.shuffle(a, b, unrolled(lanes, [&](int lane) { return (lane % 2 * lanes) + (half * lanes / 2) + (lane / 2); }));
+  return kernel.shuffle(
+      a, b, unrolled(lanes, [&](int lane) { return (lane % 2 * lanes) + (half * lanes / 2) + (lane / 2); }));
 }
 
 /// The even runs plus the odd ones.
