@@ -9,6 +9,8 @@ constexpr double cycles_at_two_barriers = 8000;
 /// Fewer threads keep a band in the cache of one.
 constexpr std::int64_t fewest_threads = 4;
 constexpr std::int64_t most_threads = 64;
+/// For each thread. More would pass through main memory, and cost several times the room of the image.
+constexpr std::int64_t most_caches_shared = 4;
 
 }  // namespace
 
@@ -21,10 +23,12 @@ WinogradStages::WinogradStages(KernelBuilder& kernel, const WinogradPlan& plan, 
   if (plan.is_narrow || spared <= 0 || provably(grid_.count() < fewest_threads)) return;
   const std::int64_t per_patch = std::llround(plan.passing - (plan.preparing * (panels - 1)));
   const Expr added = product(grid_.outer) * patches * per_patch + std::llround(plan.fetching);
-  const Expr least_threads = max(added / spared + 1, fewest_threads);
+  const Expr shared_floats = bands_ * floats_per_band_;
+  const std::int64_t floats_per_thread = most_caches_shared * kernel_.machine().l2_bytes / size_of(DType::f32);
+  const Expr least_threads = max(max(added / spared, shared_floats / floats_per_thread) + 1, fewest_threads);
   if (provably(least_threads > most_threads)) return;
   stage_tasks_ = {bands_ * patches_per_band_, grid_.panels * points_ * bands_, grid_.count()};
-  shared_ = kernel_.set_stages(stage_tasks_, least_threads, bands_ * floats_per_band_);
+  shared_ = kernel_.set_stages(stage_tasks_, least_threads, shared_floats);
 }
 
 void WinogradStages::share(const std::function<void(const BandShare&, const Work&)>& body) const {

@@ -9,7 +9,9 @@ namespace isomorph {
 
 void WinogradWeights::lay_out() {
   const Tensor taps = KnownWeights::to_pack(problem_, kernel_.constants()).packed(problem_, tile_);
-  taps_ = kernel_.constants().add(in_fewest_bits(taps, kernel_.machine()));
+  // Flushed and packed, the taps may fit 16 bits where the plan did not expect it, and has let stages divide the
+  // points.
+  taps_ = kernel_.constants().add(is_narrow_ ? in_fewest_bits(taps, kernel_.machine()) : taps);
   points_ = are_made_by_tasks() ? kernel_.scratch(size_) : kernel_.constants().add(transform(taps));
   if (are_made_by_tasks()) row_ = kernel_.scratch(size_ * problem_.x.taps());
 }

@@ -9,11 +9,16 @@ namespace isomorph {
 class WinogradWeights {
  public:
   WinogradWeights(KernelBuilder& kernel, const Problem& problem, const WinogradPlan& plan)
-      : kernel_(kernel), problem_(problem), tile_(plan.tile), down_(plan.y), across_(plan.x) {}
+      : kernel_(kernel),
+        problem_(problem),
+        tile_(plan.tile),
+        down_(plan.y),
+        across_(plan.x),
+        is_narrow_(plan.is_narrow) {}
 
   /// Packs the taps, and transforms them or makes room to. Call it before what follows.
   void lay_out();
-  /// Call it before `at` for the points of row `y`.
+  /// Call it before `at` for the points of row `y`. Narrow weights must be asked for point by point, from the first.
   void prepare_row(const Expr& panel, const Expr& y) const;
   Buffer at(const Expr& panel, const Expr& y, const Expr& x) const;
   /// What to fetch while `tiles` tiles pass over `present`, the panel of `point`.
@@ -35,6 +40,7 @@ class WinogradWeights {
   Tile tile_;
   const ToomCook& down_;
   const ToomCook& across_;
+  bool is_narrow_;
   std::int64_t size_ = problem_.channel.extent.payload() * tile_.columns;  ///< Of one panel.
 
   Buffer taps_;    ///< [panel][tap][the panel's own layout]
