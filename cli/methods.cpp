@@ -63,7 +63,6 @@ std::string_view peak_note(std::string_view method) {
   if (method.starts_with("winograd")) return "Winograd multiplies less than the plain arithmetic that is counted";
   if (method.ends_with("cut at borders")) return "a dilated convolution skips its padding, which is counted";
   if (method.starts_with("attention")) return "attention skips masked tiles, which are counted";
-  if (method == "magnitudes") return "magnitudes are counted, but measured only where a mask hides keys";
   const bool is_narrow = method.find(" into ") != std::string_view::npos ||
                          (method.find("-bit blocks") != std::string_view::npos && !method.ends_with("f32"));
   return is_narrow ? "the peak is that of f32, and one instruction multiplies more integer or bf16 factors" : "";

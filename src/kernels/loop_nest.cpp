@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <ranges>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "expr/analysis.h"
@@ -16,6 +17,9 @@ namespace {
 
 /// Up to this distance between lanes, a vector comes from whole loads and shuffles; beyond it, lane by lane.
 constexpr double most_shuffled_stride = 4;
+
+/// Whether `fold` is computed afresh in each trip of `outer`, which may be undefined.
+bool is_repeated_by(const Expr& outer, const Expr& fold) { return outer.defined() && mentions(fold, outer.operand(0)); }
 
 /// Calls `visit` on each node with the innermost fold around it, and how often the folds around it repeat it.
 void visit_weighted(const Expr& value, const std::function<void(const Expr&, const Expr&, double)>& visit) {
@@ -32,7 +36,7 @@ void visit_weighted(const Expr& value, const std::function<void(const Expr&, con
     if (next.node.is_static() || !seen.insert(next.node.node()).second) continue;
     visit(next.node, next.fold, next.times);
     if (next.node.op() == Op::fold) {
-      const bool is_hoisted = next.fold.defined() && !mentions(next.node, next.fold.operand(0));
+      const bool is_hoisted = next.fold.defined() && !is_repeated_by(next.fold, next.node);
       next.times = (is_hoisted ? 1 : next.times) * estimate(next.node.operand(0).extent());
       next.fold = next.node;
     }
@@ -43,13 +47,25 @@ void visit_weighted(const Expr& value, const std::function<void(const Expr&, con
   }
 }
 
+int operations_at(const Expr& node) {
+  constexpr int operations_per_function = 12;  // Such as exp, once it is expanded.
+  if (node.dtype() == DType::index) return 0;
+  return is_function(node.op()) ? operations_per_function : 1;
+}
+
+/// Of one fold, as a formula of the sizes.
+Expr trips_of(const Expr& fold) {
+  const Expr& extent = fold.operand(0).extent();
+  if (extent.is_static()) return extent;
+  const bool may_be_skipped = extent.op() == Op::select && (extent.operand(1).is(0) || extent.operand(2).is(0));
+  return may_be_skipped ? 0 : std::llround(estimate(extent));
+}
+
 /// With each fold computed once for `row_size` elements.
 double operations_in(const Expr& value, double row_size) {
-  constexpr double operations_per_function = 12;  // Such as exp, once it is expanded.
   double count = 1;
   visit_weighted(value, [&](const Expr& node, const Expr& fold, double times) {
-    if (node.dtype() != DType::index)
-      count += (fold.defined() ? times / row_size : 1) * (is_function(node.op()) ? operations_per_function : 1);
+    count += (fold.defined() ? times / row_size : 1) * operations_at(node);
   });
   return count;
 }
@@ -260,6 +276,34 @@ double typical_stride(const Expr& offset, const Expr& variable) {
 
 double operations_per_element(const Assignment& assignment) {
   return operations_in(assignment.value, row_size_of(assignment));
+}
+
+Expr operations_of(const Assignment& assignment) {
+  constexpr std::int64_t most = std::int64_t{1} << 30;  // So that no product overflows.
+  const std::vector<Expr> folds = outermost_folds(assignment.value);
+  std::unordered_map<const ExprNode*, Expr> trips;  // For each row.
+  std::int64_t per_element = 1;
+  Expr per_row = 0;
+  visit_weighted(assignment.value, [&](const Expr& node, const Expr& fold, double times) {
+    if (node.op() == Op::fold) {
+      const bool is_fallback = !fold.defined() && times < 1;
+      const Expr starts = is_repeated_by(fold, node) ? trips.at(fold.node()) : Expr(is_fallback ? 0 : 1);
+      trips.emplace(node.node(), min(starts * min(trips_of(node), most), most));
+    }
+    if (fold.defined()) {
+      per_row = per_row + trips.at(fold.node()) * operations_at(node);
+    } else {
+      per_element += operations_at(node);
+    }
+  });
+  Expr elements = 1;
+  Expr rows = 1;
+  for (const Expr& axis : assignment.counters) {
+    if (axis.op() != Op::variable) continue;
+    elements = elements * axis.extent();
+    if (all_mention(folds, axis)) rows = rows * axis.extent();
+  }
+  return elements * per_element + rows * min(per_row, most);
 }
 
 std::vector<Expr> outermost_folds(const Expr& value) {

@@ -19,6 +19,8 @@ struct Assignment {
 
 /// Roughly, with each fold computed once for its row.
 double operations_per_element(const Assignment& assignment);
+/// Those of all elements, for the sizes of a run. A fold that the data may skip counts for nothing.
+Expr operations_of(const Assignment& assignment);
 /// The folds that each element needs, but for those inside other folds.
 std::vector<Expr> outermost_folds(const Expr& value);
 /// Whether one of those ignores an axis, as in a softmax, so that it is computed once for a row.

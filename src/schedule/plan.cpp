@@ -230,13 +230,13 @@ class GroupPlanner {
     Assignment assignment{.target = to.buffer, .offset = to.offset(at), .value = from(at)};
     for (const std::int64_t axis : order_in(to.buffer[assignment.offset], at)) assignment.counters.push_back(at[axis]);
     const double operations = operations_per_element(assignment);
-    const Expr flops = product(from.shape()) * static_cast<std::int64_t>(std::min(operations, 1e6));
+    const Expr typical = product(from.shape()) * static_cast<std::int64_t>(std::min(operations, 1e6));
     std::string method;
     for (const std::size_t i : group) {
       if (method.empty() || calls_[i].call->op()->access == Access::window) method = calls_[i].call->op()->name;
     }
     const auto emit = plan_kernel(assignment, machine_, schedule_.options.optimises);
-    add({method, emit, loop_nest_cost(flops)}, flops, from.type, group);
+    add({method, emit, loop_nest_cost(typical)}, operations_of(assignment), from.type, group);
   }
 
   Candidate loop_nest_cost(const Expr& operations) const {

@@ -309,6 +309,25 @@ def test_profile_says_why_a_kernel_may_pass_the_peak(graph, weights, reason):
         assert any(reason in kernel.get("peak_note", "") for kernel in kernels)
 
 
+def test_profile_counts_the_terms_that_a_sum_has_in_this_run():
+    onnx.save(build("(float[n, h, w] x) => (y) { y = ReduceSum(x, axes) }", axes=np.array([1, 2])), "sum.onnx")
+    for shape in [(3, 4, 5), (2, 900, 1000)]:
+        np.save("terms.npy", np.ones(shape, np.float32))
+        (kernel,) = report("profile", "sum.onnx", "-i", "terms.npy", "--runs", "1")["kernels"]
+        assert 1 <= kernel["flops"] / np.prod(shape) <= 4
+
+
+def test_profile_counts_no_arithmetic_that_the_data_may_skip():
+    graph = """(float[1, 2, 200, 8] q, float[1, 2, 8, 200] k, float[1, 2, 200, 8] v, float[1, 200] mask) => (y) {
+        off = Sub(one, mask)  bias = Mul(off, low)
+        p = MatMul(q, k)  s = Add(p, bias)  w = Softmax(s)  y = MatMul(w, v) }"""
+    onnx.save(build(graph, one=np.float32(1), low=np.float32(-1e30)), "masked.onnx")
+    kernels = report("profile", "masked.onnx", "--runs", "1")["kernels"]
+    counts = [kernel["flops"] for kernel in kernels if kernel["method"] == "magnitudes"]
+    assert counts
+    assert max(counts) < 2 * 200 * 8
+
+
 def test_inspect():
     result = report("inspect", "model.onnx")
     assert result["inputs"][0] == {
