@@ -113,7 +113,9 @@ except ImportError:
     assert run_python("-c", script, tmp_path / "model.onnx").split() == ["False"]
 
 
-def test_ctrl_c_stops_a_long_call_whose_output_comes_early():
+def test_ctrl_c_stops_a_long_call_whose_output_comes_early(request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     steps = "  ".join(f"m{i + 1} = MatMul(m{i}, m0)" for i in range(100))
     graph = f"(float[n, 64] x, float[k, k] m0) => (y, z) {{ y = Neg(x)  {steps}  z = ReduceSum(m100) }}"
     model, y = isomorph.compile(build(graph)), np.zeros_like(X)

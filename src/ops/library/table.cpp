@@ -65,6 +65,7 @@ void offer_reductions() {
   offer("softmax", softmax, {"x", {"axes", -1}});
   offer("log_softmax", log_softmax, {"x", {"axes", -1}});
   offer("log_of_normalizer", log_of_normalizer, {"x", {"axes", -1}});
+  offer("log_of_marked_normalizer", log_of_marked_normalizer, {"x", "is_maximum", {"axes", -1}});
   offer("reduce_axes", reduce_axes, {"x", "reduction", {"axes", none}, {"keep_axes", false}});
   offer("arg_extreme", arg_extreme, {"x", "axis", {"largest", true}, {"keep_axis", false}, {"last", false}});
   offer("hardmax", hardmax, {"x", {"axis", -1}});
