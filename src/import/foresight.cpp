@@ -49,7 +49,8 @@ Tensor guessed_value(const Port& input, const Guess& guess) {
   std::int64_t count = 1;
   for (const Dimension& size : input.shape.value_or(std::vector<Dimension>())) {
     shape.push_back(size.index() == 0 ? std::get<std::int64_t>(size) : 1);
-    if (shape.back() > Dims::limit || (count *= shape.back()) > Dims::limit) return {};
+    count *= std::min(shape.back(), Dims::limit + 1);
+    if (count > Dims::limit || shape.back() > Dims::limit) return {};
   }
   std::vector<std::int64_t> elements;
   for (std::int64_t i = 0; i < count; ++i) elements.push_back(guess.first + (i * guess.step));

@@ -25,7 +25,8 @@ class InPlaceAppender final : public BlockRebuilder {
         const auto* call = binding.value.as<Call>();
         may_recurse_ = may_recurse_ || (call != nullptr && call->op() == nullptr);
         if (!run_once.contains(block)) continue;
-        if (binding.var == block->body && is<Tuple>(binding.value)) note_results(*block, parts.operands, run_once[block]);
+        if (binding.var == block->body && is<Tuple>(binding.value))
+          note_results(*block, parts.operands, run_once[block]);
         if (!is<If>(binding.value)) continue;
         for (const std::size_t side : {0U, 1U}) run_once.emplace(parts.blocks[side].as<Let>(), parts.blocks[1 - side]);
       }
@@ -48,7 +49,8 @@ class InPlaceAppender final : public BlockRebuilder {
     return branch_uses_.try_emplace(block, Function{.body = block}).first->second;
   }
 
-  /// The parameter that `atom` is a corner of, if nothing else reads either but the `other_branch`, which then does not run. Empty otherwise.
+  /// The parameter that `atom` is a corner of, if nothing else reads either but the `other_branch`, which then does not
+  /// run. Empty otherwise.
   Value parameter_behind(Term atom, const Term& other_branch) {
     const auto is_sole = [&](const Term& used) {
       const std::int64_t excused = other_branch ? uses_in(other_branch)[used] : 0;
@@ -63,7 +65,8 @@ class InPlaceAppender final : public BlockRebuilder {
   }
 
   std::optional<Value> simplify(Binding& binding) override {
-    if (results_.contains(binding.var)) return append(*binding.value.as<Call>(), Value(binding.var).shape(), results_[binding.var]);
+    if (results_.contains(binding.var))
+      return append(*binding.value.as<Call>(), Value(binding.var).shape(), results_[binding.var]);
     if (const auto* tuple = binding.value.as<Tuple>()) {
       std::vector<Term> fields = tuple->fields;
       for (Term& field : fields) {

@@ -82,7 +82,9 @@ Tensor Panels::pack(const KnownWeights& known) const {
     });
   };
   if (given.dtype() == DType::bf16) return of_words(DType::i32, std::uint32_t{}, given.elements<std::uint16_t>());
-  if (given.dtype() == DType::f64) return of_words(DType::f64, double{}, given.elements<double>());
+  if (given.dtype() == DType::f64)
+    return panels(DType::f64,
+                  [weights = given.elements<double>()](std::int64_t at, std::int64_t) { return weights[at]; });
   if (per_word == 4) return of_words(DType::i32, std::uint32_t{}, given.elements<std::int8_t>());
   if (per_word == 2) return of_words(DType::i16, std::uint16_t{}, given.elements<std::int8_t>());
   const std::span<const float> weights = given.elements<float>();

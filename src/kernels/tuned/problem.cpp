@@ -43,7 +43,7 @@ double Problem::cost_of_input(const Machine& machine) const {
   const Axis vector(ceil_div(input_channel().extent, machine.lanes));
   double gathers = 0;
   visit_nodes(substitute(input, {{input_channel().at, vector.at * machine.lanes + lane}}), [&](const Expr& node) {
-    if (node.op() == Op::load && stride_along(node, lane) >= machine.lanes / 2) ++gathers;
+    if (node.op() == Op::load && stride_along(node, lane) >= 0.5 * machine.lanes) ++gathers;
     return !node.is_static();
   });
   return cost_of(input) - cost_of(load(DType::f32, Buffer::scratch, lane)) + (gathers * 2 * machine.lanes);

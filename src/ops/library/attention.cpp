@@ -154,9 +154,9 @@ std::array<Value, 3> linear_attention(const Value& queries, const Value& keys, c
                                           scale);
   const Value output = reshape(results.outputs, joined({tokens, {product(tail(results.outputs.shape(), 1))}}));
   const DType held = (past ? past : queries).dtype();
-  return {cast(queries.dtype(), output), cast(held, results.present),
-          keeps_states ? cast(held, reshape(results.states, joined({tokens, tail(results.states.shape(), 1)})))
-                       : Value()};
+  return {
+      cast(queries.dtype(), output), cast(held, results.present),
+      keeps_states ? cast(held, reshape(results.states, joined({tokens, tail(results.states.shape(), 1)}))) : Value()};
 }
 
 Value rotate_pairs(const Value& x, const Value& cosines, const Value& sines, bool interleaved) {

@@ -25,8 +25,8 @@ struct ExpertLayer {
   Value operator()(const Value& rows, const Expr& number) const;
 };
 
-/// For `scores` of [rows, experts], whether each is among the `count` best of its row. Only experts of the `kept_groups`
-/// best of `groups` may be, where a group counts as the sum of its `per_group` best scores.
+/// For `scores` of [rows, experts], whether each is among the `count` best of its row. Only experts of the
+/// `kept_groups` best of `groups` may be, where a group counts as the sum of its `per_group` best scores.
 Value best_in_groups(const Value& scores, std::int64_t count, std::int64_t groups, std::int64_t kept_groups,
                      std::int64_t per_group);
 

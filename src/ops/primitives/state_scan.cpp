@@ -57,9 +57,9 @@ ScanResults scan_states(const ScanOperands& operands, std::optional<double> scal
   const Expr& depth = queries.shape()[2];
   const Expr& key_heads = keys.shape()[1];
   const Expr& heads = values.shape()[1];
-  require_that(min(min(asking, heads), key_heads) > 0 && heads % key_heads == 0 &&
-                   max(asking, heads) % min(asking, heads) == 0,
-               "{} heads of queries and {} of keys cannot evenly share {} of values", {asking, key_heads, heads});
+  require_that(
+      min(min(asking, heads), key_heads) > 0 && heads % key_heads == 0 && max(asking, heads) % min(asking, heads) == 0,
+      "{} heads of queries and {} of keys cannot evenly share {} of values", {asking, key_heads, heads});
   const Expr decays = decay ? decay.shape()[2] : 1;
   require_that(decays == 1 || decays == depth, "a head has {} decays, but needs 1 or {}", {decays, depth});
 

@@ -93,8 +93,8 @@ Outputs import_linear_attention(const OnnxNode& node) {
   const Value rates = node.optional_input(5);
   check_update_rule(node, decay, rates);
   return linear_attention(node.input(0), node.input(1), node.input(2), node.optional_input(3), decay, rates,
-                          {query_heads, key_heads, value_heads != 0 ? value_heads : key_heads},
-                          read_scale(node), node.has_output(2));
+                          {query_heads, key_heads, value_heads != 0 ? value_heads : key_heads}, read_scale(node),
+                          node.has_output(2));
 }
 
 void import_attention(OnnxTable& onnx) {

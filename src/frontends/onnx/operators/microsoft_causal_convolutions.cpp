@@ -46,7 +46,7 @@ Outputs ragged_causal_conv(const OnnxNode& node) {
   require_that(taps > 0 && boolean(dilation > 0), "the taps and the dilation must be positive");
   const Expr history = max(taps - 1, 0) * dilation;
   const PackedSequences sequences(node.input(2), tokens);
-  const Expr count = sequences.count();
+  const Expr& count = sequences.count();
   const Value past = require_shape(node.input(4), {count, channels, history}, "initial_state");
   const Value samples = concat({reshape(move_axis(past, 1, 2), {count * history, channels}), x}, 0);
 
