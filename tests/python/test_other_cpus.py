@@ -32,7 +32,7 @@ def run_on_arm(source, feeds, folder):
     ]
     done = subprocess.run([*command, folder / "model.iso"], input=piped, capture_output=True, check=False)
     assert done.returncode == 0, done.stderr.decode()
-    return np.frombuffer(done.stdout, np.float32)
+    return np.frombuffer(done.stdout, model.outputs[0].dtype)
 
 
 def assert_like_onnxruntime(name, run):
