@@ -156,6 +156,12 @@ def test_a_scale_that_follows_may_keep_a_sum_from_overflowing(dtype, mode, is_wr
     assert is_refused("a = MatMul(x, w) y = Mul(a, scale)", x, y, mode, **weights) == is_wrong
 
 
+@pytest.mark.parametrize(("size", "is_wrong"), [(2e38, False), (2e37, True)])
+def test_only_a_mean_that_may_overflow_spoils_a_normalisation(size, is_wrong):
+    x, weights = f32([[[size, -size] * 2]]), {"scale": f32([1]), "shift": f32([0])}
+    assert is_refused("y = InstanceNormalization(x, scale, shift)", x, np.full_like(x, np.nan), **weights) == is_wrong
+
+
 def test_positive_terms_do_not_overflow_downwards():
     assert is_refused("y = MatMul(x, w)", f32([[3e38, 3e38]]), [[-np.inf]], w=f32([[1.5], [1.5]]))
 

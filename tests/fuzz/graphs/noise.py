@@ -244,6 +244,13 @@ class NoisyRun(Unrolling):
             keys = sizes(operands[1]).repeat(operands[0].shape[1] // max(operands[1].shape[1], 1), 1)
             terms = (sizes(operands[0]) @ keys.swapaxes(2, 3)).max(3, keepdims=True, initial=0).astype(dtype)
             results[0] = self.overflowed(results[0], terms, terms, 0)
+        elif node.op_type in ("InstanceNormalization", "LayerNormalization") and self.random.random() < 0.5:
+            # If the sum for the mean overflows, as its order may decide, the whole row is NaN.
+            first = attributes_of(node).get("axis", -1) if node.op_type == "LayerNormalization" else 2
+            axes = tuple(range(first % operands[0].ndim, operands[0].ndim))
+            results[0] = np.where(
+                np.isinf(sizes(operands[0]).sum(axes, keepdims=True).astype(dtype)), np.nan, results[0]
+            )
         # The formula of a function may give 0 for a denormal.
         cancelled = self.cancelled(node, operands, share) + 4 * float(np.finfo(dtype).tiny) / NOISE[dtype]
         summed = in_any_order(sums.term_count(node, operands, results[0]), dtype)

@@ -83,6 +83,7 @@ def squeeze_any(g):
 def squeeze_what_data_shaped(g):
     x = long_tensor(g)
     sizes = fed(g, [2], (np.int64(g.pick([1, -1], [-1, 1], [len(array), -1])) for array in x.arrays))
+    g.inputs[sizes.name] = [2]  # Of an unknown length, it would be structure.
     return g.node("Squeeze", g.node("Reshape", x, sizes))
 
 
