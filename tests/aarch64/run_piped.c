@@ -1,5 +1,5 @@
-// run_piped model.iso: runs a model with one f32 output, whose elements it writes out. Each input is read as its rank,
-// its extents and its size in bytes, all as int64, and then its elements.
+// run_piped model.iso: runs a model with one f32 or f64 output, whose elements it writes out. Each input is read as its
+// rank, its extents and its size in bytes, all as int64, and then its elements.
 
 #include <isomorph/runtime.h>
 #include <stdio.h>
@@ -36,5 +36,6 @@ int main(int count, char** words) {
   check(isomorph_model_run(model, input_count, (const isomorph_value* const*)inputs, 1, &output));
   size_t elements = 1;
   for (size_t axis = 0; axis < isomorph_tensor_rank(output); ++axis) elements *= isomorph_tensor_shape(output)[axis];
-  return fwrite(isomorph_tensor_data(output), sizeof(float), elements, stdout) != elements;
+  const size_t size = isomorph_tensor_dtype(output) == ISOMORPH_F64 ? sizeof(double) : sizeof(float);
+  return fwrite(isomorph_tensor_data(output), size, elements, stdout) != elements;
 }
