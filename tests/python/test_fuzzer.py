@@ -162,6 +162,18 @@ def test_only_a_mean_that_may_overflow_spoils_a_normalisation(size, is_wrong):
     assert is_refused("y = InstanceNormalization(x, scale, shift)", x, np.full_like(x, np.nan), **weights) == is_wrong
 
 
+@pytest.mark.parametrize(("size", "is_wrong"), [(2e38, False), (2e36, True)])
+def test_only_a_gate_that_may_overflow_spoils_a_recurrent_layer(size, is_wrong):
+    weights = {"w": f32([[[4, -3]]]), "r": f32([[[0.5]]])}
+    assert is_refused("y = RNN<hidden_size=1>(x, w, r)", f32([[[size, size]]]), [[[[-1]]]], **weights) == is_wrong
+
+
+@pytest.mark.parametrize(("x", "is_wrong"), [(1e-45, False), (0, True)])
+def test_a_merged_scale_keeps_a_term_that_it_would_take_to_zero(x, is_wrong):
+    weights = {"half": f32(0.5), "w": f32([[1.5]])}
+    assert is_refused("a = Mul(x, half) y = MatMul(a, w)", f32([[x]]), [[1e-45]], **weights) == is_wrong
+
+
 def test_positive_terms_do_not_overflow_downwards():
     assert is_refused("y = MatMul(x, w)", f32([[3e38, 3e38]]), [[-np.inf]], w=f32([[1.5], [1.5]]))
 
@@ -232,7 +244,13 @@ def test_only_that_precision_lets_a_cast_to_bfloat16_flush(x, precision, is_wron
 
 @pytest.mark.parametrize(
     ("step", "precision", "is_wrong"),
-    [("Mul(x, w)", "bf16", False), ("Mul(x, w)", "f32", True), ("Abs(x)", "bf16", True)],
+    [
+        ("Mul(x, w)", "bf16", False),
+        ("Mul(x, w)", "f32", True),
+        ("Min(x, w)", "bf16", False),
+        ("Min(x, w)", "f32", True),
+        ("Transpose(x)", "bf16", True),
+    ],
 )
 def test_that_precision_also_flushes_what_is_computed_in_bfloat16(step, precision, is_wrong):
     x, w = np.array([1e-39], BF16), np.array([0.7], BF16)

@@ -113,9 +113,10 @@ class Liberties:
         return node.op_type in CONTRACTIONS | EXTREMES and self.case.dtypes[node.output[0]] in FLOATS
 
     def may_flush(self, node):
-        """With that precision, denormals that are rounded to bfloat16 count as zero."""
+        """With that precision, denormals that are rounded to bfloat16 count as zero. Even a Min is done in f32."""
         gives_bf16 = self.case.dtypes[node.output[0]] == BF16
-        return self.mode.narrows_factors and gives_bf16 and (self.converts(node) or self.rounds_freely(node))
+        computes = self.converts(node) or node.op_type not in MOVES | CONTROL
+        return self.mode.narrows_factors and gives_bf16 and computes
 
     def rounds_freely(self, node):
         dtype = self.case.dtypes[node.output[0]]
@@ -151,6 +152,14 @@ class Liberties:
         shift, shifted = self.constant_step(node.input[0], ("Add", "Sub"))
         scale, _ = self.constant_step(shifted, ("Mul",))
         return shift if shift <= LARGEST_MERGED_SHIFT * (scale or 1) else 0
+
+    def merges_an_underflow(self, node):
+        """Whether a scale that may go into the weights takes an element to zero, whose expanded terms are not."""
+        scale, unscaled = self.constant_step(node.input[0], ("Mul", "Div"))
+        if not (scale and self.may_transform(node) and unscaled in self.values):
+            return False
+        magnitudes = np.abs(self.values[unscaled].astype(float))
+        return bool(((magnitudes > 0) & (magnitudes * min(scale, 1 / scale) < np.finfo(np.float32).tiny)).any())
 
     def constant_step(self, name, operators):
         """The size of the constant, and the other operand, if one of the `operators` makes that value."""

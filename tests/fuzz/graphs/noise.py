@@ -177,7 +177,8 @@ class NoisyRun(Unrolling):
         weights = sizes(right).astype(dtype)
         terms = sums.products(node, expanded.astype(dtype), weights)
         if not terms.all():  # Terms that underflow are not zeros.
-            has_terms = sums.products(node, (left != 0).astype(dtype), (right != 0).astype(dtype)) != 0
+            is_factor = (left != 0) | self.liberties.merges_an_underflow(node)
+            has_terms = sums.products(node, is_factor.astype(dtype), (right != 0).astype(dtype)) != 0
             terms = np.where(has_terms, np.maximum(terms, np.finfo(dtype).smallest_subnormal), terms)
         count = sums.term_count(node, operands, result)
         share = BOUND[dtype] if self.liberties.may_transform(node) else in_any_order(count, dtype)
@@ -238,7 +239,7 @@ class NoisyRun(Unrolling):
         if node.op_type == "Attention":  # Its scores are a product like any other.
             operands[:2] = self.flushed(operands[:2])
         elif node.op_type in RECURRENT:
-            operands[1:3] = self.flushed(operands[1:3])
+            operands[:3] = self.overflowed_steps(*operands[:2]), *self.flushed(operands[1:3])
         results = list(self.evaluate(node, operands))
         if node.op_type == "Attention":
             keys = sizes(operands[1]).repeat(operands[0].shape[1] // max(operands[1].shape[1], 1), 1)
@@ -256,6 +257,12 @@ class NoisyRun(Unrolling):
         summed = in_any_order(sums.term_count(node, operands, results[0]), dtype)
         more = (summed + share * (node.op_type in ROUND_INSIDE)) / NOISE[dtype]
         return [self.round(result, cancelled + more * sizes(result)) for result in results]
+
+    def overflowed_steps(self, x, weights):
+        """Where the terms of a step's gate overflow, their order decides between NaN and either end of the gate."""
+        terms = sizes(x) @ sizes(weights).reshape(-1, x.shape[-1]).T
+        overflows = np.isinf(terms.astype(x.dtype)).any(-1, keepdims=True)
+        return np.where(overflows, x * self.random.choice((1, 2**-40, -(2**-40), np.nan)), x).astype(x.dtype)
 
     def cancelled(self, node, operands, share):
         """The size of what may have cancelled in the last steps of a formula."""
