@@ -11,7 +11,7 @@ from isomorph.testing import interpret
 
 from .builder import FLOATS, INTEGERS, is_moderate
 from .case import alone, bodies, reads
-from .noise import NOISE, RECURRENT, sizes, sum_type
+from .noise import NOISE, RECURRENT, THROUGH_ONE, sizes, sum_type
 from .rounding import distance
 from .unrolling import Unrolling
 
@@ -19,6 +19,8 @@ onnxruntime.set_default_logger_severity(4)
 
 # By the size of a float. Some of its f64 kernels are no better than f32.
 SLACK = {2: 4, 4: 25, 8: 1e7}
+# As an operand, this allows an error of some last bits of a 1.
+LAST_BITS_OF_ONE = 0.01
 QUANTISE = {"QuantizeLinear", "DynamicQuantizeLinear", "QLinearConv", "QLinearMatMul"}
 # Operators whose text does not say how NaN is ordered, and those for which it does not say how infinities combine.
 SILENT_ON_NAN = {"GlobalMaxPool", "ReduceMax", "ReduceMin", "ArgMax", "ArgMin", "TopK", "QuantizeLinear", "RoiAlign"}
@@ -138,6 +140,8 @@ class Consultation(Unrolling):
             self.verdict = "lets a hidden score that is not finite spoil a row, which docs/numerics.md rules out"
         elif node.op_type in RECURRENT and is_chaotic(model, feeds, theirs, leeway):
             self.verdict = f"differs from itself in {node.op_type} when the input moves by its last bit"
+        elif node.op_type in THROUGH_ONE and agree(theirs, ours, np.full(1, LAST_BITS_OF_ONE, ours[0].dtype)):
+            self.verdict = f"loses results of {node.op_type} that are small beside 1"
         elif not self.complaint:
             self.complaint = f"{node.output[0]} = {node.op_type} differs, and the reference does not side with us"
 
