@@ -174,6 +174,12 @@ def test_a_merged_scale_keeps_a_term_that_it_would_take_to_zero(x, is_wrong):
     assert is_refused("a = Mul(x, half) y = MatMul(a, w)", f32([[x]]), [[1e-45]], **weights) == is_wrong
 
 
+@pytest.mark.parametrize(("size", "is_wrong"), [(2e38, False), (1e38, True)])
+def test_a_sum_that_may_overflow_may_meet_its_own_sigmoid_of_zero(size, is_wrong):
+    body, weights = "a = MatMul(x, w) gate = Sigmoid(a) y = Mul(a, gate)", {"w": f32([[1.5], [-2.5]])}
+    assert is_refused(body, f32([[size, size]]), [[np.nan]], EXACT, **weights) == is_wrong
+
+
 def test_positive_terms_do_not_overflow_downwards():
     assert is_refused("y = MatMul(x, w)", f32([[3e38, 3e38]]), [[-np.inf]], w=f32([[1.5], [1.5]]))
 

@@ -90,14 +90,14 @@ class NoisyRun(Unrolling):
         return values
 
     def stopped_at_zero(self, node, values):
-        """What noise has carried past zero might have landed on it, which is a pole or a tie that chance would miss."""
+        """What noise has carried past or off zero might be on it, which is a pole or a tie that chance would miss."""
         truth, result = self.liberties.values, values[node.output[0]]
         if node.op_type == "Equal" and self.case.dtypes[node.input[0]] in FLOATS:
             (a, b), (true_a, true_b) = ([known[name] for name in node.input] for known in (values, truth))
             return result | ((a < b) != (true_a < true_b))
         if result.dtype not in FLOATS:
             return result
-        has_crossed = np.sign(result) * np.sign(truth[node.output[0]]) < 0
+        has_crossed = (np.sign(result) * np.sign(truth[node.output[0]]) <= 0) & (result != 0)
         return self.either_zero(np.where(has_crossed, np.zeros_like(result), result)) if has_crossed.any() else result
 
     def step(self, node, values):
