@@ -180,6 +180,13 @@ def test_a_sum_that_may_overflow_may_meet_its_own_sigmoid_of_zero(size, is_wrong
     assert is_refused(body, f32([[size, size]]), [[np.nan]], EXACT, **weights) == is_wrong
 
 
+@pytest.mark.parametrize(("other", "is_wrong"), [(-0.99999994e30, False), (-0.9e30, True)])
+def test_a_sum_that_cancels_may_put_the_next_one_at_a_pole(other, is_wrong):
+    body = "a = MatMul(x, w) b = Add(a, shift) c = Div(top, b) y = Relu(c)"
+    weights = {"w": f32([[1.5], [1.5]]), "shift": f32(0.5), "top": f32(-1)}
+    assert is_refused(body, f32([[1e30, other]]), [[1e-3]], EXACT, **weights) == is_wrong
+
+
 def test_positive_terms_do_not_overflow_downwards():
     assert is_refused("y = MatMul(x, w)", f32([[3e38, 3e38]]), [[-np.inf]], w=f32([[1.5], [1.5]]))
 

@@ -65,7 +65,8 @@ class NoisyRun(Unrolling):
     def __init__(self, liberties):
         self.liberties, self.case, self.mode = liberties, liberties.case, liberties.mode
         self.random = np.random.default_rng(0)
-        self.strength, self.kept, self.stops_at_zero = 1, set(), False
+        self.strength, self.kept, self.stopping_at_zero = 1, set(), set()
+        self.divisors = {node.input[-1] for node in self.case.nodes if node.op_type in ("Div", "Reciprocal")}
 
     def sample(self, number, names):
         """The values of those names, and of what they are made from."""
@@ -77,7 +78,9 @@ class NoisyRun(Unrolling):
             share = self.random.uniform(0, 0.6)
             self.kept = self.kept ^ {n for n in sorted(self.liberties.may_stay_wide) if self.random.random() < share}
         self.strength *= number > 0 or not self.liberties.may_stay_wide
-        self.stops_at_zero = number % 4 == 3
+        # A value that stops at zero keeps its readers from crossing it, so divisors also get samples to themselves.
+        stopping = {1: self.divisors, 3: self.liberties.rounded}.get(number % 4, set())
+        self.stopping_at_zero = stopping & self.liberties.rounded & self.liberties.values.keys()
         wanted = self.case.needed_for(names) & self.liberties.inexact
         values = dict(self.liberties.values)
         return self.run([node for node in self.case.nodes if wanted.intersection(node.output)], values)
@@ -85,7 +88,7 @@ class NoisyRun(Unrolling):
     def run(self, nodes, values):
         for node in nodes:
             values.update(zip(node.output, self.step(node, values), strict=True))
-            if self.stops_at_zero and node.output[0] in self.liberties.rounded & self.liberties.values.keys():
+            if node.output[0] in self.stopping_at_zero:
                 values[node.output[0]] = self.stopped_at_zero(node, values)
         return values
 
