@@ -276,3 +276,11 @@ def test_a_half_is_one_number_for_all_its_readers():
     assert not is_refused("a = Mul(x, x) y = Sub(a, w)", x, kept - rounded, w=rounded)
     assert is_refused("a = Mul(x, x) y = Sub(a, w)", x, kept - rounded, EXACT, w=rounded)
     assert is_refused("a = Mul(x, x) b = Cast<to=1>(a) c = Cast<to=10>(b) y = Sub(a, c)", x, kept - rounded)
+
+
+@pytest.mark.parametrize(("last", "is_wrong"), [("Identity(gap)", False), ("Where(is_less, gap, gap)", True)])
+def test_only_a_comparison_that_is_read_rounds_a_half(last, is_wrong):
+    x = np.float16([0.37])
+    picks = " ".join(f"a{i + 1} = Abs(a{i})" for i in range(12))
+    body = f"a0 = Mul(x, x) {picks} is_less = Less(a12, w) gap = Sub(a12, w) y = {last}"
+    assert is_refused(body, x, f32(x) ** 2 - x * x, w=x * x) == is_wrong

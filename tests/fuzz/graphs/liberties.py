@@ -82,7 +82,8 @@ class Liberties:
     def without_picked(self, wide):
         """Less those that are likely to be rounded as they meet narrow data. This only makes the search shorter."""
         wide = set(wide)
-        for node in list(walk(self.case.nodes))[::-1] * 3 if wide else []:
+        needed = [node for node in walk(self.case.nodes) if self.case.needed.intersection(node.output)]
+        for node in needed[::-1] * 3 if wide else []:
             repeats = node.op_type == "Resize" and attributes_of(node).get("mode", b"nearest") == b"nearest"
             is_move = repeats or node.op_type in MOVES
             joined = [*node.output, *(node.input if is_move else [])]
