@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 #include <utility>
 
 #include "codegen/operations.h"
@@ -186,7 +187,15 @@ class Printer {
   /// A vector of an odd width is otherwise moved in several pieces.
   bool needs_mask(Type type) const { return cpu_.has("avx512bw") && std::popcount(unsigned(type.lanes)) > 1; }
 
-  Value first_lanes(int lanes) { return compare("slt", iota(body_, padded_lanes(lanes)), lanes); }
+  /// Leaves out the spare lanes too. Given an odd width, LLVM 22 reads all of a half whose lanes are known to be off.
+  Value padded_mask(Value mask, int lanes) {
+    const int padded = padded_lanes(lanes);
+    if (!mask.defined()) return compare("slt", iota(body_, padded), lanes);
+    if (padded == lanes) return splat(mask, lanes);
+    std::vector<int> pattern(padded, lanes);
+    std::iota(pattern.begin(), pattern.begin() + lanes, 0);
+    return shuffle(splat(mask, lanes), body_.literal({DType::boolean, lanes}, 0), pattern);
+  }
 
   Value load(const Instruction& instruction, const Values& operands) {
     const Type type{stored_as(instruction.dtype), instruction.lanes};
@@ -201,18 +210,16 @@ class Printer {
         const Value one = read({type.dtype}, lane_address(type.dtype, operands, lane, mask, zero), hints);
         result = type.lanes == 1 ? one : insert(result, one, lane);
       }
-    } else if (!mask.defined() && needs_mask(type)) {
+    } else if (mask.defined() || needs_mask(type)) {
       const Type whole{type.dtype, padded_lanes(type.lanes)};
       const Value first = aligned(address({type.dtype}, operands[0], operands[1]), type.dtype);
       // Memory that never changes need not be read again, so the load can leave a loop.
       result = body_.define(whole, fmt::format("call {} @llvm.masked.load(", to_string(whole)),
-                            {first, first_lanes(type.lanes), body_.literal(whole, 0)},
-                            instruction.immediate == 1 ? ") memory(none)" : ")");
+                            {first, padded_mask(mask, type.lanes), body_.literal(whole, 0)},
+                            instruction.immediate == 1 && !mask.defined() ? ") memory(none)" : ")");
       return without_spare_lanes(convert(result, instruction.dtype), type.lanes);
     } else {
-      const Value first = address({type.dtype}, operands[0], operands[1]);
-      result = mask.defined() ? call(type, "masked.load", {aligned(first, type.dtype), splat(mask, type.lanes), result})
-                              : read(type, first, hints);
+      result = read(type, address({type.dtype}, operands[0], operands[1]), hints);
     }
     return convert(result, instruction.dtype);
   }
@@ -248,9 +255,8 @@ class Printer {
     }
     const Value first = address({value.dtype}, operands[0], operands[1]);
     if (!mask.defined() && !needs_mask(value)) return body_.add("store", {value, first}, hints);
-    const Value stored = mask.defined() ? value : with_spare_lanes(value);
-    const Value lanes = mask.defined() ? splat(mask, value.lanes) : first_lanes(value.lanes);
-    body_.add("call void @llvm.masked.store(", {stored, aligned(first, value.dtype), lanes}, ")");
+    body_.add("call void @llvm.masked.store(",
+              {with_spare_lanes(value), aligned(first, value.dtype), padded_mask(mask, value.lanes)}, ")");
   }
 
   /// For reading, and as data.

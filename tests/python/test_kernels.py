@@ -1,6 +1,8 @@
+from itertools import product
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import isomorph
@@ -27,6 +29,25 @@ def test_kernels_agree_with_the_formulas_and_stay_in_bounds(lanes, monkeypatch):
         monkeypatch.setenv("ISOMORPH_GUARD", side)
         programs += run_python(Path(__file__).with_name("kernel_cases.py"), lanes, 1000 * lanes + 84 * half, 84)
     assert [method for method in METHODS if method not in programs] == []
+
+
+@pytest.mark.parametrize("side", ["start", "end"])
+def test_a_tap_that_is_mostly_in_the_padding_stays_in_bounds(side, tmp_path, monkeypatch):
+    sizes = [("double", np.float64, 7, 5), ("double", np.float64, 5, 4), ("float", np.float32, 13, 10)]
+    for (name, dtype, width, pad), before in product(sizes, (0, 1)):
+        layer = f"y = Conv<pads = [1, {pad * before}, 1, {pad - pad * before}], dilations = [1, {pad}]>(x, w)"
+        source = build(f"({name}[1, 2, 4, {width}] x) => (y) {{ {layer} }}", w=np.ones((1, 2, 3, 2), dtype))
+        onnx.save(source, tmp_path / f"{dtype.__name__}-{width}-{pad}-{before}.onnx")
+    script = """if True:
+        import pathlib, sys, isomorph, numpy as np
+        for path in pathlib.Path(sys.argv[1]).glob("*.onnx"):
+            dtype, width, pad, _ = path.stem.split("-")
+            model = isomorph.compile(path, target="host/lanes=16", opt_level=0)
+            y = model.run({"x": np.ones((1, 2, 4, int(width)), dtype)})["y"]
+            print(y.sum() == 20 * (2 * int(width) - int(pad)))
+    """
+    monkeypatch.setenv("ISOMORPH_GUARD", side)
+    assert run_python("-c", script, tmp_path).split() == ["True"] * 6
 
 
 @pytest.mark.parametrize("opt_level", [0, 3])
