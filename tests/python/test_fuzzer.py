@@ -187,6 +187,12 @@ def test_a_sum_that_cancels_may_put_the_next_one_at_a_pole(other, is_wrong):
     assert is_refused(body, f32([[1e30, other]]), [[1e-3]], EXACT, **weights) == is_wrong
 
 
+@pytest.mark.parametrize("total", ["MatMul(x, w)", "ReduceSum(x)"])
+@pytest.mark.parametrize(("size", "y", "is_wrong"), [(2e38, np.nan, False), (2e38, np.inf, True), (2e37, np.nan, True)])
+def test_terms_that_overflow_may_meet_an_infinite_one(total, size, y, is_wrong):
+    assert is_refused(f"y = {total}", f32([[size, size, -np.inf]]), [[y]], w=f32([[1.5]] * 3)) == is_wrong
+
+
 def test_positive_terms_do_not_overflow_downwards():
     assert is_refused("y = MatMul(x, w)", f32([[3e38, 3e38]]), [[-np.inf]], w=f32([[1.5], [1.5]]))
 

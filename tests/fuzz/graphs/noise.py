@@ -160,10 +160,13 @@ class NoisyRun(Unrolling):
 
     def overflowed(self, result, rising, falling, at_best):
         """Given the totals of a sum's positive and negative terms. If one overflows, the order decides whether the sum
-        does, or is `at_best`. NaN takes both."""
-        up, down = np.isinf(rising), np.isinf(falling)
+        does, or is `at_best`. NaN takes both. An infinite term counts as an overflow that no order avoids."""
+        must_rise, must_fall = at_best == np.inf, at_best == -np.inf
+        up, down = np.isinf(rising) | must_rise, np.isinf(falling) | must_fall
         outcome = self.random.integers(4, size=result.shape if self.random.random() < 0.5 else ())
-        is_possible = np.choose(outcome, (up, down, up & down, up | down)) & ~np.isnan(at_best)
+        is_possible = np.choose(outcome, (up & ~must_fall, down & ~must_rise, up & down, up | down)) & ~np.isnan(
+            at_best
+        )
         return np.where(
             is_possible, np.choose(outcome, (np.inf, -np.inf, np.nan, at_best)).astype(result.dtype), result
         )
