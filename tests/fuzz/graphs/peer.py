@@ -90,12 +90,21 @@ def with_unsigned_weights(case, node, values):
     return onnxruntime_runner(model)(feeds) if values[node.input[3]].dtype == np.int8 else None
 
 
+def but_for_nan(results, others):
+    return [np.where(np.isnan(a), b, a) for a, b in zip(results, others, strict=True)]
+
+
 def spoils_hidden_scores(operands, theirs, ours):
     queries, keys, _, *masks = operands
     if not (np.isfinite(queries).all() and np.isfinite(keys).all()):
         return True
-    but_for_nan = [np.where(np.isnan(a), b, a) for a, b in zip(theirs, ours, strict=True)]
-    return not all((mask < np.inf).all() for mask in masks) and agree(but_for_nan, ours, queries)
+    return not all((mask < np.inf).all() for mask in masks) and agree(but_for_nan(theirs, ours), ours, queries)
+
+
+def skips_the_first_product(operands, theirs, ours):
+    """A state of zeros times a recurrent weight that is not finite is NaN, which it does not compute."""
+    one = np.full(1, LAST_BITS_OF_ONE, ours[0].dtype)
+    return not np.isfinite(operands[2]).all() and agree(theirs, but_for_nan(ours, theirs), one)
 
 
 def is_chaotic(model, feeds, theirs, leeway):
@@ -140,6 +149,8 @@ class Consultation(Unrolling):
             self.verdict = "lets a hidden score that is not finite spoil a row, which docs/numerics.md rules out"
         elif node.op_type in RECURRENT and is_chaotic(model, feeds, theirs, leeway):
             self.verdict = f"differs from itself in {node.op_type} when the input moves by its last bit"
+        elif node.op_type in RECURRENT and skips_the_first_product(operands, theirs, ours):
+            self.verdict = f"loses the NaN of a recurrent weight in {node.op_type}'s first step"
         elif node.op_type in THROUGH_ONE and agree(theirs, ours, np.full(1, LAST_BITS_OF_ONE, ours[0].dtype)):
             self.verdict = f"loses results of {node.op_type} that are small beside 1"
         elif not self.complaint:
