@@ -193,6 +193,12 @@ def test_terms_that_overflow_may_meet_an_infinite_one(total, size, y, is_wrong):
     assert is_refused(f"y = {total}", f32([[size, size, -np.inf]]), [[y]], w=f32([[1.5]] * 3)) == is_wrong
 
 
+@pytest.mark.parametrize("step", ["MaxPool<kernel_shape=[2]>(x)", "GlobalMaxPool(x)", "ReduceMax(x)"])
+@pytest.mark.parametrize(("y", "is_wrong"), [(0.0, False), (-0.0, False), (1e-45, True)])
+def test_either_zero_wins_a_tie(step, y, is_wrong):
+    assert is_refused(f"y = {step}", f32([[[-0.0, 0.0]]]), [[[y]]]) == is_wrong
+
+
 def test_positive_terms_do_not_overflow_downwards():
     assert is_refused("y = MatMul(x, w)", f32([[3e38, 3e38]]), [[-np.inf]], w=f32([[1.5], [1.5]]))
 

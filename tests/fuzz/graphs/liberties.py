@@ -14,12 +14,12 @@ MOVES = set(
     SpaceToDepth DepthToSpace Compress""".split()  # noqa: SIM905
 )
 NEVER_ROUND = MOVES | set(
-    """Abs Neg Floor Ceil Round Sign Relu ThresholdedRelu Clip Max Min Where Pad Trilu ConstantOfShape TopK MaxPool
-    GlobalMaxPool If Loop Scan""".split()  # noqa: SIM905
+    """Abs Neg Floor Ceil Round Sign Relu ThresholdedRelu Clip Max Min Where Pad Trilu ConstantOfShape TopK
+    If Loop Scan""".split()  # noqa: SIM905
 )
 ROUND_ONCE = {"Add", "Sub", "Mul", "Div", "Sqrt", "Reciprocal", "Mod", "LeakyRelu", "PRelu", "ScatterND"}
 # Which zero these give depends on the order.
-EXTREMES = {"ReduceMax", "ReduceMin"}
+EXTREMES = {"ReduceMax", "ReduceMin", "MaxPool", "GlobalMaxPool"}
 COMPARISONS = {"Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual"}
 # These compare or round their operands.
 THRESHOLDS = COMPARISONS | set(
