@@ -78,6 +78,8 @@ def is_left_open(node, operands, results):
         return not ((whole >= limits.min) & (whole < float(limits.max + 1))).all()
     if node.op_type == "MatMulNBits":  # Its accuracy level is a least one.
         return any(attribute.name == "accuracy_level" and attribute.i == 4 for attribute in node.attribute)
+    if node.op_type == "DynamicQuantizeLinear":  # A scale that underflows makes the zero point 0 / 0.
+        return bool(operands[0].any() and np.ptp(np.append(operands[0], np.float32(0))) / np.float32(255) == 0)
     if node.op_type in SILENT_ON_INFINITY:
         return not all(np.isfinite(x).all() for x in operands)
     return node.op_type in SILENT_ON_NAN and any(np.isnan(x).any() for x in operands)
