@@ -9,7 +9,8 @@ from tests.fuzz.graphs import planted
 from tests.fuzz.graphs.builder import BF16
 from tests.fuzz.graphs.case import Case
 from tests.fuzz.graphs.generate import generate
-from tests.fuzz.graphs.liberties import Mode
+from tests.fuzz.graphs.liberties import Liberties, Mode
+from tests.fuzz.graphs.noise import NoisyRun
 from tests.fuzz.graphs.rounding import complaint
 from tests.fuzz.graphs.shrink import shrink
 from tests.fuzz.graphs.stretches import cut_at
@@ -56,12 +57,17 @@ def test_one_more_compile_for_a_new_size_or_value_is_a_failure(second, is_wrong)
     assert ("structure" in (try_case(0, case, (OPTIMISED,)).complaint or "")) == is_wrong
 
 
-def is_refused(body, x, y, mode=DEFAULT, **weights):
-    """Whether the judge complains of `y` as the result of those nodes on `x`."""
+def case_of(body, x, **weights):
     nodes = list(onnx.parser.parse_graph(f"g () => () {{ {body} }}").node)
     case = Case(nodes, {"x": x.shape}, ["y"], weights, {}, [], {})
     values = case.stepwise({"x": x})
     case.dtypes.update({name: array.dtype for name, array in (values | weights).items()})
+    return case, values
+
+
+def is_refused(body, x, y, mode=DEFAULT, **weights):
+    """Whether the judge complains of `y` as the result of those nodes on `x`."""
+    case, values = case_of(body, x, **weights)
     return bool(complaint(case, {"y": np.array(y, values["y"].dtype)}, values, mode))
 
 
@@ -296,3 +302,13 @@ def test_only_a_comparison_that_is_read_rounds_a_half(last, is_wrong):
     picks = " ".join(f"a{i + 1} = Abs(a{i})" for i in range(12))
     body = f"a0 = Mul(x, x) {picks} is_less = Less(a12, w) gap = Sub(a12, w) y = {last}"
     assert is_refused(body, x, f32(x) ** 2 - x * x, w=x * x) == is_wrong
+
+
+def test_the_judge_finds_which_halves_were_rounded():
+    x = np.linspace(1, 2, 64).astype(np.float16)
+    case, values = case_of("a = Mul(x, x) b = Max(a, x) c = Mul(b, x) d = Mul(c, x) y = Mul(d, x)", x)
+    only_c_rounded = (f32((f32(x) ** 3).astype(np.float16)) * x * x).astype(np.float16)
+    noisy = NoisyRun(Liberties(case, values, DEFAULT))
+    with np.errstate(all="ignore"):
+        noisy.guess_what_stayed_wide({"y": only_c_rounded})
+    assert noisy.likely_wide == {"a", "b", "d"}

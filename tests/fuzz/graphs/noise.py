@@ -17,6 +17,7 @@ BOUND = {np.dtype(np.float32): 1e-4, np.dtype(np.float64): 1e-12}
 MARGIN = 2
 # It makes a sum one of f64, and keeps that from overflowing.
 SHRINKING = np.float64(2**-256)
+MOST_SEARCH_STEPS = 5
 
 QUANTISERS = {"QuantizeLinear", "DynamicQuantizeLinear"}
 RECURRENT = {"RNN", "GRU", "LSTM"}
@@ -66,6 +67,7 @@ class NoisyRun(Unrolling):
         self.liberties, self.case, self.mode = liberties, liberties.case, liberties.mode
         self.random = np.random.default_rng(0)
         self.strength, self.kept, self.stopping_at_zero = 1, set(), set()
+        self.likely_wide = liberties.likely_wide
         self.divisors = {node.input[-1] for node in self.case.nodes if node.op_type in ("Div", "Reciprocal")}
 
     def sample(self, number, names):
@@ -73,7 +75,7 @@ class NoisyRun(Unrolling):
         # Mild noise comes nearer to a pole than strong noise does.
         self.strength = 10 ** self.random.uniform(-5, 0) if number % 3 == 2 else 1
         # Most often the compiler keeps the likely 16-bit values in f32, and that explains nearly all without noise.
-        self.kept = self.liberties.likely_wide
+        self.kept = self.likely_wide
         if number % 5 >= 3:
             share = self.random.uniform(0, 0.6)
             self.kept = self.kept ^ {n for n in sorted(self.liberties.may_stay_wide) if self.random.random() < share}
@@ -84,6 +86,26 @@ class NoisyRun(Unrolling):
         wanted = self.case.needed_for(names) & self.liberties.inexact
         values = dict(self.liberties.values)
         return self.run([node for node in self.case.nodes if wanted.intersection(node.output)], values)
+
+    def guess_what_stayed_wide(self, actual):
+        """Among the choices that are allowed. One rounding in a chain shows, so the search starts with none."""
+        candidates = self.liberties.may_stay_wide & self.case.needed_for(actual)
+
+        def misses(wide):
+            self.likely_wide = wide
+            values = self.sample(0, actual)
+            return sum(
+                (values[name] != x).sum() if values[name].shape == x.shape else x.size for name, x in actual.items()
+            )
+
+        wide, fewest = candidates, misses(candidates)
+        for _ in range(MOST_SEARCH_STEPS if candidates else 0):
+            count, name = min((misses(wide ^ {name}), name) for name in sorted(candidates))
+            if count >= fewest:
+                break
+            wide, fewest = wide ^ {name}, count
+        likely = self.liberties.likely_wide
+        self.likely_wide = wide if fewest < misses(likely) else likely
 
     def run(self, nodes, values):
         for node in nodes:

@@ -16,6 +16,7 @@ from .liberties import Liberties
 from .noise import MARGIN, NOISE, NoisyRun, sizes, sum_type
 
 MOST_SAMPLES = 300
+SAMPLES_BEFORE_SEARCH = 40
 MOST_CPU_SECONDS = 15
 
 
@@ -61,7 +62,9 @@ def complaint(case, actual, expected, mode):
         if not unexplained or time.process_time() > deadline:
             break
         try:
-            sample = noisy.sample(number, unexplained)
+            if number == SAMPLES_BEFORE_SEARCH:
+                noisy.guess_what_stayed_wide({name: actual[name] for name in unexplained})
+            sample = noisy.sample(0 if number == SAMPLES_BEFORE_SEARCH else number, unexplained)
         except isomorph.Error as error:
             if error.code in ("unsupported", "internal"):
                 raise
