@@ -205,6 +205,11 @@ def test_either_zero_wins_a_tie(step, y, is_wrong):
     assert is_refused(f"y = {step}", f32([[[-0.0, 0.0]]]), [[[y]]]) == is_wrong
 
 
+def test_a_recurrent_layer_without_features_is_judged():
+    weights = {"w": np.zeros((1, 1, 0), f32), "r": f32([[[0.5]]])}
+    assert is_refused("y = RNN<hidden_size=1>(x, w, r)", np.zeros((1, 1, 0), f32), [[[[1]]]], **weights)
+
+
 def test_positive_terms_do_not_overflow_downwards():
     assert is_refused("y = MatMul(x, w)", f32([[3e38, 3e38]]), [[-np.inf]], w=f32([[1.5], [1.5]]))
 

@@ -288,7 +288,7 @@ class NoisyRun(Unrolling):
 
     def overflowed_steps(self, x, weights):
         """Where the terms of a step's gate overflow, their order decides between NaN and either end of the gate."""
-        terms = sizes(x) @ sizes(weights).reshape(-1, x.shape[-1]).T
+        terms = sizes(x) @ sizes(np.concatenate(weights)).T
         overflows = np.isinf(terms.astype(x.dtype)).any(-1, keepdims=True)
         return np.where(overflows, x * self.random.choice((1, 2**-40, -(2**-40), np.nan)), x).astype(x.dtype)
 
