@@ -11,6 +11,7 @@ from tests.fuzz.graphs.case import Case
 from tests.fuzz.graphs.generate import generate
 from tests.fuzz.graphs.liberties import Liberties, Mode
 from tests.fuzz.graphs.noise import NoisyRun
+from tests.fuzz.graphs.peer import consult
 from tests.fuzz.graphs.rounding import complaint
 from tests.fuzz.graphs.shrink import shrink
 from tests.fuzz.graphs.stretches import cut_at
@@ -168,16 +169,18 @@ def test_only_a_mean_that_may_overflow_spoils_a_normalisation(size, is_wrong):
     assert is_refused("y = InstanceNormalization(x, scale, shift)", x, np.full_like(x, np.nan), **weights) == is_wrong
 
 
-@pytest.mark.parametrize(("size", "is_wrong"), [(2e38, False), (2e36, True)])
-def test_only_a_gate_that_may_overflow_spoils_a_recurrent_layer(size, is_wrong):
-    weights = {"w": f32([[[4, -3]]]), "r": f32([[[0.5]]])}
+@pytest.mark.parametrize(("size", "other", "is_wrong"), [(2e38, -3, False), (2e38, 3, True), (2e36, -3, True)])
+def test_only_a_gate_that_may_overflow_both_ways_spoils_a_recurrent_layer(size, other, is_wrong):
+    weights = {"w": f32([[[4, other]]]), "r": f32([[[0.5]]])}
     assert is_refused("y = RNN<hidden_size=1>(x, w, r)", f32([[[size, size]]]), [[[[-1]]]], **weights) == is_wrong
 
 
 @pytest.mark.parametrize(("x", "is_wrong"), [(1e-45, False), (0, True)])
 def test_a_merged_scale_keeps_a_term_that_it_would_take_to_zero(x, is_wrong):
     weights = {"half": f32(0.5), "w": f32([[1.5]])}
-    assert is_refused("a = Mul(x, half) y = MatMul(a, w)", f32([[x]]), [[1e-45]], **weights) == is_wrong
+    assert (
+        is_refused("a = Mul(x, half) y = MatMul(a, w)", f32([[1e-45], [x]]), [[1e-45], [1e-45]], **weights) == is_wrong
+    )
 
 
 @pytest.mark.parametrize(("size", "is_wrong"), [(2e38, False), (1e38, True)])
@@ -203,6 +206,7 @@ def test_terms_that_overflow_may_meet_an_infinite_one(total, size, y, is_wrong):
 @pytest.mark.parametrize(("y", "is_wrong"), [(0.0, False), (-0.0, False), (1e-45, True)])
 def test_either_zero_wins_a_tie(step, y, is_wrong):
     assert is_refused(f"y = {step}", f32([[[-0.0, 0.0]]]), [[[y]]]) == is_wrong
+    assert is_refused(f"y = {step}", f32([[[-0.0, -1]]]), [[[0.0]]])
 
 
 def test_a_recurrent_layer_without_features_is_judged():
@@ -286,11 +290,16 @@ def test_only_that_precision_lets_a_cast_to_bfloat16_flush(x, precision, is_wron
         ("Min(x, w)", "bf16", False),
         ("Min(x, w)", "f32", True),
         ("Transpose(x)", "bf16", True),
+        ("Pad(x, pads)", "bf16", True),
     ],
 )
 def test_that_precision_also_flushes_what_is_computed_in_bfloat16(step, precision, is_wrong):
     x, w = np.array([1e-39], BF16), np.array([0.7], BF16)
-    assert is_refused(f"y = {step}", x, [0], Mode.of({"precision": precision}), w=w) == is_wrong
+    assert is_refused(f"y = {step}", x, [0], Mode.of({"precision": precision}), w=w, pads=np.array([0, 0])) == is_wrong
+
+
+def test_that_precision_keeps_the_sign_of_a_zero():
+    assert is_refused("y = Neg(x)", np.zeros(1, BF16), [0], Mode.of({"precision": "bf16"}))
 
 
 def test_a_half_is_one_number_for_all_its_readers():
@@ -317,3 +326,30 @@ def test_the_judge_finds_which_halves_were_rounded():
     with np.errstate(all="ignore"):
         noisy.guess_what_stayed_wide({"y": only_c_rounded})
     assert noisy.likely_wide == {"a", "b", "d"}
+
+
+@pytest.mark.parametrize(("step", "is_wrong"), [("Sign", False), ("Floor", True)])
+def test_the_search_leaves_rounded_what_becomes_a_whole_number(step, is_wrong):
+    x = np.linspace(1, 2, 64).astype(np.float16)
+    picks = " ".join(f"a{i + 1} = Abs(a{i})" for i in range(12))
+    body = f"a0 = Mul(x, x) {picks} factor = {step}(a12) gap = Sub(a12, w) y = Mul(gap, factor)"
+    wide = f32(x) ** 2
+    assert is_refused(body, x, (wide - x * x) * getattr(np, step.lower())(wide), w=x * x) == is_wrong
+
+
+@pytest.mark.parametrize(
+    ("x", "r", "y", "is_wrong"),
+    [(1e-8, 0.5, 1e-8, False), (1e-8, 0.5, 1e-4, True), (1, np.inf, np.nan, False), (1, 0.5, np.nan, True)],
+)
+def test_a_peers_recurrent_layer_is_excused_for_known_causes_alone(x, r, y, is_wrong):
+    body = "y = RNN<hidden_size=1>(x, w, r, , lengths)"
+    case, values = case_of(body, f32([[[x]]]), w=f32([[[1]]]), r=f32([[[r]]]), lengths=np.int32([1]))
+    _, objection = consult(case, None, values | {"y": f32([[[[y]]]])})
+    assert bool(objection) == is_wrong
+
+
+@pytest.mark.parametrize(("x", "is_wrong"), [(1e-45, False), (1, True)])
+def test_only_a_scale_that_underflows_leaves_the_zero_point_open(x, is_wrong):
+    case, values = case_of("codes, scale, y = DynamicQuantizeLinear(x)", f32([0, x]))
+    _, objection = consult(case, None, values | {"y": np.array(7, np.uint8)})
+    assert bool(objection) == is_wrong

@@ -21,6 +21,9 @@ ROUND_ONCE = {"Add", "Sub", "Mul", "Div", "Sqrt", "Reciprocal", "Mod", "LeakyRel
 # Which zero these give depends on the order.
 EXTREMES = {"ReduceMax", "ReduceMin", "MaxPool", "GlobalMaxPool"}
 COMPARISONS = {"Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual"}
+TO_WHOLE = {"Floor", "Ceil", "Round"}
+# These only choose among their operands' elements.
+SELECTIONS = {"Where", "Pad", "Trilu", "ConstantOfShape", "TopK"}
 # These compare or round their operands.
 THRESHOLDS = COMPARISONS | set(
     """Floor Ceil Round Mod Sign ArgMax ArgMin TopK Selu Elu Celu LeakyRelu PRelu ThresholdedRelu Shrink
@@ -44,6 +47,14 @@ def is_whole(array):
     return bool((array == np.round(array))[np.isfinite(array)].all())
 
 
+def is_below_normal(array):
+    return np.abs(array.astype(float)) < np.finfo(np.float32).tiny
+
+
+def has_both_zeros(array):
+    return len(np.unique(np.signbit(array[array == 0].astype(float)))) == 2
+
+
 def handed_to_bodies(node):
     """The number of a trip is exact, whatever the loop carries."""
     first = 1 if node.op_type == "Loop" else 0
@@ -61,7 +72,7 @@ class Liberties:
         self.case, self.values, self.mode = case, case.constants | values, mode
         self.producers = {name: node for node in walk(case.nodes) for name in node.output}
         self.rounded = self.spread(self.rounds_freely)
-        self.inexact = self.rounded | self.spread(self.may_lose_a_sign) | self.spread(self.may_flush)
+        self.inexact = self.rounded | self.spread(self.may_lose_a_sign) | self.spread(self.may_lose_a_denormal)
         halves = {name for name in self.rounded if case.dtypes[name] in HALVES}
         self.may_stay_wide = halves - self.always_narrow() if mode.rewrites else set()
         self.likely_wide = self.without_picked(self.may_stay_wide)
@@ -74,7 +85,8 @@ class Liberties:
         """The values that are rounded to their type, for all their readers."""
         names = set(self.case.outputs)
         for node in reversed(self.case.nodes):
-            is_rounding = (node.op_type in COMPARISONS or self.converts(node)) and node.output[0] in self.case.needed
+            rounds = node.op_type in COMPARISONS | TO_WHOLE or self.converts(node)
+            is_rounding = rounds and node.output[0] in self.case.needed
             if is_rounding or (node.op_type in MOVES and names.intersection(node.output)):
                 names.update(node.input)
         return names
@@ -111,12 +123,20 @@ class Liberties:
         return reached
 
     def may_lose_a_sign(self, node):
-        return node.op_type in CONTRACTIONS | EXTREMES and self.case.dtypes[node.output[0]] in FLOATS
+        if self.case.dtypes[node.output[0]] not in FLOATS:
+            return False
+        if node.op_type in EXTREMES:
+            return node.input[0] not in self.values or has_both_zeros(self.values[node.input[0]])
+        return node.op_type in CONTRACTIONS
+
+    def may_lose_a_denormal(self, node):
+        result = self.values.get(node.output[0])
+        return self.may_flush(node) and (result is None or (is_below_normal(result) & (result != 0)).any())
 
     def may_flush(self, node):
         """With that precision, denormals that are rounded to bfloat16 count as zero. Even a Min is done in f32."""
         gives_bf16 = self.case.dtypes[node.output[0]] == BF16
-        computes = self.converts(node) or node.op_type not in MOVES | CONTROL
+        computes = self.converts(node) or node.op_type not in MOVES | SELECTIONS | CONTROL
         return self.mode.narrows_factors and gives_bf16 and computes
 
     def rounds_freely(self, node):
@@ -154,18 +174,25 @@ class Liberties:
         scale, _ = self.constant_step(shifted, ("Mul",))
         return shift if shift <= LARGEST_MERGED_SHIFT * (scale or 1) else 0
 
-    def merges_an_underflow(self, node):
-        """Whether a scale that may go into the weights takes an element to zero, whose expanded terms are not."""
+    def merged_underflows(self, node, shape):
+        """Where a scale that may go into the weights takes a factor to zero, though its expanded terms are not."""
         scale, unscaled = self.constant_step(node.input[0], ("Mul", "Div"))
         if not (scale and self.may_transform(node) and unscaled in self.values):
             return False
-        magnitudes = np.abs(self.values[unscaled].astype(float))
-        return bool(((magnitudes > 0) & (magnitudes * min(scale, 1 / scale) < np.finfo(np.float32).tiny)).any())
+        scaled = self.before_moves(node.input[0])
+        if scaled not in self.values:  # It is inside a body.
+            return False
+        lost = is_below_normal(self.values[scaled]) & (self.values[unscaled] != 0)
+        return lost if scaled == node.input[0] and lost.shape == shape else lost.any()
+
+    def before_moves(self, name):
+        while (node := self.producers.get(name)) and node.op_type in MOVES:
+            name = node.input[0]
+        return name
 
     def constant_step(self, name, operators):
         """The size of the constant, and the other operand, if one of the `operators` makes that value."""
-        while (node := self.producers.get(name)) and node.op_type in MOVES:
-            name = node.input[0]
+        node = self.producers.get(self.before_moves(name))
         for constant, other in (node.input, node.input[::-1]) if node and node.op_type in operators else ():
             if constant in self.case.constants:
                 return largest(self.case.constants[constant]), other

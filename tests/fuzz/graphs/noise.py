@@ -5,7 +5,7 @@ import numpy as np
 from . import sums
 from .builder import BF16, FLOATS, HALVES, largest
 from .case import CONTROL, attributes_of, evaluate
-from .liberties import EXTREMES, MOVES, NEVER_ROUND, ROUND_ONCE, is_whole
+from .liberties import EXTREMES, MOVES, NEVER_ROUND, ROUND_ONCE, has_both_zeros, is_below_normal, is_whole
 from .sums import CONTRACTIONS, SUMS
 from .unrolling import Unrolling
 
@@ -144,10 +144,12 @@ class NoisyRun(Unrolling):
         else:
             reads_kept = any(name and values[name].dtype != self.case.dtypes[name] for name in node.input)
             results = self.evaluate(node, list(map(widened, operands)) if reads_kept else operands)
-        if node.op_type in CONTRACTIONS | EXTREMES and dtype in FLOATS:
+        if dtype in FLOATS and (
+            node.op_type in CONTRACTIONS or (node.op_type in EXTREMES and has_both_zeros(operands[0]))
+        ):
             results = map(self.either_zero, results)
         if self.liberties.may_flush(node) and self.random.random() < 0.5:
-            results = [np.where(np.abs(x.astype(float)) < np.finfo(np.float32).tiny, x * 0, x) for x in results]
+            results = [np.where(is_below_normal(x), x * 0, x) for x in results]
         return [self.kept_or_rounded(node, name, x) for name, x in zip(node.output, results, strict=True)]
 
     def kept_or_rounded(self, node, name, result):
@@ -205,7 +207,7 @@ class NoisyRun(Unrolling):
         weights = sizes(right).astype(dtype)
         terms = sums.products(node, expanded.astype(dtype), weights)
         if not terms.all():  # Terms that underflow are not zeros.
-            is_factor = (left != 0) | self.liberties.merges_an_underflow(node)
+            is_factor = (left != 0) | self.liberties.merged_underflows(node, left.shape)
             has_terms = sums.products(node, is_factor.astype(dtype), (right != 0).astype(dtype)) != 0
             terms = np.where(has_terms, np.maximum(terms, np.finfo(dtype).smallest_subnormal), terms)
         count = sums.term_count(node, operands, result)
@@ -287,9 +289,10 @@ class NoisyRun(Unrolling):
         return [self.round(result, cancelled + more * sizes(result)) for result in results]
 
     def overflowed_steps(self, x, weights):
-        """Where the terms of a step's gate overflow, their order decides between NaN and either end of the gate."""
-        terms = sizes(x) @ sizes(np.concatenate(weights)).T
-        overflows = np.isinf(terms.astype(x.dtype)).any(-1, keepdims=True)
+        """Where the terms of a step's gate overflow both ways, their order decides between NaN and either end."""
+        (plus, minus), (gain, loss) = signed_parts(x), signed_parts(np.concatenate(weights).T)
+        rises, falls = np.isinf(plus @ gain + minus @ loss), np.isinf(plus @ loss + minus @ gain)
+        overflows = (rises & falls).any(-1, keepdims=True)
         return np.where(overflows, x * self.random.choice((1, 2**-40, -(2**-40), np.nan)), x).astype(x.dtype)
 
     def cancelled(self, node, operands, share):
