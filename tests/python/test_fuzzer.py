@@ -214,6 +214,11 @@ def test_a_recurrent_layer_without_features_is_judged():
     assert is_refused("y = RNN<hidden_size=1>(x, w, r)", np.zeros((1, 1, 0), f32), [[[[1]]]], **weights)
 
 
+@pytest.mark.parametrize(("x", "is_wrong"), [(-90, False), (-87.9, True)])
+def test_only_a_sigmoid_below_minus_88_may_be_zero(x, is_wrong):
+    assert is_refused("a = Sigmoid(x) y = Div(w, a)", f32([x]), [np.inf], w=f32([1e-3])) == is_wrong
+
+
 def test_positive_terms_do_not_overflow_downwards():
     assert is_refused("y = MatMul(x, w)", f32([[3e38, 3e38]]), [[-np.inf]], w=f32([[1.5], [1.5]]))
 

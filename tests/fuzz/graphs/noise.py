@@ -18,6 +18,8 @@ MARGIN = 2
 # It makes a sum one of f64, and keeps that from overflowing.
 SHRINKING = np.float64(2**-256)
 MOST_SEARCH_STEPS = 5
+# Below this, 1 / (1 + exp(-x)) may be 0 in f32.
+LEAST_OF_SIGMOID = -88
 
 QUANTISERS = {"QuantizeLinear", "DynamicQuantizeLinear"}
 RECURRENT = {"RNN", "GRU", "LSTM"}
@@ -148,6 +150,8 @@ class NoisyRun(Unrolling):
             node.op_type in CONTRACTIONS or (node.op_type in EXTREMES and has_both_zeros(operands[0]))
         ):
             results = map(self.either_zero, results)
+        if node.op_type == "Sigmoid" and dtype != np.float64 and self.random.random() < 0.5:
+            results = [np.where(operands[0].astype(float) < LEAST_OF_SIGMOID, x * 0, x) for x in results]
         if self.liberties.may_flush(node) and self.random.random() < 0.5:
             results = [np.where(is_below_normal(x), x * 0, x) for x in results]
         return [self.kept_or_rounded(node, name, x) for name, x in zip(node.output, results, strict=True)]
