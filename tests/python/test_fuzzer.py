@@ -214,9 +214,13 @@ def test_a_recurrent_layer_without_features_is_judged():
     assert is_refused("y = RNN<hidden_size=1>(x, w, r)", np.zeros((1, 1, 0), f32), [[[[1]]]], **weights)
 
 
-@pytest.mark.parametrize(("x", "is_wrong"), [(-90, False), (-87.9, True)])
-def test_only_a_sigmoid_below_minus_88_may_be_zero(x, is_wrong):
-    assert is_refused("a = Sigmoid(x) y = Div(w, a)", f32([x]), [np.inf], w=f32([1e-3])) == is_wrong
+@pytest.mark.parametrize(("x", "is_wrong"), [(-90, False), (-80, True)])
+def test_a_sigmoid_in_a_branch_may_be_zero_for_a_denormal(x, is_wrong):
+    then = "t () => (float[] q) { a = Sigmoid(x) b = Mul(x, a) q = Div(w, b) }"
+    body = f"y = If<then_branch = {then}, else_branch = e () => (float[] p) {{ p = Neg(x) }}>(c)"
+    case, values = case_of(body, f32([x] * 50), w=f32([-1.5]), c=np.array(True))
+    case.dtypes.update(dict.fromkeys("abqp", np.dtype(f32)))
+    assert bool(complaint(case, {"y": f32([np.inf] * 50)}, values, DEFAULT)) == is_wrong
 
 
 def test_positive_terms_do_not_overflow_downwards():
