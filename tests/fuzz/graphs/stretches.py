@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 
 import isomorph
+from isomorph.testing import interpret
 
 from .builder import FLOATS
 from .liberties import THRESHOLDS, Mode
@@ -41,6 +42,7 @@ def is_same(a, b):
 
 
 def is_right_between_roundings(case, options, feeds, actual):
+    """No `options` stand for the interpreter."""
     nodes = [node for node in case.nodes if case.needed.intersection(node.output)]
     codes = [node.output[0] for node in nodes if node.op_type == "QuantizeLinear"]
     # Exposing a 16-bit float would round it.
@@ -55,10 +57,14 @@ def is_right_between_roundings(case, options, feeds, actual):
 def is_right_between(names, case, options, feeds, actual):
     if not names:
         return False
-    exposed = isomorph.compile(case.model(), outputs=list(dict.fromkeys(case.outputs + names)), **options).run(feeds)
+    wanted = list(dict.fromkeys(case.outputs + names))
+    if options is None:
+        exposed, mode = interpret(replace(case, outputs=wanted).model(), feeds), Mode()
+    else:
+        exposed, mode = isomorph.compile(case.model(), outputs=wanted, **options).run(feeds), Mode.of(options)
     if not all(is_same(exposed[name], array) for name, array in actual.items()):
         return False
     values = {name: exposed[name] for name in names}
     cut, given = cut_at(case, values), feeds | values
     outputs = exposed | {f"{name}_made": exposed[name] for name in names}
-    return not complaint(cut, outputs, cut.stepwise(given), Mode.of(options))
+    return not complaint(cut, outputs, cut.stepwise(given), mode)

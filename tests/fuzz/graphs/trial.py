@@ -64,7 +64,9 @@ def engines_of(seed):
 def check_interpreter(case, truths):
     source = case.model()
     for call, (feeds, truth) in enumerate(zip(case.feeds, truths, strict=True)):
-        if complaint := rounding.complaint(case, interpret(source, feeds), truth, Mode()):
+        actual = interpret(source, feeds)
+        complaint = rounding.complaint(case, actual, truth, Mode())
+        if complaint and not is_right_between_roundings(case, None, feeds, actual):
             return f"call {call}: {complaint}"
     return None
 
