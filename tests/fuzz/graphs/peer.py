@@ -103,10 +103,13 @@ def spoils_hidden_scores(operands, theirs, ours):
     return not all((mask < np.inf).all() for mask in masks) and agree(but_for_nan(theirs, ours), ours, queries)
 
 
+def agree_beside_one(theirs, ours):
+    return agree(theirs, ours, np.full(1, LAST_BITS_OF_ONE, ours[0].dtype))
+
+
 def skips_the_first_product(operands, theirs, ours):
     """A state of zeros times a recurrent weight that is not finite is NaN, which it does not compute."""
-    one = np.full(1, LAST_BITS_OF_ONE, ours[0].dtype)
-    return not np.isfinite(operands[2]).all() and agree(theirs, but_for_nan(ours, theirs), one)
+    return not np.isfinite(operands[2]).all() and agree_beside_one(theirs, but_for_nan(ours, theirs))
 
 
 def is_chaotic(model, feeds, theirs, leeway):
@@ -153,7 +156,7 @@ class Consultation(Unrolling):
             self.verdict = f"differs from itself in {node.op_type} when the input moves by its last bit"
         elif node.op_type in RECURRENT and skips_the_first_product(operands, theirs, ours):
             self.verdict = f"loses the NaN of a recurrent weight in {node.op_type}'s first step"
-        elif node.op_type in THROUGH_ONE and agree(theirs, ours, np.full(1, LAST_BITS_OF_ONE, ours[0].dtype)):
+        elif node.op_type in THROUGH_ONE and agree_beside_one(theirs, ours):
             self.verdict = f"loses results of {node.op_type} that are small beside 1"
         elif not self.complaint:
             self.complaint = f"{node.output[0]} = {node.op_type} differs, and the reference does not side with us"
